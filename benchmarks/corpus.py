@@ -13,17 +13,17 @@ from pathlib import Path
 import numpy as np
 
 from fivefold.budget import Budget
-from fivefold.fitting.searching import evaluators_for
-from fivefold.kernels.threads import limit
+from fivefold.fitting.search_driver import evaluators_for
+from fivefold.kernels.threads import limit_threads
 from fivefold.options import Options
 from fivefold.problem.folding import with_folds
-from fivefold.problem.sealing import read_for, seal
+from fivefold.problem.sealing import read_table_for_fit, seal
 from fivefold.runtime.blend import Blend
 from fivefold.scoring.scorer import Scorer
-from fivefold.tuning.ensemble import mixture
+from fivefold.tuning.ensemble import greedy_blend_weights
 from fivefold.tuning.families import FAMILIES
 from fivefold.tuning.journal import JournalHead
-from fivefold.tuning.sizing import sized
+from fivefold.tuning.sizing import plan_within_time
 from fivefold.tuning.warmup import warm_up
 
 _PATIENCE = 6  # times its modelled cost, which a trial may take on a slow core
@@ -41,8 +41,8 @@ class Trial:
 class CpuBudget(Budget):
     """Cuts a trial short at the same point, whatever else is running."""
 
-    def left(self):
-        return self.end - time.process_time()
+    def seconds_left(self):
+        return self.deadline - time.process_time()
 
 
 class Corpus:
@@ -51,12 +51,15 @@ class Corpus:
     def __init__(self, table, folder):
         options = Options(table.train, table.target, task=table.task, test=table.test, budget=10)
         problem = with_folds(
-            seal(read_for(options), options), options, Budget.of(10, None), JournalHead()
+            seal(read_table_for_fit(options), options),
+            options,
+            Budget.for_fit(10, None),
+            JournalHead(),
         )
         [target] = problem.targets
         self.name, self.folder = table.name, Path(folder) / table.name
         self.evaluator = evaluators_for(problem, FAMILIES, options.seed)[0]
-        self.rows = problem.schema.rows(target.test.table)[0]
+        self.rows = problem.schema.to_rows(target.test.table)[0]
         self.judge = Scorer(target.task, target.metric, target.test.targets)
         self.folder.mkdir(parents=True, exist_ok=True)
         self.error = cache(self.error)
@@ -68,7 +71,7 @@ class Corpus:
         path = self.folder / f"{family}-{digest[:12]}.npz"
         if not path.exists():
             number = int(digest[:6], 16)  # which seeds it
-            plan = sized(self.evaluator, FAMILIES[family], number, settings, seconds)
+            plan = plan_within_time(self.evaluator, FAMILIES[family], number, settings, seconds)
             np.savez(path, **self._run(plan, seconds) if plan else {})
         with np.load(path) as kept:
             if not kept.files:
@@ -76,10 +79,10 @@ class Corpus:
             return Trial(family, settings, float(kept["seconds"]), kept["held"], kept["test"])
 
     def _run(self, plan, allowance):
-        with limit(1):
+        with limit_threads(1):
             warm_up(self.evaluator)
             start = time.process_time()
-            outcome = self.evaluator.run(plan, CpuBudget(end=start + _PATIENCE * allowance))
+            outcome = self.evaluator.run(plan, CpuBudget(deadline=start + _PATIENCE * allowance))
             seconds = time.process_time() - start
             if outcome.error:
                 raise RuntimeError(f"{self.name}: {plan} failed with {outcome.error}")
@@ -102,11 +105,15 @@ class Corpus:
     def error(self, trials):
         """The test error of the blend of a frozen set of trials: RMSE, or log loss."""
         scorer, trials = self.evaluator.scorer, sorted(trials, key=lambda trial: trial.seconds)
-        weights = mixture(scorer, np.stack([scorer.statistic(t.out_of_fold) for t in trials]))
+        weights = greedy_blend_weights(
+            scorer, np.stack([scorer.loss_inputs(t.out_of_fold) for t in trials])
+        )
         held, test = (
             np.tensordot(weights, [getattr(trial, part) for trial in trials], 1)
             for part in ("out_of_fold", "test")
         )
-        last_step = scorer.task.final_link(held, scorer.targets, self.evaluator.data.targets, True)
-        loss = self.judge.loss_of(last_step(test))
-        return loss if scorer.task.classes else np.sqrt(loss)
+        last_step = scorer.task.fit_final_link(
+            held, scorer.targets, self.evaluator.data.targets, True
+        )
+        loss = self.judge.loss_of_predictions(last_step(test))
+        return loss if scorer.task.class_count else np.sqrt(loss)

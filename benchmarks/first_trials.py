@@ -41,7 +41,9 @@ def main():
     add_arguments(parser)
     replays = replays_of(parser.parse_args())
     orders = {one: greedy([other for other in replays if other is not one]) for one in replays}
-    judged = [one for one in replays if not one.corpus.evaluator.stats.many_classes]  # as searched
+    judged = [
+        one for one in replays if not one.corpus.evaluator.stats.has_many_classes
+    ]  # as searched
     for name, ratios in {
         "By the families' priority": [one.ratio(BY_PRIORITY) for one in judged],
         "Learned on the other tables": [one.ratio([QUICKEST, *orders[one]]) for one in judged],

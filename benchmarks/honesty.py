@@ -16,15 +16,15 @@ from simulations import KINDS, NOISE_COLUMN, SIZES, TRAPS
 from timing import record
 
 import fivefold as ff
-from fivefold.folds import Design
-from fivefold.metrics.names import resolve
-from fivefold.scoring.intervals import intervals
+from fivefold.folds import SplitDesign
+from fivefold.metrics.lookup import resolve_metric
+from fivefold.scoring.intervals import score_intervals
 from fivefold.tables.rows import Column, Rows
 from fivefold.targets import Targets
-from fivefold.task import HeldOut
+from fivefold.task import HeldOutPredictions
 from fivefold.tasks import Binary, Regression
-from fivefold.tasks.numbers.conformal import conformal_of
-from fivefold.tasks.numbers.tails import heaviness, uncertain_score
+from fivefold.tasks.numbers.conformal import fit_conformal
+from fivefold.tasks.numbers.error_tails import tail_heaviness, uncertain_score_notices
 
 LEVEL = 0.9  # of prediction intervals
 WORLD, FRESH = 1_000_000, 20_000  # rows that give a true score; fewer where a model must answer
@@ -35,10 +35,12 @@ def held_out(kind, frame, predictions):
         return frame[name].to_numpy() if name in frame.columns else otherwise
 
     task = Regression() if kind.metric == "rmse" else Binary()
-    design = Design(
+    design = SplitDesign(
         np.zeros(len(frame), int), column("group", np.arange(len(frame))), column("time")
     )
-    return HeldOut(task, Targets(column("y"), column("w")), predictions, design.clusters())
+    return HeldOutPredictions(
+        task, Targets(column("y"), column("w")), predictions, design.bootstrap_clusters()
+    )
 
 
 def judged(name, score, truth):
@@ -70,7 +72,7 @@ def rows_of(frame):
 
 def methods(kind, sizes, draws):
     """For each size, each draw's figures."""
-    rng, metric = np.random.default_rng(0), resolve(kind.metric)
+    rng, metric = np.random.default_rng(0), resolve_metric(kind.metric)
     truth = held_out(kind, *kind.table(rng, WORLD)).score(metric)
     fresh, expected = kind.table(rng, FRESH // 2)
     new = held_out(kind, fresh, expected)
@@ -78,13 +80,15 @@ def methods(kind, sizes, draws):
     def one(rows):
         frame, best = kind.table(rng, rows * 4 // 5)
         train, test = held_out(kind, frame, best), held_out(kind, *kind.table(rng, rows // 5))
-        test = HeldOut(**vars(test) | {"heaviness": heaviness(train)})
-        found = {"warnings": [notice.code for notice in uncertain_score(train, test, metric)]}
+        test = HeldOutPredictions(**vars(test) | {"heaviness": tail_heaviness(train)})
+        found = {
+            "warnings": [notice.code for notice in uncertain_score_notices(train, test, metric)]
+        }
         for name, held in (("test", test), ("estimate", train)):
             if np.ptp(held.targets.y):
-                found |= judged(name, intervals(held, [metric])[metric.name], truth)
+                found |= judged(name, score_intervals(held, [metric])[metric.name], truth)
         if not train.task.classes:
-            conformal = conformal_of(rows_of(frame), train.targets, best)
+            conformal = fit_conformal(rows_of(frame), train.targets, best)
             found |= predicted(conformal(rows_of(fresh), expected, LEVEL), new, fresh)
         return found
 
@@ -92,7 +96,7 @@ def methods(kind, sizes, draws):
 
 
 def search(kind, rows, seed, trials):
-    rng, metric = np.random.default_rng([seed, rows]), resolve(kind.metric)
+    rng, metric = np.random.default_rng([seed, rows]), resolve_metric(kind.metric)
     frame, fresh = kind.table(rng, rows)[0], kind.table(rng, FRESH * kind.fresh)[0]
     model = ff.fit(frame, "y", metric=metric, trials=trials, threads=1, **kind.options)
     answers = model.predict_proba(fresh)[:, 1] if model.classes else model.predict(fresh)

@@ -127,8 +127,10 @@ def fitted(table, budget):
         return run
 
     with (
-        patch.object(sealing, "possible_uses", timed(sealing.possible_uses)),
-        patch.object(finishing, "other_uses", timed(finishing.other_uses)),
+        patch.object(sealing, "possible_scenarios", timed(sealing.possible_scenarios)),
+        patch.object(
+            finishing, "score_untested_scenarios", timed(finishing.score_untested_scenarios)
+        ),
     ):
         return ff.fit(table.train, table.target, budget=budget), sum(spent) / budget
 

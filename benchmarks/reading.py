@@ -17,10 +17,10 @@ import polars as pl
 from timing import best_of, record
 
 from fivefold import read_table
-from fivefold.checks.copies import join_copies
-from fivefold.checks.differences import LabelDifference
+from fivefold.checks.duplicates import group_duplicate_rows
 from fivefold.checks.leaks import leak_notices
-from fivefold.tables import Reading, Schema, Target, read
+from fivefold.checks.target_distances import LabelDistance
+from fivefold.tables import ReadSettings, Schema, Target, parse_table
 
 
 def write_table(path, rows):
@@ -37,11 +37,11 @@ def write_table(path, rows):
 
 
 def encode(table):
-    target = Target.of_labels(table, "label", "binary", None, "")
+    target = Target.for_classification(table, "label", "binary", None, "")
     y = target.values(table)
-    join_copies(table, np.arange(len(y)), y, ["label"])
-    rows, _ = Schema.learn(table, ["label"])[0].rows(table)
-    leak_notices(rows, y.astype(int), y.astype(int), LabelDifference())
+    group_duplicate_rows(table, np.arange(len(y)), y, ["label"])
+    rows, _ = Schema.learn(table, ["label"])[0].to_rows(table)
+    leak_notices(rows, y.astype(int), y.astype(int), LabelDistance())
 
 
 def peak():
@@ -51,15 +51,15 @@ def peak():
 
 
 def measure(warm_up, path):
-    encode(read(warm_up, Reading(), "label"))
+    encode(parse_table(warm_up, ReadSettings(), "label"))
     before = peak()
-    encode(read(path, Reading(), "label"))
+    encode(parse_table(path, ReadSettings(), "label"))
     megabytes = peak() - before
     reading, ours = best_of(lambda: read_table(path), repeats=3)
     peer, theirs = best_of(lambda: pd.read_csv(path), repeats=3)
     assert np.allclose(ours[:, :20], theirs.iloc[:, :20])
     assert ours["price"].dtype.is_integer() and ours["day"].dtype == pl.Date
-    table = read(path, Reading(), "label")
+    table = parse_table(path, ReadSettings(), "label")
     encoding, _ = best_of(lambda: encode(table), repeats=1)
     return {"ours": reading, "peer": peer, "encode_seconds": encoding, "megabytes": megabytes}
 

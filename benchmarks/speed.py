@@ -364,7 +364,11 @@ def main():
         X, y = rows()
         if workload is not wide_lasso:  # so that no timed run compiles a kernel
             workload(X[:1000], y[:1000], True).ours()
-        run(title, workload(X, y, options.brief), 1.5 if options.brief else 6)
+        run(
+            title,
+            workload(X, y, options.short_description),
+            1.5 if options.short_description else 6,
+        )
 
 
 if __name__ == "__main__":

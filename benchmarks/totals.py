@@ -30,8 +30,8 @@ def collections(data):
 def base_forecasts(forecaster, future):
     """Of every series, before they are reconciled; with their one-step forecasts and values in the
     latest steps, and the hierarchy."""
-    question, table = forecaster._question(future, None)
-    snapshot, horizon = question.snapshot(table), question.horizon
+    question, table = forecaster._prepare_request(future, None)
+    snapshot, horizon = question.current_snapshot(table), question.horizon
     history, every = snapshot.history, np.arange(len(snapshot.pasts))
 
     def ahead(pasts):
@@ -51,8 +51,8 @@ def measure(collection, names, budget):
     forecaster = ff.forecast(collection.past, "value", horizon=horizon, budget=budget, **options)
     (base, _, _), fitted, past, hierarchy = base_forecasts(forecaster, future)
     summing, actual = (
-        hierarchy.added_up(np.eye(hierarchy.counts[0])),
-        hierarchy.added_up(collection.actual),
+        hierarchy.append_totals(np.eye(hierarchy.counts[0])),
+        hierarchy.append_totals(collection.actual),
     )
     answer = forecaster.predict(future)
     ours, low, high = (

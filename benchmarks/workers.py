@@ -19,14 +19,14 @@ from timing import record
 
 from fivefold.budget import Budget
 from fivefold.fitting.families import chosen_families
-from fivefold.fitting.searching import evaluators_for
-from fivefold.kernels.threads import limit, serial_blas
+from fivefold.fitting.search_driver import evaluators_for
+from fivefold.kernels.threads import limit_threads, serial_blas
 from fivefold.options import Options
 from fivefold.problem.folding import with_folds
-from fivefold.problem.sealing import read_for, seal
+from fivefold.problem.sealing import read_table_for_fit, seal
 from fivefold.tuning.journal import JournalHead
 from fivefold.tuning.schedule import Schedule
-from fivefold.tuning.search import Search, rounds
+from fivefold.tuning.search import Search, trial_rounds
 from fivefold.tuning.warmup import warm_up
 
 WORKERS, COUNTS = (8, 64, 512), (64, 512, 4096)
@@ -41,9 +41,9 @@ class Timed(Schedule):
         self.learning, self.proposing, self.running = {}, {}, {}
         super().__init__(evaluator, budget)
 
-    def learn(self, outcomes):
+    def update(self, outcomes):
         start = time.thread_time()
-        super().learn(outcomes)
+        super().update(outcomes)
         self.learning[len(outcomes)] = time.thread_time() - start
 
     def propose(self, *arguments):
@@ -73,7 +73,7 @@ class Timed(Schedule):
 def played(times, weighing, workers, grow=True):
     """The seconds until the last trial ends."""
     now = 0.0
-    for numbers in rounds(len(times), grow):
+    for numbers in trial_rounds(len(times), grow):
         now += weighing(numbers.start)
         free = [now] * workers
         for proposing, running in times[numbers]:
@@ -86,14 +86,16 @@ def played(times, weighing, workers, grow=True):
 def main(data):
     [table] = tables(data, [TABLE])
     options = Options(table.train[:ROWS], table.target, trials=COUNTS[0])
-    with limit(1), serial_blas:
-        budget = Budget.of(options.budget, options.trials)
-        problem = with_folds(seal(read_for(options), options), options, budget, JournalHead())
+    with limit_threads(1), serial_blas:
+        budget = Budget.for_fit(options.budget, options.trials)
+        problem = with_folds(
+            seal(read_table_for_fit(options), options), options, budget, JournalHead()
+        )
         [evaluator] = evaluators_for(problem, chosen_families(None), options.seed)
         warm_up(evaluator)
         timed = Timed(evaluator, budget)
         search = Search([evaluator], timed, budget, None, lambda outcomes: None)
-        search.turns.each = [timed]
+        search.schedules.by_target = [timed]
         search.run(refits=0, blend=True)
     for stretch, count in product(STRETCHES, COUNTS):
         times = timed.times(count) * [1, stretch]

@@ -6,14 +6,14 @@ import numpy as np
 
 import fivefold as ff
 from fivefold.budget import Budget
-from fivefold.folds import Design
+from fivefold.folds import SplitDesign
 from fivefold.options import Options
 from fivefold.problem.folding import with_folds
-from fivefold.problem.sealing import read_for, seal
-from fivefold.storage.types import NAMES, TYPES, stored_classes
+from fivefold.problem.sealing import read_table_for_fit, seal
+from fivefold.storage.types import STORED_NAMES_BY_CLASS, TYPES, stored_classes
 from fivefold.targets import Targets
 from fivefold.tasks import Binary, Multiclass, Regression
-from fivefold.tasks.choosing import target_of, task_for
+from fivefold.tasks.task_choice import build_task, read_target_column
 from fivefold.tuning.journal import JournalHead
 
 
@@ -26,36 +26,38 @@ def task_of(labels):
 
 def target_in(table, name, **options):
     options = Options(None, name, **options)
-    target = target_of(table, name, options)
-    return target, task_for(target, options)
+    target = read_target_column(table, name, options)
+    return target, build_task(target, options)
 
 
 def target_notices(target, task, rows, values):
-    y = task.coded(values, target)
-    design = Design(task.strata(y), np.arange(len(y)))
+    y = task.encode_target(values, target)
+    design = SplitDesign(task.strata(y), np.arange(len(y)))
     return task.target_notices(target, rows, Targets(y), design, None)
 
 
 def sections_of(model, **changes):
     """What its page is drawn from, with these changes to the evidence."""
-    one = model._only()
+    one = model._single_target()
     evidence = replace(one.evidence.value, **changes)
-    return one.task.value.sections()(one.summary, evidence, one.pipeline.layout.readers)
+    return one.task.value.report_sections_class()(
+        one.summary, evidence, one.pipeline.layout.readers
+    )
 
 
 def problem_of(table, target="y", head=None, **given):
     """Sealed, and in its folds."""
     options, head = Options(table, target, **{"trials": 1} | given), head or JournalHead()
-    problem = seal(read_for(options), options, head)
-    return with_folds(problem, options, Budget.of(options.budget, options.trials), head)
+    problem = seal(read_table_for_fit(options), options, head)
+    return with_folds(problem, options, Budget.for_fit(options.budget, options.trials), head)
 
 
 def with_blend(model, blend):
-    one = model._only()
+    one = model._single_target()
     return ff.Model((replace(one, pipeline=replace(one.pipeline, blend=blend)),), None)
 
 
 def stored_types():
     """All that a file may hold of fivefold's own, by stored name."""
     ours = (home for home in stored_classes() if home.startswith("fivefold."))
-    return {NAMES[home]: TYPES[NAMES[home]] for home in ours}
+    return {STORED_NAMES_BY_CLASS[home]: TYPES[STORED_NAMES_BY_CLASS[home]] for home in ours}

@@ -23,7 +23,7 @@ from .learners.learner import Learner as Learner
 from .learners.neighbours import KNNClassifier as KNNClassifier
 from .learners.neighbours import KNNRegressor as KNNRegressor
 from .learners.pca import PCA as PCA
-from .learners.reward import learn_policy as learn_policy
+from .learners.reinforcement import learn_policy as learn_policy
 from .model.comparing import compare as compare
 from .model.fit import fit as fit
 from .model.model import Model as Model
@@ -34,5 +34,5 @@ from .selection.select import select as select
 from .storage import load as load
 from .storage import save as save
 from .tables import read_table as read_table
+from .tuning.custom_family import Family as Family
 from .tuning.family import Between as Between
-from .tuning.own_family import Family as Family

@@ -15,7 +15,7 @@ Matrix: TypeAlias = Any  # [rows, columns]: a NumPy array or a SciPy sparse matr
 # The kind of output to request from a learner. A regressor always returns predictions. A
 # classifier's "predictions" are class indices, [rows]. Its "scores" and "probabilities" are
 # [rows, classes] or, with two classes, [rows] for the second class.
-Output: TypeAlias = Literal["predictions", "scores", "probabilities"]
+OutputKind: TypeAlias = Literal["predictions", "scores", "probabilities"]
 
 
 def is_sparse(value: Any) -> bool:

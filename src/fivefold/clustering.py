@@ -8,17 +8,22 @@ from scipy.spatial.distance import pdist, squareform
 
 from fivefold import tables
 from fivefold.arrays import Array
-from fivefold.diagnosis.grouping import choose_count, points, silhouette, simplified
-from fivefold.diagnosis.traits import describe
-from fivefold.errors import InputError, Notice, check_count, printable
+from fivefold.diagnosis.cluster_count import (
+    as_numbers_and_categories,
+    choose_cluster_count,
+    encode_for_clustering,
+    silhouette,
+)
+from fivefold.diagnosis.cluster_traits import describe_cluster
+from fivefold.errors import InputError, Notice, check_count, escape_unprintable
 from fivefold.learners.kmeans import KMeans
-from fivefold.options import ClusterOptions, takes
-from fivefold.tables import Reading, Schema
+from fivefold.options import ClusterOptions, takes_options
+from fivefold.tables import ReadSettings, Schema
 from fivefold.tables.rows import Rows
 
-_MOST_TRIED = 12
-_SAMPLE = 1500  # a silhouette score needs all pairwise distances
-_NO_CLUSTERS = Notice(
+_MAX_CLUSTERS_TRIED = 12
+_MAX_SILHOUETTE_ROWS = 1500  # a silhouette score needs all pairwise distances
+_NO_CLUSTERS_WARNING = Notice(
     "no_clusters",
     "There are no real groups: random data with the same spread and no groups splits just as "
     "well. Read these groups as arbitrary slices of one population.",
@@ -37,16 +42,16 @@ class Clustering:
         summary, rows = self.summary, len(self.labels)
         count = f"{summary['clusters']} group" + "s" * (summary["clusters"] > 1)
         lines = [f"{rows:,} rows in {count}, with a silhouette of {summary['silhouette']:.2f}."]
-        if _NO_CLUSTERS.as_dict() in summary["warnings"]:
+        if _NO_CLUSTERS_WARNING.as_dict() in summary["warnings"]:
             lines.append("There are no real groups: these are arbitrary slices of one population.")
         lines += [
             f"Group {group['cluster']}, {group['size']:,} of the rows: {group['description']}"
             for group in summary["groups"]
         ]
-        return "\n".join(map(printable, lines))
+        return "\n".join(map(escape_unprintable, lines))
 
 
-@takes(ClusterOptions)
+@takes_options(ClusterOptions)
 def cluster(options: ClusterOptions) -> Clustering:
     """Group the rows of a table by k-means, and say what sets each group apart.
 
@@ -61,42 +66,50 @@ def cluster(options: ClusterOptions) -> Clustering:
     check_count("seed", seed, 0)
     if clusters is not None:
         check_count("clusters", clusters, 1)
-    table = tables.read(options.table, Reading.of(options))
-    schema, rows, notices = _encoded(table)
-    simple = simplified(rows)
-    X = points(simple)
-    _check_enough(X, clusters)
+    table = tables.parse_table(options.table, ReadSettings.from_options(options))
+    schema, rows, notices = _encode_table(table)
+    simple = as_numbers_and_categories(rows)
+    X = encode_for_clustering(simple)
+    _check_enough_distinct_rows(X, clusters)
 
-    sample = np.random.default_rng(seed).permutation(len(X))[:_SAMPLE]
-    counts = range(2, max(2, min(_MOST_TRIED, len(X) // 3)) + 1)
-    best, real = choose_count(simple[sample], counts, seed)
-    kmeans = KMeans(clusters or best, n_init=50 if len(X) <= _SAMPLE else 10, random_state=seed)
-    labels = _largest_first(kmeans.fit(X).labels_)
+    sample = np.random.default_rng(seed).permutation(len(X))[:_MAX_SILHOUETTE_ROWS]
+    counts = range(2, max(2, min(_MAX_CLUSTERS_TRIED, len(X) // 3)) + 1)
+    best, has_clusters = choose_cluster_count(simple[sample], counts, seed)
+    kmeans = KMeans(
+        clusters or best, n_init=50 if len(X) <= _MAX_SILHOUETTE_ROWS else 10, random_state=seed
+    )
+    labels = _relabel_by_size(kmeans.fit(X).labels_)
     groups = [
-        {"cluster": group, "size": int(size), "description": describe(rows, labels == group)}
+        {
+            "cluster": group,
+            "size": int(size),
+            "description": describe_cluster(rows, labels == group),
+        }
         for group, size in enumerate(np.bincount(labels))
     ]
     summary = {
         "rows": len(rows),
         "encoding": table.layout.origin.code_page,
-        "columns": {name: schema.kinds[name] for name in schema.sources},
+        "columns": {name: schema.kinds[name] for name in schema.source_columns},
         "clusters": len(groups),
         "silhouette": silhouette(squareform(pdist(X[sample])), labels[sample]),
         "groups": groups,
-        "warnings": [notice.as_dict() for notice in notices + [_NO_CLUSTERS] * (not real)],
+        "warnings": [
+            notice.as_dict() for notice in notices + [_NO_CLUSTERS_WARNING] * (not has_clusters)
+        ],
     }
     return Clustering(labels, summary)
 
 
-def _encoded(table: tables.Table) -> tuple[Schema, Rows, list[Notice]]:
+def _encode_table(table: tables.Table) -> tuple[Schema, Rows, list[Notice]]:
     if len(table.frame) < 3:
         raise InputError(f"Finding groups takes at least 3 rows, and there are {len(table.frame)}.")
-    schema, found = Schema.learn(table.data(), exclude=[])
-    rows, odd = schema.rows(table)
-    return schema, rows, [*table.notices, *found, *odd]
+    schema, schema_notices = Schema.learn(table.without_non_data_rows(), exclude=[])
+    rows, row_notices = schema.to_rows(table)
+    return schema, rows, [*table.notices, *schema_notices, *row_notices]
 
 
-def _check_enough(X: Array, clusters: int | None) -> None:
+def _check_enough_distinct_rows(X: Array, clusters: int | None) -> None:
     different = set()
     for row in X:
         different.add(row.tobytes())
@@ -108,6 +121,6 @@ def _check_enough(X: Array, clusters: int | None) -> None:
     )
 
 
-def _largest_first(labels: Array) -> Array:
+def _relabel_by_size(labels: Array) -> Array:
     """Renumbers cluster labels in order of size, from 0 for the largest cluster."""
     return np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels]

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from typing import Any
 
 
-def _flags(name: str, value: Any) -> list[str]:
+def _flags_for_option(name: str, value: Any) -> list[str]:
     flag = name.replace("_", "-")
     if isinstance(value, bool) and name != "positive":
         return [f"--{flag}" if value else f"--no-{flag}"]
@@ -18,9 +18,9 @@ def _flags(name: str, value: Any) -> list[str]:
     return [word for one in values for word in (f"--{flag}", str(one).replace("\t", "\\t"))]
 
 
-def flags(options: dict[str, Any]) -> list[str]:
+def options_to_flags(options: dict[str, Any]) -> list[str]:
     """The command-line arguments that set these options."""
-    return [word for name, value in options.items() for word in _flags(name, value)]
+    return [word for name, value in options.items() for word in _flags_for_option(name, value)]
 
 
 def fit_command(
@@ -48,16 +48,16 @@ def fit_command(
         del options[name]
         remarks.append(f"Only ff.fit can take your own {name}, so the command has the default.")
     path = f"./{table}" if table.startswith("-") else table
-    return shlex.join(["fivefold", "fit", path, *flags(options)]), remarks
+    return shlex.join(["fivefold", "fit", path, *options_to_flags(options)]), remarks
 
 
-def fit_call(table: str | None, options: dict[str, Any], objects: dict[str, str]) -> str:
+def python_fit_call(table: str | None, options: dict[str, Any], objects: dict[str, str]) -> str:
     arguments = {name: repr(value) for name, value in options.items()} | objects
     source = "table" if table is None else repr(table)
     return f"ff.fit({', '.join([source, *(f'{k}={v}' for k, v in arguments.items())])})"
 
 
-def free_names(line: str) -> list[str]:
+def undefined_variables(line: str) -> list[str]:
     """The variables that must be defined before the Python call `line` can run. A shell command
     needs none."""
     try:

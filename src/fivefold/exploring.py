@@ -10,26 +10,26 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.budget import Budget
-from fivefold.checks.questions import likely_series
-from fivefold.command_line import fit_command, flags
-from fivefold.diagnosis.advice import advise, followed
-from fivefold.diagnosis.survey import Survey, SurveyTarget, survey
+from fivefold.checks.task_guesses import likely_series_columns
+from fivefold.command_line import fit_command, options_to_flags
+from fivefold.diagnosis.advice import advise, options_with_advice
+from fivefold.diagnosis.survey import SurveyTarget, TableSurvey, survey_table
 from fivefold.errors import InputError, Notice
-from fivefold.folds import Split
-from fivefold.kernels.threads import limit
-from fivefold.options import Options, takes
-from fivefold.problem.flattening import flattened
-from fivefold.problem.given import given_options, object_options
+from fivefold.folds import SplitColumns
+from fivefold.kernels.threads import limit_threads
+from fivefold.options import Options, takes_options
+from fivefold.problem.flattening import flatten_related_tables
 from fivefold.problem.problem import TableProblem
-from fivefold.problem.roles import Roles
+from fivefold.problem.recorded_options import non_default_options, object_options_as_source
+from fivefold.problem.roles import ColumnRoles
 from fivefold.problem.sampling import read_sample
-from fivefold.problem.sealing import read_for, seal, seal_flat
-from fivefold.problem.uses import Use, possible_uses
+from fivefold.problem.scenarios import Scenario, possible_scenarios
+from fivefold.problem.sealing import read_table_for_fit, seal, seal_flat_table
 from fivefold.report.explore import explore_page
 from fivefold.report.page import notebook_html
 from fivefold.storage import write_atomically
 from fivefold.tables import Schema, Table
-from fivefold.tables.cells import Reader
+from fivefold.tables.cells import CellReader
 from fivefold.tables.rows import Rows
 
 
@@ -40,17 +40,17 @@ class Exploration:
 
     summary: dict[str, Any]
     test_rows: Array  # positions of the sealed rows in the table
-    _survey: Survey
-    _readers: Mapping[str, Reader]
+    _survey: TableSurvey
+    _readers: Mapping[str, CellReader]
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write the exploration as one HTML page."""
-        write_atomically(path, self._page().encode())
+        write_atomically(path, self._html().encode())
 
     def _repr_html_(self) -> str:
-        return notebook_html(self._page())
+        return notebook_html(self._html())
 
-    def _page(self) -> str:
+    def _html(self) -> str:
         return explore_page(self.summary, self._survey, self._readers)
 
     def __repr__(self) -> str:
@@ -59,20 +59,20 @@ class Exploration:
 
 
 @dataclass(frozen=True, eq=False)
-class _Visible:
+class _ExplorableData:
     """The data that `explore` may look at: the training rows, or without a target every row."""
 
     table: Table  # its rows are kept only if there is no target
     schema: Schema
     rows: Rows
-    goal: SurveyTarget | None
+    target: SurveyTarget | None
     notices: list[Notice]
     test_rows: Array
-    split: Split
-    other_uses: Sequence[Use]
+    split: SplitColumns
+    other_scenarios: Sequence[Scenario]
 
 
-@takes(Options)
+@takes_options(Options)
 def explore(options: Options) -> Exploration:
     """Look at a table before fitting: its columns, the most informative ones, and any problems.
 
@@ -82,78 +82,90 @@ def explore(options: Options) -> Exploration:
         table: A file, a pandas or Polars frame, or a database's URL.
         target: The name of the column to predict, if it is known.
     """
-    if options.several:
+    if options.has_several_targets:
         raise InputError("explore looks at one target at a time. Name one, or none.")
     if options.target is None and options.related is not None:
         raise InputError("Features are derived from related tables for a target, so name one.")
-    given = given_options(options)
-    with limit(options.threads):
+    given = non_default_options(options)
+    with limit_threads(options.threads):
         if options.target is None:
-            seen = _every_row(read_for(options), options)
+            data = _explorable_whole_table(read_table_for_fit(options), options)
         else:
-            seen = _training(_sealed(options))
-        read = seen.table
+            data = _explorable_training_rows(_read_and_seal(options))
+        read = data.table
         if not options.rows:
-            seen = replace(seen, rows=seen.schema.hashed().renamed(seen.rows))
-        found = survey(seen.rows, seen.goal)
-        others = [(use.role, use.column) for use in seen.other_uses]
-        advice = advise(found, seen.rows, seen.notices, given, seen.split, others)
-    name = None if seen.goal is None else seen.goal.name
-    command, remarks = fit_command(read.name, followed(advice, given), object_options(options))
+            data = replace(
+                data, rows=data.schema.with_private_levels_hashed().apply_hashed_columns(data.rows)
+            )
+        found = survey_table(data.rows, data.target)
+        others = [(use.role, use.column) for use in data.other_scenarios]
+        advice = advise(found, data.rows, data.notices, given, data.split, others)
+    name = None if data.target is None else data.target.name
+    command, remarks = fit_command(
+        read.name, options_with_advice(advice, given), object_options_as_source(options)
+    )
     summary = {
         "table": read.name,
         "encoding": read.layout.origin.code_page,
         "target": name,
         "rows": read.rows_read,
-        "sealed_rows": len(seen.test_rows),
-        "columns": {column: kind for column, kind in seen.schema.kinds.items() if column != name},
-        "readings": seen.schema.readings(read.layout),
-        "warnings": [notice.as_dict() for notice in seen.notices],
-        "advice": [one.sentence for one in advice] + remarks + _as_a_forecast(seen),
+        "sealed_rows": len(data.test_rows),
+        "columns": {column: kind for column, kind in data.schema.kinds.items() if column != name},
+        "readings": data.schema.describe_columns(read.layout),
+        "warnings": [notice.as_dict() for notice in data.notices],
+        "advice": [one.sentence for one in advice] + remarks + _forecast_advice(data),
         "command": command,
     }
-    return Exploration(summary, seen.test_rows, found, read.layout.readers)
+    return Exploration(summary, data.test_rows, found, read.layout.readers)
 
 
-def _sealed(options: Options) -> TableProblem:
+def _read_and_seal(options: Options) -> TableProblem:
     if options.related is None:
-        return seal(read_for(options), options)
-    budget = Budget.of(options.budget, options.trials)
-    return seal_flat(flattened(*read_sample(options, budget), options, budget))
+        return seal(read_table_for_fit(options), options)
+    budget = Budget.for_fit(options.budget, options.trials)
+    return seal_flat_table(flatten_related_tables(*read_sample(options, budget), options, budget))
 
 
-def _training(problem: TableProblem) -> _Visible:
+def _explorable_training_rows(problem: TableProblem) -> _ExplorableData:
     [target] = problem.targets
-    labels = target.task.labels(target.roles.target)
-    goal = SurveyTarget(
+    labels = target.task.class_labels(target.roles.target)
+    survey_target = SurveyTarget(
         target.name,
-        target.task.completed(target.training).y,
+        target.task.impute_censored(target.training_targets).y,
         () if labels is None else tuple(map(str, labels)),
     )
     notices = problem.notices + target.notices
-    uses = problem.roles.split, problem.other_uses
-    sealed = problem.in_table(problem.test_rows)
-    return _Visible(problem.table, problem.schema, problem.rows, goal, notices, sealed, *uses)
+    uses = problem.roles.split, problem.untested_scenarios
+    sealed = problem.original_positions(problem.test_rows)
+    return _ExplorableData(
+        problem.table, problem.schema, problem.rows, survey_target, notices, sealed, *uses
+    )
 
 
-def _every_row(table: Table, options: Options) -> _Visible:
+def _explorable_whole_table(table: Table, options: Options) -> _ExplorableData:
     if len(table.frame) < 2:
         raise InputError(f"Exploring takes at least 2 rows, and there are {len(table.frame)}.")
-    roles = [options.weight, options.column("group")]
-    schema, found = Schema.learn(table, [table.column(name) for name in roles if name is not None])
-    rows, odd = schema.rows(table)
-    none = Roles((), None, None, None, None)
+    roles = [options.weight, options.column_for_role("group")]
+    schema, schema_notices = Schema.learn(
+        table, [table.find_column_name(name) for name in roles if name is not None]
+    )
+    rows, row_notices = schema.to_rows(table)
+    no_roles = ColumnRoles((), None, None, None, None)
     uses = [
-        use for use in possible_uses(table, none, options) if getattr(options, use.role) is None
+        use
+        for use in possible_scenarios(table, no_roles, options)
+        if getattr(options, use.role) is None
     ]
-    notices = [*table.notices, *found, *odd]
-    return _Visible(table, schema, rows, None, notices, np.empty(0, np.intp), none.split, uses)
+    notices = [*table.notices, *schema_notices, *row_notices]
+    return _ExplorableData(
+        table, schema, rows, None, notices, np.empty(0, np.intp), no_roles.split, uses
+    )
 
 
-def _as_a_forecast(seen: _Visible) -> list[str]:
+def _forecast_advice(data: _ExplorableData) -> list[str]:
     """Advice to use `fivefold forecast`, if the rows look like time series. This is checked only
     without a target, as only then does the table keep its rows."""
-    if seen.goal or (found := likely_series(seen.table.frame)) is None:
+    if data.target or (found := likely_series_columns(data.table.frame)) is None:
         return []
-    words = shlex.join(flags({"time": found[0], "series": found[1]}))
+    words = shlex.join(options_to_flags({"time": found[0], "series": found[1]}))
     return [f"Its rows could be forecast as series, by fivefold forecast with {words}."]

@@ -13,9 +13,9 @@ import numpy as np
 
 from fivefold.arrays import Array
 
-INNER_PARTS = 5
-_SAMPLE_HALF_LIFE = 0.5  # as a share of the rows, in time order
-_SHARES_TRIED = 24  # to find the cut that holds out the wanted share of a panel's rows
+INNER_FOLD_COUNT = 5
+_SUBSAMPLE_HALF_LIFE = 0.5  # as a share of the rows, in time order
+_PANEL_CUTS_TRIED = 24  # to find the cut that holds out the wanted share of a panel's rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +28,7 @@ class Fold:
     inner: tuple["Fold", ...] | None = None
 
 
-class Split(NamedTuple):
+class SplitColumns(NamedTuple):
     """The time and group columns that rows are split by, and whether either was guessed."""
 
     time: str | None
@@ -37,32 +37,34 @@ class Split(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
+class SplitDesign:
     """The strata, groups and time order that a split must respect. Each array has one entry per
     row."""
 
     strata: Array  # the labels to stratify by: the class, or zeros
-    units: Array  # rows of one unit (a group, or copies of a row) stay on one side
+    unit_ids: Array  # rows of one unit (a group, or copies of a row) stay on one side
     time: Array | None = None  # if given, held-out rows come after training rows
-    by_first_moment: bool = False  # hold out a group from its start, not after a cut
+    splits_groups_by_start: bool = False  # hold out a group from its start, not after a cut
     embargo: float = 0.0  # the span of time before the held-out rows that is not trained on
-    subjects: Array | None = None  # each row's entity, if entities recur at every cut-off
+    entity_ids: Array | None = None  # each row's entity, if entities recur at every cut-off
 
-    def __getitem__(self, rows: Array) -> "Design":
-        time, subjects = (None if own is None else own[rows] for own in (self.time, self.subjects))
-        strata, units = self.strata[rows], self.units[rows]
-        return replace(self, strata=strata, units=units, time=time, subjects=subjects)
+    def __getitem__(self, rows: Array) -> "SplitDesign":
+        time, subjects = (
+            None if own is None else own[rows] for own in (self.time, self.entity_ids)
+        )
+        strata, units = self.strata[rows], self.unit_ids[rows]
+        return replace(self, strata=strata, unit_ids=units, time=time, entity_ids=subjects)
 
-    def joined(self, other: "Design") -> "Design":
+    def concatenate(self, other: "SplitDesign") -> "SplitDesign":
         """The design of these rows followed by `other`'s rows, which count as the latest if they
         have no time."""
-        units = np.append(self.units, other.units + self.units.max() + 1)
-        later = np.full(len(other.units), np.inf) if other.time is None else other.time
+        units = np.append(self.unit_ids, other.unit_ids + self.unit_ids.max() + 1)
+        later = np.full(len(other.unit_ids), np.inf) if other.time is None else other.time
         time = None if self.time is None else np.append(self.time, later)
         strata = np.append(self.strata, other.strata)
-        return replace(self, strata=strata, units=units, time=time, subjects=None)
+        return replace(self, strata=strata, unit_ids=units, time=time, entity_ids=None)
 
-    def embargoed(self, fold: Fold) -> Fold:
+    def apply_embargo(self, fold: Fold) -> Fold:
         """The fold, without the training rows that lie in the embargo."""
         if not self.embargo or self.time is None or not len(fold.held):
             return fold
@@ -73,10 +75,10 @@ class Design:
     def is_panel(self) -> bool:
         """Whether groups are followed over time, so that a split must separate rows by both group
         and time."""
-        timed = self.time is not None and not self.by_first_moment
-        return timed and len(np.unique(self.units)) < len(self.units)
+        timed = self.time is not None and not self.splits_groups_by_start
+        return timed and len(np.unique(self.unit_ids)) < len(self.unit_ids)
 
-    def places(self, rng: np.random.Generator, parts: int = 1) -> Array:
+    def split_positions(self, rng: np.random.Generator, parts: int = 1) -> Array:
         """A position from 0 to 1 for each row, equal within a unit. Thresholding the positions
         splits the rows.
 
@@ -85,7 +87,7 @@ class Design:
         are dealt to the parts in turn, stratum by stratum, so that no part is left empty.
         """
         _, first, unit, size = np.unique(
-            self.units, return_index=True, return_inverse=True, return_counts=True
+            self.unit_ids, return_index=True, return_inverse=True, return_counts=True
         )
         if self.time is not None:
             start = np.full(len(size), np.inf)
@@ -97,12 +99,12 @@ class Design:
         counts = np.bincount(self.strata)
         rarest = np.full(len(size), np.iinfo(np.intp).max)  # a unit's stratum is its rarest class
         np.minimum.at(rarest, unit, counts[self.strata] * len(counts) + self.strata)
-        luck = rng.random(len(unit))[first]
+        tiebreak = rng.random(len(unit))[first]
         if parts > 1:
             turn = np.empty(len(size), np.intp)
-            turn[np.lexsort((luck, -np.log2(size).astype(int), rarest))] = np.arange(len(size))
+            turn[np.lexsort((tiebreak, -np.log2(size).astype(int), rarest))] = np.arange(len(size))
             return ((turn % parts + 0.5) / parts)[unit]
-        order = np.lexsort((luck, rarest))
+        order = np.lexsort((tiebreak, rarest))
         _, starts, stratum = np.unique(rarest[order], return_index=True, return_inverse=True)
         before = np.cumsum(size[order]) - size[order]
         within = before - before[starts][stratum] + size[order] / 2
@@ -110,7 +112,7 @@ class Design:
         places[order] = within / np.bincount(stratum, size[order])[stratum]
         return places[unit]
 
-    def recency(self, half_life: float) -> Array:
+    def recency_weights(self, half_life: float) -> Array:
         """Row weights, with a mean of 1, that decay with age. A row's weight halves for each
         `half_life` share of the rows that is later than it."""
         assert self.time is not None
@@ -118,29 +120,29 @@ class Design:
         weights = np.exp2((earlier - 1) / half_life)
         return weights / weights.mean()
 
-    def clusters(self) -> Array:
+    def bootstrap_clusters(self) -> Array:
         """Each row's cluster, numbered from 0. A bootstrap resamples a cluster's rows together."""
         if self.time is None:
-            return np.unique(self.units, return_inverse=True)[1]
-        if self.subjects is not None:
-            subjects, labels = np.unique(self.subjects, return_inverse=True)
+            return np.unique(self.unit_ids, return_inverse=True)[1]
+        if self.entity_ids is not None:
+            subjects, labels = np.unique(self.entity_ids, return_inverse=True)
             if len(subjects) > len(np.unique(self.time)) / 2:
                 return labels
-        stretches = max(2, round(2 * len(self.units) ** (1 / 3)))
-        places = self.places(np.random.default_rng(0))
-        return np.unique((places * stretches).astype(int), return_inverse=True)[1]
+        time_blocks = max(2, round(2 * len(self.unit_ids) ** (1 / 3)))
+        places = self.split_positions(np.random.default_rng(0))
+        return np.unique((places * time_blocks).astype(int), return_inverse=True)[1]
 
 
-def _cut(design: Design, held: Array, earlier: Array) -> Fold:
+def _fold_from_mask(design: SplitDesign, held: Array, earlier: Array) -> Fold:
     """The fold that holds out the rows marked in `held`. It trains on all other rows or, in time
     order, on the `earlier` rows that precede every held-out row."""
     if design.time is None or not held.any():
         return Fold(np.flatnonzero(~held), np.flatnonzero(held))
     before = earlier & (design.time < design.time[held].min())
-    return design.embargoed(Fold(np.flatnonzero(before), np.flatnonzero(held)))
+    return design.apply_embargo(Fold(np.flatnonzero(before), np.flatnonzero(held)))
 
 
-def _cut_panel(design: Design, chosen: Array, level: float) -> Fold:
+def _panel_fold(design: SplitDesign, chosen: Array, level: float) -> Fold:
     """The fold that holds out the chosen groups' later rows, and trains on the other groups'
     earlier rows.
 
@@ -153,73 +155,81 @@ def _cut_panel(design: Design, chosen: Array, level: float) -> Fold:
         return Fold(np.arange(len(time)), np.flatnonzero(chosen))
     cut = min(np.quantile(t, level, method="higher") for t in (time, time[chosen]))
     later = (time >= cut) & (time > time.min())
-    return design.embargoed(Fold(np.flatnonzero(~chosen & ~later), np.flatnonzero(chosen & later)))
+    return design.apply_embargo(
+        Fold(np.flatnonzero(~chosen & ~later), np.flatnonzero(chosen & later))
+    )
 
 
-def _hold_out_panel(design: Design, places: Array, share: float) -> Fold:
+def _hold_out_panel(design: SplitDesign, places: Array, share: float) -> Fold:
     """The split of panel data whose held-out rows are nearest to `share` of the rows that it uses.
 
     If all groups span the same time, a share of 1/5 takes a third of the groups and of the time.
     """
 
-    def miss(fold: Fold) -> float:
+    def share_error(fold: Fold) -> float:
         held, train = len(fold.held), len(fold.train)
         return abs(held / (held + train) - share) if held and train else np.inf
 
-    levels = 1 - np.linspace(share / 2, (1 + share) / 2, _SHARES_TRIED)
+    levels = 1 - np.linspace(share / 2, (1 + share) / 2, _PANEL_CUTS_TRIED)
     chosen = ((places > level) | (places == places.max()) for level in levels)
-    return min(map(_cut_panel, repeat(design), chosen, levels), key=miss)
+    return min(map(_panel_fold, repeat(design), chosen, levels), key=share_error)
 
 
-def hold_out(design: Design, share: float, rng: np.random.Generator) -> Fold:
+def hold_out(design: SplitDesign, share: float, rng: np.random.Generator) -> Fold:
     """One split with about `share` of the rows held out: in time order, the latest rows."""
-    places = design.places(rng)
+    places = design.split_positions(rng)
     if share > 0 and design.is_panel:
         return _hold_out_panel(design, places, share)
     held = places > 1 - share
     if share > 0 and not held.any() and places.min() < places.max():
         held = places == places.max()
-    return _cut(design, held, ~held)
+    return _fold_from_mask(design, held, ~held)
 
 
-def split_into(design: Design, count: int, rng: np.random.Generator) -> list[Fold]:
+def split_into_folds(design: SplitDesign, count: int, rng: np.random.Generator) -> list[Fold]:
     """Up to `count` folds, with no inner splits."""
     forward = design.time is not None  # in time order, the first part is never held out
     parts = count + forward
-    part = (design.places(rng, parts) * parts).astype(int)
+    part = (design.split_positions(rng, parts) * parts).astype(int)
     if design.is_panel:
-        folds = [_cut_panel(design, part == k, k / parts) for k in range(1, parts)]
+        folds = [_panel_fold(design, part == k, k / parts) for k in range(1, parts)]
     else:
-        folds = [_cut(design, part == k, part < k) for k in range(forward, parts)]
+        folds = [_fold_from_mask(design, part == k, part < k) for k in range(forward, parts)]
     return [fold for fold in folds if len(fold.train) and len(fold.held)]
 
 
-def with_inner(fold: Fold, design: Design, rng: np.random.Generator) -> Fold:
+def with_inner_folds(fold: Fold, design: SplitDesign, rng: np.random.Generator) -> Fold:
     """The fold, with its training rows split again by the same rules."""
-    return replace(fold, inner=tuple(split_into(design[fold.train], INNER_PARTS, rng)))
+    return replace(fold, inner=tuple(split_into_folds(design[fold.train], INNER_FOLD_COUNT, rng)))
 
 
-def cross_validation(
-    design: Design, count: int, rng: np.random.Generator, last: int = 0
+def cross_validation_folds(
+    design: SplitDesign, count: int, rng: np.random.Generator, last: int = 0
 ) -> list[Fold]:
     """Up to `count` folds with inner splits, or only the `last` few. There are fewer if the rows
     have too few units or distinct times."""
-    return [with_inner(fold, design, rng) for fold in split_into(design, count, rng)[-last:]]
+    return [
+        with_inner_folds(fold, design, rng) for fold in split_into_folds(design, count, rng)[-last:]
+    ]
 
 
-def within(folds: Iterable[Fold], kept: Array) -> list[Fold]:
+def restrict_folds(folds: Iterable[Fold], kept: Array) -> list[Fold]:
     """The folds restricted to the rows marked in `kept`, and renumbered to index those rows."""
     place, found = np.cumsum(kept) - 1, []
     for fold in folds:
         train, held = (place[side[kept[side]]] for side in (fold.train, fold.held))
         if len(train) and len(held):
             found.append(
-                Fold(train, held, fold.inner and tuple(within(fold.inner, kept[fold.train])))
+                Fold(
+                    train, held, fold.inner and tuple(restrict_folds(fold.inner, kept[fold.train]))
+                )
             )
     return found
 
 
-def sampled(fold: Fold, design: Design, rows: int, rng: np.random.Generator) -> Fold:
+def subsample_training_rows(
+    fold: Fold, design: SplitDesign, rows: int, rng: np.random.Generator
+) -> Fold:
     """The fold with its training rows subsampled to about `rows`. The held-out rows are unchanged.
 
     In time order, recent rows are more likely to be kept. Keeping only the latest rows would lose
@@ -227,12 +237,14 @@ def sampled(fold: Fold, design: Design, rows: int, rng: np.random.Generator) -> 
     """
     if rows >= len(fold.train):
         return fold
-    within = design[fold.train]
-    if within.time is None:
-        places = replace(within, units=np.arange(len(fold.train))).places(rng)
+    training = design[fold.train]
+    if training.time is None:
+        places = replace(training, unit_ids=np.arange(len(fold.train))).split_positions(rng)
     else:
-        places = within.recency(_SAMPLE_HALF_LIFE) / rng.exponential(size=len(fold.train))
+        places = training.recency_weights(_SUBSAMPLE_HALF_LIFE) / rng.exponential(
+            size=len(fold.train)
+        )
     keep = np.zeros(len(places), bool)
     keep[np.argsort(places, kind="stable")[-rows:]] = True
-    keep[np.unique(within.strata, return_index=True)[1]] = True  # lose no class
-    return with_inner(Fold(fold.train[keep], fold.held), design, rng)
+    keep[np.unique(training.strata, return_index=True)[1]] = True  # lose no class
+    return with_inner_folds(Fold(fold.train[keep], fold.held), design, rng)

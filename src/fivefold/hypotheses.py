@@ -18,8 +18,8 @@ from fivefold.arrays import Array, Matrix
 from fivefold.autodiff.layers import dense_layer
 from fivefold.autodiff.stable import sigmoid, softplus
 from fivefold.autodiff.tracer import Traced
-from fivefold.errors import InputError, check_count, check_share, unknown
-from fivefold.objective.settings import check_below_one
+from fivefold.errors import InputError, check_count, check_share, unknown_name_error
+from fivefold.objective.setting_checks import check_below_one
 from fivefold.runtime.predictors import smooth_relu
 
 __all__ = ["MLP", "Linear"]
@@ -36,20 +36,22 @@ _ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
 
 
 @dataclass(frozen=True)
-class _SideBySide:
+class _SparseDenseMatrix:
     """Sparse columns beside dense columns, which act as one matrix with neither converted."""
 
-    left: Matrix
-    right: Any
+    sparse_columns: Matrix
+    dense_columns: Any
 
-    def times(self, W: Any) -> Any:
-        split = self.left.shape[1]
-        return _product(self.left, W[..., :split, :]) + self.right @ W[..., split:, :]
+    def matmul(self, W: Any) -> Any:
+        split = self.sparse_columns.shape[1]
+        return (
+            _matmul(self.sparse_columns, W[..., :split, :]) + self.dense_columns @ W[..., split:, :]
+        )
 
 
-def _product(X: Any, W: Any) -> Any:
-    if isinstance(X, _SideBySide):
-        return X.times(W)
+def _matmul(X: Any, W: Any) -> Any:
+    if isinstance(X, _SparseDenseMatrix):
+        return X.matmul(W)
     if W.ndim == 2 or X.ndim != 2:
         return X @ W
     members, inputs, outputs = W.shape  # a population is one wide product, which sparse X allows
@@ -58,7 +60,7 @@ def _product(X: Any, W: Any) -> Any:
 
 
 def _affine(X: Any, W: Any, b: Any) -> Any:
-    return _product(X, W) + (b if b.ndim == 1 else b[:, None])
+    return _matmul(X, W) + (b if b.ndim == 1 else b[:, None])
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ class Linear:
         return [np.zeros(shape) for shape in self.shapes(inputs, outputs)]
 
     def __call__(self, parameters: Sequence[Any], X: Matrix, rng: Any = None) -> Any:
-        return _affine(X, *parameters) if self.bias else _product(X, parameters[0])
+        return _affine(X, *parameters) if self.bias else _matmul(X, parameters[0])
 
 
 @dataclass(frozen=True)
@@ -115,7 +117,7 @@ class MLP:
                 check_count(f"Each size in {name}", size, 1)
             object.__setattr__(self, name, tuple(map(int, sizes)))
         if self.activation not in _ACTIVATIONS:
-            raise unknown("activation", self.activation, list(_ACTIVATIONS))
+            raise unknown_name_error("activation", self.activation, list(_ACTIVATIONS))
         if self.dtype not in (None, "float32", "float64", np.float32, np.float64):
             raise InputError(f'dtype must be "float32", "float64" or None, not {self.dtype!r}.')
         check_below_one("dropout", self.dropout)
@@ -145,13 +147,17 @@ class MLP:
         network is.
         """
         shapes, depth = self.shapes(inputs, outputs), len(self.hidden)
-        steady = 2 if self.activation.endswith("relu") else 1
-        reaches = []
+        preserving_gain = 2 if self.activation.endswith("relu") else 1
+        bounds = []
         for layer in range(depth + 1):
-            gain = steady / (3 * steady) ** (1 / (depth - 1)) if 0 < layer < depth else 1 / 3
-            reaches += [math.sqrt(3 * gain / shapes[2 * layer][0]), 0]
-        reaches += [0.1] * len(self.embedded)
-        return [rng.uniform(-r, r, shape) for r, shape in zip(reaches, shapes, strict=True)]
+            gain = (
+                preserving_gain / (3 * preserving_gain) ** (1 / (depth - 1))
+                if 0 < layer < depth
+                else 1 / 3
+            )
+            bounds += [math.sqrt(3 * gain / shapes[2 * layer][0]), 0]
+        bounds += [0.1] * len(self.embedded)
+        return [rng.uniform(-r, r, shape) for r, shape in zip(bounds, shapes, strict=True)]
 
     def __call__(
         self, parameters: Sequence[Any], X: Matrix, rng: np.random.Generator | None = None
@@ -162,18 +168,18 @@ class MLP:
         self, parameters: Sequence[Any], X: Matrix, depth: int, rng: Any = None
     ) -> Any:
         """The output of the first `depth` layers. Dropout applies only if `rng` is given."""
-        return self._layers(parameters, self._inputs(parameters, X), depth, rng)
+        return self._apply_layers(parameters, self._first_layer_input(parameters, X), depth, rng)
 
-    def _inputs(self, parameters: Sequence[Any], X: Matrix) -> Any:
+    def _first_layer_input(self, parameters: Sequence[Any], X: Matrix) -> Any:
         """The first layer's input: X, with embedding vectors in place of category codes."""
         return self._embed(X, parameters[-len(self.embedded) :]) if self.embedded else X
 
-    def _layers(self, parameters: Sequence[Any], units: Any, depth: int, rng: Any) -> Any:
+    def _apply_layers(self, parameters: Sequence[Any], units: Any, depth: int, rng: Any) -> Any:
         for layer in range(depth):
             W, b = parameters[2 * layer : 2 * layer + 2]
             hidden = layer < len(self.hidden)
             dropout = float(self.dropout) if hidden and rng is not None else 0.0
-            units = _layer(units, W, b, self.activation if hidden else "linear", dropout, rng)
+            units = _apply_layer(units, W, b, self.activation if hidden else "linear", dropout, rng)
         return units
 
     def _embed(self, X: Matrix, tables: Sequence[Any]) -> Any:
@@ -187,12 +193,12 @@ class MLP:
         members = [np.arange(len(tables[0]))[:, None]] if tables[0].ndim == 3 else []
         vectors = [table[*members, codes[..., j]] for j, table in enumerate(tables)]
         if sparse.issparse(X):
-            return _SideBySide(numbers, np.concatenate(vectors, axis=-1))
+            return _SparseDenseMatrix(numbers, np.concatenate(vectors, axis=-1))
         numbers = np.broadcast_to(numbers, vectors[0].shape[:-1] + numbers.shape[-1:])
         return np.concatenate([numbers, *vectors], axis=-1)
 
 
-def _layer(inputs: Any, W: Any, b: Any, activation: str, dropout: float, rng: Any) -> Any:
+def _apply_layer(inputs: Any, W: Any, b: Any, activation: str, dropout: float, rng: Any) -> Any:
     """Applies one layer. In training, the product, activation and dropout are fused into one step
     where possible."""
     fused = type(W) is Traced and getattr(inputs, "ndim", 0) == W.value.ndim == 2

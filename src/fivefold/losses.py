@@ -13,7 +13,7 @@ from fivefold.arrays import Array
 from fivefold.autodiff.stable import cross_entropy, sigmoid, softmax, softplus
 from fivefold.errors import InputError, check_share
 from fivefold.objective.protocols import Invariance
-from fivefold.objective.settings import check_size
+from fivefold.objective.setting_checks import check_positive
 
 __all__ = [
     "Absolute",
@@ -31,14 +31,14 @@ __all__ = [
 ]
 
 # In standard deviations of y: wide enough for Newton's method, too narrow to move the optimum.
-_CORNER = 0.05
+_SMOOTHING_HUBER_DELTA = 0.05
 
 
-def _over_outputs(losses: Array) -> Array:
+def _sum_over_outputs(losses: Array) -> Array:
     return losses if losses.ndim == 1 else np.sum(losses, axis=1)
 
 
-def _ramp(x: Array, rounding: float) -> Array:
+def _smoothed_relu(x: Array, rounding: float) -> Array:
     """max(0, x), with a parabola in place of the corner for |x| below `rounding`."""
     ramp = np.maximum(x, 0)
     if rounding:
@@ -46,7 +46,7 @@ def _ramp(x: Array, rounding: float) -> Array:
     return ramp
 
 
-def _signs(scores: Array, y: Array) -> Array:
+def _labels_as_signs(scores: Array, y: Array) -> Array:
     """Two classes coded as −1 and +1."""
     return (2 * y - 1).astype(scores.dtype)
 
@@ -64,7 +64,7 @@ class Squared:
     degree: ClassVar[float] = 2
 
     def __call__(self, scores: Array, y: Array) -> Array:
-        return _over_outputs(np.square(scores - y))
+        return _sum_over_outputs(np.square(scores - y))
 
     def derivatives(self, scores: Array, y: Array) -> tuple[Array, Array]:
         return 2 * (scores - y), np.full_like(scores, 2)
@@ -79,8 +79,8 @@ class Absolute:
 
     def __call__(self, scores: Array, y: Array, rounding: float = 0.0) -> Array:
         residual = scores - y
-        return _over_outputs(
-            2 * _ramp(residual, rounding) - residual if rounding else abs(residual)
+        return _sum_over_outputs(
+            2 * _smoothed_relu(residual, rounding) - residual if rounding else abs(residual)
         )
 
     def derivatives(self, scores: Array, y: Array) -> tuple[Array, Array]:
@@ -88,7 +88,7 @@ class Absolute:
 
     def smoothed(self) -> "Huber":
         """A Huber loss that approximates this loss without its kink, for Newton's method."""
-        return Huber(_CORNER)
+        return Huber(_SMOOTHING_HUBER_DELTA)
 
     def best_constant(self, y: Array, weights: Array | None) -> float:
         return Quantile(0.5).best_constant(y, weights)
@@ -101,12 +101,12 @@ class Huber:
     delta: float = 1.0
 
     def __post_init__(self) -> None:
-        check_size("delta", self.delta)
+        check_positive("delta", self.delta)
 
     def __call__(self, scores: Array, y: Array) -> Array:
         residual = scores - y
         clipped = np.clip(residual, -float(self.delta), float(self.delta))
-        return _over_outputs(clipped * (residual - clipped / 2))
+        return _sum_over_outputs(clipped * (residual - clipped / 2))
 
     def derivatives(self, scores: Array, y: Array) -> tuple[Array, Array]:
         residual = scores - y
@@ -130,7 +130,7 @@ class Quantile:
 
     def __call__(self, scores: Array, y: Array, rounding: float = 0.0) -> Array:
         residual = scores - y
-        return _over_outputs(_ramp(residual, rounding) - float(self.level) * residual)
+        return _sum_over_outputs(_smoothed_relu(residual, rounding) - float(self.level) * residual)
 
     def derivatives(self, scores: Array, y: Array) -> tuple[Array, Array]:
         return np.heaviside(scores - y, 0.5) - float(self.level), np.zeros_like(scores)
@@ -139,7 +139,7 @@ class Quantile:
         return float(np.quantile(y, self.level, weights=weights, method="inverted_cdf"))
 
 
-class _LogLink:
+class _LogLinkLoss:
     """The base of losses for amounts that are never negative, where the score s is the log of the
     expected amount."""
 
@@ -158,11 +158,11 @@ class _LogLink:
 
 
 @dataclass(frozen=True)
-class Poisson(_LogLink):
+class Poisson(_LogLinkLoss):
     """The loss for counts: exp(s) − y s, where s is the log of the expected count."""
 
     def __call__(self, scores: Array, y: Array) -> Array:
-        return _over_outputs(np.exp(scores) - y * scores)
+        return _sum_over_outputs(np.exp(scores) - y * scores)
 
     def derivatives(self, scores: Array, y: Array) -> tuple[Array, Array]:
         expected = np.exp(scores)
@@ -170,13 +170,13 @@ class Poisson(_LogLink):
 
 
 @dataclass(frozen=True)
-class Gamma(_LogLink):
+class Gamma(_LogLinkLoss):
     """The loss for amounts above zero whose spread grows with their size: y exp(−s) + s."""
 
     degree: ClassVar[float] = 0
 
     def __call__(self, scores: Array, y: Array) -> Array:
-        return _over_outputs(y * np.exp(-scores) + scores)
+        return _sum_over_outputs(y * np.exp(-scores) + scores)
 
     def derivatives(self, scores: Array, y: Array) -> tuple[Array, Array]:
         ratio = y * np.exp(-scores)
@@ -190,7 +190,7 @@ class Gamma(_LogLink):
 
 
 @dataclass(frozen=True)
-class Tweedie(_LogLink):
+class Tweedie(_LogLinkLoss):
     """The loss for amounts that are often zero: μ^(2−p) / (2−p) − y μ^(1−p) / (1−p), with μ =
     exp(s).
 
@@ -200,7 +200,7 @@ class Tweedie(_LogLink):
     power: float = 1.5
 
     def __post_init__(self) -> None:
-        check_size("power", self.power)
+        check_positive("power", self.power)
         if not 1 < self.power < 2:
             raise InputError(f"power must lie between 1 and 2, not {self.power!r}.")
 
@@ -210,7 +210,7 @@ class Tweedie(_LogLink):
 
     def __call__(self, scores: Array, y: Array) -> Array:
         a, b = self.degree, self.degree - 1
-        return _over_outputs(np.exp(a * scores) / a - y * np.exp(b * scores) / b)
+        return _sum_over_outputs(np.exp(a * scores) / a - y * np.exp(b * scores) / b)
 
     def derivatives(self, scores: Array, y: Array) -> tuple[Array, Array]:
         a, b = self.degree, self.degree - 1
@@ -219,7 +219,7 @@ class Tweedie(_LogLink):
 
 
 @dataclass(frozen=True)
-class Hazard(_LogLink):
+class Hazard(_LogLinkLoss):
     """The loss for a time to an event: exp(s) t − d s, where s is the log of the hazard.
 
     A row was observed for a time t, and d is 1 if the event then occurred. y is t if the event
@@ -228,7 +228,7 @@ class Hazard(_LogLink):
     """
 
     def __call__(self, scores: Array, y: Array) -> Array:
-        return _over_outputs(np.exp(scores) * np.abs(y) - (y > 0) * scores)
+        return _sum_over_outputs(np.exp(scores) * np.abs(y) - (y > 0) * scores)
 
     def derivatives(self, scores: Array, y: Array) -> tuple[Array, Array]:
         expected = np.exp(scores) * np.abs(y)
@@ -250,8 +250,8 @@ class Hazard(_LogLink):
         if np.shape(events) != (len(times),) or not (np.diff(bounds) > 0).all():
             raise InputError("Give an event for each duration, and edges that rise from above 0.")
         spent = np.clip(times[:, None] - bounds[:-1], 0, np.diff(bounds))
-        own = np.searchsorted(bounds[1:], times)[:, None] == np.arange(len(bounds) - 1)
-        ended = own & np.asarray(events, bool)[:, None]
+        is_last_interval = np.searchsorted(bounds[1:], times)[:, None] == np.arange(len(bounds) - 1)
+        ended = is_last_interval & np.asarray(events, bool)[:, None]
         y = np.where(ended, np.maximum(spent, np.finfo(np.float32).tiny), -spent)
         return y if len(bounds) > 2 else y[:, 0]
 
@@ -264,7 +264,7 @@ class CrossEntropy:
 
     def __call__(self, scores: Array, y: Array) -> Array:
         if scores.ndim == 1:
-            return softplus(-_signs(scores, y) * scores)
+            return softplus(-_labels_as_signs(scores, y) * scores)
         return cross_entropy(scores, y)
 
     def derivatives(self, scores: Array, y: Array) -> tuple[Array, Array]:
@@ -287,19 +287,19 @@ class Hinge:
     kinked: ClassVar[bool] = True
 
     def __call__(self, scores: Array, y: Array, rounding: float = 0.0) -> Array:
-        return _over_outputs(_ramp(self._shortfalls(scores, y), rounding))
+        return _sum_over_outputs(_smoothed_relu(self._margin_violations(scores, y), rounding))
 
     def derivatives(self, scores: Array, y: Array) -> tuple[Array, Array]:
-        short = np.heaviside(self._shortfalls(scores, y), 0.5)
+        short = np.heaviside(self._margin_violations(scores, y), 0.5)
         if scores.ndim == 1:
-            return -_signs(scores, y) * short, np.zeros_like(scores)
+            return -_labels_as_signs(scores, y) * short, np.zeros_like(scores)
         return short - _one_hot(scores, y) * short.sum(axis=1, keepdims=True), np.zeros_like(scores)
 
-    def _shortfalls(self, scores: Array, y: Array) -> Array:
+    def _margin_violations(self, scores: Array, y: Array) -> Array:
         """How far the true class's score falls short of leading each other class's by 1. The true
         class's own entry is negative, so it adds no loss."""
         if scores.ndim == 1:
-            return 1 - _signs(scores, y) * scores
+            return 1 - _labels_as_signs(scores, y) * scores
         margins = np.where(_one_hot(scores, y), -1, 1).astype(scores.dtype)
         return scores - scores[np.arange(len(y)), y][:, None] + margins
 

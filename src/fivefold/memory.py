@@ -5,24 +5,24 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-LIBRARIES = 6e8  # in use before any table is read
-_UNKNOWN = 2**33  # assumed where the system reports no limit
+LIBRARY_OVERHEAD_BYTES = 6e8  # in use before any table is read
+_DEFAULT_LIMIT_BYTES = 2**33  # assumed where the system reports no limit
 
 
 def memory_limit() -> int:
     """The smallest of the machine's memory, the container's limit and `ulimit`, in bytes."""
     if sys.platform == "win32":
-        return _UNKNOWN
+        return _DEFAULT_LIMIT_BYTES
     import resource
 
-    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), *_of_control_groups()]
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), *_cgroup_limits()]
     for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA):
         if (soft := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
             limits.append(soft // 2)  # these also count what allocators reserve and never touch
     return min(limits)
 
 
-def _of_control_groups() -> list[int]:
+def _cgroup_limits() -> list[int]:
     root, files, limits = Path("/sys/fs/cgroup"), [], []
     with suppress(OSError):
         for line in Path("/proc/self/cgroup").read_text().splitlines():

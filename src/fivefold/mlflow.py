@@ -17,22 +17,28 @@ import polars as pl
 
 from fivefold import storage
 from fivefold._version import __version__
-from fivefold.errors import InputError, require, unknown
+from fivefold.errors import InputError, import_optional, unknown_name_error
 from fivefold.forecasting.forecaster import Forecaster
 from fivefold.model.model import Model
-from fivefold.model.signature import inputs_of, tried
-from fivefold.runtime.pretrained import PretrainedEncoder
-from fivefold.series.bands import LEVEL
+from fivefold.model.signature import call_on_empty_row, input_columns
+from fivefold.runtime.pretrained_encoder import PretrainedEncoder
 from fivefold.series.chronos import Chronos
-from fivefold.storage.documents import Writer, is_ours
-from fivefold.storage.foreign import to_skops
-from fivefold.tables.inputs import Input
+from fivefold.series.prediction_bands import DEFAULT_COVERAGE
+from fivefold.storage.documents import DocumentWriter, is_natively_storable
+from fivefold.storage.third_party import to_skops
+from fivefold.tables.inputs import InputColumn
 
 __all__ = ["load_model", "log_model", "save_model"]
 
 FLAVOR_NAME = "fivefold"  # MLflow looks for this name
-_FILE = "model.ff"
-_METHODS = ["predict", "predict_proba", "predict_interval", "predict_quantiles", "predict_survival"]
+_MODEL_FILE_NAME = "model.ff"
+_PREDICT_METHODS = [
+    "predict",
+    "predict_proba",
+    "predict_interval",
+    "predict_quantiles",
+    "predict_survival",
+]
 
 
 def save_model(
@@ -64,16 +70,18 @@ def save_model(
         metadata: A dict to store beside the scores.
         mlflow_model: The MLflow `Model` to add this flavour to. MLflow passes it when logging.
     """
-    mlflow, folder = _mlflow_for(model), Path(path)
+    mlflow, folder = _check_and_import_mlflow(model), Path(path)
     # These private functions are used by MLflow's own flavours and by its guide to writing one.
     from mlflow.models.utils import _save_example
     from mlflow.utils.model_utils import _validate_and_copy_code_paths
 
     described = mlflow_model or mlflow.models.Model()
-    described.signature = _signature(model) if signature is None else signature or None
-    described.metadata = {"scores": _scores(model)} | (metadata or described.metadata or {})
-    kinds = {one.name: one.kind for one in _inputs(model)}
-    with _whole_folder(folder) as draft:
+    described.signature = _model_signature(model) if signature is None else signature or None
+    described.metadata = {"scores": _scores_as_metrics(model)} | (
+        metadata or described.metadata or {}
+    )
+    kinds = {one.name: one.kind for one in _input_columns(model)}
+    with _staging_folder(folder) as draft:
         try:
             _write_environment(draft, model, conda_env, pip_requirements, extra_pip_requirements)
             code = _validate_and_copy_code_paths(code_paths, str(draft))
@@ -82,14 +90,18 @@ def save_model(
             _save_example(described, input_example, str(draft))
         except (mlflow.MlflowException, TypeError, ValueError, FileNotFoundError) as error:
             raise InputError(f"Cannot write {folder}: {error}") from None
-        model.save(draft / _FILE, rows=rows)
+        model.save(draft / _MODEL_FILE_NAME, rows=rows)
         described.add_flavor(
-            FLAVOR_NAME, data=_FILE, fivefold_version=__version__, columns=kinds, code=code
+            FLAVOR_NAME,
+            data=_MODEL_FILE_NAME,
+            fivefold_version=__version__,
+            columns=kinds,
+            code=code,
         )
         mlflow.pyfunc.add_to_model(
             described,
             loader_module=__name__,
-            data=_FILE,
+            data=_MODEL_FILE_NAME,
             code=code,
             conda_env="conda.yaml",
             python_env="python_env.yaml",
@@ -99,7 +111,7 @@ def save_model(
 
 
 @contextmanager
-def _whole_folder(folder: Path) -> Iterator[Path]:
+def _staging_folder(folder: Path) -> Iterator[Path]:
     """Yields a temporary folder, whose files are moved into `folder` once all are written."""
     try:
         if folder.exists() and any(folder.iterdir()):
@@ -124,31 +136,31 @@ def log_model(model: Model | Forecaster, name: str = "model", **options: Any) ->
     Returns:
         MLflow's `ModelInfo`, whose `model_uri` loads it.
     """
-    mlflow = _mlflow_for(model)
+    mlflow = _check_and_import_mlflow(model)
     with nullcontext() if mlflow.active_run() else mlflow.start_run():
         flavor = sys.modules[__name__]
         logged = mlflow.models.Model.log(None, flavor, name=name, model=model, **options)
-        mlflow.log_metrics(_scores(model), model_id=logged.model_id)
+        mlflow.log_metrics(_scores_as_metrics(model), model_id=logged.model_id)
     return logged
 
 
 def load_model(model_uri: str | os.PathLike[str], *, trusted: Sequence[str] | None = None) -> Any:
     """Load a saved model from a folder or an MLflow URI. `trusted` is as in `load`."""
-    folder = require("mlflow", "mlflow").artifacts.download_artifacts(os.fspath(model_uri))
-    return storage.load(Path(folder, _FILE), trusted=trusted)
+    folder = import_optional("mlflow", "mlflow").artifacts.download_artifacts(os.fspath(model_uri))
+    return storage.load(Path(folder, _MODEL_FILE_NAME), trusted=trusted)
 
 
 @dataclass(frozen=True)
-class _Pyfunc:
+class _PyfuncWrapper:
     model: Model | Forecaster
 
     def predict(self, rows: Any, params: dict[str, Any] | None = None) -> Any:
         if isinstance(self.model, Forecaster):
-            return self.model._answers(rows, level=(params or {}).get("level", LEVEL))[
-                0
-            ].to_pandas()
-        if (method := (params := params or {}).get("method", "predict")) not in _METHODS:
-            raise unknown("method", method, _METHODS)
+            return self.model._predict_for_server(
+                rows, level=(params or {}).get("level", DEFAULT_COVERAGE)
+            )[0].to_pandas()
+        if (method := (params := params or {}).get("method", "predict")) not in _PREDICT_METHODS:
+            raise unknown_name_error("method", method, _PREDICT_METHODS)
         if method == "predict_survival":
             times = params.get("times", self.model._pipeline.head.times)
             return self.model.predict_survival(rows, times, elapsed=params.get("elapsed") or None)
@@ -158,25 +170,29 @@ class _Pyfunc:
         return self.model
 
 
-def _load_pyfunc(path: str, model_config: dict[str, Any] | None = None) -> _Pyfunc:
+def _load_pyfunc(path: str, model_config: dict[str, Any] | None = None) -> _PyfuncWrapper:
     """The loader that MLflow looks up by this name."""
-    return _Pyfunc(storage.load(path, trusted=(model_config or {}).get("trusted")))
+    return _PyfuncWrapper(storage.load(path, trusted=(model_config or {}).get("trusted")))
 
 
-def _mlflow_for(model: Any) -> Any:
+def _check_and_import_mlflow(model: Any) -> Any:
     """Imports MLflow, after checking that `model` is a `Model` or a `Forecaster`."""
     if not isinstance(model, Model | Forecaster):
         raise InputError(
             f"Give a model from fit, forecast or load, not this {type(model).__name__}."
         )
-    return require("mlflow", "mlflow")
+    return import_optional("mlflow", "mlflow")
 
 
-def _inputs(model: Model | Forecaster) -> list[Input]:
-    return inputs_of(model) if isinstance(model, Model) else model._source.inputs(model._history)
+def _input_columns(model: Model | Forecaster) -> list[InputColumn]:
+    return (
+        input_columns(model)
+        if isinstance(model, Model)
+        else model._source.future_input_columns(model._history)
+    )
 
 
-def _signature(model: Model | Forecaster) -> Any:
+def _model_signature(model: Model | Forecaster) -> Any:
     """The model's MLflow signature. Columns are typed Any, because MLflow would refuse integers,
     and text such as "5 kg", in a column of doubles."""
     from mlflow.models import infer_signature
@@ -188,19 +204,19 @@ def _signature(model: Model | Forecaster) -> Any:
         if times := model._pipeline.head.times:  # MLflow drops columns not in the signature
             params |= {"times": list(times), "elapsed": ""}
             optional = [model.summary["target"]]
-        signature = infer_signature(None, tried(model, model.predict), params)
+        signature = infer_signature(None, call_on_empty_row(model, model.predict), params)
     else:
-        signature, source = infer_signature(None, None, {"level": LEVEL}), model._source
+        signature, source = infer_signature(None, None, {"level": DEFAULT_COVERAGE}), model._source
         signature.outputs = Schema(
-            [ColSpec(AnyType(), name) for name in model._warmed_up().columns]
+            [ColSpec(AnyType(), name) for name in model._warm_up_forecast().columns]
         )
         optional = () if source.known else source.reader.time * bool(source.reader.series)
-    names = dict.fromkeys([*(one.name for one in _inputs(model)), *optional])
+    names = dict.fromkeys([*(one.name for one in _input_columns(model)), *optional])
     signature.inputs = Schema([ColSpec(AnyType(), name, name not in optional) for name in names])
     return signature
 
 
-def _scores(model: Model | Forecaster) -> dict[str, float]:
+def _scores_as_metrics(model: Model | Forecaster) -> dict[str, float]:
     """The model's scores under names that MLflow allows, such as test_auc, test_auc_low and
     estimated_auc."""
     summary = model.summary
@@ -223,7 +239,7 @@ def _write_environment(folder: Path, model: Any, conda: Any, given: Any, extra: 
     given, extra = (os.fspath(one) if isinstance(one, Path) else one for one in (given, extra))
     environment._validate_env_arguments(conda, given, extra)
     if conda is None:
-        needed = _requirements(model) if given is None else None
+        needed = _pip_requirements(model) if given is None else None
         conda, requirements, constraints = environment._process_pip_requirements(
             needed, given, extra
         )
@@ -236,35 +252,37 @@ def _write_environment(folder: Path, model: Any, conda: Any, given: Any, extra: 
     environment._PythonEnv.current().to_yaml(folder / "python_env.yaml")
 
 
-def _requirements(model: Any) -> list[str]:
+def _pip_requirements(model: Any) -> list[str]:
     """The pip requirements for loading the model. The package of another library's estimator is
     pinned, as only the version that saved the estimator is sure to load it."""
-    writer, extras, modules = Writer(), {"mlflow"}, set()
+    writer, extras, modules = DocumentWriter(), {"mlflow"}, set()
     writer.write(model)
-    for _, part in writer.seen.values():
+    for _, part in writer.written_objects.values():
         if isinstance(part, PretrainedEncoder):
             extras.add("text")
         elif isinstance(part, Chronos):
             extras.add("pretrained")
-        elif isinstance(part, storage.Foreign) and (types := _foreign_types(part.value)):
+        elif isinstance(part, storage.UserEstimator) and (types := _third_party_types(part.value)):
             extras.add("skops")
             modules |= {"sklearn", "skops", *(name.partition(".")[0] for name in types)}
     owners = packages_distributions() if modules else {}
     packages = {package for module in modules - {"fivefold"} for package in owners.get(module, ())}
     pinned = [f"{package}=={version(package)}" for package in sorted(packages)]
-    return [f"fivefold[{','.join(sorted(extras))}]{_origin()}", *pinned]
+    return [f"fivefold[{','.join(sorted(extras))}]{_install_source()}", *pinned]
 
 
-def _foreign_types(estimator: Any) -> list[str]:
+def _third_party_types(estimator: Any) -> list[str]:
     """The estimator's module and the types inside it that skops does not trust. The list is empty
     if the estimator is stored without skops."""
-    if is_ours(estimator):
+    if is_natively_storable(estimator):
         return []
-    inside = require("skops.io", "skops").get_untrusted_types(data=to_skops(estimator).tobytes())
+    inside = import_optional("skops.io", "skops").get_untrusted_types(
+        data=to_skops(estimator).tobytes()
+    )
     return [type(estimator).__module__, *inside]
 
 
-def _origin() -> str:
+def _install_source() -> str:
     """The version or URL that pip installed this fivefold from (PEP 610), as the end of a
     requirement. A bare name would make pip look on PyPI."""
     installed = next(iter(distributions(name="fivefold")), None)

@@ -8,9 +8,9 @@ from typing import Any
 
 from fivefold.errors import InputError, check_count
 
-_MOST_TARGETS = 100  # each has a blend, a test and a section of the report
-_MOST_LEVELS = 999  # enough for every thousandth
-FOR_ARRAYS = "For X and y, use fivefold.AutoClassifier().fit(X, y), or AutoRegressor."
+_MAX_TARGETS = 100  # each has a blend, a test and a section of the report
+_MAX_QUANTILE_LEVELS = 999  # enough for every thousandth
+USE_ESTIMATORS_HINT = "For X and y, use fivefold.AutoClassifier().fit(X, y), or AutoRegressor."
 
 
 def check_target(target: Any, table: Any) -> None:
@@ -19,10 +19,10 @@ def check_target(target: Any, table: Any) -> None:
     names = target if isinstance(target, list) else []
     named = all(isinstance(name, str | int) for name in names)
     bare = isinstance(table, list) or hasattr(table, "__array_interface__")  # no column names
-    if not named or bare or not 0 < len(set(names)) == len(names) <= _MOST_TARGETS:
+    if not named or bare or not 0 < len(set(names)) == len(names) <= _MAX_TARGETS:
         raise InputError(
             f"target must be the name of one column of the table, or a list of up to "
-            f"{_MOST_TARGETS} different names. {FOR_ARRAYS}"
+            f"{_MAX_TARGETS} different names. {USE_ESTIMATORS_HINT}"
         )
 
 
@@ -33,7 +33,7 @@ def as_tuple(value: Any) -> tuple[Any, ...]:
     return tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
 
 
-def as_folds(folds: Any) -> Any:
+def parse_folds(folds: Any) -> Any:
     """The `folds` option as an int, even if typed as text. A column's name or a splitter is
     returned unchanged."""
     if isinstance(folds, str) and re.fullmatch(r" *[-+]?\d{1,9} *", folds):
@@ -50,24 +50,24 @@ def as_folds(folds: Any) -> Any:
     return folds
 
 
-def as_levels(quantiles: Any) -> tuple[float, ...]:
+def parse_quantile_levels(quantiles: Any) -> tuple[float, ...]:
     """The `quantiles` option as a tuple of floats, whether given as numbers or as text."""
     given = [quantiles] if isinstance(quantiles, str | Real) else quantiles
     try:
         levels = [float(word) for one in given for word in str(one).replace(",", " ").split()]
     except (TypeError, ValueError):
         levels = []
-    if not 0 < len(set(levels)) == len(levels) <= _MOST_LEVELS or not all(
+    if not 0 < len(set(levels)) == len(levels) <= _MAX_QUANTILE_LEVELS or not all(
         0 < q < 1 for q in levels
     ):
         raise InputError(
-            f"quantiles must be up to {_MOST_LEVELS} different numbers between 0 and 1, "
+            f"quantiles must be up to {_MAX_QUANTILE_LEVELS} different numbers between 0 and 1, "
             f"such as 0.1, 0.5, 0.9, not {quantiles!r:.60}."
         )
     return tuple(levels)
 
 
-def as_prices(costs: Any) -> dict[str, float]:
+def parse_class_costs(costs: Any) -> dict[str, float]:
     """The `costs` option as a float for each class label, whether given as numbers or as text."""
     try:
         prices = {str(label): float(cost) for label, cost in costs.items()}

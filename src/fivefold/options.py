@@ -15,29 +15,29 @@ from pathlib import Path
 from textwrap import TextWrapper
 from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeVar
 
-from fivefold.errors import InputError, check_count, check_share, unknown
+from fivefold.errors import InputError, check_count, check_share, unknown_name_error
 from fivefold.option_values import (
-    FOR_ARRAYS,
-    as_folds,
-    as_levels,
-    as_prices,
+    USE_ESTIMATORS_HINT,
     as_tuple,
     check_target,
+    parse_class_costs,
+    parse_folds,
+    parse_quantile_levels,
 )
 from fivefold.urls import is_url
 
 if TYPE_CHECKING:
     from fivefold.metrics import Metric
 
-GUESSED = "time", "group"  # False turns the guess off
-DECIDING = "costs", "flag_share", "threshold"  # each sets the decision threshold
+GUESSED_SPLIT_OPTIONS = "time", "group"  # False turns the guess off
+THRESHOLD_OPTIONS = "costs", "flag_share", "threshold"  # each sets the decision threshold
 Arguments = ParamSpec("Arguments")
-Gathered = TypeVar("Gathered")
+OptionsType = TypeVar("OptionsType")
 Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
-class About:
+class OptionHelp:
     """An option's help text, and how the option is typed on the command line."""
 
     text: str
@@ -46,40 +46,40 @@ class About:
     flags: tuple[str, ...]  # given only if they differ from the option's name
 
 
-def option(
-    default: Any, text: str, typed: Any = str, metavar: str | None = None, *flags: str
+def option_field(
+    default: Any, text: str, cli_type: Any = str, metavar: str | None = None, *flags: str
 ) -> Any:
-    return field(default=default, metadata={"about": About(text, typed, metavar, flags)})
+    return field(default=default, metadata={"about": OptionHelp(text, cli_type, metavar, flags)})
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReadingOptions:
     """How to read a table. An option that is not given is guessed."""
 
-    header: bool = option(
+    header: bool = option_field(
         True,
         "Whether the first row holds the column names. If not, the names are column_1 and so on.",
         bool,
     )
-    separator: str | None = option(
+    separator: str | None = option_field(
         None, "The character that separates cells. By default it is guessed.", str, "CHAR"
     )
-    encoding: str | None = option(
+    encoding: str | None = option_field(
         None, "The text encoding of the file. By default it is guessed.", str, "NAME"
     )
-    sheet: str | int | None = option(
+    sheet: str | int | None = option_field(
         None, "The sheet to read, if the table is a workbook.", str, "NAME"
     )
-    query: str | None = option(
+    query: str | None = option_field(
         None, "The SQL query that selects the rows, if the table is a database.", str, "SQL"
     )
-    missing: Any = option((), "Extra cell values to treat as missing.", list, "CELL")
-    date_format: str | None = option(
+    missing: Any = option_field((), "Extra cell values to treat as missing.", list, "CELL")
+    date_format: str | None = option_field(
         None,
         "The format of dates that could be read two ways, such as %d/%m/%Y; or excel, for a "
         "spreadsheet's day numbers.",
     )
-    kinds: Mapping[Any, Any] | None = option(
+    kinds: Mapping[Any, Any] | None = option_field(
         None,
         "Sets how a column is treated: as a number, category, text or date, or ignored.",
         dict,
@@ -87,10 +87,10 @@ class ReadingOptions:
         "--kind",
         "--kinds",
     )
-    drop: Any = option((), "Columns to leave out of the features.", list, "COLUMN")
+    drop: Any = option_field((), "Columns to leave out of the features.", list, "COLUMN")
 
     @property
-    def left_out(self) -> tuple[Any, ...]:
+    def excluded_columns(self) -> tuple[Any, ...]:
         """The columns that must not be features."""
         return as_tuple(self.drop)
 
@@ -99,71 +99,71 @@ class ReadingOptions:
 class ProblemOptions:
     """What to predict, and how to split the rows."""
 
-    task: str | None = option(
+    task: str | None = option_field(
         None, "The task: binary, multiclass, regression or survival. By default it is guessed."
     )
-    event: str | None = option(
+    event: str | None = option_field(
         None,
         "The column that says whether an event has happened yet. The target is then how long each "
         "row was observed, and the model predicts the time to the event.",
         str,
         "COLUMN",
     )
-    positive: Any = option(
+    positive: Any = option_field(
         None,
         "Which of two classes counts as positive. With event, the label that means that the event "
         "has happened.",
         str,
         "LABEL",
     )
-    weight: str | None = option(
+    weight: str | None = option_field(
         None, "The column of weights, which say how much each row counts.", str, "COLUMN"
     )
-    group: str | Literal[False] | None = option(
+    group: str | Literal[False] | None = option_field(
         None,
         "Keep rows that share this column's value on the same side of every split. By default the "
         "column is guessed; False turns that off.",
         str,
         "COLUMN",
     )
-    time: str | Literal[False] | None = option(
+    time: str | Literal[False] | None = option_field(
         None,
         "Split by this time column: train on earlier rows and test on later ones. By default the "
         "column is guessed; False turns that off.",
         str,
         "COLUMN",
     )
-    gap: str | timedelta | float | None = option(
+    gap: str | timedelta | float | None = option_field(
         None,
         "When splitting by time, do not train on this span of time, such as 14d, before each set "
         "of held-out rows.",
         str,
         "SPAN",
     )
-    exposure: str | None = option(
+    exposure: str | None = option_field(
         None,
         "The column that the prediction is proportional to, such as years insured.",
         str,
         "COLUMN",
     )
-    test_size: float = option(
+    test_size: float = option_field(
         0.2, "The share of rows to set aside for the test, or 0 for no test.", float
     )
-    test: Any = option(None, "Your own table of test rows.", str, "TABLE")
-    folds: Any = option(
+    test: Any = option_field(None, "Your own table of test rows.", str, "TABLE")
+    folds: Any = option_field(
         5,
         "The number of cross-validation folds, or a column of fold numbers. In Python, also a "
         "scikit-learn splitter.",
         str,
         "COUNT|COLUMN",
     )
-    seed: int = option(0, "The seed of every random choice.", int)
-    metric: "str | Metric | None" = option(
+    seed: int = option_field(0, "The seed of every random choice.", int)
+    metric: "str | Metric | None" = option_field(
         None,
         "The metric to optimise. By default it is auc for two classes, log_loss for more, rmse for "
         "a number and concordance for a time to an event.",
     )
-    costs: Mapping[Any, Any] | None = option(
+    costs: Mapping[Any, Any] | None = option_field(
         None,
         "The cost of misclassifying a row, for every true class. Predictions then minimise the "
         "expected cost.",
@@ -172,33 +172,33 @@ class ProblemOptions:
         "--costs",
         "--cost",
     )
-    threshold: float | None = option(
+    threshold: float | None = option_field(
         None,
         "Predict the positive class above this probability. By default the threshold is chosen to "
         "suit the metric.",
         float,
     )
-    flag_share: float | None = option(
+    flag_share: float | None = option_field(
         None,
         "Set the threshold so that this share of rows, such as 0.02, is predicted positive.",
         float,
     )
-    audit: Any = option(
+    audit: Any = option_field(
         (),
         "Columns, such as sex, to break the test results down by. They are never used as features.",
         list,
         "COLUMN",
     )
-    loss: str | Callable[..., Any] | None = option(
+    loss: str | Callable[..., Any] | None = option_field(
         None,
         "The loss to train on, which also sets the default metric: squared, absolute, huber, "
         "poisson, gamma or tweedie. In Python, also a loss object or a NumPy function of the "
         "predictions and y.",
     )
-    quantiles: Any = option(
+    quantiles: Any = option_field(
         None, "Also predict the quantiles at these levels, such as 0.1,0.5,0.9.", list, "LEVELS"
     )
-    monotonic: Mapping[Any, int] | None = option(
+    monotonic: Mapping[Any, int] | None = option_field(
         None, "Columns that the prediction must rise (1) or fall (-1) with.", dict, "COLUMN=SIGN"
     )
 
@@ -207,14 +207,14 @@ class ProblemOptions:
 class RelatedOptions:
     """Other tables to derive features from, and how to build a target from their events."""
 
-    related: Any = option(
+    related: Any = option_field(
         None,
         "Other tables to derive features from: a folder, a workbook, a database, a file or "
         "NAME=FILE. In Python, also a dict of files and frames by name.",
         list,
         "TABLES",
     )
-    links: Mapping[str, str] | None = option(
+    links: Mapping[str, str] | None = option_field(
         None,
         "The key columns that join related tables, such as orders.buyer=customer_id. By default "
         "they are guessed.",
@@ -223,7 +223,7 @@ class RelatedOptions:
         "--link",
         "--links",
     )
-    times: Mapping[str, Any] | None = option(
+    times: Mapping[str, Any] | None = option_field(
         None,
         "The time column of each related table, or False if a table has none. By default it is "
         "guessed.",
@@ -231,19 +231,19 @@ class RelatedOptions:
         "TABLE=COLUMN",
         "--times",
     )
-    within: str | timedelta | float | None = option(
+    within: str | timedelta | float | None = option_field(
         None,
         "Build the target from the events in this span of time ahead, such as 30d. The target "
         "then names a related table, or a table.column.",
         str,
         "SPAN",
     )
-    aggregate: str | None = option(
+    aggregate: str | None = option_field(
         None,
         "How the within option combines events into a target: any or count for a table; sum, "
         "mean, min or max for a column.",
     )
-    where: str | None = option(
+    where: str | None = option_field(
         None,
         "An SQL condition, such as status = 'paid', that selects the events that the within "
         "option counts.",
@@ -256,24 +256,24 @@ class RelatedOptions:
 class SearchOptions:
     """How to search for the best model."""
 
-    budget: float = option(
+    budget: float = option_field(
         30,
         "The time budget, in seconds. The search stops early if more time would not help.",
         float,
     )
-    trials: int | None = option(
+    trials: int | None = option_field(
         None,
         "Run this many trials instead of using a time budget, or fewer if no settings are left to "
         "try. The result is then reproducible.",
         int,
     )
-    families: Any = option(
+    families: Any = option_field(
         None,
         "The model families to try, from linear, basis, kernel, knn, mlp, trees and additive. In "
         "Python, also estimators and Family objects.",
         list,
     )
-    text_encoder: str | os.PathLike[str] | None = option(
+    text_encoder: str | os.PathLike[str] | None = option_field(
         None,
         "A pretrained encoder whose embeddings are added to the features of free text. Give its "
         "folder, or its name on the Hugging Face hub, such as "
@@ -281,48 +281,48 @@ class SearchOptions:
         str,
         "NAME|FOLDER",
     )
-    max_rows: int | None = option(
+    max_rows: int | None = option_field(
         None, "Learn from only a random sample of about this many rows, all held in memory.", int
     )
-    blend: bool = option(
+    blend: bool = option_field(
         True, "Whether to blend the best models. If not, the single best model is refitted.", bool
     )
-    rows: bool | None = option(
+    rows: bool | None = option_field(
         None,
         "True lets saved files and reports hold training rows and people's names. False also rules "
         "out models that store encoded training rows, which by default are used where they are "
         "clearly better.",
         bool,
     )
-    max_latency: float | None = option(
+    max_latency: float | None = option_field(
         None,
         "The most seconds that the model may take to predict one row. Meeting this limit can cost "
         "some accuracy.",
         float,
     )
-    refit_all: bool | None = option(
+    refit_all: bool | None = option_field(
         None,
         "Whether to retrain on every row after the test. By default this is done only when rows "
         "are split by time.",
         bool,
     )
-    threads: int | None = option(
+    threads: int | None = option_field(
         None, "The most threads to use. By default, one for each core.", int
     )
-    journal: str | os.PathLike[str] | None = option(
+    journal: str | os.PathLike[str] | None = option_field(
         None, "Record trials in this file, so that repeating the call resumes the search.", Path
     )
-    trusted: Sequence[str] | None = option(
+    trusted: Sequence[str] | None = option_field(
         None,
         "Types from other libraries that you trust to be loaded from the journal.",
         list,
         "TYPE",
     )
-    scheduler: Any = option(None, "Run trials on the Dask cluster at this address.")
+    scheduler: Any = option_field(None, "Run trials on the Dask cluster at this address.")
 
 
 @dataclass(frozen=True)
-class TableOptions(ReadingOptions):
+class ReadTableOptions(ReadingOptions):
     """The arguments of `read_table`."""
 
     source: Any
@@ -335,7 +335,7 @@ class ClusterOptions(ReadingOptions):
     table: Any
     clusters: int | None = None
     _: KW_ONLY
-    seed: int = option(ProblemOptions.seed, "The seed of every random choice.", int)
+    seed: int = option_field(ProblemOptions.seed, "The seed of every random choice.", int)
 
 
 @dataclass(frozen=True)
@@ -346,28 +346,28 @@ class Options(SearchOptions, RelatedOptions, ProblemOptions, ReadingOptions):
     target: Any = None
 
     @property
-    def several(self) -> bool:
+    def has_several_targets(self) -> bool:
         """Whether the target is a list of columns, so that predictions have an axis for the
         targets."""
         return isinstance(self.target, list)
 
     @property
-    def answers(self) -> Any:
+    def outcome_columns(self) -> Any:
         """The column or columns that record a row's outcome: the target, and any event column."""
         return self.target if self.event is None else [self.target, self.event]
 
     @property
-    def left_out(self) -> tuple[Any, ...]:
+    def excluded_columns(self) -> tuple[Any, ...]:
         return (*as_tuple(self.drop), *self.audit)
 
-    def column(self, role: str) -> Any:
+    def column_for_role(self, role: str) -> Any:
         """The column that was named for a role such as `group`, or None."""
         return None if (name := getattr(self, role)) is False else name
 
     def for_each_target(self) -> list["Options"]:
         """One copy of the options for each target. `positive` is either one class for all targets,
         or a list with one class for each."""
-        if not self.several:
+        if not self.has_several_targets:
             return [self]
         names, positive = self.target, self.positive
         positives = positive if isinstance(positive, list) else [positive] * len(names)
@@ -380,7 +380,7 @@ class Options(SearchOptions, RelatedOptions, ProblemOptions, ReadingOptions):
     def __post_init__(self) -> None:
         check_target(self.target, self.table)
         if self.event is not None:
-            if self.target is None or self.several or self.within is not None:
+            if self.target is None or self.has_several_targets or self.within is not None:
                 raise InputError(
                     "With event, target must be one column: how long each row was observed."
                 )
@@ -389,14 +389,14 @@ class Options(SearchOptions, RelatedOptions, ProblemOptions, ReadingOptions):
             object.__setattr__(self, "task", self.task or "survival")
         if self.test_size != 0:
             check_share("test_size", self.test_size)
-        object.__setattr__(self, "folds", as_folds(self.folds))
+        object.__setattr__(self, "folds", parse_folds(self.folds))
         self._check_related()
-        if self.gap is not None and self.column("time") is None and self.within is None:
+        if self.gap is not None and self.column_for_role("time") is None and self.within is None:
             raise InputError("gap is a span of time, so name the column that holds it, as time.")
         if is_url(self.journal):
             raise InputError("journal must be a local file, not a URL.")
         check_count("seed", self.seed, 0)
-        check_rows(self.rows)
+        check_rows_option(self.rows)
         if not isinstance(self.budget, Real) or not 0 < self.budget < math.inf:
             raise InputError(f"budget must be a number of seconds above 0, not {self.budget!r}.")
         if (limit := self.max_latency) is not None and (
@@ -413,23 +413,26 @@ class Options(SearchOptions, RelatedOptions, ProblemOptions, ReadingOptions):
             if sign not in (1, -1, 0, "1", "+1", "-1", "0"):
                 raise InputError(f"monotonic takes 1 or -1 for {name!r}, not {sign!r}.")
         if self.quantiles is not None:
-            object.__setattr__(self, "quantiles", as_levels(self.quantiles))
+            object.__setattr__(self, "quantiles", parse_quantile_levels(self.quantiles))
             if self.monotonic:
                 raise InputError("Quantiles cannot be held monotonic. Give one or the other.")
         for name in ("trials", "threads", "max_rows"):
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name), 1)
         if self.costs is not None:
-            object.__setattr__(self, "costs", as_prices(self.costs))
+            object.__setattr__(self, "costs", parse_class_costs(self.costs))
         object.__setattr__(self, "audit", as_tuple(self.audit))
-        self._check_decision()
+        self._check_threshold_options()
 
-    def _check_decision(self) -> None:
+    def _check_threshold_options(self) -> None:
         if self.threshold is not None:
-            check_share("threshold", self.threshold, ends=True)
+            check_share("threshold", self.threshold, inclusive=True)
         if self.flag_share is not None:
             check_share("flag_share", self.flag_share)
-        if len(given := [name for name in DECIDING if getattr(self, name) is not None]) > 1:
+        if (
+            len(given := [name for name in THRESHOLD_OPTIONS if getattr(self, name) is not None])
+            > 1
+        ):
             one, other = given[:2]
             raise InputError(f"{one} sets the threshold, so give {one} or {other}, not both.")
 
@@ -452,28 +455,28 @@ class Options(SearchOptions, RelatedOptions, ProblemOptions, ReadingOptions):
             )
 
 
-def check_rows(rows: Any) -> None:
+def check_rows_option(rows: Any) -> None:
     if not isinstance(rows, bool | None):
         raise InputError(
             f"rows must be True or False, not {rows!r:.60}. For a sample, give max_rows."
         )
 
 
-def declared(*groups: Any) -> dict[str, tuple[Any, About]]:
+def declared_options(*groups: Any) -> dict[str, tuple[Any, OptionHelp]]:
     """The default value and the help of each option in these dataclasses, by the option's name."""
     every = (one for group in groups for one in fields(group) if one.metadata)
     return {one.name: (one.default, one.metadata["about"]) for one in every}
 
 
 REFIT_OPTIONS = [
-    *declared(ReadingOptions, ProblemOptions),
+    *declared_options(ReadingOptions, ProblemOptions),
     *("related", "max_rows", "refit_all", "threads"),
 ]
 
 
-def takes(
-    group: Callable[Arguments, Gathered],
-) -> Callable[[Callable[[Gathered], Result]], Callable[Arguments, Result]]:
+def takes_options(
+    group: Callable[Arguments, OptionsType],
+) -> Callable[[Callable[[OptionsType], Result]], Callable[Arguments, Result]]:
     """A decorator that lets a function of one options object be called with the arguments of the
     options class `group`, and shows those arguments in the function's signature.
 
@@ -481,20 +484,25 @@ def takes(
     """
     signature = inspect.signature(group)
     wrapper = TextWrapper(96, " " * 4, " " * 8, break_on_hyphens=False)
-    manual = [wrapper.fill(f"{name}: {about.text}") for name, (_, about) in declared(group).items()]
+    help_lines = [
+        wrapper.fill(f"{name}: {about.text}")
+        for name, (_, about) in declared_options(group).items()
+    ]
 
-    def extend(function: Callable[[Gathered], Result]) -> Callable[Arguments, Result]:
+    def extend(function: Callable[[OptionsType], Result]) -> Callable[Arguments, Result]:
         @wraps(function)
         def gathering(*given: Arguments.args, **named: Arguments.kwargs) -> Result:
             if "y" in named and "target" in signature.parameters:
-                raise InputError(f"Give a table and the name of its target column. {FOR_ARRAYS}")
+                raise InputError(
+                    f"Give a table and the name of its target column. {USE_ESTIMATORS_HINT}"
+                )
             for name in named.keys() - signature.parameters.keys():
-                raise unknown("option", name, list(signature.parameters))
+                raise unknown_name_error("option", name, list(signature.parameters))
             return function(group(*given, **named))
 
         shown = signature.replace(return_annotation=function.__annotations__["return"])
         vars(gathering)["__signature__"] = shown
-        gathering.__doc__ = "\n".join([inspect.getdoc(function) or "", *manual])
+        gathering.__doc__ = "\n".join([inspect.getdoc(function) or "", *help_lines])
         return gathering
 
     return extend

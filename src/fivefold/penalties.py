@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.objective.settings import check_size
+from fivefold.objective.setting_checks import check_positive
 
 __all__ = ["L1", "L2", "ElasticNet"]
 
@@ -20,7 +20,7 @@ class L1:
     strength: float = 1e-3
 
     def __post_init__(self) -> None:
-        check_size("strength", self.strength, zero=True)
+        check_positive("strength", self.strength, allow_zero=True)
 
     def __call__(self, weights: Array) -> Array:
         return self.strength * np.sum(np.abs(weights))
@@ -41,7 +41,7 @@ class L2:
     strength: float = 1e-3
 
     def __post_init__(self) -> None:
-        check_size("strength", self.strength, zero=True)
+        check_positive("strength", self.strength, allow_zero=True)
 
     def __call__(self, weights: Array) -> Array:
         return self.strength * np.sum(np.square(weights))
@@ -63,8 +63,8 @@ class ElasticNet:
     l2: float = 1e-3
 
     def __post_init__(self) -> None:
-        check_size("l1", self.l1, zero=True)
-        check_size("l2", self.l2, zero=True)
+        check_positive("l1", self.l1, allow_zero=True)
+        check_positive("l2", self.l2, allow_zero=True)
 
     def __call__(self, weights: Array) -> Array:
         return L1(self.l1)(weights) + L2(self.l2)(weights)

@@ -9,11 +9,11 @@ import numpy as np
 
 from fivefold._version import __version__
 
-Interval: TypeAlias = dict[str, Any]  # value, low and high; each is None if undefined
-_SHOWN_OBJECTS = "metric", "loss", "families"
+ScoreInterval: TypeAlias = dict[str, Any]  # value, low and high; each is None if undefined
+_OBJECT_OPTIONS_SHOWN = "metric", "loss", "families"
 
 
-class StatedWarning(TypedDict):
+class WarningDict(TypedDict):
     code: str
     columns: list[str]
     message: str
@@ -21,12 +21,12 @@ class StatedWarning(TypedDict):
 
 class TestScores(TypedDict):
     rows: int
-    scores: dict[str, Interval]  # by metric, the chosen one first
+    scores: dict[str, ScoreInterval]  # by metric, the chosen one first
     constant: dict[str, Any]  # the scores of the best constant guess
-    difference: NotRequired[Interval]  # paired, from the constant; absent in format 1
+    difference: NotRequired[ScoreInterval]  # paired, from the constant; absent in format 1
 
 
-class Trial(TypedDict):
+class LeaderboardRow(TypedDict):
     """A row of the leaderboard."""
 
     family: str
@@ -37,17 +37,17 @@ class Trial(TypedDict):
     finished: NotRequired[float]  # seconds into the search
 
 
-class OtherUse(TypedDict):
+class ScenarioScores(TypedDict):
     """The scores in a scenario that the test split does not measure: later rows, or new groups."""
 
     kind: str  # later or new_groups
     column: str
     rows: int
-    scores: dict[str, Interval]  # in the same form as the test's scores
+    scores: dict[str, ScoreInterval]  # in the same form as the test's scores
     worse: bool  # whether it is clearly worse than in the scenario that the test measures
 
 
-class Period(TypedDict):
+class PeriodScore(TypedDict):
     start: str | float
     end: str | float
     rows: int
@@ -56,7 +56,7 @@ class Period(TypedDict):
     test: bool
 
 
-class RelatedTable(TypedDict):
+class RelatedTableSummary(TypedDict):
     link: str  # such as "orders.buyer = customer_id"
     linked_to: list[str | None]  # the tables that it is reached from; None is the main one
     time: str | None
@@ -66,7 +66,7 @@ class RelatedTable(TypedDict):
     adds: float | None  # the score that is lost when its features are shuffled together
 
 
-class CutOffs(TypedDict):
+class CutOffSummary(TypedDict):
     target: str  # in words
     within: str
     times: list[str | float]
@@ -75,25 +75,25 @@ class CutOffs(TypedDict):
     tested: int  # how many of the latest cut-offs form the test
 
 
-class Audit(TypedDict):
+class ColumnAudit(TypedDict):
     column: str
     levels: list[dict[str, Any]]  # each has its `level` and `rows`, and an interval for each figure
     others: int  # rows of the levels that are too small or too many to list
     proxies: dict[str, float]  # features associated with the column, with strengths from 0 to 1
 
 
-class Comparison(TypedDict):
+class RefitComparison(TypedDict):
     """A refitted model compared with the previous model, on rows that neither was trained on."""
 
     rows: int
     new: NotRequired[float]  # by the chosen metric
     old: NotRequired[float]
-    difference: NotRequired[Interval]  # the new less the old
+    difference: NotRequired[ScoreInterval]  # the new less the old
     verdict: NotRequired[str]  # better, worse or alike
     reason: NotRequired[str]  # replaces the scores and the verdict if there are no rows
 
 
-def _optional(default: Any = None) -> Any:
+def _optional_field(default: Any = None) -> Any:
     """A dataclass field that is left out of the summary dict while it has its default value."""
     return field(default=default, metadata={"optional": True})
 
@@ -110,23 +110,23 @@ class RunSummary:
     metric: str
     higher_is_better: bool
     trials: int
-    leaderboard: list[Trial]  # best first
-    warnings: list[StatedWarning]
+    leaderboard: list[LeaderboardRow]  # best first
+    warnings: list[WarningDict]
     seconds: float
     version: str = __version__
     extras: Mapping[str, Any] = field(default_factory=dict)  # keys specific to one task
 
     @classmethod
-    def of(cls, **found: Any) -> Self:
+    def from_fields(cls, **found: Any) -> Self:
         """Builds a summary, with values converted to JSON types. Unknown keys go into `extras`."""
-        found, names = plain(found), {one.name for one in fields(cls)}
+        found, names = to_json_types(found), {one.name for one in fields(cls)}
         extras = {key: found.pop(key) for key in list(found) if key not in names}
         return cls(**found, extras=extras)
 
     def warns_of(self, code: str) -> bool:
         return any(warning["code"] == code for warning in self.warnings)
 
-    def with_warnings(self, warnings: list[StatedWarning]) -> Self:
+    def with_warnings(self, warnings: list[WarningDict]) -> Self:
         changed = copy(self)  # `replace` would fill in the keys that an older file lacked
         vars(changed)["warnings"] = warnings
         return changed
@@ -138,7 +138,7 @@ class RunSummary:
             if one.metadata and found.get(one.name) is one.default:
                 found.pop(one.name, None)
         extras = found.pop("extras")
-        return plain(found | extras)
+        return to_json_types(found | extras)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -146,49 +146,49 @@ class Summary(RunSummary):
     """The summary of a fitted model of one target."""
 
     task_reason: str
-    own_metric: bool = _optional(False)
+    own_metric: bool = _optional_field(False)
     classes: list[Any] | None
     positive: Any = None
-    costs: dict[str, float] | None = _optional()
+    costs: dict[str, float] | None = _optional_field()
     threshold: float | None = None
-    fitted_threshold: float | None = _optional()  # the original, if the user has changed it
-    scored_threshold: float | None = _optional()  # the scores', in a file too old to rescore
+    fitted_threshold: float | None = _optional_field()  # the original, if the user has changed it
+    scored_threshold: float | None = _optional_field()  # the scores', in a file too old to rescore
     training_rows: int
     columns: dict[str, str]
     readings: dict[str, str] | None = None
     split: dict[str, Any] | None = None  # the time, the group, and whether either was guessed
-    related: dict[str, RelatedTable] | None = _optional()
-    cut_offs: CutOffs | None = _optional()
-    audit: list[Audit] | None = _optional()
-    previous: Comparison | None = _optional()
+    related: dict[str, RelatedTableSummary] | None = _optional_field()
+    cut_offs: CutOffSummary | None = _optional_field()
+    audit: list[ColumnAudit] | None = _optional_field()
+    previous: RefitComparison | None = _optional_field()
     folds: int
     test: TestScores | None
-    estimate: Interval
-    other_uses: Sequence[OtherUse] = ()
-    by_period: Sequence[Period] = ()
-    quantiles: dict[str, dict[str, float]] | None = _optional()
+    estimate: ScoreInterval
+    other_uses: Sequence[ScenarioScores] = ()
+    by_period: Sequence[PeriodScore] = ()
+    quantiles: dict[str, dict[str, float]] | None = _optional_field()
     resumed_trials: int
     converged: bool = False
     winner: dict[str, Any] | None
     holds_rows: bool = False
     refit_all: bool
     trained_through: str | float | None = None
-    latency: dict[str, Any] | None = _optional()
+    latency: dict[str, Any] | None = _optional_field()
     importance: dict[str, Any]  # by column, largest first
     diagnosis: str
     options: dict[str, Any]  # the options that differ from their defaults
     objects: dict[str, str]  # Python source for the options that were given as objects
 
     @property
-    def scores(self) -> dict[str, Interval]:
+    def scores(self) -> dict[str, ScoreInterval]:
         """The test scores or, without a test, the cross-validated estimate of the chosen metric."""
         return self.test["scores"] if self.test else {self.metric: self.estimate}
 
     @property
-    def score(self) -> Interval:
+    def score(self) -> ScoreInterval:
         return self.scores[self.metric]
 
-    def split_by(self, role: str) -> str | None:
+    def split_column(self, role: str) -> str | None:
         """The split's column for the role `time` or `group`. An older model file records this only
         in its options."""
         return (self.split or self.options).get(role)
@@ -201,7 +201,7 @@ class Summary(RunSummary):
     def as_dict(self) -> dict[str, Any]:
         found = super().as_dict()
         del found["objects"]
-        return found | shown_objects(self.objects)
+        return found | custom_objects_entry(self.objects)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -226,18 +226,18 @@ class ForecastSummary(RunSummary):
     pretrained: dict[str, Any] | None = None
 
 
-def shown_objects(objects: dict[str, str]) -> dict[str, Any]:
+def custom_objects_entry(objects: dict[str, str]) -> dict[str, Any]:
     """The summary's `objects` entry: Python source for a user-defined metric, loss or families."""
-    own = {name: objects[name] for name in _SHOWN_OBJECTS if name in objects}
+    own = {name: objects[name] for name in _OBJECT_OPTIONS_SHOWN if name in objects}
     return {"objects": own} if own else {}
 
 
-def plain(value: Any) -> Any:
+def to_json_types(value: Any) -> Any:
     """`value` in JSON's types. A number that is not finite becomes None."""
     if isinstance(value, dict):
-        return {key: plain(item) for key, item in value.items()}
+        return {key: to_json_types(item) for key, item in value.items()}
     if isinstance(value, list | tuple | np.ndarray):
-        return [plain(item) for item in value]
+        return [to_json_types(item) for item in value]
     value = value.item() if isinstance(value, np.generic) else value
     if isinstance(value, float):
         return value if np.isfinite(value) else None

@@ -35,11 +35,11 @@ class Targets:
     def exposure(self) -> Array | float:
         return 1.0 if self.offset is None else np.exp(self.offset)
 
-    def exposed(self, rates: Array) -> Array:
+    def scale_by_exposure(self, rates: Array) -> Array:
         """Multiplies predicted rates, which are per unit of exposure, by each row's exposure."""
         return rates if self.offset is None else rates * self.exposure
 
-    def rates(self, loss: Any, mean_weight: float | None = None) -> "Targets":
+    def per_unit_exposure(self, loss: Any, mean_weight: float | None = None) -> "Targets":
         """These targets per unit of exposure, reweighted so that the loss is unchanged.
 
         The weights are divided by their mean or, for a batch, by `mean_weight`, the mean over all
@@ -51,14 +51,14 @@ class Targets:
         y = self.y if self.offset is None else self.y / self.exposure
         return Targets(y, weight / (mean_weight or weight.mean()))
 
-    def resampled(self, counts: Array | None) -> "Targets":
+    def with_resample_counts(self, counts: Array | None) -> "Targets":
         """These targets with each weight multiplied by the row's count in a resample. Leading axes
         of `counts` index several resamples."""
         if counts is None:
             return self
         return Targets(self.y, counts if self.weight is None else counts * self.weight, self.offset)
 
-    def joined(self, other: "Targets") -> "Targets":
+    def concatenate(self, other: "Targets") -> "Targets":
         """These rows followed by `other`'s rows."""
         weight = None if self.weight is None else np.append(self.weight, other.weights)
         offset = None if self.offset is None else np.append(self.offset, np.asarray(other.offset))

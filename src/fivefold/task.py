@@ -14,40 +14,40 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.errors import Notice
-from fivefold.folds import Design
-from fivefold.metrics.classification import given_to_truth
-from fivefold.metrics.metric import Builtin, Metric
+from fivefold.folds import SplitDesign
+from fivefold.metrics.classification import true_class_probability
+from fivefold.metrics.metric import BuiltinMetric, Metric
 from fivefold.options import Options
-from fivefold.runtime.heads import EVEN, Head
-from fivefold.runtime.links import ClassForm, FinalLink, Link
+from fivefold.runtime.heads import DEFAULT_THRESHOLD, Head
+from fivefold.runtime.links import ClassifierOutputForm, FinalLink, Link
 from fivefold.tables import Table, Target
 from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
 
-TASKS: dict[str, type["Task"]] = {}  # a subclass that sets `name` registers itself
+TASKS_BY_NAME: dict[str, type["Task"]] = {}  # a subclass that sets `name` registers itself
 
 
 @dataclass(frozen=True, eq=False)
-class HeldOut:
+class HeldOutPredictions:
     """The targets of held-out rows, and a model's predictions for those rows."""
 
     task: "Task"
     targets: Targets
     predictions: Array  # numbers or probabilities
     clusters: Array  # labels from 0; the rows of a cluster are resampled together
-    threshold: float = EVEN
-    heaviness: float = 0.0  # of this model's errors, as measured on other rows
+    threshold: float = DEFAULT_THRESHOLD
+    tail_heaviness: float = 0.0  # of this model's errors, as measured on other rows
 
-    def __getitem__(self, rows: Array | slice) -> "HeldOut":
+    def __getitem__(self, rows: Array | slice) -> "HeldOutPredictions":
         clusters = np.unique(self.clusters[rows], return_inverse=True)[1]
         targets, predictions = self.targets[rows], self.predictions[rows]
         return replace(self, targets=targets, predictions=predictions, clusters=clusters)
 
-    def check(self, metric: Metric) -> None:
+    def check_custom_metric(self, metric: Metric) -> None:
         """Raises an error if a user-defined metric is not finite on these rows, though it should
         be."""
-        if not isinstance(metric, Builtin):
-            self.task.check_score(
+        if not isinstance(metric, BuiltinMetric):
+            self.task.check_score_is_finite(
                 metric, self.score(metric), self.targets.y, self.predictions, self.threshold
             )
 
@@ -61,8 +61,8 @@ class PseudoRows(NamedTuple):
 
     targets: Targets
     predictions: Array
-    parts: Array  # each row's part, as an index into `part_shares`
-    shares: Array  # each part's share of the cluster
+    part_of_row: Array  # each row's part, as an index into `part_shares`
+    part_shares: Array  # each part's share of the cluster
 
 
 @dataclass(frozen=True)
@@ -70,8 +70,8 @@ class HeadScores:
     """The scores of a head's extra outputs, such as quantiles, keyed by the score's name."""
 
     scores: dict[str, Any] = field(default_factory=dict)  # with their intervals
-    constant: dict[str, float] = field(default_factory=dict)  # the constant guess's
-    summary: dict[str, Any] = field(default_factory=dict)  # added to the model's summary
+    constant_scores: dict[str, float] = field(default_factory=dict)  # the constant guess's
+    summary_entries: dict[str, Any] = field(default_factory=dict)  # added to the model's summary
 
 
 class Performance(Protocol):
@@ -91,16 +91,16 @@ class Task(ABC):
 
     name: ClassVar[str]  # the value of `task` in the options and the summary
     kind: ClassVar[str]  # which metrics and learners suit the task: regression or classification
-    options: ClassVar[frozenset[str]]  # a subset of `TASK_SPECIFIC_OPTIONS`
-    joins: ClassVar[bool]  # whether one fit can have several such targets
+    accepted_options: ClassVar[frozenset[str]]  # a subset of `TASK_SPECIFIC_OPTIONS`
+    allows_several_targets: ClassVar[bool]  # whether one fit can have several such targets
     default_metric: ClassVar[Metric]
-    steady_metric: ClassVar[Metric]  # needs the fewest rows to detect a change in quality
-    reported: ClassVar[tuple[Metric, ...]]  # shown beside the chosen metric
+    least_noisy_metric: ClassVar[Metric]  # needs the fewest rows to detect a change in quality
+    standard_metrics: ClassVar[tuple[Metric, ...]]  # shown beside the chosen metric
     precision: ClassVar[type]  # the dtype that out-of-fold predictions are stored in
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
-            TASKS[cls.name] = cls
+            TASKS_BY_NAME[cls.name] = cls
 
     # The target
 
@@ -112,12 +112,12 @@ class Task(ABC):
 
     @classmethod
     @abstractmethod
-    def of(cls, target: Target, options: Options) -> "Task":
+    def from_options(cls, target: Target, options: Options) -> "Task":
         """Builds the task from the user's options that apply to it."""
 
     @property
     @abstractmethod
-    def classes(self) -> int:
+    def class_count(self) -> int:
         """The number of classes that y indexes, or zero if y is not a class index."""
 
     @property
@@ -126,11 +126,11 @@ class Task(ABC):
         """The shape of one row's prediction."""
 
     @abstractmethod
-    def coded(self, values: Array, target: Target) -> Array:
+    def encode_target(self, values: Array, target: Target) -> Array:
         """Converts the result of `target.values` into y, the array that models are trained on."""
 
     @abstractmethod
-    def labels(self, target: Target) -> Array | None:
+    def class_labels(self, target: Target) -> Array | None:
         """The class label that each value of y stands for, or None if there are no classes."""
 
     @abstractmethod
@@ -139,18 +139,23 @@ class Task(ABC):
 
     @abstractmethod
     def target_notices(
-        self, target: Target, rows: Rows, training: Targets, design: Design, test: Targets | None
+        self,
+        target: Target,
+        rows: Rows,
+        training: Targets,
+        design: SplitDesign,
+        test: Targets | None,
     ) -> list[Notice]:
         """Warnings about the target in the training rows, such as leaks. `test` is given only if
         the test rows were drawn at random."""
 
     @abstractmethod
-    def journal_subject(self, target: Target) -> dict[str, Any]:
+    def journal_settings(self, target: Target) -> dict[str, Any]:
         """The task's settings that affect trials' scores. A journal can be resumed only if these
         match."""
 
     @abstractmethod
-    def example(self, rows: int) -> tuple["Task", Array]:
+    def warmup_example(self, rows: int) -> tuple["Task", Array]:
         """A small task of this kind and a synthetic y, used to warm up the Numba kernels."""
 
     # The loss, and the link between learners' outputs and predictions
@@ -160,25 +165,30 @@ class Task(ABC):
         """The loss to train on in order to optimise `metric`."""
 
     @abstractmethod
-    def steering(self, metric: Metric) -> Metric:
+    def search_metric(self, metric: Metric) -> Metric:
         """The metric that guides the search: the least noisy one with the same optimum as the
         built-in `metric`."""
 
     @abstractmethod
-    def loss_input(self, predictions: Array) -> Array:
+    def to_loss_input(self, predictions: Array) -> Array:
         """Converts predictions to the form that a user-defined loss receives."""
 
     @abstractmethod
-    def skewed(self, y: Array, loss: Any) -> bool:
+    def should_try_log_target(self, y: Array, loss: Any) -> bool:
         """Whether the target is so skewed that learning its log is worth trying."""
 
     @abstractmethod
-    def constant(self, targets: Targets, loss: Any) -> Array:
+    def constant_for_loss(self, targets: Targets, loss: Any) -> Array:
         """The constant prediction that minimises the loss."""
 
     @abstractmethod
-    def link(
-        self, targets: Targets, loss: Any, form: ClassForm, logged: bool, rescaled: bool = True
+    def make_link(
+        self,
+        targets: Targets,
+        loss: Any,
+        form: ClassifierOutputForm,
+        logged: bool,
+        rescaled: bool = True,
     ) -> Link:
         """The link that turns a learner's outputs into predictions.
 
@@ -187,22 +197,22 @@ class Task(ABC):
         """
 
     @abstractmethod
-    def standardised(self, loss: Any, targets: Targets) -> Any:
+    def rescale_loss(self, loss: Any, targets: Targets) -> Any:
         """The loss, adjusted to the rescaled target that a learner sees behind the link."""
 
     @abstractmethod
-    def linked(self, link: Any, targets: Targets) -> tuple[Targets, int]:
+    def learner_targets(self, link: Any, targets: Targets) -> tuple[Targets, int]:
         """The targets that a learner behind the link is trained on, and their number of classes."""
 
     @abstractmethod
-    def calibrated(
+    def calibrate_link(
         self, link: Any, outputs: Array, targets: Targets, loss: Any, later: bool
     ) -> Link:
         """The link, calibrated on a learner's out-of-fold outputs. `later` says that the held-out
         rows come after the training rows, so their bias is partly a drift that may not last."""
 
     @abstractmethod
-    def final_link(
+    def fit_final_link(
         self, predictions: Array, targets: Targets, training: Targets, calibrate: bool
     ) -> FinalLink | None:
         """The blend's last step, which keeps predictions in the possible range and, if `calibrate`,
@@ -212,33 +222,33 @@ class Task(ABC):
 
     @property
     @abstractmethod
-    def usual_threshold(self) -> float:
+    def default_threshold(self) -> float:
         """The decision threshold to use until one is tuned."""
 
     @abstractmethod
-    def threshold(self, metric: Metric, targets: Targets, predictions: Array) -> float:
+    def choose_threshold(self, metric: Metric, targets: Targets, predictions: Array) -> float:
         """The best probability above which to predict the positive class. Only a binary task has a
         meaningful one."""
 
     @abstractmethod
-    def decide(self, predictions: Array, threshold: float) -> Array:
+    def point_predictions(self, predictions: Array, threshold: float) -> Array:
         """Converts predictions to values that can be compared with y: numbers, or class indices."""
 
     @abstractmethod
-    def head(
-        self, target: Target, rows: Rows, held: HeldOut, design: Design, seed: int
+    def fit_head(
+        self, target: Target, rows: Rows, held: HeldOutPredictions, design: SplitDesign, seed: int
     ) -> tuple[Head, dict[str, Any]]:
         """Fits the head, which turns predictions into users' answers, on these rows' out-of-fold
         predictions. Also returns the task's entries of the summary."""
 
     @abstractmethod
-    def head_seconds(self, rows: int) -> float:
+    def estimate_head_seconds(self, rows: int) -> float:
         """The estimated seconds that `fit_head` takes on one core, or 0 if that is too little to
         reserve from the search's budget."""
 
     @abstractmethod
     def head_scores(
-        self, head: Any, rows: Rows, held: HeldOut, training: Targets | None
+        self, head: Any, rows: Rows, held: HeldOutPredictions, training: Targets | None
     ) -> HeadScores:
         """Scores the head's extra outputs on new rows. If `training` is given, also scores a
         constant guess that is fitted to those rows."""
@@ -250,90 +260,98 @@ class Task(ABC):
         """The constant prediction that has the best value of `metric` on the training rows."""
 
     @abstractmethod
-    def perfect(self, y: Array) -> Array:
+    def perfect_predictions(self, y: Array) -> Array:
         """The predictions that a perfect model would make for y."""
 
     @abstractmethod
-    def errors(self, y: Array, predictions: Array, threshold: float) -> Array:
+    def row_errors(self, y: Array, predictions: Array, threshold: float) -> Array:
         """Each row's error in everyday terms: the absolute error, or 1 for a wrong class."""
 
     @abstractmethod
-    def degenerate(self, metric: Metric, y: Array, predictions: Array, threshold: float) -> bool:
+    def is_degenerate(self, metric: Metric, y: Array, predictions: Array, threshold: float) -> bool:
         """Whether y or the predictions vary too little to define a correlation or a ratio."""
 
     @abstractmethod
-    def pseudo_rows(self, held: HeldOut) -> tuple[PseudoRows, PseudoRows]:
+    def pseudo_rows(self, held: HeldOutPredictions) -> tuple[PseudoRows, PseudoRows]:
         """The prior of a score's confidence interval: badly and perfectly predicted pseudo-rows."""
 
     @abstractmethod
-    def heaviness(self, held: HeldOut) -> float:
+    def error_tail_heaviness(self, held: HeldOutPredictions) -> float:
         """How heavy the tail of the errors is, from 0 (light) to 1."""
 
     @abstractmethod
-    def influences(self, held: HeldOut, *rivals: HeldOut) -> list[Array]:
+    def row_influences(self, held: HeldOutPredictions, *rivals: HeldOutPredictions) -> list[Array]:
         """Each row's influence on a score, as one array for each way in which a few rows can
         dominate the score."""
 
     @abstractmethod
-    def rank_pair(self, held: HeldOut) -> tuple[Array, Array]:
+    def rank_test_inputs(self, held: HeldOutPredictions) -> tuple[Array, Array]:
         """The targets and predictions, transformed so that their correlation tests whether the
         model ranks rows better than chance."""
 
     @abstractmethod
     def score_notices(
-        self, target: Target, metric: Metric, out_of_fold: HeldOut, test: HeldOut | None
+        self,
+        target: Target,
+        metric: Metric,
+        out_of_fold: HeldOutPredictions,
+        test: HeldOutPredictions | None,
     ) -> list[Notice]:
         """Warnings that a user needs in order to interpret the scores."""
 
     # Evidence and the report
 
     @abstractmethod
-    def skill_terms(self, targets: Targets, predictions: Array) -> tuple[Array, Array, Array]:
+    def fit_verdict_inputs(
+        self, targets: Targets, predictions: Array
+    ) -> tuple[Array, Array, Array]:
         """The targets and predictions as [rows, outputs], and row weights, for the verdict on
         underfitting or overfitting."""
 
     @abstractmethod
-    def mistakes(self, held: HeldOut) -> tuple[Array, Array]:
+    def mistake_severities(self, held: HeldOutPredictions) -> tuple[Array, Array]:
         """Two values per row: the severity of its mistake (0 if correct), and the number to show
         for it in the report."""
 
     @abstractmethod
-    def performance(self, held: HeldOut, rows: Rows, head: Head, training: Targets) -> Performance:
+    def summarise_performance(
+        self, held: HeldOutPredictions, rows: Rows, head: Head, training: Targets
+    ) -> Performance:
         """Summarises held-out predictions for the report's figures. `rows` may hold only the first
         rows of `held`."""
 
     @abstractmethod
-    def audit_terms(self, held: HeldOut) -> dict[str, Array]:
+    def audit_row_values(self, held: HeldOutPredictions) -> dict[str, Array]:
         """The per-row values whose means are an audit's statistics, by name. Rows that a statistic
         ignores are masked."""
 
     @abstractmethod
-    def sections(self) -> Any:
-        """The task's subclass of `Sections`, which writes its part of the report. Import the
+    def report_sections_class(self) -> Any:
+        """The task's subclass of `TaskSections`, which writes its part of the report. Import the
         subclass inside this method, as it needs Matplotlib."""
 
     # Defaults, which a task overrides if y is only partly known (censored)
 
-    def for_training(self, training: Targets, design: Design) -> "Task":
+    def fit_to_training_rows(self, training: Targets, design: SplitDesign) -> "Task":
         """The task, completed with whatever it must learn from the training rows before any learner
         is fitted."""
         return self
 
-    def searched(self, families: Mapping[str, Any]) -> Mapping[str, Any]:
+    def families_to_search(self, families: Mapping[str, Any]) -> Mapping[str, Any]:
         """The model families to search, extended with any settings specific to this task."""
         return families
 
     @property
-    def width(self) -> int:
+    def prediction_width(self) -> int:
         """The number of values in one row's prediction."""
         return math.prod(self.row_shape)
 
     @property
-    def outputs(self) -> int:
+    def output_count(self) -> int:
         """The number of outputs that a learner gives for one row."""
-        return self.width
+        return self.prediction_width
 
-    def completed(self, targets: Targets) -> Targets:
+    def impute_censored(self, targets: Targets) -> Targets:
         """The targets with any censored value imputed, so that encoders and surveys get a plain
         number or class."""
         return targets
@@ -341,34 +359,42 @@ class Task(ABC):
     def likelihoods(self, y: Array, predictions: Array) -> Array:
         """The probability that the predictions give to each row's y. This is used when log loss
         guides the search."""
-        return given_to_truth(y, predictions, self.classes)
+        return true_class_probability(y, predictions, self.class_count)
 
     def residuals(self, y: Array, predictions: Array) -> Array:
         """Each row's predicted value minus its actual value."""
-        return predictions - self.perfect(y)
+        return predictions - self.perfect_predictions(y)
 
-    def metrics(self, chosen: Metric | None) -> list[Metric]:
+    def metrics_to_report(self, chosen: Metric | None) -> list[Metric]:
         """The metrics to report, with the chosen metric first."""
         first = {} if chosen is None else {chosen.name: chosen}
-        return list((first | {metric.name: metric for metric in self.reported} | first).values())
+        return list(
+            (first | {metric.name: metric for metric in self.standard_metrics} | first).values()
+        )
 
     def score(
-        self, metric: Metric, targets: Targets, predictions: Array, threshold: float = EVEN
+        self,
+        metric: Metric,
+        targets: Targets,
+        predictions: Array,
+        threshold: float = DEFAULT_THRESHOLD,
     ) -> Array:
         """The metric's value. Predictions may have leading axes (candidates), and so may the
         weights (resamples)."""
         given = (
-            self.decide(predictions, threshold) if metric.needs == "predictions" else predictions
+            self.point_predictions(predictions, threshold)
+            if metric.needs == "predictions"
+            else predictions
         )
-        return metric.score(targets.y, given, targets.weight, self.classes)
+        return metric.score(targets.y, given, targets.weight, self.class_count)
 
-    def check_score(
+    def check_score_is_finite(
         self, metric: Metric, score: float, y: Array, predictions: Array, threshold: float
     ) -> None:
         """Raises an error if a user-defined metric is not finite, unless these rows could make a
         ratio 0 / 0."""
-        if isinstance(metric, Builtin) or np.isfinite(score):
+        if isinstance(metric, BuiltinMetric) or np.isfinite(score):
             return
-        if not self.degenerate(metric, y, predictions, threshold):
+        if not self.is_degenerate(metric, y, predictions, threshold):
             span = f"from {predictions.min():.4g} to {predictions.max():.4g}"
-            raise metric.undefined(score, f"a model's predictions, which run {span}")
+            raise metric.undefined_error(score, f"a model's predictions, which run {span}")

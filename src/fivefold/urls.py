@@ -11,22 +11,26 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, quote_plus
 
-from fivefold.errors import InputError, require
+from fivefold.errors import InputError, import_optional
 
 if TYPE_CHECKING:
     from sqlalchemy import URL
 
-_HARMLESS = "host", "port", "user", "dbname", "sslmode", "driver"  # hold no secret
-_IN_A_FILE = "sqlite", "duckdb"
-_DOWNLOADS = re.compile(r"\s*(?:https?|s?ftp|s3a?|gc?s|az|abfss?|hdfs|hf|file):", re.IGNORECASE)
-_START = re.compile(r"(?:jdbc:)?([\w+]+)://?", re.IGNORECASE)  # `Path` turns // into /
-_MEANT_AS_URL = re.compile(
+_NON_SECRET_PARAMETERS = "host", "port", "user", "dbname", "sslmode", "driver"  # hold no secret
+_FILE_DATABASES = "sqlite", "duckdb"
+_DOWNLOAD_SCHEMES = re.compile(
+    r"\s*(?:https?|s?ftp|s3a?|gc?s|az|abfss?|hdfs|hf|file):", re.IGNORECASE
+)
+_SCHEME_PATTERN = re.compile(
+    r"(?:jdbc:)?([\w+]+)://?", re.IGNORECASE
+)  # `TablePath` turns // into /
+_LOOKS_LIKE_URL = re.compile(
     r"^(?:jdbc:)?(?:postgres(?:ql)?|sqlite|duckdb|mysql|mariadb|mssql|oracle)(?:\+\w+)?:/"
     r"|(?:password|pwd)\s*=|^(?![a-z]:/)[^/\\]*:[^\\]+@[\w.-]*[/:]",
     re.IGNORECASE,
 )
-_STRAY_AT = re.compile(r"(?:^\?|&)(?!(?:user|uid|\w*password|pwd)=)[^&]*@", re.IGNORECASE)
-_UNREADABLE = (
+_STRAY_AT_SIGN = re.compile(r"(?:^\?|&)(?!(?:user|uid|\w*password|pwd)=)[^&]*@", re.IGNORECASE)
+_UNREADABLE_URL_MESSAGE = (
     "The table's URL cannot be read, and is not repeated here as it may hold a password. Write it "
     "as postgresql://user:password@host:5432/database or sqlite:///file.db, and percent-encode "
     "any ?, & or = in the password, and any @ in a parameter."
@@ -38,54 +42,54 @@ def is_url(source: Any) -> bool:
     if not isinstance(source, str | os.PathLike):
         return False
     text = os.fsdecode(source)
-    return "://" in text or bool(_MEANT_AS_URL.search(text) and not os.path.exists(text))
+    return "://" in text or bool(_LOOKS_LIKE_URL.search(text) and not os.path.exists(text))
 
 
-def parsed(source: Any) -> "URL":
+def parse_url(source: Any) -> "URL":
     text = os.fsdecode(source).strip()
-    if _DOWNLOADS.match(text):
+    if _DOWNLOAD_SCHEMES.match(text):
         raise InputError("Only local files and databases are read. Download the table first.")
-    if start := _START.match(text):
+    if start := _SCHEME_PATTERN.match(text):
         scheme, rest = start[1].lower(), text[start.end() :]
         place, query = re.split(r"(?=\?[\w+%]+=)|\Z", rest, maxsplit=1)
-        if scheme.startswith(_IN_A_FILE) and not _MEANT_AS_URL.search(place):
+        if scheme.startswith(_FILE_DATABASES) and not _LOOKS_LIKE_URL.search(place):
             place = "/" + place.removeprefix("/")
         elif ":" in place:  # the password runs to the last @, so users need not escape an @ in it
             place = place.replace("@", "%40", max(0, place.count("@") - 1))
-        make_url = require("sqlalchemy", "sql").make_url
+        make_url = import_optional("sqlalchemy", "sql").make_url
         with suppress(ValueError):  # a port that is not a number; the error would quote it
             url = make_url(f"{scheme}://{place}{query.replace('@', '%40')}")
-            if not _STRAY_AT.search(query) and _is_whole(url):
+            if not _STRAY_AT_SIGN.search(query) and _is_safe_to_show(url):
                 return url
-    raise InputError(_UNREADABLE)
+    raise InputError(_UNREADABLE_URL_MESSAGE)
 
 
-def _is_whole(url: "URL") -> bool:
+def _is_safe_to_show(url: "URL") -> bool:
     """Whether the URL's displayed parts are free of the delimiters that surround a password. If
     not, part of a password may have been parsed into them."""
-    values = [one for key in _HARMLESS for one in url.normalized_query.get(key, ())]
-    ends = "(?i)(password|pwd)=" if url.get_backend_name() in _IN_A_FILE else "[@=]"
+    values = [one for key in _NON_SECRET_PARAMETERS for one in url.normalized_query.get(key, ())]
+    ends = "(?i)(password|pwd)=" if url.get_backend_name() in _FILE_DATABASES else "[@=]"
     parts = [(url.username, "[:=]"), (url.host, "[@=;]|%3[aA]"), (url.database, ends)]
     parts += [(value, "=") for value in values]
     return not any(re.search(marks, part or "") for part, marks in parts)
 
 
-def shown(source: Any) -> str:
+def source_for_display(source: Any) -> str:
     """A table's source as it may be displayed: a path unchanged, or a URL without its password. A
     driver may still find the password elsewhere."""
     if named := re.fullmatch(r"([^=:/\\]+=)([\w+]+://.+)", str(source)):  # as --related takes it
-        return named[1] + shown(named[2])
-    return public(parsed(source)) if is_url(source) else str(source)
+        return named[1] + source_for_display(named[2])
+    return url_without_secrets(parse_url(source)) if is_url(source) else str(source)
 
 
-def public(url: "URL") -> str:
-    harmless = url.difference_update_query(url.query.keys() - _HARMLESS)
+def url_without_secrets(url: "URL") -> str:
+    harmless = url.difference_update_query(url.query.keys() - _NON_SECRET_PARAMETERS)
     return str(harmless._replace(password=None))  # `set` takes None to mean no change
 
 
-def concealed(message: str, url: "URL") -> str:
+def redact_driver_message(message: str, url: "URL") -> str:
     """A database driver's message, with each secret of `url` replaced by ***."""
-    hidden = url.difference_update_query(_HARMLESS).normalized_query.values()
+    hidden = url.difference_update_query(_NON_SECRET_PARAMETERS).normalized_query.values()
     secrets = filter(None, [url.password, *(one for values in hidden for one in values)])
     spellings = {spell(one) for one in secrets for spell in (str, quote, quote_plus)}
     for secret in sorted(spellings, key=len, reverse=True):
@@ -93,12 +97,12 @@ def concealed(message: str, url: "URL") -> str:
     return message
 
 
-def without_secrets(message: str, arguments: Iterable[str]) -> str:
+def redact_argument_urls(message: str, arguments: Iterable[str]) -> str:
     """`message`, with the secrets removed from any URL among a command's `arguments`. An error may
     quote a URL that was typed in the wrong place."""
     for typed in filter(is_url, (re.sub(r"^--[\w-]+=", "", one) for one in arguments)):
         try:
-            harmless = shown(typed)
+            harmless = source_for_display(typed)
         except InputError:
             harmless = "<URL>"
         for spelling in (typed, repr(typed)[1:-1], str(Path(typed))):
@@ -109,7 +113,7 @@ def without_secrets(message: str, arguments: Iterable[str]) -> str:
 def database_file(url: "URL") -> Path | None:
     """The file of an SQLite or DuckDB URL, or None for a server. An absolute path may follow three
     slashes or four, as libraries differ."""
-    if url.get_backend_name() not in _IN_A_FILE:
+    if url.get_backend_name() not in _FILE_DATABASES:
         return None
     name = (url.database or "").removeprefix("file:")
     spellings = [Path(os.path.expanduser(name)), Path(f"/{name}")]
@@ -118,4 +122,4 @@ def database_file(url: "URL") -> Path | None:
 
 def local_file(source: str | Path) -> Path | None:
     """The file or folder that a table is in, unless it is on a server."""
-    return database_file(parsed(source)) if is_url(source) else Path(os.path.expanduser(source))
+    return database_file(parse_url(source)) if is_url(source) else Path(os.path.expanduser(source))

@@ -12,7 +12,7 @@ from shops import shop
 import fivefold as ff
 from fivefold.app.runs import Run
 from fivefold.app.views import Views
-from fivefold.app.workspace import Missing, Workspace
+from fivefold.app.workspace import NotFoundError, Workspace
 
 DAYS = np.datetime64("2024-01-01") + np.arange(40)
 SALES = pl.DataFrame(
@@ -34,22 +34,22 @@ def views(tmp_path):
 def dropped(views, **tables):
     upload = views.workspace.new_upload()
     for name, table in tables.items():
-        with upload.adding(f"{name}.csv") as file:
+        with upload.open_new_file(f"{name}.csv") as file:
             file.write(table if isinstance(table, bytes) else table.write_csv().encode())
     return upload.number
 
 
 def kind(views, column):
-    return views.previews(views.workspace.upload(1))[0].kind_field(column)
+    return views.previews(views.workspace.upload(1))[0].kind_form_field(column)
 
 
 def command(views, number, **changes):
-    line = views.command(number, views._form(number).guesses() | changes)
+    line = views.command_for_form(number, views._question_form(number).default_answers() | changes)
     return line.partition(" --out")[0]
 
 
 def test_each_kind_of_table_gets_its_likely_question(views):
-    views.example()
+    views.upload_example_table()
     assert command(views, 1) == "fivefold fit uploads/1/penguins.csv --target species --budget 30"
     assert command(views, dropped(views, sales=SALES)) == (
         "fivefold forecast uploads/2/sales.csv --target sales --time date --series store "
@@ -66,10 +66,10 @@ def test_each_kind_of_table_gets_its_likely_question(views):
 def test_how_the_table_is_read_reaches_the_command(views):
     name = "--out $(x) =\"y'"
     number = dropped(views, t=SALES.rename({"item": name}))
-    assert views.set_reading(
+    assert views.save_reading_options(
         number, {kind(views, name): "category", "missing": "-9, ?", "next": "1"}
     ).endswith("/ask")
-    line = views.command(
+    line = views.command_for_form(
         number, {"question": "column", "target": "0.1", "order": "none", "budget": "5"}
     )
     words = shlex.split(line)
@@ -98,7 +98,9 @@ def test_how_the_table_is_read_reaches_the_command(views):
 )
 def test_a_question_that_cannot_be_asked_keeps_its_choices(views, changes, cause):
     number = dropped(views, sales=SALES)
-    page = views.start(number, views._form(number).guesses() | {"holidays": "NZ"} | changes)
+    page = views.start(
+        number, views._question_form(number).default_answers() | {"holidays": "NZ"} | changes
+    )
     assert cause in page and 'value="NZ"' in page and not (views.workspace.root / "runs").exists()
 
 
@@ -106,27 +108,36 @@ def test_a_file_that_cannot_be_read_stays_at_its_step_until_it_can(views):
     number = dropped(
         views, t=b"day,y\n" + b"".join(b"0%d/0%d/2024,1\n" % (d, d % 4 + 1) for d in range(1, 9))
     )
-    assert views.set_reading(number, {kind(views, "day"): "number", "next": "1"}) == "/tables/1"
-    assert "No cell of &#39;day&#39; is a number" in views.tables(1) and views.ask(1) == "/tables/1"
-    assert views.set_reading(number, {"date_format": "%d/%m/%Y", "next": "1"}) == "/tables/1/ask"
-    page = views.tables(dropped(views, empty=b""))
+    assert (
+        views.save_reading_options(number, {kind(views, "day"): "number", "next": "1"})
+        == "/tables/1"
+    )
+    assert (
+        "No cell of &#39;day&#39; is a number" in views.table_preview_page(1)
+        and views.question_page(1) == "/tables/1"
+    )
+    assert (
+        views.save_reading_options(number, {"date_format": "%d/%m/%Y", "next": "1"})
+        == "/tables/1/ask"
+    )
+    page = views.table_preview_page(dropped(views, empty=b""))
     assert "empty.csv" in page and 'role="alert">empty.csv' in page
 
 
 def test_a_files_name_cannot_leave_its_folder_or_replace_another(views):
     upload = views.workspace.new_upload()
     for name in ("../../out.csv", "/etc/out.csv", "..\\out.csv"):
-        with upload.adding(name) as file:
+        with upload.open_new_file(name) as file:
             file.write(b"a\n1\n")
-    assert sorted(path.name for path in upload.path.iterdir()) == sorted(upload.names)
-    assert len(upload.names) == 3
+    assert sorted(path.name for path in upload.path.iterdir()) == sorted(upload.file_names)
+    assert len(upload.file_names) == 3
     causes = dict.fromkeys(("..", "", "x" * 300), "1 to 200") | {"/etc/out.csv": "Two files"}
     for name, cause in causes.items():
-        with pytest.raises(ff.InputError, match=cause), upload.adding(name):
+        with pytest.raises(ff.InputError, match=cause), upload.open_new_file(name):
             pass
-    with pytest.raises(ConnectionError), upload.adding("half.csv"):
+    with pytest.raises(ConnectionError), upload.open_new_file("half.csv"):
         raise ConnectionError
-    assert len(list(upload.path.iterdir())) == len(upload.names) == 3
+    assert len(list(upload.path.iterdir())) == len(upload.file_names) == 3
 
 
 def test_what_else_is_in_the_folder_is_neither_shown_nor_deleted(views):
@@ -136,9 +147,9 @@ def test_what_else_is_in_the_folder_is_neither_shown_nor_deleted(views):
         theirs.with_suffix(".json").write_text("[1]")
     (root / "uploads/2.json").write_text("mine")
     for delete in (views.delete_run, views.delete_tables):
-        with pytest.raises(Missing):
+        with pytest.raises(NotFoundError):
             delete(1)
-    assert views.example() == "/tables/3" and "Your runs" not in views.home()
+    assert views.upload_example_table() == "/tables/3" and "Your runs" not in views.home_page()
     views.delete_tables(3)
     assert sorted(path.name for path in (root / "uploads").glob("[!.]*")) == [
         "1",
@@ -157,24 +168,28 @@ def test_a_kind_stays_with_its_column_whatever_sheet_is_read(views):
     for sheet, names in ((book.active, ["zip", "y"]), (book.create_sheet("Later"), ["y", "zip"])):
         for row in (names, *([k % 7, k % 5] for k in range(30))):
             sheet.append(row)
-    with upload.adding("book.xlsx") as file:
+    with upload.open_new_file("book.xlsx") as file:
         book.save(file)
-    assert '<option value="Later">' in views.tables(1)
-    upload.note(asked={"target": "0.1"})
-    views.set_reading(1, {kind(views, "zip"): "category", "sheet": "Later"})
-    assert "--sheet Later --kind zip=category" in views.tables(1) and not upload.record["asked"]
-    views.set_reading(1, {kind(views, "zip"): "category", "sheet": "None such"})
-    views.set_reading(1, {})  # from a page with an error, and so with no kinds
-    assert "--kind zip=category" in views.tables(1)
+    assert '<option value="Later">' in views.table_preview_page(1)
+    upload.update_record(asked={"target": "0.1"})
+    views.save_reading_options(1, {kind(views, "zip"): "category", "sheet": "Later"})
+    assert (
+        "--sheet Later --kind zip=category" in views.table_preview_page(1)
+        and not upload.record["asked"]
+    )
+    views.save_reading_options(1, {kind(views, "zip"): "category", "sheet": "None such"})
+    views.save_reading_options(1, {})  # from a page with an error, and so with no kinds
+    assert "--kind zip=category" in views.table_preview_page(1)
 
 
 def test_what_stands_in_the_way_of_a_drop_is_named_and_can_be_left_out(views):
     number = dropped(views, empty=b"", bare=SALES.write_csv(include_header=False).encode())
-    assert "If the first row is data" in views.tables(number)
-    assert views.set_reading(number, {"next": "1"}) == "/tables/1"
-    views.set_reading(number, {"without": "empty.csv", "no_header": "on"})
+    assert "If the first row is data" in views.table_preview_page(number)
+    assert views.save_reading_options(number, {"next": "1"}) == "/tables/1"
+    views.save_reading_options(number, {"without": "empty.csv", "no_header": "on"})
     assert (
-        "If the first row is data" not in (page := views.tables(number)) and "empty.csv" not in page
+        "If the first row is data" not in (page := views.table_preview_page(number))
+        and "empty.csv" not in page
     )
 
 
@@ -186,8 +201,8 @@ def test_dates_and_times_of_day_may_be_two_columns(views):
 def test_a_newer_log_under_another_name_is_still_the_log(views):
     people, tables = shop(60, 240)
     number = dropped(views, people=people, orders=tables["orders"])
-    views.start(number, views._form(number).guesses() | {"budget": "1"})
-    run = ended(Run.of(views.workspace, 1))
+    views.start(number, views._question_form(number).default_answers() | {"budget": "1"})
+    run = ended(Run.by_number(views.workspace, 1))
     newer = dropped(views, **{"orders (1)": tables["orders"]})
     job = ended(run.predict(views.workspace.upload(newer)))
     assert "'orders=runs/1/predictions/1/rows/orders (1).csv'" in job.command

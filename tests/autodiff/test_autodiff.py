@@ -18,7 +18,7 @@ from fivefold.autodiff import (
     softplus,
     value_and_grad,
 )
-from fivefold.autodiff.elementwise import BINARY, UNARY
+from fivefold.autodiff.elementwise import BINARY_DERIVATIVES, UNARY_DERIVATIVES
 from fivefold.autodiff.stable import cross_entropy
 
 quick = settings(derandomize=True, deadline=None, max_examples=5)
@@ -38,7 +38,7 @@ def assert_differentiates(function, arrays, rng):
     assert check_gradient(total, arrays) < 1e-6
 
 
-@pytest.mark.parametrize("ufunc", UNARY, ids=lambda ufunc: ufunc.__name__)
+@pytest.mark.parametrize("ufunc", UNARY_DERIVATIVES, ids=lambda ufunc: ufunc.__name__)
 @quick
 @given(seeds)
 def test_unary_functions(ufunc, seed):
@@ -49,7 +49,7 @@ def test_unary_functions(ufunc, seed):
     assert_differentiates(ufunc, [x], rng)
 
 
-@pytest.mark.parametrize("ufunc", BINARY, ids=lambda ufunc: ufunc.__name__)
+@pytest.mark.parametrize("ufunc", BINARY_DERIVATIVES, ids=lambda ufunc: ufunc.__name__)
 @quick
 @given(seeds, st.sampled_from([(), (3,), (2, 1), (2, 3), (2, 1, 1)]), st.booleans())
 def test_binary_functions_broadcast(ufunc, seed, shape, swap):

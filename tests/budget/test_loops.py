@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from fivefold.budget import Budget, Stop
-from fivefold.budget.loops import in_time, portion, sampled
+from fivefold.budget import Budget, StopRequest
+from fivefold.budget.loops import evaluate_within_budget, share_of_time_left, while_time_allows
 
 
 def squares(clock, count):
@@ -23,8 +23,8 @@ def squares(clock, count):
 def test_sampled_spends_its_share_on_evenly_spread_positions(count, seconds, least):
     with pytest.MonkeyPatch.context() as patch:
         clock = FakeClock(patch)
-        with Budget(end=2 * seconds).pacing():
-            positions, values = sampled(squares(clock, count), count, 0.5, least)
+        with Budget(deadline=2 * seconds).pacing():
+            positions, values = evaluate_within_budget(squares(clock, count), count, 0.5, least)
     assert clock.now == len(positions) == min(count, max(least, seconds))
     assert_array_equal(values, positions**2)
     steps = np.diff(positions, append=count)
@@ -34,18 +34,24 @@ def test_sampled_spends_its_share_on_evenly_spread_positions(count, seconds, lea
 
 def test_a_loop_stops_before_the_round_that_would_be_late(monkeypatch):
     clock = FakeClock(monkeypatch)
-    with Budget(end=40).pacing(), portion(0.5).pacing():
-        for _ in in_time(range(100), 0.5):
+    with Budget(deadline=40).pacing(), share_of_time_left(0.5).pacing():
+        for _ in while_time_allows(range(100), 0.5):
             clock.now += 3
     assert clock.now == 9
 
 
 def test_with_no_deadline_every_round_is_done_unless_a_stop_is_urgent(monkeypatch):
-    clock, stop = FakeClock(monkeypatch, tick=1e6), Stop()
-    with Budget(stop=stop).pacing():
-        stop.ask()
+    clock, stop = FakeClock(monkeypatch, tick=1e6), StopRequest()
+    with Budget(stop_request=stop).pacing():
+        stop.request()
         assert (
-            len(list(in_time(range(50)))) == len(sampled(squares(clock, 50), 50, 0.1, 1)[0]) == 50
+            len(list(while_time_allows(range(50))))
+            == len(evaluate_within_budget(squares(clock, 50), 50, 0.1, 1)[0])
+            == 50
         )
-        stop.ask(2)
-        assert len(list(in_time(range(50)))) == len(sampled(squares(clock, 50), 50, 0.1, 1)[0]) == 1
+        stop.request(2)
+        assert (
+            len(list(while_time_allows(range(50))))
+            == len(evaluate_within_budget(squares(clock, 50), 50, 0.1, 1)[0])
+            == 1
+        )

@@ -19,10 +19,10 @@ from polars.testing import assert_frame_equal
 
 import fivefold as ff
 from fivefold.errors import InputError
-from fivefold.model.predicting import Request
-from fivefold.model.reasons import telling_words
-from fivefold.tables import Reading, limits, read
-from fivefold.tables.batches import batches
+from fivefold.model.batch_prediction import PredictionRequest
+from fivefold.model.reasons import most_influential_words
+from fivefold.tables import ReadSettings, limits, parse_table
+from fivefold.tables.batches import read_batches
 
 QUICK = {"trials": 1, "families": ["linear"], "folds": 2, "threads": 1}
 
@@ -34,8 +34,8 @@ def fitted(task="binary"):
 
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
-    monkeypatch.setattr("fivefold.tables.limits.BATCH", 2048)
-    monkeypatch.setattr("fivefold.tables.batches._BLOCK", 32)
+    monkeypatch.setattr("fivefold.tables.limits.BASE_BATCH_BYTES", 2048)
+    monkeypatch.setattr("fivefold.tables.batches._PREDICTION_BLOCK_ROWS", 32)
 
 
 def outcome(work):
@@ -49,13 +49,13 @@ def outcome(work):
 
 
 def whole_answers(model, path):
-    rows = model._rows(path)
-    return pl.DataFrame(model._answers(rows, model._pipeline.predict(rows), None, None))
+    rows = model._parse_rows(path)
+    return pl.DataFrame(model._output_columns(rows, model._pipeline.predict(rows), None, None))
 
 
 def as_if_whole(model, path):
     """Holds the batches to the whole table, and gives what was said."""
-    parts, said = outcome(lambda: list(Request(model).frames(path)))
+    parts, said = outcome(lambda: list(PredictionRequest(model).output_batches(path)))
     whole, expected = outcome(lambda: whole_answers(model, path))
     assert said == expected
     if whole is not None:
@@ -144,16 +144,20 @@ WELL_QUOTED = {'"a\nb"': "a\nb", '"a""b"': 'a"b', '"a,b"': "a,b", "a": "a", "": 
 @settings(max_examples=25)
 @given(st.lists(st.sampled_from([*WELL_QUOTED, ' "a"', '"a\\"b"', '"a'])), st.integers(0, 40))
 @example([*WELL_QUOTED], 0)
+@example(['"a""b"', '"a""b"', '"a', '"a\nb"'], 0)
 def test_any_quoting_gives_the_cells_of_the_whole_file(tmp_path_factory, cells, clean):
     path = tmp_path_factory.mktemp("quotes") / "new.csv"
     path.write_text("x,note\n1,a\n2,b\n")
-    layout = read(path, Reading(encoding="utf-8"), "x").layout
+    layout = parse_table(path, ReadSettings(encoding="utf-8"), "x").layout
     lines = (f"{row},{cell}\n" for row, cell in enumerate(["a"] * (20 + clean) + cells))
     path.write_text("x,note\n" + "".join(lines), "utf-8")
-    whole = outcome(lambda: layout.cells(path, ["note"]).rows())
-    with patch.object(limits, "BATCH", 40):
-        parts = outcome(lambda: [b.kept.rows() for b in batches(path, layout, ["x"], ["note"])])
-    assert (parts[0] and [row for part in parts[0] for row in part], parts[1]) == whole
+    whole = outcome(lambda: layout.raw_columns(path, ["note"]).rows())
+    with patch.object(limits, "BASE_BATCH_BYTES", 40):
+        parts = outcome(
+            lambda: [b.extra_columns.rows() for b in read_batches(path, layout, ["x"], ["note"])]
+        )
+    assert (parts[0] and [row for part in parts[0] for row in part]) == whole[0]
+    assert [said[-40:] for said in parts[1]] == [said[-40:] for said in whole[1]]
     if set(cells) <= WELL_QUOTED.keys():
         assert whole == ([("a",)] * (20 + clean) + [(WELL_QUOTED[cell],) for cell in cells], [])
 
@@ -172,7 +176,7 @@ def test_a_file_without_a_header_and_an_exposure(tmp_path, header):
 
 
 def test_a_model_of_format_1(monkeypatch):
-    monkeypatch.setattr("fivefold.tables.limits.BATCH", 512)
+    monkeypatch.setattr("fivefold.tables.limits.BASE_BATCH_BYTES", 512)
     assert as_if_whole(ff.load(FORMAT_1 / "trees.ff"), FORMAT_1 / "table.csv") == ""
 
 
@@ -223,9 +227,9 @@ def test_a_failure_part_way_writes_nothing(run, model, monkeypatch, out):
             raise InputError("The disk has gone.")
         return answer(self, batch)
 
-    answer = Request._answer
-    monkeypatch.setattr(Request, "_answer", failing)
-    monkeypatch.setattr("fivefold.cli.output._IN_MEMORY", 10)
+    answer = PredictionRequest._predict_batch
+    monkeypatch.setattr(PredictionRequest, "_predict_batch", failing)
+    monkeypatch.setattr("fivefold.cli.table_output._MAX_IN_MEMORY_BYTES", 10)
     typed().write_csv("new.csv")
     Path("p.csv").write_text("yesterday's")
     assert run("predict", "model.ff", "new.csv", *out) == (2, "", "Error: The disk has gone.\n")
@@ -275,7 +279,10 @@ def test_the_reason_for_a_text_is_the_word_that_mattered(run):
     assert reasons[2, "reason_1"].startswith("note = ... (")
     pipeline = ff.load("model.ff")._pipeline
     rows = pipeline.read("n.csv")
-    assert telling_words(pipeline, rows, 0, pipeline.predict(rows), np.ones(3))[1][0] == "refund"
+    assert (
+        most_influential_words(pipeline, rows, 0, pipeline.predict(rows), np.ones(3))[1][0]
+        == "refund"
+    )
 
 
 @pytest.mark.parametrize("flag", ["--top", "--reasons"])

@@ -16,8 +16,8 @@ from frames import PENGUINS
 from python_calamine import CalamineWorkbook
 
 import fivefold as ff
-from fivefold.cli.destinations import Destinations, are_answers
-from fivefold.cli.output import write_table
+from fivefold.cli.destinations import OutputPathChecker, is_predictions_header
+from fivefold.cli.table_output import write_table
 from fivefold.storage import files
 
 FROZEN = Path(__file__).parents[1] / "formats"
@@ -74,7 +74,7 @@ def test_force_replaces_anything_but_what_the_command_reads(run):
     os.link("new.csv", "same.csv")
     assert "uses that file" in run(*PREDICT, "--out", "same.csv", "--force")[2]
     assert run("export", "m.ff", "--out", "train.csv", "--force")[0] == 0
-    assert files.kind_of(Path("train.csv")) == "graph"
+    assert files.detect_file_kind(Path("train.csv")) == "graph"
     with pytest.raises(ff.InputError, match="not a model"):
         fitted().save("new.csv")
 
@@ -87,7 +87,7 @@ def test_an_output_replaces_an_earlier_one_of_its_kind_only(run):
     assert "not a report" in run("report", "m.ff", "--out", "model")[2]
     assert "not a graph" in run("export", "m.ff", "--out", "page")[2]
     assert run(*FIT, "--out", "model")[0] == 0
-    Destinations(force=False).file(Path("page"), "report")
+    OutputPathChecker(force=False).check_file(Path("page"), "report")
     assert ff.load("model").summary["target"] == "sex"
     assert "--force" in run("predict", "model", "new.csv", "--keep", "x", "--out", "train.csv")[2]
     assert run("export", "m.ff", "--out", "graph")[0] == 0
@@ -117,7 +117,7 @@ def test_predictions_with_other_columns_are_ours_until_they_are_edited(run):
     ],
 )
 def test_a_header_is_ours_if_this_command_could_write_it(header, copied, targets, ours):
-    assert are_answers(header.split(), copied, targets) == ours
+    assert is_predictions_header(header.split(), copied, targets) == ours
 
 
 READERS = {
@@ -141,10 +141,14 @@ def test_a_table_is_what_its_name_says_and_a_copy_is_known_by_its_header(name):
     write_table(parts, Path(name), "predictions")
     assert READERS[name](name).to_dict("list") == {"id": ids.to_list(), "prediction": [0.5] * 3}
     shutil.copyfile(name, copy := Path(f"copy-{name}"))
-    Destinations(force=False).table(copy, "predictions", lambda names: are_answers(names, ["id"]))
+    OutputPathChecker(force=False).check_table(
+        copy, "predictions", lambda names: is_predictions_header(names, ["id"])
+    )
     copy.write_bytes(b"\xff anything else")
     with pytest.raises(ff.InputError, match="--force"):
-        Destinations(force=False).table(copy, "predictions", lambda names: are_answers(names, []))
+        OutputPathChecker(force=False).check_table(
+            copy, "predictions", lambda names: is_predictions_header(names, [])
+        )
 
 
 @pytest.mark.parametrize(
@@ -191,7 +195,7 @@ def test_a_workbook_keeps_text_and_long_numbers_as_they_are():
 
 def test_a_database_on_a_server_is_no_folder(run):
     Path("shop").mkdir()
-    Destinations("postgresql://db/shop", force=False).table(Path("shop/p.csv"), "", bool)
+    OutputPathChecker("postgresql://db/shop", force=False).check_table(Path("shop/p.csv"), "", bool)
     assert "a part of the table" in run(*FIT, "--test", "shop", "--out", "shop/m.ff", "--force")[2]
 
 

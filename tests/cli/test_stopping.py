@@ -59,7 +59,9 @@ def signalled(monkeypatch, owner, name, *numbers, when=lambda *_: True):
 
 @pytest.mark.parametrize("limit", [("--budget", 600), ("--trials", 600)])
 def test_repeated_sigterms_end_a_search_once(run, monkeypatch, limit):
-    signalled(monkeypatch, Search, "_collect", signal.SIGTERM, when=lambda s, _: s.outcomes)
+    signalled(
+        monkeypatch, Search, "_collect_finished", signal.SIGTERM, when=lambda s, _: s.outcomes
+    )
     before = signal.getsignal(signal.SIGTERM)
     assert run(*FIT, *limit)[0] == 0
     assert "interrupted" in codes(ff.load("penguins.ff"))
@@ -67,7 +69,7 @@ def test_repeated_sigterms_end_a_search_once(run, monkeypatch, limit):
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
-@pytest.mark.parametrize("stage", [(finishing, "conclude"), (ff.Model, "save")])
+@pytest.mark.parametrize("stage", [(finishing, "choose_final_blend"), (ff.Model, "save")])
 def test_a_signal_after_the_search_loses_nothing(run, monkeypatch, stage, number):
     signalled(monkeypatch, *stage, number)
     code, out, _ = run(*FIT, "--trials", 1)
@@ -86,13 +88,13 @@ def test_sigterm_before_any_result_keeps_the_old_file(run, monkeypatch, stage):
 
 @pytest.mark.parametrize(("number", "refitted"), [(signal.SIGTERM, False), (signal.SIGINT, True)])
 def test_sigterm_does_not_wait_for_a_refit(run, monkeypatch, number, refitted):
-    signalled(monkeypatch, finishing, "conclude", number)
+    signalled(monkeypatch, finishing, "choose_final_blend", number)
     _, out, _ = run(*FIT, "--trials", 1, "--refit-all")
     assert ("retrained" in out) == ff.load("penguins.ff").summary["refit_all"] == refitted
 
 
 def test_a_second_ctrl_c_stops_at_once(run, monkeypatch):
-    signalled(monkeypatch, finishing, "conclude", signal.SIGINT, signal.SIGINT)
+    signalled(monkeypatch, finishing, "choose_final_blend", signal.SIGINT, signal.SIGINT)
     assert run(*FIT, "--trials", 1)[0] == 130
 
 
@@ -135,7 +137,7 @@ def test_output_to_a_full_disk_is_one_line(run, point, capfd, command):
 @pytest.mark.parametrize("shape", [[10**25], [0, 10**15], [-1], ["a", 10**12], [2**31, 2**31], 1.5])
 def test_a_model_file_with_an_absurd_shape_is_one_line(run, monkeypatch, shape):
     with monkeypatch.context() as patch:
-        patch.setattr(documents.Writer, "array", lambda *_: ["<f8", shape, 0])
+        patch.setattr(documents.DocumentWriter, "write_array", lambda *_: ["<f8", shape, 0])
         ff.save(ff.PCA(1).fit(np.eye(3)), "m.ff")
     code, _, errors = run("predict", "m.ff", PENGUINS)
     assert (code, errors.count("\n"), "does not know" in errors) == (2, 1, True)

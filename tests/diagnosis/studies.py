@@ -6,11 +6,11 @@ from sklearn.base import clone, is_classifier
 
 from fivefold import metrics
 from fivefold.diagnosis import DiagnosisInputs
-from fivefold.runtime.heads import Head, NumberHead
+from fivefold.runtime.heads import Head, RegressionHead
 from fivefold.tables.rows import Column, Rows
 from fivefold.targets import Targets
-from fivefold.task import HeldOut
-from fivefold.tasks.numbers.conformal import conformal_of
+from fivefold.task import HeldOutPredictions
+from fivefold.tasks.numbers.conformal import fit_conformal
 
 
 def rows_of(X):
@@ -21,32 +21,34 @@ def study_of(model, X, y, metric=None):
     """The first 60% of rows are the fold's training side, then 20% are held and 20% the test."""
     rows, task = rows_of(X), task_of(np.unique(y) if is_classifier(model) else None)
     train, held, test = np.split(np.arange(len(y)), [len(y) * 3 // 5, len(y) * 4 // 5])
-    targets = Targets(y.astype(np.intp) if task.classes else y)
+    targets = Targets(y.astype(np.intp) if task.class_count else y)
 
     def fitted_on(size):
         fitted = clone(model).fit(X[train[:size]], y[train[:size]])
 
         def predict(rows):
-            if not task.classes:
+            if not task.class_count:
                 return fitted.predict(rows.values)
-            return task.compact(fitted.predict_proba(rows.values))
+            return task.to_prediction_shape(fitted.predict_proba(rows.values))
 
         return predict, train[:size]
 
     predict, _ = fitted_on(len(train))
     return DiagnosisInputs(
-        metric=metric or (metrics.log_loss if task.classes else metrics.mse),
+        metric=metric or (metrics.log_loss if task.class_count else metrics.mse),
         rows=rows[: test[0]],
         targets=targets[: test[0]],
         fold_train=train,
-        fold_held=held,
-        fold_model=predict,
-        leader_on=fitted_on,
-        leader_seconds=0.01,
-        unseen=HeldOut(task, targets[test], predict(rows[test]), np.arange(len(test))),
+        fold_held_out=held,
+        fold_predict=predict,
+        refit_leader=fitted_on,
+        leader_fit_seconds=0.01,
+        evaluation_set=HeldOutPredictions(
+            task, targets[test], predict(rows[test]), np.arange(len(test))
+        ),
         positions=test,
         head=Head()
-        if task.classes
-        else NumberHead(conformal_of(rows[held], targets[held], predict(rows[held]))),
-        unseen_rows=rows[test],
+        if task.class_count
+        else RegressionHead(fit_conformal(rows[held], targets[held], predict(rows[held]))),
+        evaluation_rows=rows[test],
     )

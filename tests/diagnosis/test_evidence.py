@@ -11,14 +11,14 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from fivefold import metrics, storage
 from fivefold.budget import Budget
 from fivefold.diagnosis import gather_evidence
-from fivefold.diagnosis.effects import telling_words
+from fivefold.diagnosis.effects import most_important_words
 from fivefold.diagnosis.importance import permutation_importance
-from fivefold.diagnosis.learning import CurvePoint, curve_sizes, last_climb
-from fivefold.diagnosis.samples import Sample, draw
-from fivefold.kernels.threads import limit
+from fivefold.diagnosis.learning_curve import CurvePoint, curve_training_sizes, last_step_skill_gain
+from fivefold.diagnosis.samples import PredictedSample, draw_sample
+from fivefold.kernels.threads import limit_threads
 from fivefold.tables.rows import Column, Rows
 from fivefold.targets import Targets
-from fivefold.tasks.classes.performance import Tally
+from fivefold.tasks.classes.performance import ProbabilityBins
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(3000, 4))
@@ -50,10 +50,10 @@ def test_screening_finds_three_columns_among_six_hundred():
     truth = wide[:, [17, 333, 599]] @ [3, 2, 1]
     study = replace(
         study_of(LinearRegression(), wide, truth),
-        fold_model=lambda rows: rows.values[:, [17, 333, 599]] @ [3, 2, 1],
+        fold_predict=lambda rows: rows.values[:, [17, 333, 599]] @ [3, 2, 1],
     )
-    held = draw(study, study.fold_held, 100, study.fold_model)
-    importance = permutation_importance(study, held, work=8000)
+    held = draw_sample(study, study.fold_held_out, 100, study.fold_predict)
+    importance = permutation_importance(study, held, row_budget=8000)
     assert list(importance)[:3] == ["x17", "x333", "x599"]
     assert len(importance) < 60
 
@@ -65,7 +65,12 @@ def test_the_effect_of_a_column_has_its_slope(line):
 
 
 def test_test_rows_reach_only_the_performance_and_the_segments(line):
-    spoiled = replace(line, unseen=replace(line.unseen, targets=Targets(-line.unseen.targets.y)))
+    spoiled = replace(
+        line,
+        evaluation_set=replace(
+            line.evaluation_set, targets=Targets(-line.evaluation_set.targets.y)
+        ),
+    )
     ours, theirs = (gather_evidence(study, Budget()) for study in (line, spoiled))
     assert as_bytes(ours) != as_bytes(theirs)
     theirs = replace(
@@ -75,7 +80,7 @@ def test_test_rows_reach_only_the_performance_and_the_segments(line):
 
 
 def test_without_a_deadline_threads_change_nothing(line):
-    with limit(1):
+    with limit_threads(1):
         alone = gather_evidence(line, Budget())
     assert as_bytes(alone) == as_bytes(gather_evidence(line, Budget()))
 
@@ -85,9 +90,9 @@ def test_past_the_deadline_there_is_a_verdict_and_the_rest_is_named(line):
 
     def counted(rows):
         asked.append(len(rows))
-        return line.fold_model(rows)
+        return line.fold_predict(rows)
 
-    evidence = gather_evidence(replace(line, fold_model=counted), Budget(end=0))
+    evidence = gather_evidence(replace(line, fold_predict=counted), Budget(deadline=0))
     assert sum(asked) == 200
     assert evidence.verdict == "good_fit"
     assert (evidence.importance, evidence.curve, evidence.effects) == ({}, (), ())
@@ -95,25 +100,25 @@ def test_past_the_deadline_there_is_a_verdict_and_the_rest_is_named(line):
 
 
 def test_a_slow_leader_gets_smaller_refits_or_none(line):
-    slow = replace(line, leader_seconds=10.0)
-    assert curve_sizes(slow, math.inf) == [1800, 900, 450, 225]
-    assert curve_sizes(slow, 3.0)[:2] == [1800, 112]
-    assert curve_sizes(slow, 0.1) == []
+    slow = replace(line, leader_fit_seconds=10.0)
+    assert curve_training_sizes(slow, math.inf) == [1800, 900, 450, 225]
+    assert curve_training_sizes(slow, 3.0)[:2] == [1800, 112]
+    assert curve_training_sizes(slow, 0.1) == []
 
 
 def test_a_hurried_curve_does_not_claim_to_be_still_climbing():
     tiny, half, whole = (CurvePoint(rows, 0, 0, rows / 1000) for rows in (10, 400, 800))
-    assert last_climb((tiny, half, whole)) == 0.4
-    assert last_climb((tiny, whole)) is None
+    assert last_step_skill_gain((tiny, half, whole)) == 0.4
+    assert last_step_skill_gain((tiny, whole)) is None
 
 
 def test_a_refit_that_fails_loses_only_its_point(line):
     def fussy(size):
         if size < 300:
             raise ValueError("too few rows")
-        return line.leader_on(size)
+        return line.refit_leader(size)
 
-    curve = gather_evidence(replace(line, leader_on=fussy), Budget()).curve
+    curve = gather_evidence(replace(line, refit_leader=fussy), Budget()).curve
     assert [point.rows for point in curve] == [450, 900, 1800]
 
 
@@ -126,7 +131,7 @@ def test_a_metric_that_is_undefined_still_leaves_a_verdict(line):
 
 def test_a_sample_keeps_a_rare_class_and_weights_it_back():
     study = study_of(LogisticRegression(), X, 1 * (Y > 7))
-    sample = draw(study, study.fold_train, 100, study.fold_model)
+    sample = draw_sample(study, study.fold_train, 100, study.fold_predict)
     every = study.targets.y[study.fold_train]
     assert sample.targets.y.sum() == every.sum() < 50
     assert np.average(sample.targets.y, weights=sample.targets.weights) == pytest.approx(
@@ -137,7 +142,7 @@ def test_a_sample_keeps_a_rare_class_and_weights_it_back():
 def test_a_tally_is_small_and_keeps_the_curves_of_a_rare_class():
     chance = RNG.beta(0.3, 40, size=200_000)
     truth = RNG.random(200_000) < chance
-    tally = Tally.of(truth, chance, np.ones(200_000))
+    tally = ProbabilityBins.from_rows(truth, chance, np.ones(200_000))
     assert len(tally.truth) < 800
     for score in (oracle.roc_auc_score, oracle.average_precision_score):
         ours = score(tally.truth, tally.probabilities, sample_weight=tally.weights)
@@ -146,12 +151,12 @@ def test_a_tally_is_small_and_keeps_the_curves_of_a_rare_class():
 
 def test_the_confusion_matrix_and_the_worst_rows_are_exact():
     study = study_of(LogisticRegression(), X, np.digitize(Y, [-2, 2]))
-    seen, y = gather_evidence(study, Budget()).performance, study.unseen.targets.y
-    called = study.unseen.predictions.argmax(axis=1)
+    seen, y = gather_evidence(study, Budget()).performance, study.evaluation_set.targets.y
+    called = study.evaluation_set.predictions.argmax(axis=1)
     counts = np.zeros((3, 3))
     counts[seen.actual, seen.predicted] = seen.counts
     assert_allclose(counts, oracle.confusion_matrix(y, called))
-    given = study.unseen.predictions[np.arange(len(y)), y]
+    given = study.evaluation_set.predictions[np.arange(len(y)), y]
     assert (
         gather_evidence(study, Budget()).mistakes.positions.tolist()
         == study.positions[np.argsort(given)[:10]].tolist()
@@ -165,8 +170,12 @@ def test_telling_words_are_those_the_model_reads_and_never_rare_ones():
 
     def predict(rows):
         worth = {"great": 2.0, "awful": -1.0, "secret": 50.0}
-        return np.array([sum(worth.get(w, 0.0) for w in set(t.split())) for t in rows.text(0)])
+        return np.array(
+            [sum(worth.get(w, 0.0) for w in set(t.split())) for t in rows.text_column(0)]
+        )
 
     rows = Rows((Column("review", "text"),), np.arange(400.0)[:, None], texts)
-    words = telling_words(predict, Sample(rows, Targets(np.zeros(400)), predict(rows)), 0)
+    words = most_important_words(
+        predict, PredictedSample(rows, Targets(np.zeros(400)), predict(rows)), 0
+    )
     assert dict(zip(words.words, words.moves, strict=True)) == {"great": 2, "awful": -1}

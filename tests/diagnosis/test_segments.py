@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.dummy import DummyRegressor
 
-from fivefold.diagnosis.segments import Condition, _candidates, weak_segments
+from fivefold.diagnosis.segments import Condition, _candidate_conditions, weak_segments
 from fivefold.tables.rows import Column, Rows
 from fivefold.targets import Targets
-from fivefold.task import HeldOut
+from fivefold.task import HeldOutPredictions
 from fivefold.tasks import Binary, Regression
 
 NUMBERS = tuple(Column(f"x{j}", "number") for j in range(8))
@@ -25,11 +25,15 @@ def some_inputs():
 def segments(rows, y, task=None, clusters=None, weights=None, tested=True):
     """Of a model that always says 0. With a test, that is the last third of the rows."""
     clusters = np.arange(len(y)) if clusters is None else clusters
-    held = HeldOut(task or Regression(), Targets(y, weights), np.zeros(len(y)), clusters)
+    held = HeldOutPredictions(task or Regression(), Targets(y, weights), np.zeros(len(y)), clusters)
     first, last = np.split(np.arange(len(y)), [2 * len(y) // 3 * tested])
     out_of_fold = (first, held[first]) if tested else None
     inputs = replace(
-        some_inputs(), rows=rows, unseen=held[last], unseen_rows=rows[last], out_of_fold=out_of_fold
+        some_inputs(),
+        rows=rows,
+        evaluation_set=held[last],
+        evaluation_rows=rows[last],
+        out_of_fold=out_of_fold,
     )
     return weak_segments(inputs, list(range(len(rows.columns))))
 
@@ -85,6 +89,6 @@ def test_a_weakness_that_the_test_does_not_bear_out_is_not_named():
 @given(st.lists(st.sampled_from([np.nan, 0, 1]) | st.floats(-1e38, 1e38), min_size=1, max_size=60))
 def test_a_condition_holds_for_just_the_rows_of_its_bins(values):
     rows = Rows(NUMBERS[:1], np.array(values, float)[:, None])
-    bins, candidates = _candidates(rows, 0)
+    bins, candidates = _candidate_conditions(rows, 0)
     for condition, run in candidates:
-        assert (condition.holds(rows) == ((run.start <= bins) & (bins < run.stop))).all()
+        assert (condition.row_mask(rows) == ((run.start <= bins) & (bins < run.stop))).all()

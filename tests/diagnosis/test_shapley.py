@@ -70,7 +70,7 @@ def test_texts_stay_with_their_rows_and_a_column_named_base_keeps_its_name(evide
     background = Rows(columns, np.array([[0.0], [1.0]]), np.array(["a", "abc"], object))
     rows = Rows(columns, np.array([[1.0], [np.nan]]), np.array(["unused", "ten letter"], object))
     shares = explain(
-        lambda rows: np.array([len(text) for text in rows.text(0)]),
+        lambda rows: np.array([len(text) for text in rows.text_column(0)]),
         rows,
         replace(evidence, background=background),
     )
@@ -96,7 +96,7 @@ def test_features_of_one_column_are_explained_and_shuffled_together():
     rows = replace(study.rows, columns=(*columns, Column("at[1]", "number", source="at")))
     evidence = gather_evidence(replace(study, rows=rows), Budget())
     assert list(evidence.importance) == ["at", "b"]
-    shares = explain(study.fold_model, rows[:5], evidence)
+    shares = explain(study.fold_predict, rows[:5], evidence)
     moved = X[:5] - evidence.background.values.mean(axis=0)
     assert shares.columns == ["at", "b", "base"]
     assert_allclose(shares["at"], moved @ [1.0, 0, 3], atol=1e-9)

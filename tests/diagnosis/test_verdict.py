@@ -8,7 +8,7 @@ from sklearn.linear_model import Ridge
 import fivefold as ff
 from fivefold.budget import Budget
 from fivefold.diagnosis import gather_evidence
-from fivefold.diagnosis.verdict import Fit
+from fivefold.diagnosis.verdict import FitDiagnosis
 
 # name: rows, columns, the truth, its noise, the families allowed, the verdict
 PROBLEMS = {
@@ -51,4 +51,4 @@ def test_a_heavy_penalty_does_not_hide_rows_learned_by_heart():
     ("climb", "verdict"), [(0.1, "overfit"), (None, "overfit"), (0, "good_fit")]
 )
 def test_the_learning_curve_settles_a_middling_gap(climb, verdict):
-    assert Fit(500, 100, 0, 0, 1.0, 0.55, pattern=0, climb=climb).verdict == verdict
+    assert FitDiagnosis(500, 100, 0, 0, 1.0, 0.55, pattern=0, climb=climb).verdict == verdict

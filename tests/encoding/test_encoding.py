@@ -14,19 +14,19 @@ from fivefold.encoding import (
     LinearSpline,
     Ngrams,
     OneHot,
-    Raw,
     Scaled,
     TargetEncoder,
+    Unscaled,
 )
 from fivefold.encoding.numbers import numeric_features
-from fivefold.folds import Design, cross_validation
-from fivefold.runtime.categories import SPECIAL_SLOTS
-from fivefold.runtime.numbers import calendar
-from fivefold.runtime.wide import WideEncoding
-from fivefold.tables.rows import UNSEEN, Column, Rows
+from fivefold.folds import SplitDesign, cross_validation_folds
+from fivefold.runtime.categories import MISSING_AND_UNSEEN_SLOTS
+from fivefold.runtime.numbers import calendar_parts
+from fivefold.runtime.wide_encoding import WideEncoding
+from fivefold.tables.rows import UNSEEN_LEVEL, Column, Rows
 
 BLOCKS = [
-    Raw(3),
+    Unscaled(3),
     LinearSpline(4),
     OneHot(),
     Codes(),
@@ -55,7 +55,7 @@ def table(rows=200):
     )
     y = values[:, 0] / values[:, 2]
     values[rng.random(values.shape) < 0.03] = np.nan
-    inner = cross_validation(Design(np.zeros(rows, int), np.arange(rows)), 5, rng)
+    inner = cross_validation_folds(SplitDesign(np.zeros(rows, int), np.arange(rows)), 5, rng)
     return Rows(columns, values, np.array(["good food", "bad food", "so so"], object)), y, inner
 
 
@@ -67,12 +67,12 @@ def dense(matrix):
 def test_a_row_is_encoded_alone_as_in_a_batch_and_extremes_stay_finite(block):
     rows, y, inner = table()
     encoder = Encoder([block]).fit(rows, y, inner=inner)
-    rows.values[0, :6] = [3e38, -3e38, 1e-300, 2e11, UNSEEN, np.nan]
+    rows.values[0, :6] = [3e38, -3e38, 1e-300, 2e11, UNSEEN_LEVEL, np.nan]
     together = dense(encoder.transform(rows))
     assert together.dtype == np.float32
     assert np.ptp(np.nan_to_num(together[1:]), axis=0).any()
     assert not np.isinf(together).any()
-    assert isinstance(block, Raw) or not np.isnan(together).any()
+    assert isinstance(block, Unscaled) or not np.isnan(together).any()
     for row in range(3):
         assert_array_equal(dense(encoder.transform(rows[[row]]))[0], together[row])
 
@@ -82,7 +82,7 @@ def test_calendar_parts_match_the_standard_library(seconds):
     moment = datetime.fromtimestamp(seconds, UTC)
     hour = moment.hour + moment.minute / 60 + moment.second / 3600
     assert_allclose(
-        calendar(np.array([[seconds * 1.0]]))[0],
+        calendar_parts(np.array([[seconds * 1.0]]))[0],
         [moment.month - 1, moment.day - 1, moment.weekday(), hour],
     )
 
@@ -111,7 +111,7 @@ def test_rates_are_shrunk_means():
     assert_allclose(rates[level], 2 * z[level].sum() / (level.sum() + 10), rtol=1e-5)
 
 
-@pytest.mark.parametrize("block", [Raw(), Scaled()], ids=repr)
+@pytest.mark.parametrize("block", [Unscaled(), Scaled()], ids=repr)
 def test_float32_keeps_small_differences_between_large_numbers(block):
     rows = Rows((Column("x", "number"),), 1e12 + np.arange(50.0)[:, None])
     assert len(np.unique(Encoder([block]).fit_transform(rows, np.arange(50.0)))) == 50
@@ -132,7 +132,7 @@ def test_an_encoded_column_moves_only_with_its_origin_and_rises_if_it_says_so(bl
         moves |= change.any()
         for origin, own in zip(origins, change.T, strict=True):
             assert j in origin.columns or not own.any()
-            assert not origin.rises or own.min() >= 0
+            assert not origin.is_increasing or own.min() >= 0
     assert moves
 
 
@@ -141,24 +141,27 @@ def test_merged_blocks_give_each_encoding_s_own_columns():
     encodings = []
     for fold in (slice(0, 120), slice(120, 200)):
         count = len(y[fold])
-        inner = cross_validation(
-            Design(np.zeros(count, int), np.arange(count)), 3, np.random.default_rng(0)
+        inner = cross_validation_folds(
+            SplitDesign(np.zeros(count, int), np.arange(count)), 3, np.random.default_rng(0)
         )
-        for blocks in [*([block] for block in BLOCKS), [Raw(), TargetEncoder(), OneHot(below=5)]]:
+        for blocks in [
+            *([block] for block in BLOCKS),
+            [Unscaled(), TargetEncoder(), OneHot(below=5)],
+        ]:
             encodings.append(Encoder(blocks).fit(rows[fold], y[fold], inner=inner).encoding_)
-    rows.values[0, :6] = [3e38, -3e38, 1e-300, 2e11, UNSEEN, np.nan]
+    rows.values[0, :6] = [3e38, -3e38, 1e-300, 2e11, UNSEEN_LEVEL, np.nan]
     wide = WideEncoding(encodings, rows[:1])
     assert len(wide.blocks) < len(encodings) / 2 + 1
     together = wide(rows)
     for encoding in encodings:
         if sparse.issparse(own := encoding(rows)):
-            assert encoding not in wide.places
+            assert encoding not in wide.positions
         else:
-            assert_array_equal(together[:, wide.places[encoding]], own)
+            assert_array_equal(together[:, wide.positions[encoding]], own)
 
 
 def test_codes_stay_within_an_embedding_where_blanks_and_unseen_levels_are_common():
     """As they are once the test rows are trained on too."""
-    values = np.repeat([np.nan, UNSEEN, 0, 1], 5)[:, None]
+    values = np.repeat([np.nan, UNSEEN_LEVEL, 0, 1], 5)[:, None]
     rows = Rows((Column("c", "category", ("a", "b")),), values)
-    assert Encoder([Codes()]).fit_transform(rows, np.zeros(20)).max() < 2 + SPECIAL_SLOTS
+    assert Encoder([Codes()]).fit_transform(rows, np.zeros(20)).max() < 2 + MISSING_AND_UNSEEN_SLOTS

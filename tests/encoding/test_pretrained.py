@@ -8,8 +8,8 @@ from encoders import BIAS, BY_PLACE, WEIGHT, modules, states, unit, write_encode
 from numpy.testing import assert_allclose
 
 from fivefold import InputError, storage
-from fivefold.runtime.pretrained import PretrainedEncoder
-from fivefold.runtime.vectors import vectors_by
+from fivefold.runtime.pretrained_encoder import PretrainedEncoder
+from fivefold.runtime.text_embeddings import cached_embedder
 
 TEXT = "Red blue green"
 S = states(TEXT)
@@ -49,8 +49,10 @@ CASES = [
 
 @pytest.mark.parametrize(("files", "expected"), CASES)
 def test_the_vector_is_the_one_that_the_files_describe(tmp_path, files, expected):
-    storage.save(PretrainedEncoder.found(write_encoder(tmp_path, files)), tmp_path / "saved")
-    (vector,) = vectors_by(storage.load(tmp_path / "saved"))([TEXT])
+    storage.save(
+        PretrainedEncoder.from_name_or_folder(write_encoder(tmp_path, files)), tmp_path / "saved"
+    )
+    (vector,) = cached_embedder(storage.load(tmp_path / "saved"))([TEXT])
     assert_allclose(vector, unit(expected), atol=1e-5)
 
 
@@ -70,21 +72,21 @@ def test_the_vector_is_the_one_that_the_files_describe(tmp_path, files, expected
 )
 def test_what_cannot_be_followed_is_refused(tmp_path, files, cause):
     with pytest.raises(InputError, match=cause):
-        PretrainedEncoder.found(write_encoder(tmp_path, files))
+        PretrainedEncoder.from_name_or_folder(write_encoder(tmp_path, files))
 
 
 def test_an_unknown_input_is_not_filled_with_zeros(tmp_path):
     with pytest.raises(InputError, match="task_id"):
-        PretrainedEncoder.found(write_encoder(tmp_path, places="task_id"))
+        PretrainedEncoder.from_name_or_folder(write_encoder(tmp_path, places="task_id"))
 
 
 @pytest.mark.parametrize("name", ["model.onnx_data", "2_Dense/model.safetensors", SENTENCE])
 def test_every_file_that_shapes_the_vectors_is_checksummed(tmp_path, name):
-    encoder = PretrainedEncoder.found(write_encoder(tmp_path, DENSE))
+    encoder = PretrainedEncoder.from_name_or_folder(write_encoder(tmp_path, DENSE))
     with open(tmp_path / name, "ab") as file:
         file.write(b"{}")
     with pytest.raises(InputError, match="not the one that the model was fitted with"):
-        encoder.opened()
+        encoder.load()
 
 
 def test_a_model_of_format_2_gets_the_vectors_that_it_was_trained_on(tmp_path):
@@ -97,4 +99,4 @@ def test_a_model_of_format_2_gets_the_vectors_that_it_was_trained_on(tmp_path):
         str(tmp_path), None, "model.onnx", hashlib.sha256(checked).hexdigest()
     )
     expected = (S - BY_PLACE[:3] + BY_PLACE[0]).mean(0)
-    assert_allclose(vectors_by(encoder)([TEXT])[0], unit(expected), atol=1e-5)
+    assert_allclose(cached_embedder(encoder)([TEXT])[0], unit(expected), atol=1e-5)

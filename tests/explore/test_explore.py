@@ -14,8 +14,8 @@ from typer.testing import CliRunner
 
 import fivefold as ff
 from fivefold.cli.commands import app
-from fivefold.diagnosis.association import strength
-from fivefold.diagnosis.profiles import profile
+from fivefold.diagnosis.association import association_strength
+from fivefold.diagnosis.column_profiles import profile_column
 from fivefold.tables.rows import Column, Rows
 
 QUICK = {"trials": 1, "folds": 2, "families": "linear"}
@@ -38,21 +38,23 @@ def test_strength_is_the_root_of_adjusted_r_squared():
     y, hot = bins % 3 + rng.standard_normal(200), np.eye(6)[bins]
     for target in (y, (y > 1).astype(int)):
         r2 = LinearRegression().fit(hot, target).score(hot, target)
-        assert strength(bins, target) == pytest.approx(np.sqrt(1 - (1 - r2) * 199 / 194))
-    assert strength(np.arange(200), y) == 0  # a bin for each row proves nothing
+        assert association_strength(bins, target) == pytest.approx(
+            np.sqrt(1 - (1 - r2) * 199 / 194)
+        )
+    assert association_strength(np.arange(200), y) == 0  # a bin for each row proves nothing
 
 
 def test_a_profile_counts_rows_and_averages_the_target():
     x = np.r_[np.repeat([1.0, 2, 4], [10, 20, 3]), [np.nan] * 7]
-    found = profile(Rows((Column("x", "number"),), x[:, None]), 0, np.nan_to_num(x) * 10)
+    found = profile_column(Rows((Column("x", "number"),), x[:, None]), 0, np.nan_to_num(x) * 10)
     assert (found.missing, found.distinct) == (pytest.approx(7 / 40), 3)
     np.testing.assert_allclose(found.shares * 40, [10, 20, 0, 3])
-    np.testing.assert_allclose(found.target, [10, 20, np.nan, np.nan])
+    np.testing.assert_allclose(found.target_by_bar, [10, 20, np.nan, np.nan])
 
 
 def test_one_far_value_does_not_squeeze_the_histogram():
     x = np.r_[np.linspace(0, 1, 500), 1e30]
-    found = profile(Rows((Column("x", "number"),), x[:, None]), 0)
+    found = profile_column(Rows((Column("x", "number"),), x[:, None]), 0)
     assert found.histogram.clipped == (False, True) and found.shares.max() < 0.1
 
 
@@ -60,7 +62,9 @@ def test_related_columns_of_any_kind_are_found():
     frame = mixed().with_columns(
         falling=(-pl.col("a")).exp() + RNG.random(300) / 2, paint=pl.col("colour") + "dish"
     )
-    pairs = {(p.first, p.second): p.strength for p in ff.explore(frame.drop("y"))._survey.pairs}
+    pairs = {
+        (p.first, p.second): p.strength for p in ff.explore(frame.drop("y"))._survey.related_pairs
+    }
     assert pairs == {
         ("a", "falling"): pytest.approx(spearmanr(frame["a"], frame["falling"])[0]),
         ("colour", "paint"): pytest.approx(1),
@@ -100,7 +104,7 @@ def test_the_page_shows_each_column_in_a_captioned_figure(task, tmp_path):
     assert json.loads(json.dumps(summary)) == summary
     assert all(f"<b>{name}</b>" in html for name in kinds)
     assert html.count("<figure") == html.count("<figcaption") > len(kinds)
-    assert "two dimensions" in html and summary["command"] in html and "Gaps:" in html
+    assert "two dimensions" in html and summary["command"] in html and "Missing:" in html
     assert ("Class balance" in html) == (task in ("binary", "multiclass"))
     assert not re.search(r"\bnan\b|https?://", html)
     assert len(exploration.test_rows) == pytest.approx(60 if task else 0, rel=0.05)
@@ -122,7 +126,7 @@ def test_names_are_shown_as_typed(tmp_path):
 def test_of_hundreds_of_columns_the_telling_ones_are_shown(tmp_path):
     frame = noise(300, columns=400).with_columns(column_321=pl.col("y") + pl.col("column_0") / 2)
     html = page(ff.explore(frame, "y"), tmp_path)
-    assert "36 most telling of 400 columns" in html and "<b>column_321</b>" in html
+    assert "36 most predictive of 400 columns" in html and "<b>column_321</b>" in html
     assert len(html) < 500_000
 
 
@@ -130,7 +134,7 @@ def test_a_text_shows_its_telling_words(tmp_path):
     note = pl.format("the {} one is {}", "colour", pl.col("y").replace({"yes": "Fine", "no": ""}))
     frame = mixed().select("y", note=note)
     exploration = ff.explore(frame, "y", kinds={"note": "text"})
-    assert exploration._survey.words["note"].levels[0] == "fine"
+    assert exploration._survey.word_profiles["note"].levels[0] == "fine"
     assert "Words of note" in page(exploration, tmp_path)
 
 

@@ -19,7 +19,7 @@ from fivefold.features import Polynomial
 from fivefold.learners.base import fit_features
 from fivefold.runtime.blend import Bag, Blend
 from fivefold.runtime.links import NumberLink
-from fivefold.tuning.members import member_of
+from fivefold.tuning.members import member_from_learner
 
 QUICK = {"trials": 1, "folds": 2, "test_size": 0, "threads": 1}
 FAMILIES = ["linear", "basis", "knn", "mlp", "trees"]
@@ -108,8 +108,8 @@ def test_products_of_columns(tmp_path):
     model = ff.fit(frame, "y", families="linear", **QUICK)
     learner, y = ff.Learner([Encoder([Scaled("robust")]), Polynomial(3)]), frame["y"].to_numpy()
     learner.penalty = ff.penalties.L2(0.01)
-    learner.features_, Z = fit_features(learner.features, model._rows(frame), y, None)
-    bag = Bag((member_of(learner.fit_encoded(Z, y, None)),), NumberLink())
+    learner.features_, Z = fit_features(learner.features, model._parse_rows(frame), y, None)
+    bag = Bag((member_from_learner(learner.fit_encoded(Z, y, None)),), NumberLink())
     check(with_blend(model, Blend((bag,), (1.0,))), awkward(), tmp_path)
 
 

@@ -14,37 +14,37 @@ from fivefold.encoding import (
     Codes,
     Crosses,
     Encoder,
-    Factors,
+    LatentFactors,
     LinearSpline,
     OneHot,
-    Raw,
     Scaled,
     TargetEncoder,
+    Unscaled,
 )
-from fivefold.encoding.categories import slots_of
+from fivefold.encoding.categories import level_slots
 from fivefold.errors import InputError
-from fivefold.export.blend import predict_blend
-from fivefold.export.encoders import encode
-from fivefold.export.forest import add_trees
+from fivefold.export.blend import convert_blend
+from fivefold.export.encoders import convert_encoding
+from fivefold.export.forest import convert_forest
 from fivefold.export.graph import Graph
-from fivefold.folds import Design, cross_validation
+from fivefold.folds import SplitDesign, cross_validation_folds
 from fivefold.hypotheses import MLP
 from fivefold.learners.base import fit_features
-from fivefold.learners.kernel import KernelMachine
+from fivefold.learners.kernel_ridge import KernelMachine
 from fivefold.learners.learner import Learner
 from fivefold.learners.neighbours import KNNClassifier, KNNRegressor
-from fivefold.learners.periodic import PeriodicMLP
+from fivefold.learners.periodic_mlp import PeriodicMLP
 from fivefold.learners.trees import BoostedTrees
 from fivefold.optimizers import Adam
 from fivefold.runtime.blend import Bag, Blend, Member
-from fivefold.runtime.categories import CROSS_SLOTS, TargetMeans
+from fivefold.runtime.categories import SLOTS_PER_CROSSED_COLUMN, TargetEncoding
 from fivefold.runtime.encoding import Encoding
 from fivefold.runtime.links import ClassLink, NumberLink
-from fivefold.runtime.wide import WideEncoding
-from fivefold.tables.rows import UNSEEN, Column, Rows
+from fivefold.runtime.wide_encoding import WideEncoding
+from fivefold.tables.rows import UNSEEN_LEVEL, Column, Rows
 from fivefold.targets import Targets
 from fivefold.tasks import Regression
-from fivefold.tuning.members import constant_blend, member_of
+from fivefold.tuning.members import constant_blend, member_from_learner
 
 COLUMNS = (
     Column("a", "number"),
@@ -75,19 +75,19 @@ def table(rows, seed=0, odd=False):
     y = values[:, 0] * values[:, 6] + np.sin(values[:, 4]) + (values[:, 1] == 2)
     values[:, :5][rng.random((rows, 5)) < 0.07] = np.nan
     if odd:
-        values[::11, [1, 4]], values[::13, 5:] = UNSEEN, np.nan
+        values[::11, [1, 4]], values[::13, 5:] = UNSEEN_LEVEL, np.nan
         values[::17, 0], values[::19, 6] = 3e38, -3e38
     return Rows(COLUMNS, values), y
 
 
 ROWS, Y = table(600)
-NEW = ROWS[:100].joined(table(500, seed=1, odd=True)[0])
+NEW = ROWS[:100].concatenate(table(500, seed=1, odd=True)[0])
 
 
 def graph_of(convert, x):
     graph = Graph(map(str, count()))
-    answer = convert(graph.input("x", x.dtype, [None, x.shape[1]]))
-    return graph.model({"y": (answer, [None, None])})
+    answer = convert(graph.add_input("x", x.dtype, [None, x.shape[1]]))
+    return graph.to_model_proto({"y": (answer, [None, None])})
 
 
 def run(convert, x):
@@ -103,12 +103,12 @@ def fitted(learner, y, rows=ROWS, weights=None):
 
 
 def check(blend, rows=NEW, rtol=1e-9):
-    answers = run(lambda x: predict_blend(blend, x), rows.values)
+    answers = run(lambda x: convert_blend(blend, x), rows.values)
     assert_allclose(answers, blend.predict(rows).reshape(len(rows), -1), rtol=rtol)
 
 
 def bag(learners, link):
-    return Bag(tuple(map(member_of, learners)), link)
+    return Bag(tuple(map(member_from_learner, learners)), link)
 
 
 def alone(learner, link):
@@ -118,8 +118,8 @@ def alone(learner, link):
 @pytest.mark.parametrize(
     "block",
     [
-        Raw(),
-        Raw(8),
+        Unscaled(),
+        Unscaled(8),
         LinearSpline(),
         OneHot(),
         OneHot(3, 9),
@@ -132,43 +132,51 @@ def alone(learner, link):
 def test_blocks_agree_to_the_last_bit(block):
     encoder = Encoder([block]).fit(ROWS, Y)
     assert_array_equal(
-        run(lambda x: encode(encoder.encoding_, x), NEW.values), encoder.transform(NEW)
+        run(lambda x: convert_encoding(encoder.encoding_, x), NEW.values), encoder.transform(NEW)
     )
 
 
 def test_format_1_s_means_of_pairs_are_the_same_alone_merged_and_exported():
-    left, right = (slots_of(ROWS, [j], CROSS_SLOTS) for j in ROWS.positions("category")[:2])
-    tables = np.random.default_rng(0).random((2, left.sizes[0] + CROSS_SLOTS**2, 2), np.float32)
-    encodings = [Encoding((TargetMeans(left, left, right, table),)) for table in tables]
+    left, right = (
+        level_slots(ROWS, [j], SLOTS_PER_CROSSED_COLUMN) for j in ROWS.positions("category")[:2]
+    )
+    tables = np.random.default_rng(0).random(
+        (2, left.sizes[0] + SLOTS_PER_CROSSED_COLUMN**2, 2), np.float32
+    )
+    encodings = [Encoding((TargetEncoding(left, left, right, table),)) for table in tables]
     wide = WideEncoding(encodings, NEW[:1])
-    cells = left.sizes[0] + left.within_runs(NEW) * CROSS_SLOTS + right.within_runs(NEW)
+    cells = (
+        left.sizes[0]
+        + left.slots_within_column(NEW) * SLOTS_PER_CROSSED_COLUMN
+        + right.slots_within_column(NEW)
+    )
     for table, encoding in zip(tables, encodings, strict=True):
         assert_array_equal(encoding(NEW)[:, 2:], table[cells[:, 0]])
-        assert_array_equal(wide(NEW)[:, wide.places[encoding]], encoding(NEW))
-        assert_array_equal(run(partial(encode, encoding), NEW.values), encoding(NEW))
+        assert_array_equal(wide(NEW)[:, wide.positions[encoding]], encoding(NEW))
+        assert_array_equal(run(partial(convert_encoding, encoding), NEW.values), encoding(NEW))
 
 
 @pytest.mark.parametrize("scaling", ["standard", "robust", "range", "log"])
 def test_scaled_numbers_agree(scaling):
     encoder = Encoder([Scaled(scaling)]).fit(ROWS, Y)
-    answers = run(lambda x: encode(encoder.encoding_, x), NEW.values)
+    answers = run(lambda x: convert_encoding(encoder.encoding_, x), NEW.values)
     assert_allclose(answers, encoder.transform(NEW), rtol=2e-7 if scaling == "log" else 0)
 
 
-@pytest.mark.parametrize("step", [Crosses(), Factors()], ids=repr)
+@pytest.mark.parametrize("step", [Crosses(), LatentFactors()], ids=repr)
 def test_derived_columns_agree(step):
     def widened(rows):
         twin = np.random.default_rng(0).integers(0, 70, (len(rows), 1))
         return Rows((*COLUMNS, COLUMNS[4]), np.hstack([rows.values, twin]))
 
     (rows, y), new = table(3000), widened(NEW)
-    rows, design = widened(rows), Design(np.zeros(3000, int), np.arange(3000))
+    rows, design = widened(rows), SplitDesign(np.zeros(3000, int), np.arange(3000))
     y = y + 3 * np.nan_to_num(np.sin(rows.values[:, [4, 7]])).prod(axis=1)
     encoder = Encoder([step]).fit(
-        rows, y, None, cross_validation(design, 2, np.random.default_rng(0))
+        rows, y, None, cross_validation_folds(design, 2, np.random.default_rng(0))
     )
     assert encoder.encoding_.blocks
-    answers = run(lambda x: encode(encoder.encoding_, x), new.values)
+    answers = run(lambda x: convert_encoding(encoder.encoding_, x), new.values)
     assert_allclose(answers, encoder.transform(new), rtol=2e-7)
 
 
@@ -187,21 +195,23 @@ def test_a_network_with_waves_agrees():
 def test_every_day_of_four_centuries_has_its_calendar():
     days = np.arange(-73_100, 73_100.0)[:, None]
     rows = Rows((Column("day", "date"),), 86_400 * days + 86_399.5)
-    encoder = Encoder([Raw()]).fit(rows, days[:, 0])
+    encoder = Encoder([Unscaled()]).fit(rows, days[:, 0])
     assert_array_equal(
-        run(lambda x: encode(encoder.encoding_, x), rows.values), encoder.transform(rows)
+        run(lambda x: convert_encoding(encoder.encoding_, x), rows.values), encoder.transform(rows)
     )
 
 
 def test_blocks_with_nothing_to_encode_give_one_zero():
     rows = Rows(COLUMNS[:1], ROWS.values[:, :1])
     encoder = Encoder([OneHot(), Codes(), TargetEncoder()]).fit(rows, Y)
-    assert_array_equal(run(lambda x: encode(encoder.encoding_, x), rows.values), np.zeros((600, 1)))
+    assert_array_equal(
+        run(lambda x: convert_encoding(encoder.encoding_, x), rows.values), np.zeros((600, 1))
+    )
 
 
 def trees(loss=SQUARED, **settings):
     settings = {"num_leaves": 12, "min_data_in_leaf": 3, "min_data_per_group": 5} | settings
-    return BoostedTrees(Encoder([Raw(4), Codes()]), loss, 12, categories=2, settings=settings)
+    return BoostedTrees(Encoder([Unscaled(4), Codes()]), loss, 12, categories=2, settings=settings)
 
 
 def test_rows_on_and_beside_each_split_go_the_same_way():
@@ -216,13 +226,13 @@ def test_rows_on_and_beside_each_split_go_the_same_way():
             cases.append(Z[::10].copy())
             cases[-1][:, forest.column[split]] = value
     X = np.vstack(cases)
-    assert_allclose(run(lambda x: add_trees(forest, x, 1), X), forest(X, 1), atol=1e-12)
+    assert_allclose(run(lambda x: convert_forest(forest, x, 1), X), forest(X, 1), atol=1e-12)
 
 
 def test_no_leaf_has_the_number_of_a_node():
     """ONNX Runtime 1.21 to 1.23 would take a root for a leaf."""
     graph = Graph(map(str, count()))
-    add_trees(fitted(trees(), Y).forest_, graph.input("x", np.float32, [None, None]), 1)
+    convert_forest(fitted(trees(), Y).forest_, graph.add_input("x", np.float32, [None, None]), 1)
     [node] = [node for node in graph.nodes if node.op_type == "TreeEnsemble"]
     lists = {attribute.name: np.array(attribute.ints) for attribute in node.attribute}
     for side in ("true", "false"):
@@ -245,9 +255,9 @@ def test_trees_that_never_split():
 )
 def test_number_links(loss, logged):
     task, targets = Regression(), Targets(np.floor(np.exp(Y / 2)))
-    link = task.link(targets, loss, "logits", logged)
-    learner = fitted(trees(loss), link.inverse(targets.y))
-    check(alone(learner, task.calibrated(link, np.zeros(len(targets)), targets, loss, False)))
+    link = task.make_link(targets, loss, "logits", logged)
+    learner = fitted(trees(loss), link.transform_target(targets.y))
+    check(alone(learner, task.calibrate_link(link, np.zeros(len(targets)), targets, loss, False)))
 
 
 def test_extra_trees():
@@ -288,11 +298,11 @@ def test_neighbours_share_ties_and_count_weight(say, k, weighted):
 
 
 def test_neighbours_answer_any_number_of_rows(monkeypatch):
-    monkeypatch.setattr("fivefold.export.neighbours._CELLS_AT_ONCE", 600 * 7)
+    monkeypatch.setattr("fivefold.export.neighbours._CELLS_PER_BATCH", 600 * 7)
     blend = alone(fitted(KNNRegressor(5, "distance", Encoder([Scaled("robust")])), Y), PLAIN)
     for rows in (1, 6, 7, 8, 50):
         check(blend, NEW[-rows:])
-    assert run(lambda x: predict_blend(blend, x), NEW.values[:0]).shape == (0, 1)
+    assert run(lambda x: convert_blend(blend, x), NEW.values[:0]).shape == (0, 1)
 
 
 def test_a_shared_encoder_is_emitted_once():
@@ -302,7 +312,7 @@ def test_a_shared_encoder_is_emitted_once():
     def steps(*learners):
         blend = Blend((bag(learners, PLAIN),), (1.0,))
         return [
-            n.op_type for n in graph_of(lambda x: predict_blend(blend, x), NEW.values).graph.node
+            n.op_type for n in graph_of(lambda x: convert_blend(blend, x), NEW.values).graph.node
         ]
 
     assert steps(first, second).count("TreeEnsemble") == 2

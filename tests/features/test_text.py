@@ -66,8 +66,8 @@ def test_words_are_found_in_any_script(text, word, piece):
 
 
 def test_counts():
-    [counts] = ngrams.tally(["WIN £100, call 08001234!!"])
-    kinds = 0, ngrams.WORDS, ngrams.CAPITAL, ngrams.DIGIT, ngrams.LONGEST_NUMBER
+    [counts] = ngrams.count_characters(["WIN £100, call 08001234!!"])
+    kinds = 0, ngrams.WORD_COUNT_COLUMN, ngrams.CAPITAL, ngrams.DIGIT, ngrams.LONGEST_NUMBER_COLUMN
     assert_array_equal(
         counts[[*kinds, ngrams.CURRENCY, ngrams.EXCLAMATION]], [25, 4, 3, 11, 8, 1, 2]
     )

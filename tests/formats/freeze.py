@@ -21,8 +21,8 @@ from shops import shop
 
 import fivefold as ff
 from fivefold import features, hypotheses, losses, optimizers, penalties
-from fivefold.forecasting.pipeline import Pretrained
-from fivefold.runtime.pretrained import PretrainedEncoder
+from fivefold.forecasting.pipeline import WeightedPretrained
+from fivefold.runtime.pretrained_encoder import PretrainedEncoder
 from fivefold.series.chronos import Chronos
 from fivefold.tuning.families import FAMILIES
 
@@ -160,7 +160,7 @@ def models():
     yield "people", model(people())
     yield "screen", model(wide())
     dated = amount.with_columns(day=np.datetime64("2024-01-01") + np.arange(len(amount)))
-    with patch("fivefold.tuning.recency._VARIANTS", [(0.3, True)]):
+    with patch("fivefold.tuning.recency._RECENCY_VARIANTS", [(0.3, True)]):
         rows = [
             {"a": None, "b": 1.0, "colour": "red", "day": day}
             for day in ("2024-06-01", "2040-01-01")
@@ -176,8 +176,10 @@ def models():
     yield "related", (fitted, buyers.head(4).to_dicts())
 
     write_text_encoder(Path("encoder"))
-    nearby = replace(PretrainedEncoder.found("encoder"), name="encoder")  # no absolute path
-    with patch.object(PretrainedEncoder, "found", lambda given: nearby):
+    nearby = replace(
+        PretrainedEncoder.from_name_or_folder("encoder"), name="encoder"
+    )  # no absolute path
+    with patch.object(PretrainedEncoder, "from_name_or_folder", lambda given: nearby):
         yield "vectors", model(flag, settings={"characters": 0}, drop=(), text_encoder="encoder")
 
 
@@ -190,7 +192,7 @@ def forecasters():
         table = pl.DataFrame({"date": dates, "y": 20 + rng.standard_normal(len(dates)).cumsum()})
         yield name, (ff.forecast(table, "y", time="date", horizon=3, families="ets", trials=1), [])
     yield "demand", (fitted := demand(series=["store", "item"], holidays="US", totals=True))
-    named = Pretrained(Chronos("amazon/chronos-2", "0" * 40, "0" * 64), 0.5, 0.5)
+    named = WeightedPretrained(Chronos("amazon/chronos-2", "0" * 40, "0" * 64), 0.5, 0.5)
     yield (
         "chronos",
         (replace(fitted[0], _pipeline=replace(fitted[0]._pipeline, pretrained=named)), []),

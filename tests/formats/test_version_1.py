@@ -66,7 +66,8 @@ def test_a_model_answers_explains_and_scores_as_it_did(name, tmp_path):
         assert_allclose(answers, was["answers"], rtol=1e-5)
         assert_same(model.predict(ROWS), was["predictions"])
         assert_allclose(model.explain(ROWS[:2]).rows(), was["shares"], atol=1e-5)
-        assert [type(learner).__name__ for learner, _ in model.learners] == was["learners"]
+        names = [type(learner).__name__ for learner, _ in model.learners]
+        assert [name.replace("ConstantLearner", "Constant") for name in names] == was["learners"]
         if "interval" in was:
             assert_allclose(model.predict_interval(ROWS), was["interval"], rtol=1e-5)
     scores = model.evaluate(SHOPS)

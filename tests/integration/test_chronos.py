@@ -54,7 +54,7 @@ def test_other_weights_in_its_folder_are_refused(folder, tmp_path):
     forecaster, _, later = stores(pretrained=own, known=None)
     assert len(forecaster.predict()) == len(later)
     (own / "model.safetensors").write_bytes(b"other")
-    ours._pipeline.cache_clear()  # as in a new process
+    ours._loaded_pipelines.clear()  # as in a new process
     with pytest.raises(ff.InputError, match="not the one that the forecaster was made with"):
         forecaster.predict()
     with pytest.raises(ff.InputError, match="Cannot read the pretrained model"):

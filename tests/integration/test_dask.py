@@ -13,9 +13,9 @@ from shop import stores
 from sklearn.linear_model import Ridge
 
 import fivefold as ff
-from fivefold.model.predicting import Request
-from fivefold.model.remote import remote_map
-from fivefold.tuning.cluster import Cluster
+from fivefold.model.batch_prediction import PredictionRequest
+from fivefold.model.dask_map import remote_map
+from fivefold.tuning.cluster import DaskRunner
 
 
 @pytest.fixture(scope="module")
@@ -61,24 +61,27 @@ def test_both_workers_give_the_local_result_and_keep_no_rows(client, local):
 
 
 def test_batches_are_predicted_on_workers_as_they_are_here(client, tmp_path, monkeypatch):
-    monkeypatch.setattr("fivefold.tables.limits.BATCH", 2048)
-    monkeypatch.setattr("fivefold.tables.batches._BLOCK", 32)
+    monkeypatch.setattr("fivefold.tables.limits.BASE_BATCH_BYTES", 2048)
+    monkeypatch.setattr("fivefold.tables.batches._PREDICTION_BLOCK_ROWS", 32)
     model = ff.fit(mixed(), "y", trials=1, families=["linear"], folds=2)
     mixed().with_columns(till=pl.lit("new")).write_csv(path := tmp_path / "new.csv")
     before = sum(tasks_done(client).values())
-    for request in (Request(model, ["a"]), Request(model, top=5)):
+    for request in (PredictionRequest(model, ["a"]), PredictionRequest(model, top=5)):
         with pytest.warns(match="300 cells of 'till'") as caught:
-            here, there = (pl.concat(request.frames(path, s)) for s in (None, client))
+            here, there = (pl.concat(request.output_batches(path, s)) for s in (None, client))
         assert here.equals(there) and len(caught) == 2
     assert sum(tasks_done(client).values()) > before + 4
     with pytest.raises(ff.InputError, match=r"^threshold must be"):
-        list(Request(model, threshold=2).frames(path, client.scheduler.address))
+        list(PredictionRequest(model, threshold=2).output_batches(path, client.scheduler.address))
 
 
 def test_workers_give_the_quantiles_of_several_targets(client):
     frame = mixed("regression", 120).with_columns(z=pl.col("a") - pl.col("y"))
     model = ff.fit(frame, ["y", "z"], quantiles=[0.2, 0.8], trials=1, families="linear", folds=2)
-    here, there = (pl.concat(Request(model, level=0.9).frames(frame, s)) for s in (None, client))
+    here, there = (
+        pl.concat(PredictionRequest(model, level=0.9).output_batches(frame, s))
+        for s in (None, client)
+    )
     assert here.equals(there) and {"y_q_0.2", "z_high"} <= set(there.columns)
 
 
@@ -130,7 +133,7 @@ def test_a_worker_with_another_version_is_refused(client):
 
 
 def test_an_unreachable_scheduler_is_told(monkeypatch):
-    monkeypatch.setattr("fivefold.tuning.connection.CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr("fivefold.tuning.dask_client.CONNECT_TIMEOUT_SECONDS", 0.3)
     with socket.socket() as closed, pytest.raises(ff.InputError, match="Cannot reach"):
         closed.bind(("127.0.0.1", 0))  # ours, and not listening
         ff.fit(mixed(), "y", trials=1, scheduler=f"tcp://127.0.0.1:{closed.getsockname()[1]}")
@@ -157,15 +160,15 @@ def test_a_scheduler_without_workers_is_awaited_no_longer_than_the_budget(monkey
 
 
 def test_when_every_worker_leaves_the_trials_run_here(monkeypatch, local):
-    submit = Cluster.submit
+    submit = DaskRunner.submit
 
     def deserted(runner, plan, deadline):
         if plan.number == 0:
             client.retire_workers(list(client.nthreads()), close_workers=True)
-            runner._remote_lanes = 1  # as when they leave between two counts
+            runner._worker_threads = 1  # as when they leave between two counts
         return submit(runner, plan, deadline)
 
-    monkeypatch.setattr(Cluster, "submit", deserted)
+    monkeypatch.setattr(DaskRunner, "submit", deserted)
     with in_process(1) as cluster, Client(cluster, set_as_default=False) as client:
         model = ff.fit(mixed(), "y", trials=10, folds=2, scheduler=client)
     assert "no_workers" in codes(model)

@@ -12,7 +12,7 @@ from frames import codes, message
 from sales import in_folder, sales
 
 import fivefold as ff
-from fivefold.out_of_core import workers
+from fivefold.out_of_core import dask_shards
 from fivefold.out_of_core.shard import Shard
 from fivefold.problem import sampling
 
@@ -30,8 +30,8 @@ def client():
 
 @pytest.fixture
 def small(tmp_path, monkeypatch):
-    monkeypatch.setattr(sampling, "_LEAST", 0)
-    monkeypatch.setattr(sampling, "memory_limit", lambda: sampling.LIBRARIES + 2e6)
+    monkeypatch.setattr(sampling, "_MIN_SAMPLE_BYTES", 0)
+    monkeypatch.setattr(sampling, "memory_limit", lambda: sampling.LIBRARY_OVERHEAD_BYTES + 2e6)
     return in_folder(sales(60_000), tmp_path / "sales")
 
 
@@ -82,10 +82,14 @@ def test_the_clusters_model_is_as_good_as_this_machines_and_has_its_test(client,
 
 
 @pytest.mark.filterwarnings("ignore:.*unseen in training")
-@pytest.mark.parametrize(("step", "call"), [(Shard.adopt, 1), (Shard.boost, 15)])
+@pytest.mark.parametrize(("step", "call"), [(Shard.apply_schema, 1), (Shard.boost, 15)])
 def test_a_model_comes_back_when_a_worker_is_killed(client, small, monkeypatch, step, call):
     client.wait_for_workers(2)
-    (address, process), each, calls = client.run(os.getpid).popitem(), workers.Workers.each, []
+    (address, process), each, calls = (
+        client.run(os.getpid).popitem(),
+        dask_shards.DaskShards.call_on_each,
+        [],
+    )
 
     def killing(self, method, *arguments):
         calls.append(method)
@@ -93,7 +97,7 @@ def test_a_model_comes_back_when_a_worker_is_killed(client, small, monkeypatch, 
             os.kill(process, signal.SIGKILL)
         return each(self, method, *arguments)
 
-    monkeypatch.setattr(workers.Workers, "each", killing)
+    monkeypatch.setattr(dask_shards.DaskShards, "call_on_each", killing)
     model = ff.fit(small, "y", families="trees", trials=1, scheduler=client)
     assert f"the worker at {address} was lost" in message(model, "cluster_failed")
     kept = step is Shard.boost

@@ -27,5 +27,5 @@ def test_it_reports_each_month_and_puts_the_new_model_in_place(tmp_path):
         made[name].write_csv(data / f"{month}.csv")
         assert job(month) == code
         assert ff.load(tmp_path / "model.ff").summary["trained_through"].startswith(month)
-    assert "is worse than promised" in (tmp_path / "reports" / "2024-07.html").read_text()
+    assert "is worse than expected" in (tmp_path / "reports" / "2024-07.html").read_text()
     assert job("2024-07") == 2  # its rows have now been trained on

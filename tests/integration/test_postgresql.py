@@ -22,8 +22,8 @@ from polars.testing import assert_frame_equal
 from shops import buyers, shop
 
 import fivefold as ff
-from fivefold.report.wording import how_to_repeat
-from fivefold.tables.limits import LIMITS
+from fivefold.report.wording import command_to_repeat_fit
+from fivefold.tables.limits import SIZE_LIMITS
 
 INITDB = shutil.which("initdb") or max(glob("/usr/lib/postgresql/*/bin/initdb"), default=None)
 pytestmark = pytest.mark.skipif(INITDB is None, reason="PostgreSQL is not installed")
@@ -110,7 +110,7 @@ def test_any_style_of_dates_is_read(url, style):
 
 @pytest.mark.parametrize("first", [10**17, 2**63 - 2, 10**19])
 def test_long_ids_are_kept_exactly(url, run, first, monkeypatch):
-    monkeypatch.setattr("fivefold.tables.databases._CELLS_AT_ONCE", 4)
+    monkeypatch.setattr("fivefold.tables.databases._CELLS_PER_FETCH", 4)
     rows = pd.DataFrame({"x": range(50), "y": range(50)})
     ff.fit(rows, "y", kinds={"x": "number"}, trials=1, families=["linear"]).save("m.ff")
     query = f"select ({first}::numeric + x)::numeric(20,0) id, x from generate_series(0, 4) x"
@@ -149,7 +149,7 @@ def test_no_password_is_in_anything_that_a_fit_leaves(place, url, tmp_path):
 
     summary = ff.load(tmp_path / "postgres.ff").summary
     assert summary["table"] == f"postgresql://ana@{place}/postgres"
-    line = how_to_repeat(ff.load(tmp_path / "postgres.ff")._only().summary)
+    line = command_to_repeat_fit(ff.load(tmp_path / "postgres.ff")._single_target().summary)
     fivefold(*shlex.split(line)[1:], "--out", "again.ff", PGPASSWORD=PASSWORD)
     assert ff.load(tmp_path / "again.ff").summary["test"] == summary["test"]
 
@@ -198,5 +198,5 @@ def test_related_tables_are_read_with_their_foreign_keys_and_filtered_by_the_ser
     assert b"SECRET" not in (tmp_path / "a.ff").read_bytes()
     expected = model.features(customers, related=tables)
     assert_frame_equal(model.features(url, query=query, related=url), expected)
-    monkeypatch.setitem(LIMITS, "rows", len(orders) - 1)
+    monkeypatch.setitem(SIZE_LIMITS, "rows", len(orders) - 1)
     assert_frame_equal(model.features(customers, related=url), expected)

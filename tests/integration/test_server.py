@@ -27,7 +27,7 @@ from shop import stores
 from shops import buyers, shop
 
 import fivefold as ff
-from fivefold.report.style import percent
+from fivefold.report.style import format_percent
 from fivefold.serving.limits import LIMITS
 
 CHROMIUM = shutil.which("chromium")
@@ -137,7 +137,7 @@ def peak_megabytes(process):
 
 
 def test_thirty_stalled_uploads_hold_little_memory_and_keep_no_one_out(path):
-    command = with_limits(silent_seconds=3, wait_seconds=2)
+    command = with_limits(max_idle_seconds=3, max_queue_seconds=2)
     with serving(path, command=command) as (process, port), ThreadPoolExecutor(30) as clients:
         assert ask(port, ROWS)[0] == 200
         before = peak_megabytes(process)
@@ -156,7 +156,7 @@ def test_requests_are_capped_and_slow_headers_are_cut_off(path):
             return client.makefile("rb").read().count(b"200 OK")
 
     whole = b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n"
-    command = with_limits(silent_seconds=1.5, most_requests=2)
+    command = with_limits(max_idle_seconds=1.5, max_concurrent_requests=2)
     with serving(path, command=command) as (_, port), ThreadPoolExecutor(6) as clients:
         assert ask(port, ROWS)[0] == 200
         answers = clients.map(answers_until_closed, [b"", whole[:-2], whole + whole[:-2]])
@@ -210,7 +210,9 @@ def test_the_form_predicts_fits_a_phone_and_keeps_names_as_text(port):
         page.get_by_role("button", name="Predict").click()
         (answer,) = ask(port, [row])[1]["rows"]
         expect(page.locator(".answer b")).to_have_text(label := answer["prediction"])
-        expect(page.locator(".answer td.n").first).to_have_text(percent(answer[f"p_{label}"]))
+        expect(page.locator(".answer td.n").first).to_have_text(
+            format_percent(answer[f"p_{label}"])
+        )
 
         (field := page.get_by_label(SCRIPT)).fill("<b>many</b>")
         expect(page.locator("#state")).to_contain_text("Out of date")

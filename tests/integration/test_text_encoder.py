@@ -18,8 +18,8 @@ from huggingface_hub import snapshot_download
 from numpy.testing import assert_allclose
 
 import fivefold as ff
-from fivefold.runtime.pretrained import PretrainedEncoder
-from fivefold.runtime.vectors import vectors_by
+from fivefold.runtime.pretrained_encoder import PretrainedEncoder
+from fivefold.runtime.text_embeddings import cached_embedder
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 SEEN = {
@@ -58,7 +58,7 @@ def test_words_that_training_never_saw_are_understood_and_the_file_holds_no_weig
     assert (fitted(None).predict(new) == new["y"].to_numpy()).mean() < 0.8
     model.save(tmp_path / "model.ff")
     assert (tmp_path / "model.ff").stat().st_size < 5e6
-    vectors_by.cache_clear()
+    cached_embedder.cache_clear()
     again = ff.load(tmp_path / "model.ff")
     assert_allclose(again.predict_proba(new), model.predict_proba(new), atol=1e-5)
     assert (again.refit(sentences(SEEN)).predict(new) == new["y"].to_numpy()).mean() >= 0.9
@@ -66,9 +66,11 @@ def test_words_that_training_never_saw_are_understood_and_the_file_holds_no_weig
 
 def test_our_bert_agrees_with_the_published_onnx_graph(tmp_path):
     texts = ["", "A quick test.", "Ça coûte 5 € \ud83d", "word " * 250]
-    ours, graph = map(PretrainedEncoder.found, (copied(tmp_path / "e"), "Xenova/all-MiniLM-L6-v2"))
+    ours, graph = map(
+        PretrainedEncoder.from_name_or_folder, (copied(tmp_path / "e"), "Xenova/all-MiniLM-L6-v2")
+    )
     assert (ours.network, graph.network) == ("model.safetensors", "onnx/model.onnx")
-    assert_allclose(vectors_by(ours)(texts), vectors_by(graph)(texts), atol=1e-3)
+    assert_allclose(cached_embedder(ours)(texts), cached_embedder(graph)(texts), atol=1e-3)
 
 
 def test_every_family_takes_the_vectors_and_a_changed_encoder_is_refused(tmp_path):
@@ -76,7 +78,7 @@ def test_every_family_takes_the_vectors_and_a_changed_encoder_is_refused(tmp_pat
     model = fitted(folder, trials=7, families=None)
     assert "trial_failed" not in codes(model)
     (folder / "tokenizer.json").write_text("{}")
-    vectors_by.cache_clear()
+    cached_embedder.cache_clear()
     with pytest.raises(ff.InputError, match="not the one that the model was fitted with"):
         model.predict(sentences(UNSEEN))
     with pytest.raises(ff.InputError, match="Cannot read the text encoder"):
@@ -86,7 +88,7 @@ def test_every_family_takes_the_vectors_and_a_changed_encoder_is_refused(tmp_pat
 def test_an_encoder_that_cannot_serve_is_named(tmp_path):
     with pytest.raises(ff.InputError, match=r"needs tokenizer\.json"):
         fitted(tmp_path)
-    with pytest.raises(ff.InputError, match="is no folder"):
+    with pytest.raises(ff.InputError, match="is not a folder"):
         fitted(tmp_path / "absent")
     with pytest.raises(ff.InputError, match="a name or a folder"):
         fitted(np.ones(3))
@@ -96,8 +98,10 @@ def test_an_encoder_that_cannot_serve_is_named(tmp_path):
 def test_a_bert_with_tensorflows_names_for_its_weights_runs():
     """The numbers are those of sentence-transformers 6.3."""
     expected = [0.01466, 0.02338, 0.01566, 0.02427]
-    encoder = PretrainedEncoder.found("google-bert/bert-base-cased")
-    assert_allclose(vectors_by(encoder)(["A Quick TEST of Paris."])[0, :4], expected, atol=2e-4)
+    encoder = PretrainedEncoder.from_name_or_folder("google-bert/bert-base-cased")
+    assert_allclose(
+        cached_embedder(encoder)(["A Quick TEST of Paris."])[0, :4], expected, atol=2e-4
+    )
 
 
 def test_mlflows_requirements_name_the_extra(tmp_path):
@@ -122,7 +126,7 @@ def test_a_cached_encoder_serves_when_the_proxy_refuses(tmp_path):
             self.send_error(407)
 
     code = (
-        "from fivefold.runtime.vectors import PretrainedEncoder, vectors_by\n"
+        "from fivefold.runtime.text_embeddings import PretrainedEncoder, vectors_by\n"
         "print(vectors_by(PretrainedEncoder.found('own/tiny'))(['red blue'])[0].tolist())\n"
         "PretrainedEncoder.found('own/absent')"
     )

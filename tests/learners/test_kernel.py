@@ -6,9 +6,9 @@ from sklearn.gaussian_process.kernels import Matern
 from sklearn.kernel_ridge import KernelRidge
 
 from fivefold.autodiff.gradients import central_differences
-from fivefold.learners.kernel import KernelMachine, _iterated_ridge
-from fivefold.learners.marginal_likelihood import learned_distance, slopes
-from fivefold.runtime.kernel import expansion_of, likeness
+from fivefold.learners.kernel_ridge import KernelMachine, _iterated_ridge
+from fivefold.learners.marginal_likelihood import learn_distance, log_likelihood_gradients
+from fivefold.runtime.kernel_machine import distance_expansion, matern_kernel
 
 RNG = np.random.default_rng(0)
 MATERN = Matern(length_scale=3**0.5, nu=1.5)
@@ -23,7 +23,9 @@ def wavy(rows, columns=4, seed=0):
 def test_the_kernel_is_scikit_learns():
     U, V = 6 * RNG.standard_normal((2, 50, 3))
     for compiled in (True, False):
-        assert_allclose(likeness(U, expansion_of(V), compiled), MATERN(U, V), rtol=1e-6, atol=1e-11)
+        assert_allclose(
+            matern_kernel(U, distance_expansion(V), compiled), MATERN(U, V), rtol=1e-6, atol=1e-11
+        )
 
 
 def test_each_round_is_kernel_ridge_on_what_the_last_left():
@@ -47,14 +49,16 @@ def test_the_slopes_are_those_of_the_marginal_likelihood():
         K = (1 + r) * np.exp(-r) + np.exp(flat[-1]) * np.eye(12)
         return -6 * np.log(np.sum(Y * np.linalg.solve(K, Y))) - np.linalg.slogdet(K)[1] / 2
 
-    places, noise = slopes(U.astype(np.float32), Y.astype(np.float32), np.full(12, 0.2))
+    places, noise = log_likelihood_gradients(
+        U.astype(np.float32), Y.astype(np.float32), np.full(12, 0.2)
+    )
     expected = central_differences(likelihood, np.append(U, np.log(0.2)))
     assert_allclose(np.append(places, noise), expected, atol=1e-3)
 
 
 def test_useless_columns_lose_their_weight():
     Z, y = wavy(300, 6)
-    found = learned_distance(Z, y[:, None].astype(np.float32), np.ones(300), 30, 300, 0.0, RNG)
+    found = learn_distance(Z, y[:, None].astype(np.float32), np.ones(300), 30, 300, 0.0, RNG)
     weights = found.projection.diagonal()
     assert weights[:2].min() > 4 * weights[2:].max()
 

@@ -112,7 +112,7 @@ def test_one_search_answers_for_every_k(classes, output):
     X, y, ks = np.round(cloud(400), 1), np.arange(400) % classes, [9, 1, 30, 9]
     fitted = KNNClassifier(weights="distance").fit_encoded(X, y, None)
     assert fitted.X_ is X
-    together = fitted.predict_for(X + 0.1, ks, output)
+    together = fitted.predict_for_each_k(X + 0.1, ks, output)
     assert together.ndim == (2 if classes == 2 or output == "predictions" else 3)
     for k, answers in zip(ks, together, strict=True):
         alone = copy.copy(fitted).set_params(k=k)

@@ -10,9 +10,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fivefold as ff
 from fivefold.hypotheses import MLP, Linear
-from fivefold.learners.episodes import Arena, Step
+from fivefold.learners.episodes import EpisodeRunner, Step
 from fivefold.learners.policy_gradient import lambda_returns
-from fivefold.learners.reward import _Coach
+from fivefold.learners.reinforcement import _PolicyEvaluator
 from fivefold.optimizers import LBFGS, SGD, Adam, Genetic, GradientDescent, RandomSearch
 
 
@@ -121,20 +121,20 @@ def test_a_seed_repeats_a_run_and_steps_end_it():
     ],
 )
 def test_every_episode_ends(env, horizon, length):
-    arena = Arena(env, horizon, np.random.default_rng(0))
-    assert arena.returns(lambda rows: rows.argmax(axis=1), 2).tolist() == [length] * 2
+    arena = EpisodeRunner(env, horizon, np.random.default_rng(0))
+    assert arena.episode_returns(lambda rows: rows.argmax(axis=1), 2).tolist() == [length] * 2
     assert arena.steps == 2 * length
 
 
 @pytest.mark.parametrize("env", ["CartPole-v1", gym.make("CartPole-v1")], ids=["id", "instance"])
 def test_an_episode_ends_on_its_last_observation_and_earns_nothing_after(env):
-    arena = Arena(env, None, np.random.default_rng(0))
-    played = arena.play(lambda rows: arena.rng.integers(2, size=len(rows)), 20)
+    arena = EpisodeRunner(env, None, np.random.default_rng(0))
+    played = arena.run_episodes(lambda rows: arena.rng.integers(2, size=len(rows)), 20)
     steps = Step(*map(np.array, zip(*played, strict=True)))
-    last = steps.next_rows[steps.live & steps.terminated]
+    last = steps.next_features[steps.is_running & steps.terminated]
     angles = (last * arena.observations.scale + arena.observations.mean)[:, 2]
     assert len(last) == 20 and (abs(angles) > np.radians(12)).all()
-    assert (steps.rewards[steps.live] == 1).all()
+    assert (steps.rewards[steps.is_running] == 1).all()
 
 
 def test_a_truncated_episode_has_a_future_and_a_terminated_one_has_none():
@@ -194,6 +194,8 @@ def test_act_refuses_what_is_no_observation(env, seen):
 
 
 def test_a_member_that_ties_for_the_best_return_does_not_lead_for_ever():
-    arena = Arena(gym.make("CartPole-v1", max_episode_steps=3), None, np.random.default_rng(0))
-    coach = _Coach(arena, Linear(), None)
-    assert len({coach.losses(np.zeros((5, 10))).argmin() for _ in range(10)}) > 1
+    arena = EpisodeRunner(
+        gym.make("CartPole-v1", max_episode_steps=3), None, np.random.default_rng(0)
+    )
+    coach = _PolicyEvaluator(arena, Linear(), None)
+    assert len({coach.negative_returns(np.zeros((5, 10))).argmin() for _ in range(10)}) > 1

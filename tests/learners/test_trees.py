@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 
 from fivefold import losses
 from fivefold.kernels.forest import Forest
-from fivefold.kernels.nodes import Nodes, answering_once
-from fivefold.learners.trees import BoostedTrees, _threads, parse_forest
+from fivefold.kernels.nodes import LinkedForest, avoiding_numba
+from fivefold.learners.trees import BoostedTrees, _thread_count, parse_forest
 
 EXTRA = {"bagging_fraction": 0.6, "bagging_freq": 1, "extra_trees": True}
 
@@ -53,9 +53,9 @@ def test_each_stage_is_the_fit_of_that_many_rounds(loss, settings):
     y = (signal > 0) * 1 if loss == "CrossEntropy" else np.abs(signal)
     trees = BoostedTrees(loss=getattr(losses, loss)(), categories=2, settings=settings)
     objective = {"Squared": "l2", "Poisson": "poisson", "CrossEntropy": "binary"}[loss]
-    for stage in list(trees.grow(trees.binned(X, y, None), y, [3, 8])):
+    for stage in list(trees.grow(trees.binned_dataset(X, y, None), y, [3, 8])):
         own = {"objective": objective, "seed": 0, "verbosity": -1, "num_threads": 1} | settings
-        booster = lightgbm.train(own, trees.binned(X, y, None), stage.rounds)
+        booster = lightgbm.train(own, trees.binned_dataset(X, y, None), stage.rounds)
         assert_allclose(stage.predict_encoded(X, "probabilities"), booster.predict(X), atol=1e-5)
 
 
@@ -66,11 +66,11 @@ def test_columns_that_cannot_be_split_give_the_mean():
 
 
 def test_a_small_table_gets_one_thread_however_many_are_allowed(monkeypatch):
-    monkeypatch.setattr("fivefold.learners.trees.allowed", lambda: 16)
-    assert (_threads(500, 20), _threads(1_000_000, 50)) == (1, 16)
+    monkeypatch.setattr("fivefold.learners.trees.allowed_threads", lambda: 16)
+    assert (_thread_count(500, 20), _thread_count(1_000_000, 50)) == (1, 16)
 
 
-@pytest.mark.parametrize("way", [nullcontext, answering_once], ids=["numba", "numpy"])
+@pytest.mark.parametrize("way", [nullcontext, avoiding_numba], ids=["numba", "numpy"])
 def test_walking_the_nodes_of_several_forests_gives_what_replaying_each_does(way):
     X, signal = table(300)
     settings = {"min_data_per_group": 5, "cat_smooth": 1, "min_data_in_leaf": 5}
@@ -80,7 +80,7 @@ def test_walking_the_nodes_of_several_forests_gives_what_replaying_each_does(way
     forests = [(Forest.constant(np.array([2.5])) + numbers.forest_, 1), (classes.forest_, 3)]
     assert numbers.forest_.levels[:, 1:].any()
     rows, backwards = with_hard_rows(X, numbers.forest_), np.arange(5)[::-1]
-    nodes = Nodes.of([(forest, outputs, backwards) for forest, outputs in forests], 5)
+    nodes = LinkedForest.of([(forest, outputs, backwards) for forest, outputs in forests], 5)
     with way():
         sums = nodes(np.ascontiguousarray(rows[:, backwards]))
     assert_allclose(sums, np.hstack([forest(rows, k) for forest, k in forests]), atol=1e-12)

@@ -8,7 +8,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import fivefold as ff
 from fivefold.features import RBF, Polynomial, Standardize, Text
-from fivefold.kernels.threads import limit
+from fivefold.kernels.threads import limit_threads
 from fivefold.learners import pca
 
 
@@ -38,7 +38,7 @@ def test_lloyd_matches_scikit_learn_on_any_number_of_threads():
     theirs = cluster.KMeans(**settings).fit(X, sample_weight=weights)
     assert_allclose(ours.cluster_centers_, theirs.cluster_centers_, atol=1e-9, rtol=0)
     assert (ours.inertia_, ours.n_iter_) == (pytest.approx(theirs.inertia_), theirs.n_iter_)
-    with limit(1):
+    with limit_threads(1):
         alone = ff.KMeans(**settings).fit(X, sample_weight=weights)
     assert_array_equal(alone.cluster_centers_, ours.cluster_centers_)
 
@@ -71,8 +71,8 @@ def test_pca_matches_scikit_learn(rows, wanted, form, digits):
 def test_randomised_pca_finds_the_leading_components(form, monkeypatch):
     X = np.random.default_rng(0).standard_normal((400, 200)) / np.arange(1, 201) + 3
     exact = ff.PCA(4).fit(X).components_
-    monkeypatch.setattr(pca, "_EXACT_WORK", 0)
-    monkeypatch.delattr(pca, "_exact")
+    monkeypatch.setattr(pca, "_MAX_EXACT_SVD_COST", 0)
+    monkeypatch.delattr(pca, "_exact_svd")
     assert_allclose(ff.PCA(4).fit(form(X)).components_, exact, atol=1e-7)
 
 

@@ -7,17 +7,17 @@ from hypothesis import strategies as st
 from scipy.stats import beta
 
 from fivefold import metrics
-from fivefold.scoring.intervals import intervals
+from fivefold.scoring.intervals import score_intervals
 from fivefold.targets import Targets
-from fivefold.task import HeldOut
+from fivefold.task import HeldOutPredictions
 from fivefold.tasks import Binary, Regression
-from fivefold.tasks.numbers.tails import heaviness, uncertain_score
+from fivefold.tasks.numbers.error_tails import tail_heaviness, uncertain_score_notices
 
 
 def accuracy_interval(right, clusters):
     y = np.arange(len(right)) % 2
-    answers = HeldOut(Binary(), Targets(y), np.where(right == y, 0.9, 0.1), clusters)
-    return intervals(answers, [metrics.accuracy])["accuracy"]
+    answers = HeldOutPredictions(Binary(), Targets(y), np.where(right == y, 0.9, 0.1), clusters)
+    return score_intervals(answers, [metrics.accuracy])["accuracy"]
 
 
 def test_accuracy_is_close_to_the_exact_binomial_interval():
@@ -42,25 +42,31 @@ def test_rows_of_a_cluster_count_as_one():
 def test_intervals_cover_a_known_error():
     rng, covered = np.random.default_rng(0), []
     for _ in range(300):
-        answers = HeldOut(
+        answers = HeldOutPredictions(
             Regression(), Targets(rng.standard_normal(50)), np.zeros(50), np.arange(50)
         )
-        score = intervals(answers, [metrics.rmse])["rmse"]
+        score = score_intervals(answers, [metrics.rmse])["rmse"]
         covered.append(score["low"] <= 1 <= score["high"])
     assert 0.92 <= np.mean(covered) <= 0.99
 
 
 def test_an_undefined_score_is_none():
-    answers = HeldOut(Binary(), Targets(np.ones(5, int)), np.full(5, 0.7), np.arange(5))
-    assert intervals(answers, [metrics.auc])["auc"] == {"value": None, "low": None, "high": None}
+    answers = HeldOutPredictions(Binary(), Targets(np.ones(5, int)), np.full(5, 0.7), np.arange(5))
+    assert score_intervals(answers, [metrics.auc])["auc"] == {
+        "value": None,
+        "low": None,
+        "high": None,
+    }
 
 
 def numbers(y, predictions, weights=None, size=1):
-    return HeldOut(Regression(), Targets(y, weights), predictions, np.arange(len(y)) // size)
+    return HeldOutPredictions(
+        Regression(), Targets(y, weights), predictions, np.arange(len(y)) // size
+    )
 
 
 def width(held, metric):
-    score = intervals(held, [metric])[metric.name]
+    score = score_intervals(held, [metric])[metric.name]
     return score["high"] - score["low"]
 
 
@@ -72,24 +78,24 @@ def test_intervals_cover_a_skewed_error_with_the_tail_that_other_rows_show():
         return numbers(rng.lognormal(size=rows), np.full(rows, np.exp(0.5)))
 
     for _ in range(200):
-        held = replace(draw(40), heaviness=heaviness(draw(160)))
-        score = intervals(held, [metrics.rmse])["rmse"]
+        held = replace(draw(40), tail_heaviness=tail_heaviness(draw(160)))
+        score = score_intervals(held, [metrics.rmse])["rmse"]
         covered.append(score["low"] <= truth <= score["high"])
     assert 0.88 <= np.mean(covered) <= 0.99
 
 
 def test_a_tail_is_heavy_for_pareto_errors_and_not_for_normal_ones():
     rng = np.random.default_rng(0)
-    assert heaviness(numbers(rng.pareto(2, 2000), np.zeros(2000))) == 1
-    assert heaviness(numbers(rng.standard_normal(2000), np.zeros(2000))) == 0
+    assert tail_heaviness(numbers(rng.pareto(2, 2000), np.zeros(2000))) == 1
+    assert tail_heaviness(numbers(rng.standard_normal(2000), np.zeros(2000))) == 0
 
 
 def test_a_score_that_a_few_rows_decide_is_called_uncertain():
     y = np.random.default_rng(0).standard_normal(200)
     plain, wild = numbers(y, np.zeros(200)), numbers(np.append(y[1:], 40), np.zeros(200))
-    assert not uncertain_score(plain, plain, metrics.rmse)
-    assert not uncertain_score(plain, wild, metrics.mae)
-    [notice] = uncertain_score(plain, wild, metrics.r2)
+    assert not uncertain_score_notices(plain, plain, metrics.rmse)
+    assert not uncertain_score_notices(plain, wild, metrics.mae)
+    [notice] = uncertain_score_notices(plain, wild, metrics.r2)
     assert notice.code == "uncertain_score"
     assert "3 of 400" in notice.message
 
@@ -116,7 +122,9 @@ def test_one_bad_row_does_not_stand_for_a_whole_stretch_of_time():
 def test_independent_mistakes_in_large_clusters_cost_no_whole_cluster():
     rng, y = np.random.default_rng(0), np.arange(3000) % 2
     said = np.where((rng.random(3000) < 0.97) == y, 0.97, 0.03)
-    alone, blocks = (HeldOut(Binary(), Targets(y), said, np.arange(3000) // n) for n in (1, 100))
+    alone, blocks = (
+        HeldOutPredictions(Binary(), Targets(y), said, np.arange(3000) // n) for n in (1, 100)
+    )
     assert width(blocks, metrics.accuracy) < 1.5 * width(alone, metrics.accuracy)
 
 

@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose
 from sklearn import metrics as oracle
 
 from fivefold import InputError, metrics
-from fivefold.metrics.metric import BUILTIN
-from fivefold.metrics.names import resolve
+from fivefold.metrics.lookup import resolve_metric
+from fivefold.metrics.metric import BUILTIN_METRICS
 
 
 def one_against_rest(function):
@@ -61,13 +61,13 @@ ORACLES = {
     for name in ("precision", "f1", "jaccard")
     for how in ("macro", "weighted")
 }
-IN_SCIKIT_LEARN = [name for name in BUILTIN if name != "concordance"]  # see tests/survival
+IN_SCIKIT_LEARN = [name for name in BUILTIN_METRICS if name != "concordance"]  # see tests/survival
 
 
 def example(metric, classes, rng, rows=30, candidates=3):
     if metric.kind == "regression":
         y = rng.poisson(3, rows) * 1.0
-        y = np.where(metric.domain.holds(y), y, 0.5) if metric.domain else y
+        y = np.where(metric.domain.contains(y), y, 0.5) if metric.domain else y
         return y, rng.uniform(0.5, 6, (candidates, rows)), 0
     y = rng.permutation(rows) % classes
     if metric.needs == "predictions":
@@ -82,20 +82,22 @@ def example(metric, classes, rng, rows=30, candidates=3):
 @given(seed=st.integers(0, 999), classes=st.integers(2, 4), weighted=st.booleans())
 def test_many_candidates_match_scikit_learn(name, seed, classes, weighted):
     rng = np.random.default_rng(seed)
-    y, predictions, _ = example(BUILTIN[name], classes, rng)
+    y, predictions, _ = example(BUILTIN_METRICS[name], classes, rng)
     weights = rng.uniform(0.1, 3, len(y)) if weighted else None
     expected = [ORACLES[name](y, p, sample_weight=weights) for p in predictions]
-    assert_allclose(BUILTIN[name](y, predictions, weights), expected, atol=1e-10)
+    assert_allclose(BUILTIN_METRICS[name](y, predictions, weights), expected, atol=1e-10)
 
 
 @pytest.mark.parametrize("name", IN_SCIKIT_LEARN)
 @pytest.mark.parametrize("classes", [2, 3])
 def test_many_weightings_match_scikit_learn(name, classes):
     rng = np.random.default_rng(0)
-    y, predictions, classes = example(BUILTIN[name], classes, rng)
+    y, predictions, classes = example(BUILTIN_METRICS[name], classes, rng)
     weights = rng.exponential(size=(4, len(y)))
     expected = [ORACLES[name](y, predictions[0], sample_weight=w) for w in weights]
-    assert_allclose(BUILTIN[name].score(y, predictions[0], weights, classes), expected, atol=1e-10)
+    assert_allclose(
+        BUILTIN_METRICS[name].score(y, predictions[0], weights, classes), expected, atol=1e-10
+    )
 
 
 def test_confusion_matrix_and_roc_curve_match_scikit_learn():
@@ -124,9 +126,9 @@ def test_own_metric_without_weights_gets_repeated_rows():
 
 def test_refusals_name_the_cause():
     with pytest.raises(InputError, match="Did you mean 'accuracy'"):
-        resolve("acuracy")
+        resolve_metric("acuracy")
     with pytest.raises(InputError, match="higher_is_better"):
-        resolve(oracle.f1_score)
+        resolve_metric(oracle.f1_score)
     with pytest.raises(InputError, match="for classification"):
         metrics.auc.for_classes(None)
 

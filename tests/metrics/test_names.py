@@ -12,8 +12,8 @@ from sklearn.linear_model import LogisticRegression, PoissonRegressor
 
 import fivefold as ff
 from fivefold import InputError, metrics
-from fivefold.metrics.names import resolve
-from fivefold.metrics.variants import VARIANTS
+from fivefold.metrics.lookup import resolve_metric
+from fivefold.metrics.sklearn_scorers import SCORER_VARIANTS
 from fivefold.targets import Targets
 
 # Those for clusters, and for several labels a row.
@@ -28,7 +28,7 @@ AMOUNTS = np.exp(X[:, 0] / 2 + RNG.standard_normal(90) / 2)
 
 @pytest.mark.parametrize("name", NAMES)
 def test_a_scorers_name_gives_its_score(name):
-    metric, scorer = resolve(name), oracle.get_scorer(name)
+    metric, scorer = resolve_metric(name), oracle.get_scorer(name)
     counts = [2] if name in ONLY_TWO or "ratio" in name else [3] if "top_k" in name else [2, 3]
     for count in counts if metric.kind == "classification" else [0]:
         y = AMOUNTS.argsort().argsort() ** 2 * count // 90**2 if count else AMOUNTS
@@ -40,7 +40,7 @@ def test_a_scorers_name_gives_its_score(name):
         assert -ours.sign * score == pytest.approx(scorer(fitted, X, y))
 
 
-@pytest.mark.parametrize("metric", VARIANTS.values(), ids=VARIANTS)
+@pytest.mark.parametrize("metric", SCORER_VARIANTS.values(), ids=SCORER_VARIANTS)
 @settings(max_examples=5)
 @given(seed=st.integers(0, 999))
 def test_a_weight_counts_as_so_many_rows_for_each_candidate(metric, seed):
@@ -60,16 +60,19 @@ def test_a_weight_counts_as_so_many_rows_for_each_candidate(metric, seed):
 
 def test_an_undefined_score_does_not_win_the_threshold():
     y = (AMOUNTS > 1).astype(int)
-    metric, chance = resolve("neg_negative_likelihood_ratio"), np.clip(X[:, 0], 0, 0.9) + 0.05
-    threshold = task_of([0, 1]).threshold(metric, Targets(y), chance)
+    metric, chance = (
+        resolve_metric("neg_negative_likelihood_ratio"),
+        np.clip(X[:, 0], 0, 0.9) + 0.05,
+    )
+    threshold = task_of([0, 1]).choose_threshold(metric, Targets(y), chance)
     assert metric(y, chance > threshold) < 1
 
 
 def test_names_that_mean_one_of_ours_become_ours():
-    assert resolve("neg_mean_squared_error") is metrics.mse
-    assert resolve("ROC_AUC") is metrics.auc
-    assert resolve("f1_macro").for_classes(np.arange(3)) is metrics.f1
-    assert resolve("f1_macro").for_classes(np.arange(2)) is not metrics.f1
+    assert resolve_metric("neg_mean_squared_error") is metrics.mse
+    assert resolve_metric("ROC_AUC") is metrics.auc
+    assert resolve_metric("f1_macro").for_classes(np.arange(3)) is metrics.f1
+    assert resolve_metric("f1_macro").for_classes(np.arange(2)) is not metrics.f1
 
 
 def test_another_level_or_power_is_named_and_pickles():
@@ -79,10 +82,10 @@ def test_another_level_or_power_is_named_and_pickles():
         (metrics.tweedie_deviance.at(1.2), oracle.mean_tweedie_deviance(AMOUNTS, guess, power=1.2)),
     ]:
         assert metric(AMOUNTS, guess) == pytest.approx(expected)
-        assert pickle.loads(pickle.dumps(metric)) is resolve(metric.name) is metric
+        assert pickle.loads(pickle.dumps(metric)) is resolve_metric(metric.name) is metric
     assert metrics.pinball.at(0.5) is metrics.pinball
     with pytest.raises(InputError, match="between 0 and 1"):
-        resolve("pinball_80")
+        resolve_metric("pinball_80")
 
 
 @pytest.mark.parametrize(
@@ -99,6 +102,6 @@ def test_a_target_outside_the_domain_is_refused(name, value):
 def test_a_loaded_model_still_knows_its_metric(name, tmp_path):
     table = pl.DataFrame({"x": X[:, 0], "y": AMOUNTS})
     ff.fit(table, "y", metric=name, **QUICK).save(tmp_path / "model.ff")
-    model, metric = ff.load(tmp_path / "model.ff"), resolve(name)
+    model, metric = ff.load(tmp_path / "model.ff"), resolve_metric(name)
     score = model.evaluate(table, training_rows=True)[metric.name]["value"]
     assert score == pytest.approx(metric(AMOUNTS, model.predict(table)))

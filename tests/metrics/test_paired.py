@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 from scipy.stats import ttest_rel
 
 from fivefold import metrics
-from fivefold.metrics.metric import BUILTIN
-from fivefold.scoring.baselines import guessing
-from fivefold.scoring.intervals import intervals
-from fivefold.scoring.paired import paired
+from fivefold.metrics.metric import BUILTIN_METRICS
+from fivefold.scoring.baselines import with_constant_guess
+from fivefold.scoring.intervals import score_intervals
+from fivefold.scoring.paired import paired_difference
 from fivefold.targets import Targets
-from fivefold.task import HeldOut
+from fivefold.task import HeldOutPredictions
 from fivefold.tasks import Binary, Regression
 
 
@@ -20,7 +20,9 @@ def two_models(seed, rows):
     rng = np.random.default_rng(seed)
     y, shared = rng.normal(size=(2, rows))
     return [
-        HeldOut(Regression(), Targets(y), y + shared + s * rng.normal(size=rows), np.arange(rows))
+        HeldOutPredictions(
+            Regression(), Targets(y), y + shared + s * rng.normal(size=rows), np.arange(rows)
+        )
         for s in (0.2, 0.4)
     ]
 
@@ -31,7 +33,7 @@ def test_for_a_mean_it_is_the_paired_t_interval(seed, rows):
     a, b = two_models(seed, rows)
     errors = [np.abs(held.predictions - held.targets.y) for held in (a, b)]
     low, high = ttest_rel(*errors).confidence_interval()
-    found = paired(a, b, metrics.mae)
+    found = paired_difference(a, b, metrics.mae)
     assert found["value"] == pytest.approx((low + high) / 2)
     assert found["high"] - found["low"] == pytest.approx(high - low, rel=0.2)
 
@@ -39,16 +41,20 @@ def test_for_a_mean_it_is_the_paired_t_interval(seed, rows):
 def test_copies_of_a_row_in_one_cluster_add_no_evidence():
     a, b = two_models(0, 50)
     rows = np.repeat(np.arange(50), 4)
-    copied = (HeldOut(m.task, m.targets[rows], m.predictions[rows], rows) for m in (a, b))
-    assert paired(*copied, metrics.rmse) == pytest.approx(paired(a, b, metrics.rmse))
+    copied = (
+        HeldOutPredictions(m.task, m.targets[rows], m.predictions[rows], rows) for m in (a, b)
+    )
+    assert paired_difference(*copied, metrics.rmse) == pytest.approx(
+        paired_difference(a, b, metrics.rmse)
+    )
 
 
 def test_each_side_keeps_its_threshold_and_an_undefined_score_has_no_interval():
     y = np.arange(40) % 2
-    a = HeldOut(Binary(), Targets(y), 0.1 + 0.2 * y, np.arange(40), threshold=0.2)
-    assert paired(a, replace(a, threshold=0.5), metrics.accuracy)["value"] == 0.5
+    a = HeldOutPredictions(Binary(), Targets(y), 0.1 + 0.2 * y, np.arange(40), threshold=0.2)
+    assert paired_difference(a, replace(a, threshold=0.5), metrics.accuracy)["value"] == 0.5
     alike = replace(a, targets=Targets(0 * y))
-    assert set(paired(alike, alike, metrics.auc).values()) == {None}
+    assert set(paired_difference(alike, alike, metrics.auc).values()) == {None}
 
 
 def against_a_guess(metric, rows, sureness):
@@ -59,11 +65,11 @@ def against_a_guess(metric, rows, sureness):
     else:
         said = 1 / (1 + np.exp(2 - sureness * x))
         task, y = Binary(), (rng.random(rows) < said) * 1
-    held = HeldOut(task, Targets(y), said, np.arange(rows))
-    guess = guessing(held, np.asarray(y.mean()))
+    held = HeldOutPredictions(task, Targets(y), said, np.arange(rows))
+    guess = with_constant_guess(held, np.asarray(y.mean()))
     return (
-        intervals(held, [metric])[metric.name],
-        paired(held, guess, metric),
+        score_intervals(held, [metric])[metric.name],
+        paired_difference(held, guess, metric),
         guess.score(metric),
     )
 
@@ -75,7 +81,7 @@ def test_the_lead_over_a_constant_in_auc_is_the_interval_less_a_half(sureness):
 
 
 @pytest.mark.parametrize(
-    "metric", [m for m in BUILTIN.values() if m.reported], ids=lambda m: m.name
+    "metric", [m for m in BUILTIN_METRICS.values() if m.reported], ids=lambda m: m.name
 )
 def test_no_lead_carries_a_score_past_what_is_possible(metric):
     _, lead, guess = against_a_guess(metric, 30, 30)
@@ -87,4 +93,4 @@ def test_no_lead_carries_a_score_past_what_is_possible(metric):
 
 def test_a_model_does_not_differ_from_itself():
     a, _ = two_models(0, 30)
-    assert set(paired(a, a, metrics.rmse).values()) == {0}
+    assert set(paired_difference(a, a, metrics.rmse).values()) == {0}

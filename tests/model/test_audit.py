@@ -14,7 +14,7 @@ from sklearn import metrics
 
 import fivefold as ff
 from fivefold.targets import Targets
-from fivefold.tasks.classes.decisions import flagging_threshold
+from fivefold.tasks.classes.decision_rule import threshold_for_flag_share
 
 QUICK = {"trials": 1, "families": "linear", "folds": 2, "threads": 1}
 ORACLES = {
@@ -104,7 +104,7 @@ def test_other_tasks_and_tests_are_audited_too(task, options, figure, tmp_path):
 @given(st.lists(st.integers(0, 20), min_size=1, max_size=40), st.floats(0.01, 0.99))
 def test_no_threshold_flags_nearer_to_the_share(steps, share):
     predictions = (np.array(steps) + 0.5) / 21
-    found = flagging_threshold(share, Targets(np.zeros(len(steps))), predictions)
+    found = threshold_for_flag_share(share, Targets(np.zeros(len(steps))), predictions)
     best = min(abs(np.mean(predictions > one) - share) for one in predictions)
     assert abs(np.mean(predictions > found) - share) == pytest.approx(best)
 
@@ -148,7 +148,7 @@ def test_it_does_not_reach_the_model_through_a_related_table(name):
     main = TABLE[:300].select("a", "y", *["sex"] * (name == "sex")).with_row_index("person_id")
     model = ff.fit(main, "y", related={"people": people}, audit=name, **QUICK)
     assert [level["level"] for level in model.summary["audit"][0]["levels"]] == ["f", "m"]
-    assert model._pipeline.needed == ["a", "people.b"]
+    assert model._pipeline.required_columns == ["a", "people.b"]
 
 
 def test_a_share_that_ties_rule_out_earns_a_warning():

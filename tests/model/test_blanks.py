@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy.stats import norm
 
 import fivefold as ff
-from fivefold.fitting.donors import donors_of
+from fivefold.fitting.imputation_donors import synthesise_donors
 from fivefold.tables.rows import Column, Rows
 
 QUICK = {"trials": 1, "families": "linear", "folds": 3, "threads": 1}
@@ -82,9 +82,11 @@ def test_a_monotonic_column_stays_so_beside_a_blank():
 
 def test_no_donor_has_a_number_of_a_real_row():
     values = TRAIN.drop("y")[:60].to_numpy()
-    donors = donors_of(Rows(tuple(Column(n, "number") for n in "abc"), values), values[:, 0], ())
-    assert not np.isin(donors.values, values).any()
-    assert_allclose(np.corrcoef(donors.values.T), np.corrcoef(values.T), atol=0.15)
+    donors = synthesise_donors(
+        Rows(tuple(Column(n, "number") for n in "abc"), values), values[:, 0], ()
+    )
+    assert not np.isin(donors.donor_values, values).any()
+    assert_allclose(np.corrcoef(donors.donor_values.T), np.corrcoef(values.T), atol=0.15)
 
 
 def test_a_far_date_is_warned_of_and_gets_a_sensible_answer_and_a_wider_range():

@@ -13,9 +13,9 @@ from scipy.stats import sem, t
 import fivefold as ff
 from fivefold.budget import Budget
 from fivefold.fitting import steps
-from fivefold.scoring.intervals import intervals
+from fivefold.scoring.intervals import score_intervals
 from fivefold.targets import Targets
-from fivefold.task import HeldOut
+from fivefold.task import HeldOutPredictions
 from fivefold.tasks import Regression
 from fivefold.tuning.evaluator import TrialEvaluator
 from fivefold.tuning.search import Search
@@ -28,7 +28,7 @@ def clock(monkeypatch):
 
     def timed(evaluator, plan, budget):
         outcome = run(evaluator, plan, budget)
-        seconds = min(max(plan.cost, 0.5), max(budget.left(), 0))
+        seconds = min(max(plan.cost, 0.5), max(budget.seconds_left(), 0))
         clock.now += seconds
         return replace(outcome, seconds=outcome.seconds + seconds)
 
@@ -91,9 +91,9 @@ def test_an_interval_from_few_draws_is_no_narrower_on_average(clock):
     metric, ratios = costing(clock, 1, "regression"), []
     for seed in range(40):
         errors = np.random.default_rng(seed).standard_normal(200)
-        held = HeldOut(Regression(), Targets(errors), np.zeros(200), np.arange(200))
-        with Budget(end=0).pacing():
-            found = intervals(held, [metric])["own"]
+        held = HeldOutPredictions(Regression(), Targets(errors), np.zeros(200), np.arange(200))
+        with Budget(deadline=0).pacing():
+            found = score_intervals(held, [metric])["own"]
         ratios.append((found["high"] - found["low"]) / (2 * t.ppf(0.975, 199) * sem(abs(errors))))
     assert 1 < np.mean(ratios) < 2
 

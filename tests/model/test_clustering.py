@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import adjusted_rand_score, silhouette_score
 
 import fivefold as ff
-from fivefold.diagnosis.grouping import silhouette
+from fivefold.diagnosis.cluster_count import silhouette
 
 ROWS = 240
 

@@ -17,10 +17,10 @@ from sklearn.metrics import recall_score
 import fivefold as ff
 from fivefold import InputError
 from fivefold.command_line import fit_command
-from fivefold.runtime.heads import CostHead
+from fivefold.runtime.heads import CostSensitiveHead
 from fivefold.tasks import Multiclass
-from fivefold.tasks.classes.decision_figures import gains
-from fivefold.tasks.classes.performance import Tally
+from fivefold.tasks.classes.decision_figures import cumulative_gains
+from fivefold.tasks.classes.performance import ProbabilityBins
 
 QUICK = {"trials": 1, "families": "linear", "folds": 2, "threads": 1}
 COSTS = {"two": {"No": 5, "Yes": 20}, "three": {"a": 1, "b": 6, "c": 2}}
@@ -73,10 +73,10 @@ def test_the_cheapest_class_is_called_and_its_cost_scored(case, tmp_path):
 @given(st.lists(st.floats(0.01, 100), min_size=3, max_size=6))
 def test_the_search_and_the_model_both_call_the_cheapest_class(costs):
     probabilities = np.random.default_rng(0).dirichlet(np.ones(len(costs)), 50)
-    head = CostHead(np.arange(len(costs)), np.array(costs))
-    assert_allclose(head.decide(probabilities, None), cheapest(probabilities, costs))
+    head = CostSensitiveHead(np.arange(len(costs)), np.array(costs))
+    assert_allclose(head.point_predictions(probabilities, None), cheapest(probabilities, costs))
     task = Multiclass(len(costs), costs=tuple(costs))
-    assert_allclose(task.decide(probabilities, 0.5), cheapest(probabilities, costs))
+    assert_allclose(task.point_predictions(probabilities, 0.5), cheapest(probabilities, costs))
 
 
 def test_an_explanation_is_of_the_class_that_was_called():
@@ -191,8 +191,8 @@ def test_the_classifier_takes_costs_by_its_labels():
 def test_gains_are_those_of_the_sorted_rows():
     truth, probabilities = SIGNAL > 1, 1 / (1 + np.exp(-X))
     found = truth[np.argsort(-probabilities)].cumsum() / truth.sum()
-    tally = Tally.of(truth, probabilities, np.ones(400))
-    assert_allclose(gains(tally, np.arange(1, 401) / 400), found, atol=0.012)
+    tally = ProbabilityBins.from_rows(truth, probabilities, np.ones(400))
+    assert_allclose(cumulative_gains(tally, np.arange(1, 401) / 400), found, atol=0.012)
 
 
 def test_the_report_shows_lift_the_implied_threshold_and_a_later_one(tmp_path):

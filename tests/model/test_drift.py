@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from scipy.stats import chi2_contingency
 
 import fivefold as ff
-from fivefold.fitted.sketch import sketch_of
-from fivefold.model.shifts import View, _largest
-from fivefold.tables.levels import tag
+from fivefold.fitted.sketch import build_sketch
+from fivefold.model.column_shifts import BinComparison, _largest_shifts
+from fivefold.tables.levels import hash_name
 from fivefold.tables.rows import Column, Rows
 
 QUICK = {"trials": 1, "families": "linear", "folds": 2, "threads": 1}
@@ -77,8 +77,8 @@ def test_a_change_is_weighed_by_importance_and_later_dates_are_none(model):
 
 
 def test_batches_and_dicts_give_what_the_frame_does(model, tmp_path, monkeypatch):
-    monkeypatch.setattr("fivefold.tables.limits.BATCH", 2**14)
-    monkeypatch.setattr("fivefold.tables.batches._BLOCK", 32)
+    monkeypatch.setattr("fivefold.tables.limits.BASE_BATCH_BYTES", 2**14)
+    monkeypatch.setattr("fivefold.tables.batches._PREDICTION_BLOCK_ROWS", 32)
     (rows := NEW.with_columns(pl.col("a") + 1)).write_csv(path := tmp_path / "new.csv")
     assert model.check(path) == model.check(rows.to_dicts()) == model.check(rows)
 
@@ -88,8 +88,10 @@ def test_batches_and_dicts_give_what_the_frame_does(model, tmp_path, monkeypatch
 def test_a_change_counts_when_its_g_statistic_is_large_enough(counts):
     old, new = np.reshape(counts, (2, 2))
     g = chi2_contingency([old, new], False, "log-likelihood").statistic
-    view = View(old, new, np.array([[True, False]]), 0, str)
-    below, above = ([*_largest(view, 1, np.exp(-g / 2 + slack), 1)] for slack in (1e-6, -1e-6))
+    view = BinComparison(old, new, np.array([[True, False]]), 0, str)
+    below, above = (
+        [*_largest_shifts(view, 1, np.exp(-g / 2 + slack), 1)] for slack in (1e-6, -1e-6)
+    )
     assert max((one.distance for one in below), default=0) == pytest.approx(
         abs(old[0] / old.sum() - new[0] / new.sum())
     )
@@ -99,7 +101,7 @@ def test_a_change_counts_when_its_g_statistic_is_large_enough(counts):
 def test_rows_that_go_together_count_for_fewer():
     values = np.random.default_rng(0).standard_normal((100, 1)).repeat(10, axis=0)
     rows = Rows((Column("x", "number"),), values)
-    [alone], [grouped] = (sketch_of(rows, np.arange(1000) // size, {}) for size in (1, 10))
+    [alone], [grouped] = (build_sketch(rows, np.arange(1000) // size, {}) for size in (1, 10))
     assert (alone.design_effect, grouped.design_effect) == pytest.approx((1, 10))
 
 
@@ -115,7 +117,7 @@ def test_texts_drift_by_their_words_and_the_sketch_holds_no_cell():
     assert model.check(notes(WORDS, 1))["drifted"] == []
     assert model.check(notes([word.replace("w", "v") for word in WORDS], 1))["drifted"] == ["note"]
     sketch = model._fitted[0].sketch.value
-    assert {word for one in sketch for word in one.words} == set(map(tag, [*WORDS, "refund"]))
+    assert {word for one in sketch for word in one.words} == set(map(hash_name, [*WORDS, "refund"]))
     assert not np.isin(fitted["x"], np.concatenate([one.edges for one in sketch])).any()
 
 

@@ -7,7 +7,7 @@ from frames import codes, noise
 
 import fivefold as ff
 from fivefold.options import Options
-from fivefold.problem.sealing import read_for, seal
+from fivefold.problem.sealing import read_table_for_fit, seal
 from fivefold.tuning.journal import JournalHead, SearchSettings
 
 QUICK = {"trials": 1, "families": "linear", "threads": 1}
@@ -15,7 +15,9 @@ QUICK = {"trials": 1, "families": "linear", "threads": 1}
 
 def sealed(frame, settings=None, **options):
     options = Options(frame, "y", **options)
-    return seal(read_for(options), options, JournalHead(settings=settings or SearchSettings()))
+    return seal(
+        read_table_for_fit(options), options, JournalHead(settings=settings or SearchSettings())
+    )
 
 
 def keys_in(frame, **options):
@@ -111,7 +113,7 @@ def test_the_model_of_a_panel_learns_from_the_rows_of_neither_side():
 
 
 def test_one_moment_cannot_be_split_by_group_and_time():
-    with pytest.raises(ff.InputError, match="one moment"):
+    with pytest.raises(ff.InputError, match="the same time"):
         ff.fit(panel().with_columns(month=1), "y", group="who", time="month", **QUICK)
 
 
@@ -119,7 +121,7 @@ def test_format_1_holds_a_group_out_from_its_first_moment():
     frame = panel().with_columns(month=pl.col("month") + WHO)
     old = sealed(frame, settings=SearchSettings(by_first_moment=True), group="who", time="month")
     assert old.test_rows.tolist() == list(range(240 * 12, 3600))
-    assert old.train.design.by_first_moment
+    assert old.train.design.splits_groups_by_start
 
 
 def test_columns_far_outside_their_training_range_are_named(tmp_path):

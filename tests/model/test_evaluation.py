@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import root_mean_squared_error
 
 import fivefold as ff
-from fivefold.tables.slices import slices_of
+from fivefold.tables.slices import slice_by_column
 
 QUICK = {"trials": 1, "families": "linear", "folds": 2, "threads": 1}
 NEW = mixed("regression", 500, seed=1).with_columns(
@@ -69,7 +69,7 @@ def test_each_slice_is_scored_as_its_own_table(model):
 @settings(max_examples=60)
 @given(st.lists(st.none() | st.just(0.0) | st.floats(-1e9, 1e9), min_size=1, max_size=60))
 def test_ranges_part_the_rows_in_order(values):
-    labels, members = slices_of(pl.Series("x", values, pl.Float64))
+    labels, members = slice_by_column(pl.Series("x", values, pl.Float64))
     assert sorted(np.concatenate(members)) == list(range(len(values)))
     assert labels.is_unique().all()
     each = [[values[k] for k in own] for own in members if values[own[0]] is not None]
@@ -77,10 +77,12 @@ def test_ranges_part_the_rows_in_order(values):
 
 
 def test_a_pile_of_zeros_is_one_range_and_days_make_weeks():
-    labels, members = slices_of(pl.Series("x", [0] * 900 + list(range(1, 101))))
+    labels, members = slice_by_column(pl.Series("x", [0] * 900 + list(range(1, 101))))
     assert (labels[0], len(members[0]), len(labels)) == ("under 1", 900, 5)
     june = pl.date_range(date(2024, 6, 3), date(2024, 6, 30), eager=True)
-    assert slices_of(june).labels.to_list() == [f"2024-06-{day:02}" for day in (3, 10, 17, 24)]
+    assert slice_by_column(june).labels.to_list() == [
+        f"2024-06-{day:02}" for day in (3, 10, 17, 24)
+    ]
 
 
 def test_the_command_says_where_it_is_worse_and_exits_with_1(model, run):
@@ -88,12 +90,12 @@ def test_the_command_says_where_it_is_worse_and_exits_with_1(model, run):
     NEW.write_csv("good.csv")
     worsened(model, NEW, 1 + 3 * (pl.col("region") == "north").fill_null(False)).write_csv("b.csv")
     code, output, _ = run("evaluate", "m.ff", "good.csv", "--strict", "--report", "r.html")
-    assert code == 0 and "No sign that it is worse" in output
-    assert "is still as good as promised" in Path("r.html").read_text()
+    assert code == 0 and "No sign that the model is worse" in output
+    assert "is still as good as expected" in Path("r.html").read_text()
     assert run("evaluate", "m.ff", "b.csv")[0] == 0
     flags = "evaluate", "m.ff", "b.csv", "--strict", "--by", "region"
     code, output, _ = run(*flags, "--report", "r.html")
-    assert code == 1 and "Clearly worse than the fit promised" in output
+    assert code == 1 and "Clearly worse than expected" in output
     assert [line.split()[0] for line in output.splitlines() if "clearly worse" in line] == ["north"]
     page = Path("r.html").read_text()
     assert "<b>region</b> is &#39;north&#39;." in page and "fivefold refit" in page

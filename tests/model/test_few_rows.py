@@ -15,13 +15,13 @@ from internals import with_blend
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fivefold as ff
-from fivefold.encoding.categories import slots_of
-from fivefold.runtime.additive import LevelAxis, NumberAxis, Term
+from fivefold.encoding.categories import level_slots
+from fivefold.runtime.additive import AdditiveTerm, CategoryBinner, NumberBinner
 from fivefold.runtime.blend import Bag, Blend
-from fivefold.runtime.crosses import CrossMeans
+from fivefold.runtime.crosses import CrossTargetEncoding
 from fivefold.runtime.encoding import Encoding
-from fivefold.runtime.fused import FusedBlend
-from fivefold.runtime.wide import WideEncoding
+from fivefold.runtime.fused_blend import FusedBlend
+from fivefold.runtime.wide_encoding import WideEncoding
 
 COMMAND = """
 import sys
@@ -53,12 +53,14 @@ def multiclass():
 def test_every_kind_of_member_of_format_1():
     for name in json.loads((FORMAT_1 / "more.json").read_text())["models"]:
         model = ff.load(FORMAT_1 / name)
-        assert_fused_agrees(model._pipeline.blend, model._rows(FORMAT_1 / "shops.csv"))
+        assert_fused_agrees(model._pipeline.blend, model._parse_rows(FORMAT_1 / "shops.csv"))
 
 
 def test_trees_with_a_log_link():
     model = trees("regression", loss="poisson")
-    assert assert_fused_agrees(model._pipeline.blend, model._rows(mixed(rows=12))).walked
+    assert assert_fused_agrees(
+        model._pipeline.blend, model._parse_rows(mixed(rows=12))
+    ).tree_bag_outputs
 
 
 def test_several_targets():
@@ -68,7 +70,7 @@ def test_several_targets():
 
 
 def test_walked_bags_beside_those_of_parts_that_it_has_never_heard_of(multiclass):
-    [bag], rows = multiclass._pipeline.blend.bags, multiclass._rows(mixed(rows=12))
+    [bag], rows = multiclass._pipeline.blend.bags, multiclass._parse_rows(mixed(rows=12))
 
     def disguised(member):
         blocks = tuple(lambda rows, block=block: block(rows) for block in member.encoding.blocks)
@@ -83,19 +85,23 @@ def test_walked_bags_beside_those_of_parts_that_it_has_never_heard_of(multiclass
     changes = disguised, lacking_a_class, doubled
     others = [Bag(tuple(map(change, bag.members)), bag.link) for change in changes]
     fused = assert_fused_agrees(Blend((*others, bag), (0.1, 0.2, 0.3, 0.4)), rows)
-    assert list(fused.walked) == [others[0], bag]
+    assert list(fused.tree_bag_outputs) == [others[0], bag]
 
 
 @settings(max_examples=8)
 @given(st.integers(0, 1000))
 def test_merged_terms_and_crosses_are_each_ones_own(multiclass, seed):
-    rng, rows = np.random.default_rng(seed), multiclass._rows(mixed(rows=40))
+    rng, rows = np.random.default_rng(seed), multiclass._parse_rows(mixed(rows=40))
     rows.values[rng.random(rows.values.shape) < 0.1] = np.nan
-    axes = [LevelAxis(s := slots_of(rows, [j]), rng.permutation(s.sizes[0])) for j in (2, 3)]
+    axes = [
+        CategoryBinner(s := level_slots(rows, [j]), rng.permutation(s.sizes[0])) for j in (2, 3)
+    ]
     for j, part in (0, None), (1, None), (4, None), (4, 0), (4, 2):
-        values = NumberAxis(j, part, np.empty(0)).values(rows)  # so that some lie on an edge
+        values = NumberBinner(j, part, np.empty(0)).values_to_bin(
+            rows
+        )  # so that some lie on an edge
         edges = rng.choice(values[~np.isnan(values)], rng.integers(5))
-        axes.append(NumberAxis(j, part, np.unique(edges)))
+        axes.append(NumberBinner(j, part, np.unique(edges)))
 
     def some(count):
         return tuple(axes[j] for j in rng.choice(len(axes), count, replace=False))
@@ -104,13 +110,16 @@ def test_merged_terms_and_crosses_are_each_ones_own(multiclass, seed):
         own, strides = some(3), rng.integers(0, 3, (3, 2))
         keys = np.unique(rng.integers(0, 200, 150))
         table = rng.random((len(keys) + 1, 2), np.float32)
-        return CrossMeans(own, strides, np.array([0, 100]), keys, table)
+        return CrossTargetEncoding(own, strides, np.array([0, 100]), keys, table)
 
-    encodings = [Encoding((Term(some(1)), cross(), Term(some(2)))) for _ in range(seed % 3 + 1)]
+    encodings = [
+        Encoding((AdditiveTerm(some(1)), cross(), AdditiveTerm(some(2))))
+        for _ in range(seed % 3 + 1)
+    ]
     wide = WideEncoding(encodings, rows[:1])
     assert len(wide.blocks) == 2
     for encoding in encodings:
-        assert_array_equal(wide(rows)[:, wide.places[encoding]], encoding(rows))
+        assert_array_equal(wide(rows)[:, wide.positions[encoding]], encoding(rows))
 
 
 def test_the_command_answers_a_few_rows_without_the_slow_imports(multiclass, tmp_path):

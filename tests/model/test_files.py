@@ -40,7 +40,10 @@ def test_a_loaded_model_s_learners_are_estimators_that_answer_as_it_does(tmp_pat
     [(learner, _)] = model.learners
     assert learner.solution_.converged
     assert learner.penalty.strength == model.summary["winner"]["settings"]["strength"]
-    assert np.corrcoef(learner.predict(model._rows(frame)), model.predict(frame))[0, 1] > 1 - 1e-6
+    assert (
+        np.corrcoef(learner.predict(model._parse_rows(frame)), model.predict(frame))[0, 1]
+        > 1 - 1e-6
+    )
 
 
 @pytest.mark.parametrize("task", ["binary", "regression"])
@@ -51,7 +54,7 @@ def test_a_file_without_rows_holds_none_and_answers_the_same(task, tmp_path):
     ]
     frame = mixed(task).with_columns(note=pl.Series(notes))
     model = ff.fit(frame, "y", families="linear,trees", trials=2, folds=2, rows=True)
-    cell = model._only().evidence.value.background.values[0].tobytes()[:16]
+    cell = model._single_target().evidence.value.background.values[0].tobytes()[:16]
     for rows in (True, False):
         model.save(tmp_path / "model.ff", rows=rows)
         content = (tmp_path / "model.ff").read_bytes()

@@ -13,11 +13,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 import fivefold as ff
 from fivefold.budget import Budget
 from fivefold.forecasting.sealing import read_series, seal_series
-from fivefold.forecasting.windows import TrainingWindows, WindowCounts
-from fivefold.series.limits import Limits
+from fivefold.forecasting.training_windows import TrainingWindows, WindowCounts
+from fivefold.series.forecast_limits import ForecastLimits
 from fivefold.series.options import ForecastOptions
-from fivefold.series.peers import Likeness
-from fivefold.tuning.warmup import gauge
+from fivefold.series.peers import PeerSimilarity
+from fivefold.tuning.warmup import record_machine_slowness
 
 HORIZON = 7
 SHOPS = {"time": "day", "horizon": HORIZON, "series": "shop", "threads": 1}
@@ -93,17 +93,19 @@ def test_changing_the_future_changes_no_feature_or_scale_before_it():
         problem = seal_series(read_series(options), options)
         # Which columns group the series, and how alike they are, is learned from all training rows.
         framing = replace(
-            problem.framing, likeness=Likeness(0.5, 0.2, 1.0), limits=Limits(False, np.inf, ())
+            problem.framing,
+            likeness=PeerSimilarity(0.5, 0.2, 1.0),
+            limits=ForecastLimits(False, np.inf, ()),
         )
-        snapshot = replace(problem.train, framing=framing)
+        snapshot = replace(problem.training_snapshot, framing=framing)
         return TrainingWindows.of(snapshot, WindowCounts(200, 2000), "rmsse", seed=0)
 
     table = PAST.drop(index=range(40, 90, 6))
     later = table.day > table.day.max() - pd.Timedelta(days=20)
     ours, theirs = lessons(table), lessons(table.assign(units=table.units.where(~later, -1e6)))
-    before = ours.distance >= 20
+    before = ours.origin_steps_from_end >= 20
     assert before.any()
-    for name in ("features", "base", "spread", "scale", "floor"):
+    for name in ("features", "classical_forecast", "expected_error", "scale", "floor"):
         first, second = getattr(ours.windows, name), getattr(theirs.windows, name)
         assert_array_equal(first[before], second[before])
         assert not np.array_equal(first[~before], second[~before])
@@ -113,7 +115,7 @@ def test_changing_the_future_changes_no_feature_or_scale_before_it():
     for fold in folds:
         for series in range(6):
             train, held = (rows[windows.series[rows] == series] for rows in (fold.train, fold.held))
-            assert (windows.origin + windows.step)[train].max() < windows.origin[held].min()
+            assert (windows.origin + windows.step_ahead)[train].max() < windows.origin[held].min()
 
 
 def test_it_learns_from_the_test_before_it_predicts():
@@ -356,8 +358,8 @@ def test_a_slow_machine_makes_fewer_windows_unless_trials_are_counted(monkeypatc
 
     def windows(slowness, trials=None):
         monkeypatch.setattr("fivefold.tuning.warmup.machine_slowness", lambda: slowness)
-        gauge(budget := Budget.of(30, trials))
-        return WindowCounts.of(problem.train, budget).windows
+        record_machine_slowness(budget := Budget.for_fit(30, trials))
+        return WindowCounts.for_budget(problem.training_snapshot, budget).windows
 
     assert windows(3) == pytest.approx(windows(1) / 3, abs=1)
     assert windows(3, trials=5) == windows(1, trials=5)

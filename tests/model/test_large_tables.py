@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import log_loss
 
 import fivefold as ff
-from fivefold.fitting import wider_test
-from fivefold.out_of_core import pieces
+from fivefold.fitting import extended_test
+from fivefold.out_of_core import chunks
 from fivefold.problem import sampling
 from fivefold.tables import limits
 
@@ -20,8 +20,8 @@ QUICK = {"trials": 1, "families": "linear", "folds": 2}
 
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
-    monkeypatch.setattr(limits, "BATCH", 2**15)
-    monkeypatch.setattr(pieces, "CELLS_AT_ONCE", 3000)
+    monkeypatch.setattr(limits, "BASE_BATCH_BYTES", 2**15)
+    monkeypatch.setattr(chunks, "CELLS_PER_CHUNK", 3000)
 
 
 @pytest.fixture(scope="module")
@@ -71,9 +71,9 @@ def test_a_file_a_folder_and_a_query_give_one_sample_and_one_test(table, tmp_pat
 
 @pytest.mark.parametrize("roles", [["group"], ["time"], ["group", "time"]], ids=" ".join)
 def test_sealed_rows_are_of_other_groups_and_later(table, tmp_path, monkeypatch, roles):
-    seen, widen = [], wider_test.WiderTest.__init__
+    seen, widen = [], extended_test.ExtendedTest.__init__
     spy = lambda self, sealed, *rest: seen.append(sealed) or widen(self, sealed, *rest)  # noqa: E731
-    monkeypatch.setattr(wider_test.WiderTest, "__init__", spy)
+    monkeypatch.setattr(extended_test.ExtendedTest, "__init__", spy)
     named = {role: {"group": "shop", "time": "day"}[role] for role in roles}
     model = ff.fit(saved(table, tmp_path / "t.parquet"), "y", max_rows=900, **named, **QUICK)
     trained, tested = table[seen[0].train.positions], table[model.test_rows]
@@ -102,14 +102,14 @@ def test_no_copy_of_a_training_row_is_tested_on(table, tmp_path):
 
 def test_fit_samples_what_is_over_a_limit_or_the_memory(table, tmp_path, monkeypatch):
     path = saved(table.drop("shop"), tmp_path / "t.csv")
-    monkeypatch.setitem(limits.LIMITS, "rows", 3000)
+    monkeypatch.setitem(limits.SIZE_LIMITS, "rows", 3000)
     assert ff.fit(path, "y", **QUICK).summary["training_rows"] < 3000
     for refuses in (ff.read_table, ff.explore):
         with pytest.raises(ff.InputError, match="over the limit"):
             refuses(path)
-    monkeypatch.setitem(limits.LIMITS, "rows", ROWS)
-    monkeypatch.setattr(sampling, "_LEAST", 0)
-    monkeypatch.setattr(sampling, "memory_limit", lambda: sampling.LIBRARIES + 1e6)
+    monkeypatch.setitem(limits.SIZE_LIMITS, "rows", ROWS)
+    monkeypatch.setattr(sampling, "_MIN_SAMPLE_BYTES", 0)
+    monkeypatch.setattr(sampling, "memory_limit", lambda: sampling.LIBRARY_OVERHEAD_BYTES + 1e6)
     model = ff.fit(path, "x", **QUICK)
     assert model.summary["training_rows"] < 1000 < model.summary["test"]["rows"]
     assert_array_equal(model.refit(path).test_rows, model.test_rows)

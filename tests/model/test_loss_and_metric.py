@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import GammaRegressor, TweedieRegressor
 
 import fivefold as ff
-from fivefold.learners.own_loss import OwnLoss
+from fivefold.learners.custom_loss import CustomLoss
 
 QUICK = {"folds": 2, "threads": 1}
 ENDS = pl.DataFrame({"x": [0, 1]})
@@ -132,7 +132,7 @@ def test_losses_for_amounts_match_scikit_learn(loss, oracle):
 
 def test_the_secant_of_a_parabola_is_its_curvature():
     scores, y = np.random.default_rng(0).standard_normal((2, 9))
-    slope, curvature = OwnLoss("own", lambda s, y: 3 * (s - y) ** 2).derivatives(scores, y)
+    slope, curvature = CustomLoss("own", lambda s, y: 3 * (s - y) ** 2).derivatives(scores, y)
     assert_allclose([slope, curvature], [6 * (scores - y), np.full(9, 6)])
 
 
@@ -209,7 +209,7 @@ def test_no_step_goes_the_wrong_way_in_or_beyond_the_training_range(constrained,
 def test_options_that_cannot_work_are_refused_before_any_search(
     task, options, message, monkeypatch
 ):
-    monkeypatch.setattr("fivefold.fitting.searching.Search", None)
+    monkeypatch.setattr("fivefold.fitting.search_driver.Search", None)
     with pytest.raises(ff.InputError, match=message):
         ff.fit(mixed(task), **{"target": "y"} | options)
 

@@ -54,8 +54,8 @@ def test_one_row_some_rows_or_a_lesser_column_still_get_answers():
 
 
 def test_the_command_judges_all_batches_together_and_writes_nothing(run, tmp_path, monkeypatch):
-    monkeypatch.setattr("fivefold.tables.limits.BATCH", 2048)
-    monkeypatch.setattr("fivefold.tables.batches._BLOCK", 32)
+    monkeypatch.setattr("fivefold.tables.limits.BASE_BATCH_BYTES", 2048)
+    monkeypatch.setattr("fivefold.tables.batches._PREDICTION_BLOCK_ROWS", 32)
     model_of("size").save("model.ff")
     with_all("size", "large", 200).write_csv("new.csv")
     code, _, errors = run("predict", "model.ff", "new.csv", "--out", "answers.csv")

@@ -15,8 +15,8 @@ from typer.testing import CliRunner
 
 import fivefold as ff
 from fivefold.cli.commands import app
-from fivefold.folds import Design, cross_validation, hold_out
-from fivefold.report.wording import how_to_repeat
+from fivefold.folds import SplitDesign, cross_validation_folds, hold_out
+from fivefold.report.wording import command_to_repeat_fit
 
 QUICK = {"trials": 1, "families": "linear", "threads": 1}
 RNG = np.random.default_rng(0)
@@ -90,9 +90,12 @@ def test_a_column_numbers_the_folds_and_is_no_feature(tmp_path):
 def test_rows_may_be_held_out_often_or_never_and_the_line_repeats_the_run(splitter):
     model = ff.fit(TABLE, "y", folds=splitter, test_size=0, **QUICK)
     assert model.summary["folds"] == splitter.get_n_splits()
-    mistakes = model._only().evidence.value.mistakes.positions
+    mistakes = model._single_target().evidence.value.mistakes.positions
     assert len(set(mistakes)) == len(mistakes) > 0
-    again = eval(how_to_repeat(model._only().summary), {"ff": ff, "table": TABLE, **vars(sk)})
+    again = eval(
+        command_to_repeat_fit(model._single_target().summary),
+        {"ff": ff, "table": TABLE, **vars(sk)},
+    )
     assert (again.predict_proba(TABLE) == model.predict_proba(TABLE)).all()
 
 
@@ -127,8 +130,8 @@ def test_the_gap_is_left_out_before_every_held_part(time, gap):
 def test_no_training_row_lies_in_a_gap(seed, gap, groups):
     rng = np.random.default_rng(seed)
     time = rng.integers(100, size=120) * 1.0
-    design = Design(np.zeros(120, int), rng.integers(groups, size=120), time, embargo=gap)
-    folds = hold_out(design, 0.2, rng), *cross_validation(design, 3, rng)
+    design = SplitDesign(np.zeros(120, int), rng.integers(groups, size=120), time, embargo=gap)
+    folds = hold_out(design, 0.2, rng), *cross_validation_folds(design, 3, rng)
     assert len(folds) > 1 and all(len(fold.train) for fold in folds)
     for fold in folds:
         assert (time[fold.train] < time[fold.held].min() - gap).all()
@@ -147,7 +150,7 @@ def test_the_command_in_the_report_repeats_the_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     TABLE.with_columns(part=pl.col("n") // 40).write_csv("t.csv")
     model = ff.fit("t.csv", "y", folds="part", time="day", gap=timedelta(hours=36), **QUICK)
-    words = shlex.split(how_to_repeat(model._only().summary))[1:]
+    words = shlex.split(command_to_repeat_fit(model._single_target().summary))[1:]
     assert CliRunner().invoke(app, [*words, "--out", "again.ff"]).exit_code == 0
     assert (ff.load("again.ff").predict_proba(TABLE) == model.predict_proba(TABLE)).all()
 
@@ -179,7 +182,7 @@ def test_a_journal_knows_its_folds_and_gap(tmp_path):
         ({"folds": sk.KFold(500)}, "cannot split the 160 training rows"),
         ({"folds": sk.PredefinedSplit(DAYS % 2)}, "cannot split the 160 training rows"),
         ({"folds": sk.LeavePOut(5)}, "over 200"),
-        ({"folds": "one", "table": TABLE.with_columns(one=1)}, "gives none"),
+        ({"folds": "one", "table": TABLE.with_columns(one=1)}, "gives no fold"),
     ],
 )
 def test_what_cannot_be_split_is_refused(options, message):

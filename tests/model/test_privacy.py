@@ -11,10 +11,10 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 
 import fivefold as ff
-from fivefold.model.signature import inputs_of
-from fivefold.serving.model_file import Served
+from fivefold.model.signature import input_columns
+from fivefold.serving.model_file import ServedModel
 from fivefold.tables import levels
-from fivefold.tables.private import common_words, names_people, private_levels
+from fivefold.tables.privacy import levels_identify_people, private_level_mask, words_safe_to_show
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -66,13 +66,15 @@ def model(table, folder):
 
 def test_no_file_holds_a_name_or_a_rare_word(model, table, folder):
     assert {"handled_by", "a", "b", "CustomerID", "cc", "note"} <= {
-        one.name for one in inputs_of(model)
+        one.name for one in input_columns(model)
     }
     model.save(folder / "model")
     ff.save(model, folder / "saved")
     model.report(folder / "report")
     ff.explore(table, "y").report(folder / "explored")
-    (folder / "form").write_text(Served.of("", ff.load(folder / "model"), None, None).form.page())
+    (folder / "form").write_text(
+        ServedModel.of("", ff.load(folder / "model"), None, None).form.html_page()
+    )
     for name in ("model", "saved", "journal", "report", "explored", "form"):
         assert not marks_in(folder / name), name
     for name in ("model", "report", "explored", "form"):
@@ -103,8 +105,8 @@ def test_reasons_name_the_new_rows_own_levels(model, table, run, tmp_path):
 
 
 def test_the_background_is_made_up(model, table):
-    background = model._only().evidence.value.background
-    real = model._rows(table).values[:, background.positions("number", "category")]
+    background = model._single_target().evidence.value.background
+    real = model._parse_rows(table).values[:, background.positions("number", "category")]
     made_up = background.values[:, background.positions("number", "category")]
     assert not len(background.texts)
     assert not (made_up[:, None] == real).all(axis=2).any()
@@ -204,29 +206,29 @@ def test_a_forecaster_hashes_the_names_of_people(tmp_path):
     ],
 )
 def test_which_columns_name_people(name, own, expected):
-    assert names_people(name, own) == expected
+    assert levels_identify_people(name, own) == expected
 
 
 def test_among_things_only_a_rare_sentence_is_private():
     own = ["price", "moved away", "my wife is ill"]
-    assert private_levels("reason", own, rare={1, 2}) == [False, False, True]
+    assert private_level_mask("reason", own, rare={1, 2}) == [False, False, True]
 
 
 @pytest.mark.parametrize("keep_case", [False, True])
 def test_hashed_levels_match_the_cells_that_readable_ones_do(keep_case):
     own = ["Ann", "ann", "Bo Ek", "007", "Émile ", "2.50"]
     cells = pl.Series([*own, "ANN", " Ann", "bo  ek", "7", "7.0", "émile", "2,5", "x", "", None])
-    mixed = [levels.hashed(level) if j % 3 else level for j, level in enumerate(own)]
-    for stored in (mixed, list(map(levels.hashed, own))):
+    mixed = [levels.hash_level(level) if j % 3 else level for j, level in enumerate(own)]
+    for stored in (mixed, list(map(levels.hash_level, own))):
         assert_array_equal(
-            levels.Lookup(stored, keep_case)(cells), levels.Lookup(own, keep_case)(cells)
+            levels.LevelLookup(stored, keep_case)(cells), levels.LevelLookup(own, keep_case)(cells)
         )
 
 
 def test_a_word_is_shown_only_if_it_is_common():
     texts = [f"late {i} for maria Lee, lee@mail.example 07700900123" for i in range(6)]
     texts += ["a repeated secret"] * 9 + [f"Fine {i}" for i in range(6, 100)]
-    assert common_words(texts) == {"late", "for", "fine"}
+    assert words_safe_to_show(texts) == {"late", "for", "fine"}
 
 
 def wavy(noise):

@@ -14,12 +14,12 @@ from sklearn.metrics import mean_pinball_loss
 
 import fivefold as ff
 from fivefold.budget import Budget
-from fivefold.folds import Design
+from fivefold.folds import SplitDesign
 from fivefold.serving.answers import ModelAnswerer
 from fivefold.tables.rows import Column, Rows
 from fivefold.targets import Targets
-from fivefold.tasks.numbers.conformal import conformal_of
-from fivefold.tuning.quantiles import quantile_head
+from fivefold.tasks.numbers.conformal import fit_conformal
+from fivefold.tuning.quantiles import fit_quantile_head
 
 QUICK = {"trials": 1, "families": ["linear"], "threads": 1}
 LEVELS = [0.1, 0.5, 0.9]
@@ -46,8 +46,8 @@ def skewed(rows, seed):
 
 
 def head_for(levels, seen):
-    design = Design(np.zeros(len(seen[0]), int), np.arange(len(seen[0])))
-    return quantile_head(tuple(levels), conformal_of(*seen), *seen, design, seed=0)[0]
+    design = SplitDesign(np.zeros(len(seen[0]), int), np.arange(len(seen[0])))
+    return fit_quantile_head(tuple(levels), fit_conformal(*seen), *seen, design, seed=0)[0]
 
 
 @pytest.fixture(scope="module")
@@ -89,7 +89,7 @@ def test_trees_learn_a_shape_that_changes_from_row_to_row():
     true = np.where(above, -np.log(1 - levels) - 1, 1 + np.log(levels))
     best = pinball(targets.y, true, levels)
     assert pinball(targets.y, head.quantiles(rows, zeros), levels) < 1.015 * best
-    with Budget(end=0).pacing():  # with no time, the conformal quantiles stand
+    with Budget(deadline=0).pacing():  # with no time, the conformal quantiles stand
         plain = head_for(levels, skewed(3000, 0))
     assert 1.03 * best < pinball(targets.y, plain.quantiles(rows, zeros), levels) < 1.1 * best
 

@@ -17,7 +17,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import fivefold as ff
 from fivefold import tables
 from fivefold.runtime.pipeline import Pipeline
-from fivefold.tables.cells.reader import _SORTS
+from fivefold.tables.cells.reader import _READER_CLASSES
 
 N = 60
 rng = np.random.default_rng(0)
@@ -67,7 +67,7 @@ def outcome(read, source):
             return str(error)
     values = np.where(np.isnan(rows.values), None, rows.values)
     for j in rows.positions("text"):
-        values[:, j] = rows.text(j)
+        values[:, j] = rows.text_column(j)
     return values.tolist(), [str(warning.message) for warning in caught]
 
 
@@ -82,7 +82,7 @@ def pipeline_of(path, names, **options):
     pl.DataFrame({name: COLUMNS[name] for name in names}).write_csv(path)
     kinds = {"code": "category", "note": "text"}
     kinds = {name: kind for name, kind in kinds.items() if name in names}
-    table = tables.read(path, tables.Reading(kinds=kinds, **options))
+    table = tables.parse_table(path, tables.ReadSettings(kinds=kinds, **options))
     return Pipeline(table.layout, tables.Schema.learn(table, ())[0], None, None)
 
 
@@ -97,15 +97,15 @@ def pipelines(tmp_path_factory):
 
 
 def test_every_reader_is_tried(pipelines):
-    used = {type(p.layout.readers[name]) for p in pipelines for name in p.schema.sources}
-    assert used >= {sort for sort in _SORTS if sort.__module__.startswith("fivefold")}
+    used = {type(p.layout.readers[name]) for p in pipelines for name in p.schema.source_columns}
+    assert used >= {sort for sort in _READER_CLASSES if sort.__module__.startswith("fivefold")}
 
 
 @settings(max_examples=50)
 @given(st.data())
 def test_rows_are_read_as_a_frame_is(pipelines, data):
     pipeline = data.draw(st.sampled_from(pipelines[:2] * 4 + pipelines))
-    names = pipeline.schema.sources
+    names = pipeline.schema.source_columns
     picks = data.draw(st.lists(st.integers(0, N - 1), min_size=1, max_size=3))
     rows = [{name: COLUMNS[name][i] for name in names} for i in picks]
     cells = st.sampled_from(AWKWARD) | st.floats() | st.integers() | st.text(max_size=4)
@@ -118,13 +118,13 @@ def test_rows_are_read_as_a_frame_is(pipelines, data):
 
 def test_every_cell_that_takes_a_shortcut_is_read_as_in_a_frame(pipelines):
     for pipeline in (*pipelines[:2], pipelines[-1]):
-        shortcuts = pipeline._direct.shortcuts
+        shortcuts = pipeline._record_reader.cell_parsers
         assert any(shortcut(cell) is not None for _, shortcut in shortcuts for cell in AWKWARD)
         for name, shortcut in shortcuts:
             for cell in (cell for cell in AWKWARD if shortcut(cell) is not None):
-                rows, notices = pipeline._direct._by_readers({name: [cell]}, {name})
+                rows, notices = pipeline._record_reader._parse_by_slow_path({name: [cell]}, {name})
                 is_text = rows.columns[0].kind == "text"
-                value = (rows.text(0)[0] or np.nan) if is_text else rows.values[0, 0]
+                value = (rows.text_column(0)[0] or np.nan) if is_text else rows.values[0, 0]
                 assert notices == [], (name, cell)
                 assert_array_equal(shortcut(cell), value, f"{name}: {cell!r}")
 

@@ -11,7 +11,7 @@ from sklearn import metrics
 import fivefold as ff
 from fivefold.fitted.rescoring import ProbabilityCounts
 from fivefold.targets import Targets
-from fivefold.task import HeldOut
+from fivefold.task import HeldOutPredictions
 
 QUICK = {"trials": 1, "families": "linear", "folds": 2, "threads": 1}
 RNG = np.random.default_rng(0)
@@ -79,9 +79,11 @@ def test_a_metric_that_the_file_lacks_has_no_score_at_a_new_threshold(tmp_path):
 
 def test_many_rows_take_few_counts_which_are_exact_at_round_thresholds():
     p = RNG.random(100_000)
-    y, task = 1 * (RNG.random(len(p)) < p), ff.fit(TABLE, "z", **QUICK)._only().task.value
-    counts = ProbabilityCounts.of(HeldOut(task, Targets(y), p, np.arange(len(p))))
+    y, task = 1 * (RNG.random(len(p)) < p), ff.fit(TABLE, "z", **QUICK)._single_target().task.value
+    counts = ProbabilityCounts.from_held_out(
+        HeldOutPredictions(task, Targets(y), p, np.arange(len(p)))
+    )
     assert len(counts.counts) < 13_000
     for threshold in (0.05, 0.123, 0.7):
-        held = counts.held_out(task, threshold)
+        held = counts.to_held_out(task, threshold)
         assert held.targets.y[held.predictions > threshold].sum() == y[p > threshold].sum()

@@ -16,16 +16,16 @@ from sklearn.metrics import r2_score
 
 import fivefold as ff
 from fivefold.budget import Budget
-from fivefold.budget.loops import own_part
+from fivefold.budget.loops import divide_among_targets
 from fivefold.encoding import Encoder
-from fivefold.fitting.searching import evaluators_for
-from fivefold.folds import Design, cross_validation, within
+from fivefold.fitting.search_driver import evaluators_for
+from fivefold.folds import SplitDesign, cross_validation_folds, restrict_folds
 from fivefold.optimizers.linear.least_squares import all_moments
-from fivefold.optimizers.linear.moments import with_outputs
+from fivefold.optimizers.linear.moments import add_target_moments
 from fivefold.selection.sharing import linear
 from fivefold.tuning.families import FAMILIES
 from fivefold.tuning.schedule import Schedule
-from fivefold.tuning.turns import Turns
+from fivefold.tuning.target_schedules import TargetSchedules
 
 QUICK = {"trials": 1, "families": ["linear"], "threads": 1}
 NAMES = ["y", "<z>"]
@@ -163,7 +163,7 @@ def test_shared_moments_are_numpy_s(seed, rows, columns):
     rng = np.random.default_rng(seed)
     X, y = rng.normal(50, 1, (rows, columns)), rng.normal(-9, 3, rows)
     weights = rng.dirichlet(np.ones(rows))
-    moments = with_outputs(all_moments(X, 0 * y, weights), X, y, weights)
+    moments = add_target_moments(all_moments(X, 0 * y, weights), X, y, weights)
     both = np.column_stack([X, y])
     assert_allclose(moments.covariance, np.cov(both.T, aweights=weights, bias=True), atol=1e-9)
     assert_allclose(moments.mean, weights @ both)
@@ -173,10 +173,10 @@ def test_shared_moments_are_numpy_s(seed, rows, columns):
 @given(st.integers(0, 999))
 def test_folds_of_some_rows_keep_each_row_s_side(seed):
     rng = np.random.default_rng(seed)
-    folds = cross_validation(Design(np.zeros(200, int), np.arange(200)), 3, rng)
+    folds = cross_validation_folds(SplitDesign(np.zeros(200, int), np.arange(200)), 3, rng)
     kept = rng.random(200) < 0.7
     rows = np.flatnonzero(kept)
-    for old, new in zip(folds, within(folds, kept), strict=True):
+    for old, new in zip(folds, restrict_folds(folds, kept), strict=True):
         assert_array_equal(rows[new.held], np.intersect1d(old.held, rows))
         assert old.inner
         for was, now in zip(old.inner, new.inner, strict=True):
@@ -218,15 +218,15 @@ def test_a_trial_beyond_its_family_s_share_leaves_the_other_targets_their_time(t
     reaches = []
     monkeypatch.setattr(Schedule, "propose", lambda *arguments: reaches.append(arguments[-1]))
     evaluators = evaluators_for(problem_of(table, NAMES), FAMILIES, 0)
-    Turns(evaluators, Budget()).propose(0, [], math.inf, 6.0)
+    TargetSchedules(evaluators, Budget()).propose(0, [], math.inf, 6.0)
     assert reaches == [3.0, 3.0]
 
 
 def test_many_targets_share_the_least_that_a_closing_step_gets():
-    with Budget.of(30, trials=5).divided(4).pacing():
-        assert own_part(1.0) == 1.0  # no clock may decide under `trials`
-    with Budget.of(30, None).divided(4).pacing():
-        assert own_part(1.0) == 0.25
+    with Budget.for_fit(30, trials=5).per_target(4).pacing():
+        assert divide_among_targets(1.0) == 1.0  # no clock may decide under `trials`
+    with Budget.for_fit(30, None).per_target(4).pacing():
+        assert divide_among_targets(1.0) == 0.25
 
 
 def test_the_commands(run, table, tmp_path):

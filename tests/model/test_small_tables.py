@@ -38,7 +38,7 @@ def test_repeats_do_not_pass_for_more_rows(monkeypatch):
         return model.summary["estimate"]["high"] - model.summary["estimate"]["low"]
 
     repeated = fitted()
-    monkeypatch.setattr("fivefold.problem.folding._MOST_REPEATS", 1)
+    monkeypatch.setattr("fivefold.problem.folding._MAX_CV_REPEATS", 1)
     assert repeated == pytest.approx(fitted(), rel=0.25)
 
 

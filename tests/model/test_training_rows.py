@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import fivefold as ff
 from fivefold.fitted.training_hashes import TrainingHashes, row_hashes
-from fivefold.folds import Design
+from fivefold.folds import SplitDesign
 from fivefold.tables.rows import Column, Rows
 from fivefold.targets import Targets
 
@@ -60,8 +60,8 @@ def known(old, new):
     def rows(table):
         return Rows(tuple(Column(str(j), "number") for j in table[0, :-1]), table[:, :-1])
 
-    design = Design(np.zeros(len(old), int), np.arange(len(old)))
-    return TrainingHashes.of(rows(old), Targets(old[:, -1]), design).among(
+    design = SplitDesign(np.zeros(len(old), int), np.arange(len(old)))
+    return TrainingHashes.from_rows(rows(old), Targets(old[:, -1]), design).find_training_rows(
         rows(new), new[:, -1], None
     )
 

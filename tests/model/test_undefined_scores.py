@@ -4,9 +4,9 @@ import pytest
 
 import fivefold as ff
 from fivefold.metrics import Metric
-from fivefold.scoring.intervals import intervals
+from fivefold.scoring.intervals import score_intervals
 from fivefold.targets import Targets
-from fivefold.task import HeldOut
+from fivefold.task import HeldOutPredictions
 from fivefold.tasks import Regression
 
 QUICK = {"trials": 1, "families": "linear", "folds": 2, "threads": 1}
@@ -18,8 +18,8 @@ AMOUNTS = pl.DataFrame({"x": X, "y": np.maximum(1 + X + 0.3 * RNG.normal(size=30
 @pytest.mark.parametrize(
     ("function", "cause"),
     [
-        (lambda y, p: float("nan"), "gives nan for fair"),
-        (lambda y, p: np.mean(np.abs(p / y - 1)), "gives inf for fair"),
+        (lambda y, p: float("nan"), "gives nan for plausible"),
+        (lambda y, p: np.mean(np.abs(p / y - 1)), "gives inf for plausible"),
         (lambda y, p: np.mean((np.sqrt(p) - np.sqrt(y)) ** 2), "gives nan for a model's"),
         (lambda y, p: None, "gives nan"),
         (lambda y, p: y.no_such_thing, "AttributeError"),
@@ -38,9 +38,9 @@ def test_a_loss_that_is_not_finite_in_one_row_is_refused():
 
 def test_a_metric_that_only_a_perfect_row_leaves_undefined_has_an_interval():
     log_error = Metric(lambda y, p: np.mean(np.log(np.abs(y - p))), higher_is_better=False)
-    held = HeldOut(Regression(), Targets(X), X / 2, np.arange(300))
+    held = HeldOutPredictions(Regression(), Targets(X), X / 2, np.arange(300))
     with np.errstate(divide="ignore"):
-        score = intervals(held, [log_error])["custom"]
+        score = score_intervals(held, [log_error])["custom"]
     assert score["low"] < score["value"] < score["high"]
 
 

@@ -9,15 +9,15 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fivefold as ff
-from fivefold.encoding.trends import trending
-from fivefold.folds import Design, Fold, sampled
+from fivefold.encoding.trends import trending_columns
+from fivefold.folds import Fold, SplitDesign, subsample_training_rows
 from fivefold.losses import Squared
 from fivefold.options import Options
-from fivefold.problem.sealing import read_for, seal
+from fivefold.problem.sealing import read_table_for_fit, seal
 from fivefold.runtime.links import NumberLink
 from fivefold.tables.rows import Column, Rows
 from fivefold.targets import Targets
-from fivefold.tasks.numbers.links import calibrated
+from fivefold.tasks.numbers.links import calibrate_link
 
 QUICK = {"trials": 1, "families": "linear", "folds": 3, "threads": 1}
 N, RNG = 300, np.random.default_rng(0)
@@ -30,12 +30,16 @@ TRAIT = RNG.normal(size=50)[ROW // 6]
 
 def sealed(frame, **options):
     options = Options(frame, "y", **options)
-    return seal(read_for(options), options)
+    return seal(read_table_for_fit(options), options)
 
 
 def uses(frame, **options):
     problem = sealed(frame, **options)
-    return problem.roles.time, problem.roles.group, [use.column for use in problem.other_uses]
+    return (
+        problem.roles.time,
+        problem.roles.group,
+        [use.column for use in problem.untested_scenarios],
+    )
 
 
 @pytest.mark.parametrize(
@@ -139,7 +143,7 @@ def test_the_verdict_says_when_it_is_getting_worse(change, said, run):
     assert "it is getting worse over time" in output and "(--no-time)" in output
     with open("r.html", encoding="utf-8") as page:
         text = page.read()
-    assert "The bias, period by period" in text and "It is getting worse over time" in text
+    assert "The bias, period by period" in text and "The model is getting worse over time" in text
 
 
 def test_the_worse_end_of_the_interval_allows_for_how_periods_differ():
@@ -168,7 +172,7 @@ def test_an_open_use_is_scored_as_the_model_does_in_it(run):
         new = model.evaluate(stores(2, seed=1, count=200))["rmse"]["value"]
     assert test["rmse"]["high"] < use["scores"]["rmse"]["low"] < new < use["scores"]["rmse"]["high"]
     with open("r.html", encoding="utf-8") as page:
-        assert all("store that it has not met" in text for text in (output, page.read()))
+        assert all("store that it has not seen" in text for text in (output, page.read()))
 
 
 def test_a_use_that_is_no_worse_is_not_called_so():
@@ -212,7 +216,7 @@ def test_recent_rows_count_for_more_where_the_pattern_has_changed():
 
 
 def test_a_trial_without_the_trend_ignores_what_only_tells_the_date(monkeypatch):
-    monkeypatch.setattr("fivefold.tuning.recency._VARIANTS", [(0.0, True)])
+    monkeypatch.setattr("fivefold.tuning.recency._RECENCY_VARIANTS", [(0.0, True)])
     weekend = ~np.is_busday(DAYS)
     frame = PLAIN.with_columns(date=DAYS, counter=ROW + NOISE, y=X + ROW / 50 + 3 * weekend)
     model = ff.fit(frame, "y", **QUICK | {"families": "trees"})
@@ -224,14 +228,14 @@ def test_a_trial_without_the_trend_ignores_what_only_tells_the_date(monkeypatch)
 def test_trending_columns_are_those_whose_ranks_follow_the_time():
     values = np.column_stack([X, np.exp(-ROW / 50), ROW % 7, ROW > 150])
     rows = Rows(tuple(Column(name, "number") for name in "abcd"), values)
-    assert trending(rows, 1.0 * ROW) == (1, 3)
+    assert trending_columns(rows, 1.0 * ROW) == (1, 3)
 
 
 def test_weights_halve_and_a_sample_in_time_order_spans_the_past():
-    design = Design(np.zeros(N, int), ROW, 1.0 * ROW)
-    weights = design.recency(0.1)
+    design = SplitDesign(np.zeros(N, int), ROW, 1.0 * ROW)
+    weights = design.recency_weights(0.1)
     assert_allclose([weights.mean(), *weights[30:] / weights[:-30]], [1, *[2] * 270])
-    kept = sampled(Fold(ROW, ROW[:0]), design, 90, np.random.default_rng(0)).train
+    kept = subsample_training_rows(Fold(ROW, ROW[:0]), design, 90, np.random.default_rng(0)).train
     assert 5 < np.sum(kept < 100) < np.sum(kept >= 200)
 
 
@@ -239,6 +243,6 @@ def test_a_log_target_is_corrected_for_its_noise_and_not_for_its_drift():
     outputs, noise = RNG.normal(size=(2, 50_000))
     targets, link = Targets(np.exp(outputs + 0.3 + 0.5 * noise)), NumberLink(logged=True, factor=2)
     factors = [
-        calibrated(link, outputs, targets, Squared(), later).factor for later in (True, False)
+        calibrate_link(link, outputs, targets, Squared(), later).factor for later in (True, False)
     ]
     assert_allclose(factors, np.exp([0.5**2 / 2, 0.3 + 0.5**2 / 2]), rtol=0.02)

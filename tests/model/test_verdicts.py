@@ -14,15 +14,15 @@ from sklearn.metrics import brier_score_loss
 import fivefold as ff
 from fivefold import metrics
 from fivefold.cli.screens import show_fit
-from fivefold.diagnosis.phrases import what_won
-from fivefold.diagnosis.verdict import Fit
+from fivefold.diagnosis.phrases import describe_winner
+from fivefold.diagnosis.verdict import FitDiagnosis
 from fivefold.metrics import Metric
 from fivefold.report import wording
-from fivefold.report.opening import Opening
-from fivefold.scoring.baselines import prefers_errors
-from fivefold.scoring.ranks import rank_agreement
+from fivefold.report.key_findings import KeyFindings
+from fivefold.scoring.baselines import metric_prefers_errors
+from fivefold.scoring.ranks import rank_agreement_statistic
 from fivefold.targets import Targets
-from fivefold.task import HeldOut
+from fivefold.task import HeldOutPredictions
 from fivefold.tasks import Binary, Multiclass, Regression
 
 QUICK = {"trials": 1, "families": "linear", "threads": 1}
@@ -44,14 +44,14 @@ def test_a_faint_pattern_under_weights_beats_a_constant():
     rng = np.random.default_rng(0)
     x, w = rng.normal(size=40_000), rng.uniform(0.003, 1, 40_000)
     frame = pl.DataFrame({"x": x, "w": w, "y": rng.poisson(0.15 * np.exp(0.3 * x) * w) / w})
-    summary = ff.fit(frame, "y", weight="w", **QUICK)._only().summary
+    summary = ff.fit(frame, "y", weight="w", **QUICK)._single_target().summary
     assert (summary.diagnosis, summary.warnings) == ("good_fit", [])
-    assert "better than a constant guess" in wording.how_sure(summary)
+    assert "better than a constant guess" in wording.describe_uncertainty(summary)
 
 
 def test_a_model_that_does_not_beat_a_constant_is_no_good_fit():
-    assert Fit(500, 100, 0, 0, 0.3, 0.2, 0, 0, beats_constant=False).verdict == "underfit"
-    assert Fit(500, 100, 0, 0, 0.3, 0.2, 0, 0, beats_constant=True).verdict == "good_fit"
+    assert FitDiagnosis(500, 100, 0, 0, 0.3, 0.2, 0, 0, beats_constant=False).verdict == "underfit"
+    assert FitDiagnosis(500, 100, 0, 0, 0.3, 0.2, 0, 0, beats_constant=True).verdict == "good_fit"
 
 
 def test_profit_on_shuffled_labels_is_no_better_than_calling_everyone():
@@ -63,7 +63,7 @@ def test_profit_on_shuffled_labels_is_no_better_than_calling_everyone():
     assert constant["accuracy"] == pytest.approx(1 - y.mean())
     assert constant["f1"] == pytest.approx(2 * y.mean() / (1 + y.mean()))
     assert codes(model) == {"no_signal"}
-    assert "does not show" in wording.how_sure(model._only().summary)
+    assert "does not show" in wording.describe_uncertainty(model._single_target().summary)
 
 
 def test_the_constant_is_the_median_for_mae_and_the_mean_for_rmse():
@@ -107,10 +107,10 @@ def test_the_constant_may_be_a_rare_class():
 )
 def test_only_the_wrong_direction_prefers_errors(task, function, needs, rises, higher):
     rng = np.random.default_rng(0)
-    y = rng.integers(task.classes, size=200) if task.classes else 1 + rng.random(200)
+    y = rng.integers(task.class_count, size=200) if task.class_count else 1 + rng.random(200)
     metric, targets = Metric(function, higher_is_better=higher, needs=needs), Targets(y)
     constant = task.best_constant(metric, targets)
-    assert prefers_errors(task, metric, targets, constant) == (higher != rises)
+    assert metric_prefers_errors(task, metric, targets, constant) == (higher != rises)
 
 
 def test_a_metric_with_no_direction_takes_that_of_perfect_answers():
@@ -135,7 +135,7 @@ def test_a_rare_class_that_is_never_flagged_is_told_and_accuracy_does_not_lead(c
     model = ff.fit(frame, "y", **QUICK)
     assert codes(model) == {"few_flagged"}
     assert all(option in message(model, "few_flagged") for option in ("threshold", "costs"))
-    lede = Opening(sections_of(model)).paragraph
+    lede = KeyFindings(sections_of(model)).paragraph
     assert "ranks" in lede and "99" not in lede
     show_fit(model)
     shown = capsys.readouterr().out
@@ -156,7 +156,7 @@ def test_a_rare_class_that_is_never_flagged_is_told_and_accuracy_does_not_lead(c
 )
 def test_a_blend_is_told_in_plain_words(families, words):
     leaderboard = [{"family": family, "weight": 1 / len(families)} for family in families]
-    assert what_won(SimpleNamespace(winner={}, leaderboard=leaderboard)) == words
+    assert describe_winner(SimpleNamespace(winner={}, leaderboard=leaderboard)) == words
 
 
 def test_the_terminal_needs_no_matplotlib():
@@ -180,10 +180,12 @@ def test_the_rank_statistic_of_unrelated_predictions_is_standard_normal(task):
     rng = np.random.default_rng(0)
 
     def draw():
-        y = rng.integers(task.classes, size=60) if task.classes else rng.lognormal(0, 3, 60)
+        y = rng.integers(task.class_count, size=60) if task.class_count else rng.lognormal(0, 3, 60)
         said = rng.dirichlet(np.ones(3), 60)
-        held = HeldOut(task, Targets(y), said if task.row_shape else said[:, 0], np.arange(60))
-        return rank_agreement(held)
+        held = HeldOutPredictions(
+            task, Targets(y), said if task.row_shape else said[:, 0], np.arange(60)
+        )
+        return rank_agreement_statistic(held)
 
     draws = [draw() for _ in range(200)]
     assert (np.mean(draws), np.std(draws)) == pytest.approx((0, 1), abs=0.17)

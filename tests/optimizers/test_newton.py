@@ -14,7 +14,7 @@ from fivefold import InputError, Learner
 from fivefold.hypotheses import Linear
 from fivefold.losses import CrossEntropy, Hinge, Huber, Poisson, Squared
 from fivefold.optimizers import Analytic, Newton
-from fivefold.optimizers.linear.steps import Hessian
+from fivefold.optimizers.linear.newton_steps import Hessian
 from fivefold.penalties import L1, L2, ElasticNet
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -7,11 +7,11 @@ from onnxruntime import InferenceSession
 from sales import in_folder, sales
 
 import fivefold as ff
-from fivefold.budget import Stop
+from fivefold.budget import StopRequest
 from fivefold.fitting import learning_curve
 from fivefold.out_of_core import shards
 from fivefold.out_of_core.shard import Shard
-from fivefold.problem import recording, sampling
+from fivefold.problem import journal_record, sampling
 
 ROWS = 30_000
 TABLE, NEW = sales(ROWS), sales(2000, seed=1)
@@ -155,7 +155,7 @@ def test_texts_come_back_with_their_rows(family, tmp_path):
 
 
 def test_where_memory_reaches_only_some_rows_it_says_how_many(tmp_path, monkeypatch):
-    monkeypatch.setattr(shards, "LIBRARIES", 1.3e6)
+    monkeypatch.setattr(shards, "LIBRARY_OVERHEAD_BYTES", 1.3e6)
     monkeypatch.setattr(shards, "memory_limit", lambda: 0)
     model = fitted(TABLE, tmp_path)
     reached = model.summary["winner"]["settings"]["rows"]
@@ -169,7 +169,7 @@ def test_a_full_disk_leaves_the_samples_model(tmp_path, monkeypatch):
     def full(*arguments):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(Shard, "_keep", full)
+    monkeypatch.setattr(Shard, "_spool_blocks", full)
     model = fitted(TABLE, tmp_path)
     assert "No space left" in message(model, "all_rows_failed")
     assert f"a random {model.summary['training_rows']:,} of 30,000" in message(model, "sampled")
@@ -178,16 +178,16 @@ def test_a_full_disk_leaves_the_samples_model(tmp_path, monkeypatch):
 
 @pytest.mark.filterwarnings("ignore:.*unseen in training")
 def test_a_stop_during_it_leaves_a_model(tmp_path, monkeypatch):
-    stop, read = Stop(), Shard.read
-    monkeypatch.setattr(Shard, "read", lambda *given: stop.ask(60) or read(*given))
-    with stop.heeded():
+    stop, read = StopRequest(), Shard.read
+    monkeypatch.setattr(Shard, "read", lambda *given: stop.request(60) or read(*given))
+    with stop.activated():
         model = fitted(TABLE, tmp_path, families="trees")
     assert "interrupted" in codes(model) and rmse(model) < 1.3
 
 
 def test_under_a_budget_a_long_frame_is_sampled_too(monkeypatch):
-    monkeypatch.setattr(sampling, "_SEARCHED_ROWS", (2000, 2000))
-    monkeypatch.setattr(learning_curve, "_MORE_IF_LEVEL", 0)
+    monkeypatch.setattr(sampling, "_SEARCH_ROWS_RANGE", (2000, 2000))
+    monkeypatch.setattr(learning_curve, "_MAX_EXTRA_SEARCH_SHARE", 0)
     frame = TABLE.to_pandas().assign(y=lambda rows: (1 * (rows.y > 0)).astype("category"))
     model = ff.fit(frame, "y", families="linear", budget=30)
     assert len(model.out_of_fold) < 400 and model.summary["training_rows"] > 0.78 * ROWS
@@ -206,8 +206,8 @@ def test_a_journal_resumes_and_one_of_format_2_keeps_the_folds_that_it_had(tmp_p
         model = fitted(TABLE, tmp_path, journal=tmp_path / "new.journal", trials=trials)
     assert model.summary["resumed_trials"] == 1 and model.summary["training_rows"] > 0.78 * ROWS
     with monkeypatch.context() as as_it_was:
-        as_it_was.setattr(sampling, "_may_extend", lambda options: False)
-        as_it_was.setattr(recording, "RecordedProblem", lambda *parts: None)
+        as_it_was.setattr(sampling, "_can_train_beyond_sample", lambda options: False)
+        as_it_was.setattr(journal_record, "RecordedProblem", lambda *parts: None)
         fitted(TABLE, tmp_path, journal=tmp_path / "old.journal")
     model = fitted(TABLE, tmp_path, journal=tmp_path / "old.journal", trials=2)
     assert model.summary["resumed_trials"] == 1 and model.summary["folds"] == 5

@@ -8,14 +8,14 @@ from sklearn.linear_model import LogisticRegression
 
 import fivefold as ff
 from fivefold.budget import Budget
-from fivefold.budget.loops import stretches
-from fivefold.checks.entities import rows_each
+from fivefold.budget.loops import progress_intervals
+from fivefold.checks.entities import estimate_rows_per_value
 from fivefold.encoding import Crosses, TargetEncoder
 from fivefold.folds import Fold
-from fivefold.learners.trees import BoostedTrees, Boosting
-from fivefold.out_of_core.features import BatchEncoder
+from fivefold.learners.trees import BoostedTrees, BoostingRun
+from fivefold.out_of_core.batch_encoding import BatchEncoder
 from fivefold.out_of_core.parsing import Batch
-from fivefold.out_of_core.spool import Block, Spool
+from fivefold.out_of_core.spool import RowBlock, Spool
 from fivefold.tables.rows import Column, Rows
 from fivefold.targets import Targets
 
@@ -27,9 +27,9 @@ def test_a_spools_batches_hold_each_row_once(sizes, count):
     for end, size in zip(ends, sizes, strict=True):
         y = np.arange(end - size, end)
         values = np.outer(y, [1, 2]).astype(np.float32 if size % 2 else float)
-        spool.append(Block({"y": y, "values": values}, pl.DataFrame({"0": y.astype(str)})))
-    batches = [spool.read(k, count) for k in range(count)]
-    assert [len(one) for one in batches] == [spool.size(k, count) for k in range(count)]
+        spool.append(RowBlock({"y": y, "values": values}, pl.DataFrame({"0": y.astype(str)})))
+    batches = [spool.read_batch(k, count) for k in range(count)]
+    assert [len(one) for one in batches] == [spool.batch_size(k, count) for k in range(count)]
     assert sorted(np.concatenate([one.fields["y"] for one in batches])) == list(range(ends[-1]))
     for one in batches:
         assert_array_equal(one.fields["values"][:, 1], 2 * one.fields["y"])
@@ -50,12 +50,14 @@ def test_totals_over_batches_give_what_the_step_does_on_all_the_rows_at_once(ste
     inner = tuple(Fold(every[others(k)], every[part == k]) for k in range(forward, 5 + forward))
     [(block, expected)] = step.fit(rows, targets, inner)
 
-    encoder = BatchEncoder.fitted([step], rows, targets, Fold(every, every, inner), every, forward)
+    encoder = BatchEncoder.fit_on_sample(
+        [step], rows, targets, Fold(every, every, inner), every, forward
+    )
     batches = [Batch(rows[s], targets[s], part[s], s, s) for s in np.array_split(every, 7)]
-    totals = encoder.no_totals()
+    totals = encoder.zero_target_sums()
     for batch in batches:
-        encoder.add(totals, batch, batch.targets)
-    encoder = encoder.with_totals(totals, rows)
+        encoder.add_to_target_sums(totals, batch, batch.targets)
+    encoder = encoder.with_target_sums(totals, rows)
     assert_allclose(encoder.encoding(rows), block(rows), atol=1e-5)
     assert_allclose(np.vstack(list(map(encoder, batches))), expected, atol=1e-5)
 
@@ -66,11 +68,15 @@ def test_trees_on_batches_are_those_on_the_whole_matrix():
     y, weights = np.digitize(Z[:, 0] * Z[:, 1], [-0.3, 0.3]), np.tile([0.5, 1.5], 900)
     trees = BoostedTrees(loss=ff.losses.CrossEntropy(), rounds=5)
     expected = trees.fit_encoded(Z, y, weights).predict_encoded(Z, "scores")
-    trees = BoostedTrees(loss=ff.losses.CrossEntropy()).for_target(y)
+    trees = BoostedTrees(loss=ff.losses.CrossEntropy()).with_classes_and_outputs(y)
     parts = np.split(np.arange(1800), [500, 500, 1100])
     batches = ((Z[some], y[some], weights[some]) for some in parts)
-    boosting = Boosting(trees, *trees.binned_batches(Z, list(map(len, parts)), batches), None)
-    grown = trees.with_trees(2, boosting.advance(2)).with_trees(5, boosting.advance(3))
+    boosting = BoostingRun(
+        trees, *trees.binned_dataset_from_batches(Z, list(map(len, parts)), batches), None
+    )
+    grown = trees.with_added_trees(2, boosting.boost_more_rounds(2)).with_added_trees(
+        5, boosting.boost_more_rounds(3)
+    )
     assert_allclose(grown.predict_encoded(Z, "scores"), expected, atol=1e-6)
 
 
@@ -80,18 +86,20 @@ def test_a_linear_model_on_batches_reaches_scikit_learns_optimum():
     y = 1 * (Z @ [1, -2, 0] + 0.5 + rng.logistic(size=len(Z)) > 0)
     optimizer = ff.optimizers.Adam(ff.optimizers.CosineDecay(0.05), 256)
     learner = ff.Learner(loss=ff.losses.CrossEntropy(), optimizer=optimizer)
-    steps = enumerate(stretches(40, Budget()))
+    steps = enumerate(progress_intervals(40, Budget()))
     parts = ((Z[k % 10 :: 10], y[k % 10 :: 10], None, *stretch) for k, stretch in steps)
-    *_, last = learner.streamed(Z[:50], y[:50], parts)
+    *_, last = learner.fit_batches(Z[:50], y[:50], parts)
     assert_allclose(last.coef_, LogisticRegression(C=1e9).fit(Z, y).coef_, atol=0.02)
 
 
 def test_stretches_cover_the_run_in_fewer_steps_when_time_is_short():
-    assert_allclose(list(stretches(4, Budget())), [(0, 0.25), (0.25, 0.5), (0.5, 0.75), (0.75, 1)])
-    assert list(stretches(4, Budget(end=0))) == [(0, 0.25), (0.25, 1)]
+    assert_allclose(
+        list(progress_intervals(4, Budget())), [(0, 0.25), (0.25, 0.5), (0.5, 0.75), (0.75, 1)]
+    )
+    assert list(progress_intervals(4, Budget(deadline=0))) == [(0, 0.25), (0.25, 1)]
 
 
 @pytest.mark.parametrize("each", [1, 3, 40])
 def test_rows_for_each_value_are_estimated_from_a_sample(each):
     sizes = np.random.default_rng(0).binomial(each, 0.05, 400_000 // each)
-    assert rows_each(sizes[sizes > 0], 0.05) == pytest.approx(each, rel=0.12)
+    assert estimate_rows_per_value(sizes[sizes > 0], 0.05) == pytest.approx(each, rel=0.12)

@@ -9,8 +9,8 @@ from fivefold.budget import Budget
 from fivefold.fitting.steps import read_problem
 from fivefold.options import Options
 from fivefold.problem.folding import with_folds
+from fivefold.problem.full_table_split import HELD_OUT, TEST, TRAIN, SplitRule
 from fivefold.problem.sampling import read_sample
-from fivefold.problem.sides import HELD, TEST, TRAIN, SplitRule
 from fivefold.tables.raw import RawTable
 from fivefold.tuning.families import FAMILIES
 from fivefold.tuning.journal import JournalHead
@@ -30,7 +30,7 @@ TABLE = pl.DataFrame(
 def by_side(table, tmp_path, **given):
     """The training, the held and the test rows."""
     table.write_parquet(path := tmp_path / "t.parquet")
-    options, budget = Options(path, "y", **given), Budget.of(30, 1)
+    options, budget = Options(path, "y", **given), Budget.for_fit(30, 1)
     read = read_sample(options, budget, FAMILIES.values())
     problem = read_problem(options, budget, JournalHead(), lambda: read)[0]
     problem = with_folds(problem, options, budget, JournalHead())
@@ -40,7 +40,7 @@ def by_side(table, tmp_path, **given):
     some = np.arange(5, len(table), 7)
     assert_array_equal(rule(whole.take(some))[0], sides[some])
     assert (sides[problem.test_rows] == TEST).all() and len(problem.rows) < 2000
-    return [table.filter(sides == side) for side in (TRAIN, HELD, TEST)]
+    return [table.filter(sides == side) for side in (TRAIN, HELD_OUT, TEST)]
 
 
 def apart(sides, name):

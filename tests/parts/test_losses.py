@@ -73,7 +73,7 @@ def test_every_way_gives_the_same_gradient(loss, outputs, way):
     rng = np.random.default_rng(1)
     X, y = rng.standard_normal((40, 2)), sample(loss, outputs)[1]
     learners = [Learner(None, MLP(3), loss, L2(0.1), gradient=g) for g in ("automatic", way)]
-    automatic, other = (learner.objective_for(X, y, None) for learner in learners)
+    automatic, other = (learner.build_objective(X, y, None) for learner in learners)
     point = rng.standard_normal(automatic.layout.size) / 2
     for ours, expected in zip(other.smooth_part(point), automatic.smooth_part(point), strict=True):
         assert_allclose(ours, expected, atol=1e-6)

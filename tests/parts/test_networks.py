@@ -8,10 +8,10 @@ from fivefold import InputError, Learner
 from fivefold.autodiff import check_gradient
 from fivefold.budget import Budget, Expired
 from fivefold.hypotheses import MLP, Linear
-from fivefold.kernels import dense
+from fivefold.kernels import neural_net
 from fivefold.losses import CrossEntropy
-from fivefold.objective import Layout
-from fivefold.objective.gradients import Differentiator
+from fivefold.objective import ParameterLayout
+from fivefold.objective.gradients import GradientEvaluator
 from fivefold.optimizers import Adam
 
 
@@ -28,7 +28,7 @@ def test_the_gradient_matches_differences(activation, embedded, matrix):
     rng = np.random.default_rng(0)
     network = MLP((4, 3), activation, embedded=embedded, embedding_size=2)
     X, y = matrix(rows_with_codes(rng)), np.arange(12) % 3
-    objective = Learner(None, network, CrossEntropy()).objective_for(X, y, rng.random(12))
+    objective = Learner(None, network, CrossEntropy()).build_objective(X, y, rng.random(12))
     point = rng.standard_normal(objective.layout.size)
     assert check_gradient(objective.value, point, lambda p: objective.smooth_part(p)[1]) < 1e-7
 
@@ -37,10 +37,10 @@ def test_the_gradient_matches_differences(activation, embedded, matrix):
 def test_the_gradient_passes_through_the_units_that_dropout_kept(activation):
     rng = np.random.default_rng(0)
     learner = Learner(hypothesis=MLP((6, 5), activation, dropout=0.4))
-    objective = learner.objective_for(rng.standard_normal((12, 3)), rng.random(12), None)
+    objective = learner.build_objective(rng.standard_normal((12, 3)), rng.random(12), None)
 
     def dropped(point):
-        differentiator = Differentiator(objective, point)
+        differentiator = GradientEvaluator(objective, point)
         return differentiator(*objective.rows, np.random.default_rng(1)), differentiator.gradient
 
     point = rng.standard_normal(objective.layout.size)
@@ -50,8 +50,8 @@ def test_the_gradient_passes_through_the_units_that_dropout_kept(activation):
 
 def test_dropout_is_fair_and_independent():
     first, second = np.ones((2, 500, 128), np.float32)
-    dense.activate(first, np.zeros(128, np.float32), True, 0.25, 123)
-    dense.activate(second, np.zeros(128, np.float32), True, 0.25, 2**32 - 9)
+    neural_net.bias_relu_dropout(first, np.zeros(128, np.float32), True, 0.25, 123)
+    neural_net.bias_relu_dropout(second, np.zeros(128, np.float32), True, 0.25, 2**32 - 9)
     assert_allclose(np.unique(first), [0, 4 / 3])
     assert_allclose(first.mean(), 1, atol=0.01)
     for a, b in [(first, second), (first[1:], first[:-1]), (first[:, 1:], first[:, :-1])]:
@@ -61,7 +61,7 @@ def test_dropout_is_fair_and_independent():
 @pytest.mark.parametrize("hypothesis", [Linear(), MLP((4,)), MLP((4,), embedded=(4, 4))], ids=repr)
 def test_a_population_is_one_array_axis(hypothesis):
     rng = np.random.default_rng(0)
-    X, layout = rows_with_codes(rng), Layout(hypothesis.shapes(5, 2))
+    X, layout = rows_with_codes(rng), ParameterLayout(hypothesis.shapes(5, 2))
     population = rng.standard_normal((3, layout.size))
     expected = np.array([hypothesis(layout.split(member), X) for member in population])
     for rows in (X, sparse.csr_array(X), np.stack([X] * 3)):
@@ -115,5 +115,5 @@ def test_stages_are_independent_views_of_the_run_that_fit_makes(iris):
 
 
 def test_training_minds_the_deadline(iris):
-    with Budget(end=0).enforced(), pytest.raises(Expired):
+    with Budget(deadline=0).enforced(), pytest.raises(Expired):
         Learner(hypothesis=MLP()).fit(*iris)

@@ -39,7 +39,7 @@ def pinball(scores, y):
 def excess(learner, oracle, X, y):
     """By what share the learner's objective lies above that of the oracle's parameters."""
     parameters = np.append(oracle.coef_.T, oracle.intercept_)
-    return learner.solution_.objective / learner.objective_for(X, y, None).value(parameters) - 1
+    return learner.solution_.objective / learner.build_objective(X, y, None).value(parameters) - 1
 
 
 @pytest.mark.parametrize(
@@ -73,7 +73,7 @@ def test_every_combination_trains_or_names_one_that_does(loss, optimizer, iris):
         except InputError as error:
             advised = re.search(r"optimizer=(\w+)\(\)", str(error))[1]
             learner.set_params(optimizer=next(o for o in BRIEF if name(o) == advised)).fit(X, y)
-        objective, solution = learner.objective_for(X, y, None), learner.solution_
+        objective, solution = learner.build_objective(X, y, None), learner.solution_
         assert_allclose(solution.objective, objective.value(solution.parameters))
         assert solution.objective < 0.9 * objective.value(np.zeros_like(solution.parameters))
 

@@ -6,9 +6,9 @@ from numpy.testing import assert_allclose
 from fivefold import Learner
 from fivefold.autodiff.gradients import central_differences
 from fivefold.hypotheses import MLP
-from fivefold.learners.periodic import PeriodicMLP
-from fivefold.objective import Layout
-from fivefold.objective.gradients import Differentiator
+from fivefold.learners.periodic_mlp import PeriodicMLP
+from fivefold.objective import ParameterLayout
+from fivefold.objective.gradients import GradientEvaluator
 from fivefold.optimizers import Adam
 from fivefold.optimizers.soap import Soap
 
@@ -22,13 +22,13 @@ def periodic(*hidden):
 
 
 def test_the_gradient_matches_differences():
-    objective = Learner(hypothesis=periodic(4, 3)).objective_for(X[:30], Y[:30], None)
+    objective = Learner(hypothesis=periodic(4, 3)).build_objective(X[:30], Y[:30], None)
 
     def value(flat):
         scores = objective.hypothesis(objective.layout.split(flat), X[:30])
         return objective.losses(scores, Y[:30]).mean()
 
-    differentiator = Differentiator(objective, start := objective.start(RNG))
+    differentiator = GradientEvaluator(objective, start := objective.start(RNG))
     differentiator(*objective.rows)
     assert_allclose(differentiator.gradient, central_differences(value, start), atol=1e-7)
 
@@ -54,7 +54,7 @@ def test_soap_does_not_mind_how_a_layer_is_rotated():
 
     def moved(optimizer, gradients):
         update = optimizer(0.1, epsilon=1e-3).start(np.zeros(256), len(gradients), weights=256)
-        update.layout = Layout([(16, 16)])
+        update.layout = ParameterLayout([(16, 16)])
         for gradient in gradients:
             update(gradient.ravel().copy())
         return update.parameters.reshape(16, 16)

@@ -16,9 +16,14 @@ from polars.testing import assert_frame_equal
 from shops import START, buyers, shop
 
 from fivefold.related import histories
-from fivefold.related.features import OF_AMOUNTS, OF_TIMES, Amounts, Past
-from fivefold.related.histories import Events
-from fivefold.related.keys import Coded, keys_of
+from fivefold.related.features import (
+    TIMING_STATISTICS,
+    VALUE_STATISTICS,
+    TimingStatistics,
+    ValueStatistics,
+)
+from fivefold.related.histories import SortedEvents
+from fivefold.related.keys import EncodedKeys, keys_from_cells
 
 DAY = 86_400
 CUSTOMERS, SHOP = shop()
@@ -80,22 +85,33 @@ WINDOWED = "count", "sum", "mean"
 @given(EVENTS, st.lists(st.tuples(st.integers(0, 4), TIMES), min_size=1, max_size=8))
 def test_every_statistic_is_the_plain_loops(events, rows):
     keys, times, values = np.array(events, float).reshape(-1, 3).T
-    log = Events.of(Coded.of(pl.Series(keys)), np.ascontiguousarray(times))
-    spanned = [name for name in (*OF_TIMES, *OF_AMOUNTS) if "fade" in name or "year" in name]
-    asked = [(name, 0) for name in (*OF_TIMES, *OF_AMOUNTS) if name not in [*spanned, "rate"]]
+    log = SortedEvents.from_keys_and_times(
+        EncodedKeys.from_cells(pl.Series(keys)), np.ascontiguousarray(times)
+    )
+    spanned = [
+        name for name in (*TIMING_STATISTICS, *VALUE_STATISTICS) if "fade" in name or "year" in name
+    ]
+    asked = [
+        (name, 0)
+        for name in (*TIMING_STATISTICS, *VALUE_STATISTICS)
+        if name not in [*spanned, "rate"]
+    ]
     asked += [(name, 10 * DAY) for name in [*spanned, "rate", *WINDOWED]]
 
     def measure(own):
-        past, amounts = Past(own, DAY, 0), values[own.positions]
-        coded = Amounts(own, np.nan_to_num(amounts, nan=-1))
-        subjects = dict.fromkeys(OF_TIMES, past) | {"last code": coded, "distinct": coded}
-        every = OF_TIMES | OF_AMOUNTS
-        return [every[n].of(subjects.get(n, Amounts(own, amounts)), span) for n, span in asked]
+        past, amounts = TimingStatistics(own, DAY, 0), values[own.positions]
+        coded = ValueStatistics(own, np.nan_to_num(amounts, nan=-1))
+        subjects = dict.fromkeys(TIMING_STATISTICS, past) | {"last code": coded, "distinct": coded}
+        every = TIMING_STATISTICS | VALUE_STATISTICS
+        return [
+            every[n].compute(subjects.get(n, ValueStatistics(own, amounts)), span)
+            for n, span in asked
+        ]
 
     wanted, at = pl.Series([key for key, _ in rows]), np.array([time for _, time in rows])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(histories, "_AT_ONCE", 8)
-        found = log.measured(wanted, at, measure, len(asked))
+        patch.setattr(histories, "_EVENTS_AND_ROWS_PER_CHUNK", 8)
+        found = log.compute_per_row(wanted, at, measure, len(asked))
     for (name, span), line in zip(asked, found, strict=True):
         expected = [by_loop(name, span, [e[1:] for e in events if e[0] == k], t) for k, t in rows]
         assert line == pytest.approx(expected, abs=1e-4, rel=1e-5, nan_ok=True), name
@@ -189,7 +205,7 @@ def test_a_target_is_of_the_window_from_its_cut_off(model, aggregate, reduce):
     target = replace(derivation.target, aggregate=aggregate, column=column)
     # One paid order is at the cut-off itself, and counts. Another is at the window's end.
     for at in (orders["ordered_at"][200], orders["ordered_at"][200] - timedelta(30)):
-        found = replace(derivation, target=target).derived(CUSTOMERS, SHOP, at, True).target
+        found = replace(derivation, target=target).derive(CUSTOMERS, SHOP, at, True).target
         inside = orders.filter(pl.col("ordered_at").is_between(at, at + timedelta(30), "left"))
         each = [inside.filter(buyer=k)[column or "id"].drop_nulls() for k in CUSTOMERS[:, 0]]
         leaves = aggregate in ("mean", "min", "max")
@@ -208,5 +224,7 @@ def test_a_target_is_of_the_window_from_its_cut_off(model, aggregate, reduce):
 )
 def test_keys_are_alike_however_a_number_is_written(cells, keys):
     assert (
-        keys_of(pl.Series(cells)).to_list() == Coded.of(pl.Series(cells)).keys().to_list() == keys
+        keys_from_cells(pl.Series(cells)).to_list()
+        == EncodedKeys.from_cells(pl.Series(cells)).decoded().to_list()
+        == keys
     )

@@ -38,7 +38,7 @@ def test_no_training_window_reaches_into_a_later_fold_or_the_test(within, gap, d
     options = Options(
         CUSTOMERS, "orders", related={"orders": SHOP["orders"]}, within=within, gap=gap
     )
-    budget = Budget.of(30, 1)
+    budget = Budget.for_fit(30, 1)
     problem = with_folds(
         read_problem(options, budget, JournalHead(), lambda: read_sample(options, budget))[0],
         options,
@@ -51,7 +51,9 @@ def test_no_training_window_reaches_into_a_later_fold_or_the_test(within, gap, d
     assert len(leads) > 3 and days <= min(leads) / 86_400 <= days + 2
     last = datetime.fromisoformat(problem.flattening.cut_offs["ends"][-1])
     assert NOW - timedelta(3) <= last <= SHOP["orders"]["ordered_at"].max()
-    assert len(set(problem.test.design.clusters())) > 150  # a customer each, not a cut-off each
+    assert (
+        len(set(problem.test.design.bootstrap_clusters())) > 150
+    )  # a customer each, not a cut-off each
 
 
 def test_it_scores_later_events_as_it_said(model):
@@ -90,7 +92,7 @@ def test_evaluate_takes_only_whole_windows_and_says_which_were_learned(model):
     assert model.evaluate(CUSTOMERS, related=SHOP, training_rows=True)["auc"]["value"] > 0.7
     with pytest.warns(UserWarning, match="has learned from the outcomes up to"):
         model.evaluate(CUSTOMERS, related=WHOLE, at=last + timedelta(25))
-    with pytest.raises(ff.InputError, match="not yet known: they take orders up to"):
+    with pytest.raises(ff.InputError, match="not yet known: they need orders up to"):
         model.evaluate(CUSTOMERS, related=SHOP, at=NOW)
 
 
@@ -204,11 +206,11 @@ def test_a_journal_keeps_its_features_when_a_later_release_would_choose_others(
 ):
     given, options = (CUSTOMERS, {"orders": SHOP["orders"]}), {"journal": tmp_path / "a.journal"}
     first = buyers(*given, **options).features(CUSTOMERS, related=given[1])
-    monkeypatch.setattr(planning, "MOST_FEATURES", 3)
+    monkeypatch.setattr(planning, "MAX_FEATURES", 3)
     model = buyers(*given, **options, trials=2)
     assert model.summary["resumed_trials"] == 1
     assert model.features(CUSTOMERS, related=given[1]).equals(first) and first.width > 9
-    with pytest.raises(ff.InputError, match="of another search"):
+    with pytest.raises(ff.InputError, match="from another search"):
         buyers(CUSTOMERS, {"orders": SHOP["orders"].drop("total")}, **options)
 
 

@@ -71,15 +71,15 @@ def test_a_table_too_large_to_hold_is_read_for_some_keys_at_a_time(
 ):
     related, expected = source(tmp_path), model.features(CUSTOMERS, related=SHOP)
     held, most = [], len(SHOP["orders"]) - 1
-    monkeypatch.setitem(stores.limits.LIMITS, "rows", most)
+    monkeypatch.setitem(stores.limits.SIZE_LIMITS, "rows", most)
     monkeypatch.setattr(stores, "_HEAD_ROWS", most)
-    for kind in (stores.Store, stores.DatabaseTable):
+    for kind in (stores.TableStore, stores.SqlTableStore):
 
-        def having(*given, usual=kind.having):
+        def having(*given, usual=kind.read_with_keys):
             held.append(usual(*given))
             return held[-1]
 
-        monkeypatch.setattr(kind, "having", having)
+        monkeypatch.setattr(kind, "read_with_keys", having)
     assert_frame_equal(model.features(CUSTOMERS, related=related), expected)
     assert len(held) > 2 and max(len(one.frame) for one in held) <= most
     summary = buyers(CUSTOMERS, related, max_rows=most - 30).summary
@@ -92,7 +92,7 @@ def test_no_rows_get_no_answers_beside_a_table_too_large_to_hold(
     model, source, tmp_path, monkeypatch
 ):
     related, expected = source(tmp_path), model.features(CUSTOMERS[:0], related=SHOP)
-    monkeypatch.setitem(stores.limits.LIMITS, "rows", len(SHOP["orders"]) - 1)
+    monkeypatch.setitem(stores.limits.SIZE_LIMITS, "rows", len(SHOP["orders"]) - 1)
     assert_frame_equal(model.features(CUSTOMERS[:0], related=related), expected)
     assert model.predict(CUSTOMERS[:0], related=related).shape == (0,)
 
@@ -117,7 +117,7 @@ def test_a_foreign_key_settles_the_link_and_names_stay_text(connect, tmp_path, m
     assert expected['number of a "b"[x]'].sum() == len(orders)
     assert "[x]" not in model.summary["cut_offs"]["target"]
     assert model._fitted[0].derivation.target.path.key.column == "x"
-    monkeypatch.setitem(stores.limits.LIMITS, "rows", len(orders) - 1)
+    monkeypatch.setitem(stores.limits.SIZE_LIMITS, "rows", len(orders) - 1)
     assert_frame_equal(model.features(customers[:3], related=path), expected[:3])
 
 

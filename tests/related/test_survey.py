@@ -9,7 +9,7 @@ from shops import START, labelled, shop, stamps
 import fivefold as ff
 from fivefold.budget import Budget
 from fivefold.options import Options
-from fivefold.problem.flattening import flattened
+from fivefold.problem.flattening import flatten_related_tables
 from fivefold.problem.sampling import read_sample
 
 CUSTOMERS, SHOP = shop()
@@ -22,8 +22,8 @@ def flat(table=CUSTOMERS, target="orders", related=None, **given):
     """`orders` is among the tables, unless they say otherwise."""
     related = {n: t for n, t in ({"orders": ORDERS} | (related or {})).items() if t is not None}
     given = {"within": "30d"} | given if target.startswith("orders") else given
-    options, budget = Options(table, target, related=related, **given), Budget.of(30, 1)
-    return flattened(*read_sample(options, budget), options, budget)
+    options, budget = Options(table, target, related=related, **given), Budget.for_fit(30, 1)
+    return flatten_related_tables(*read_sample(options, budget), options, budget)
 
 
 def said(found, key):
@@ -90,7 +90,7 @@ def test_a_table_may_be_linked_in_two_roles_and_by_keys_that_repeat_on_both_side
     }
     found = flat(pl.DataFrame(trips), "late", related | {"orders": None})
     frame = found.cells.frame
-    assert found.guessed.time == "leaves_at" and len(frame) == count
+    assert found.guessed_split.time == "leaves_at" and len(frame) == count
     assert {"ports[origin].height", "ports[dest].height"} <= set(frame.columns)
     known = frame.join_asof(
         related["weather"].sort("time"),
@@ -365,7 +365,7 @@ REFUSED = {
     "keys of orders.customer_id do not match.*'C1'": {"related": {"orders": MISMATCHED}},
     "links names 'orders.byer'.*mean 'buyer'": {"links": {"orders.byer": "customer_id"}},
     "no related table 'order'": {"times": {"order": "ordered_at"}},
-    "orders.status is to say when": {"times": {"orders": "status"}},
+    "orders.status should say when": {"times": {"orders": "status"}},
     "history is too short.*orders covers 2.. days": {"within": "90d"},
     'within needs a unit, such as "30d"': {"within": 30},
     "within must be a span above 0": {"within": "0d"},
@@ -383,19 +383,19 @@ REFUSED = {
         "table": LABELS.drop("applied_at"),
         "target": "regular",
     },
-    "'orders' is a log of events, by its day": {
+    "'orders' is a log of events, timed by its column day": {
         "table": LABELS.drop("applied_at"),
         "target": "regular",
         "related": {"orders": ORDERS.select("buyer", day=col("ordered_at").dt.ordinal_day())},
     },
     "'orders': It has no rows": {"related": {"orders": ORDERS.clear()}},
-    "A pandas index is no column": {"table": CUSTOMERS.to_pandas().set_index("customer_id")},
+    "A pandas index is not a column": {"table": CUSTOMERS.to_pandas().set_index("customer_id")},
     "holds dates, but applied_at holds plain numbers": {
         "table": LABELS.with_columns(applied_at=pl.int_range(pl.len())),
         "target": "regular",
         "time": "applied_at",
     },
-    "orders.date is to say when": {
+    "orders.date should say when": {
         "table": LABELS,
         "target": "regular",
         "related": {

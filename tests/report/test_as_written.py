@@ -8,9 +8,9 @@ import polars as pl
 import pytest
 
 import fivefold as ff
-from fivefold.report.amounts import amount, typed
-from fivefold.tables.cells.clock import TimeOfDay
-from fivefold.tables.cells.number import Number, Quantity
+from fivefold.report.value_formats import format_as_input, format_in_unit
+from fivefold.tables.cells.number import NumberReader, QuantityReader
+from fivefold.tables.cells.time_of_day import TimeOfDayReader
 
 QUICK = {"families": "trees", "trials": 1, "folds": 2}
 rng = np.random.default_rng(0)
@@ -41,16 +41,16 @@ def text_of(made, tmp_path):
 @pytest.mark.parametrize(
     ("reader", "value", "shown", "cell"),
     [
-        (Number(units=("$",)), 56.4, "$56.40", "$56.4"),
-        (Number(units=("$",)), -8.231, "−$8.23", "$-8.23"),
-        (Number(units=("%",), mark=","), 12.5, "12.5%", "12,5%"),
-        (Quantity(m="min", units=("s",)), 5430, "1h\xa030m", "1h 30m"),
-        (Quantity(m="min", units=("s",)), 86_399, "24h", "24h"),
-        (TimeOfDay(), 27_000, "07:30", "07:30"),
+        (NumberReader(units=("$",)), 56.4, "$56.40", "$56.4"),
+        (NumberReader(units=("$",)), -8.231, "−$8.23", "$-8.23"),
+        (NumberReader(units=("%",), mark=","), 12.5, "12.5%", "12,5%"),
+        (QuantityReader(m="min", units=("s",)), 5430, "1h\xa030m", "1h 30m"),
+        (QuantityReader(m="min", units=("s",)), 86_399, "24h", "24h"),
+        (TimeOfDayReader(), 27_000, "07:30", "07:30"),
     ],
 )
 def test_an_amount_is_shown_and_typed_in_its_unit(reader, value, shown, cell):
-    assert (amount(reader, "x", value), typed(reader, value)) == (shown, cell)
+    assert (format_in_unit(reader, "x", value), format_as_input(reader, value)) == (shown, cell)
 
 
 def test_times_and_dollars_keep_their_form_on_every_page(tmp_path):

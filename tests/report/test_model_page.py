@@ -15,11 +15,11 @@ from sklearn.linear_model import LogisticRegression
 
 import fivefold as ff
 from fivefold.report import model_page, notebook_html
-from fivefold.report.wording import how_to_repeat
+from fivefold.report.wording import command_to_repeat_fit
 from fivefold.targets import Targets
-from fivefold.task import HeldOut
+from fivefold.task import HeldOutPredictions
 from fivefold.tasks.classes.performance import class_performance
-from fivefold.tasks.classes.sections import ClassSections
+from fivefold.tasks.classes.report_sections import ClassSections
 
 BOTH = [
     "Learning curve",
@@ -32,7 +32,7 @@ FIGURES = {
     "binary": [*CLASSES, "Precision, recall and F1 by threshold"],
     "multiclass": [*CLASSES, "Precision, recall and F1 by class"],
     "regression": ["Predicted against actual", "Residuals", "Interval coverage"],
-    "text": [f"The most telling words in {awkward.SCRIPT}"],
+    "text": [f"The most important words in {awkward.SCRIPT}"],
 }
 
 
@@ -84,7 +84,8 @@ def test_what_time_left_out_is_said():
 def test_a_learning_curve_on_a_log_scale_draws_without_a_warning():
     model = awkward.model("binary")
     curve = tuple(
-        replace(model._only().evidence.value.curve[0], rows=rows) for rows in (20, 400, 8000)
+        replace(model._single_target().evidence.value.curve[0], rows=rows)
+        for rows in (20, 400, 8000)
     )
     assert "Learning curve" in titles(model_page(sections_of(model, curve=curve)))
 
@@ -94,14 +95,18 @@ def test_hundreds_of_classes_and_many_rows_make_a_small_page():
     y, chances = rng.integers(300, size=20_000), rng.random((20_000, 300), np.float32) / 150
     study = replace(
         study_of(LogisticRegression(), rng.random((50, 1)), np.arange(50) % 2),
-        unseen=HeldOut(task_of(range(300)), Targets(y), chances, np.arange(len(y))),
+        evaluation_set=HeldOutPredictions(
+            task_of(range(300)), Targets(y), chances, np.arange(len(y))
+        ),
         positions=np.arange(len(y)),
     )
-    summary = replace(model._only().summary, classes=[f"class {k}" for k in range(300)])
+    summary = replace(model._single_target().summary, classes=[f"class {k}" for k in range(300)])
     page = model_page(
         ClassSections(
             summary,
-            replace(model._only().evidence.value, performance=class_performance(study.unseen)),
+            replace(
+                model._single_target().evidence.value, performance=class_performance(study.evaluation_set)
+            ),
             model._pipeline.layout.readers,
         )
     )
@@ -122,8 +127,8 @@ def test_the_command_to_repeat_spells_each_kind_of_option():
     )
     flags = "--no-header --drop p --drop q --kind zip=category --refit-all"
     expected = ["fivefold", "fit", "my table.csv", "--target", "a b", *flags.split()]
-    assert shlex.split(how_to_repeat(summary)) == expected
-    assert how_to_repeat(awkward.model("binary")._only().summary).startswith(
+    assert shlex.split(command_to_repeat_fit(summary)) == expected
+    assert command_to_repeat_fit(awkward.model("binary")._single_target().summary).startswith(
         "ff.fit(table, target='y'"
     )
 

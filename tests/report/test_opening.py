@@ -15,15 +15,15 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
 import fivefold as ff
-from fivefold.command_line import free_names
-from fivefold.diagnosis.effects import Effect
-from fivefold.problem.sources import source
+from fivefold.command_line import undefined_variables
+from fivefold.diagnosis.effects import ColumnEffect
+from fivefold.problem.python_source import to_python_source
 from fivefold.report import model_page
-from fivefold.report.amounts import amount
-from fivefold.report.opening import Opening
-from fivefold.report.wording import how_to_repeat
-from fivefold.tables.cells.clock import TimeOfDay
-from fivefold.tables.cells.number import Quantity
+from fivefold.report.key_findings import KeyFindings
+from fivefold.report.value_formats import format_in_unit
+from fivefold.report.wording import command_to_repeat_fit
+from fivefold.tables.cells.number import QuantityReader
+from fivefold.tables.cells.time_of_day import TimeOfDayReader
 
 QUICK = {"trials": 1, "families": "linear", "folds": 2, "threads": 1}
 
@@ -33,7 +33,7 @@ def words(html):
 
 
 def paragraph(model, **changes):
-    return words(Opening(sections_of(model, **changes)).paragraph)
+    return words(KeyFindings(sections_of(model, **changes)).paragraph)
 
 
 @cache
@@ -77,7 +77,9 @@ def test_without_a_test_it_is_still_set_against_a_guess():
     ],
 )
 def test_a_curve_that_turns_is_not_said_to_rise_or_fall(means, said):
-    effect = Effect("size", "number", np.array([10.0, 20, 30, 40]), np.array(means)[:, None], ())
+    effect = ColumnEffect(
+        "size", "number", np.array([10.0, 20, 30, 40]), np.array(means)[:, None], ()
+    )
     assert said in paragraph(fitted(), effects=(effect,))
 
 
@@ -93,7 +95,8 @@ def test_a_class_that_is_never_predicted_is_named():
     model = awkward.model("multiclass")
     cells = {"actual": [2, 3, 4], "predicted": [2, 3, 2], "counts": [50.0, 30, 20]}
     seen = replace(
-        model._only().evidence.value.performance, **{k: np.array(v) for k, v in cells.items()}
+        model._single_target().evidence.value.performance,
+        **{k: np.array(v) for k, v in cells.items()},
     )
     name = model.classes[4]
     assert f"never predicted “{name}”, the true answer for 20%" in paragraph(
@@ -119,28 +122,28 @@ def test_the_worst_rows_go_by_the_tables_identifier_which_a_bare_file_lacks(tmp_
 
 def test_rows_of_the_users_own_test_go_by_its_identifier_if_it_has_one():
     table = parcels()[0].drop("parcel").with_columns(order_id=10**17 + np.arange(900))
-    worst = ff.fit(table[:600], "mass", test=table[600:], **QUICK)._only().evidence.value
+    worst = ff.fit(table[:600], "mass", test=table[600:], **QUICK)._single_target().evidence.value
     assert worst.mistakes.names == tuple(str(10**17 + 600 + k) for k in worst.mistakes.positions)
     bare = ff.fit(table[:600], "mass", test=table[600:].drop("order_id"), **QUICK)
-    assert bare._only().evidence.value.mistakes.identifier is None
+    assert bare._single_target().evidence.value.mistakes.identifier is None
 
 
 def test_a_dropped_column_is_not_shown():
     model = ff.fit(parcels()[0], "mass", drop=["parcel"], **QUICK)
-    assert model._only().evidence.value.mistakes.names == ()
+    assert model._single_target().evidence.value.mistakes.names == ()
 
 
 @pytest.mark.parametrize(
     ("reading", "value", "said"),
     [
-        (Quantity(units=("$",)), -14321.5, "−$14,300"),
-        (Quantity(units=("%",)), 0.256, "0.256%"),
-        (TimeOfDay(), 30600, "08:30"),
-        (Quantity(units=("kg", "m")), 2.0, "2"),
+        (QuantityReader(units=("$",)), -14321.5, "−$14,300"),
+        (QuantityReader(units=("%",)), 0.256, "0.256%"),
+        (TimeOfDayReader(), 30600, "08:30"),
+        (QuantityReader(units=("kg", "m")), 2.0, "2"),
     ],
 )
 def test_amounts_are_in_the_columns_unit(reading, value, said):
-    assert amount(reading, "x", value) == said
+    assert format_in_unit(reading, "x", value) == said
 
 
 def worst_error(y, predictions, level=1.0):
@@ -159,9 +162,11 @@ def test_the_line_repeats_a_run_with_the_users_own_metric_loss_and_family():
         trials=3,
         folds=2,
     )
-    line = how_to_repeat(model._only().summary)
+    line = command_to_repeat_fit(model._single_target().summary)
     known = globals() | {"table": table}
-    again = eval(line, {"ff": ff} | {name: known[name] for name in free_names(line)}).summary
+    again = eval(
+        line, {"ff": ff} | {name: known[name] for name in undefined_variables(line)}
+    ).summary
     for key in ("test", "estimate", "winner"):
         assert again[key] == model.summary[key]
 
@@ -177,15 +182,18 @@ def test_the_line_repeats_a_run_with_the_users_own_metric_loss_and_family():
     ids=["loss", "metric", "space", "optimizer"],
 )
 def test_source_gives_an_equal_object(value):
-    assert eval(source(value)) == value
+    assert eval(to_python_source(value)) == value
 
 
 def test_what_has_no_source_gets_a_name_to_define():
     table = parcels()[0]
-    line = how_to_repeat(ff.fit(table[:600], "mass", test=table[600:], **QUICK)._only().summary)
-    assert free_names(line) == ["my_test", "table"]
+    line = command_to_repeat_fit(
+        ff.fit(table[:600], "mass", test=table[600:], **QUICK)._single_target().summary
+    )
+    assert undefined_variables(line) == ["my_test", "table"]
     assert (
-        source(Ridge(random_state=np.random.RandomState())) == "Ridge(random_state=my_randomstate)"
+        to_python_source(Ridge(random_state=np.random.RandomState()))
+        == "Ridge(random_state=my_randomstate)"
     )
 
 
@@ -193,8 +201,8 @@ def test_a_direction_that_the_table_as_a_whole_reverses_is_said_to_be_so():
     a, b, noise = np.random.default_rng(0).normal(size=(3, 400))
     table = pl.DataFrame({"a": a, "twin": a + b / 2, "y": 3 * a - (a + b / 2) + noise})
     model = ff.fit(table, "y", **QUICK)
-    drivers = Opening(sections_of(model)).drivers
-    assert [(one.before, one.contrary) for one in drivers] == [
+    drivers = KeyFindings(sections_of(model)).drivers
+    assert [(one.text_before, one.opposes_correlation) for one in drivers] == [
         ("rises with higher", False),
         ("falls with higher", True),
     ]
@@ -206,5 +214,5 @@ def test_rows_keep_their_names_in_a_sampled_table_and_out_of_fold(options, tmp_p
     table = parcels()[0]
     table.write_csv(tmp_path / "parcels.csv")
     model = ff.fit(tmp_path / "parcels.csv", "mass", **options, **QUICK)
-    worst = model._only().evidence.value.mistakes
+    worst = model._single_target().evidence.value.mistakes
     assert list(worst.names) == table["parcel"][worst.positions].to_list() != []

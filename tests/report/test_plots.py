@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 
 import fivefold as ff
 from fivefold.report import plots
-from fivefold.report.style import number, percent, short
+from fivefold.report.style import format_number, format_percent, truncate
 
 RNG = np.random.default_rng(0)
 CHANCE = RNG.random(300).round(2) * 0.98 + 0.0013
@@ -90,10 +90,26 @@ def test_bad_input_is_named(plot, arguments, cause, ax):
 
 def test_numbers_and_names_are_written_for_people():
     values = [1234567.8, 12.345, 0.5, -0.00123456, None, np.nan]
-    assert [*map(number, values)] == ["1,234,568", "12.35", "0.500", "−0.00123", *["undefined"] * 2]
-    assert [number(0.9997), number(414_600_125)] == ["0.9997", "414.6M"]
-    assert [*map(percent, [0, 0.0001, 0.5, 0.987, 1])] == ["0%", "<0.1%", "50%", "98.7%", "100%"]
-    assert [short("abcdef", 4), short("日本語です", 6), short("a\nb")] == ["abc…", "日本…", "a\\nb"]
+    assert [*map(format_number, values)] == [
+        "1,234,568",
+        "12.35",
+        "0.500",
+        "−0.00123",
+        *["undefined"] * 2,
+    ]
+    assert [format_number(0.9997), format_number(414_600_125)] == ["0.9997", "414.6M"]
+    assert [*map(format_percent, [0, 0.0001, 0.5, 0.987, 1])] == [
+        "0%",
+        "<0.1%",
+        "50%",
+        "98.7%",
+        "100%",
+    ]
+    assert [truncate("abcdef", 4), truncate("日本語です", 6), truncate("a\nb")] == [
+        "abc…",
+        "日本…",
+        "a\\nb",
+    ]
 
 
 def test_the_two_curves_draw_the_mean_over_folds(ax):

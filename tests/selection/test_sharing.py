@@ -17,15 +17,15 @@ from fivefold import KNNClassifier, KNNRegressor, Learner, metrics, select
 from fivefold.features import Polynomial, Standardize
 from fivefold.folds import Fold
 from fivefold.hypotheses import Linear
-from fivefold.kernels.threads import limit
+from fivefold.kernels.threads import limit_threads
 from fivefold.losses import CrossEntropy, Huber, Poisson
 from fivefold.objective.linear import LinearProblem
-from fivefold.optimizers.linear import continuation, normal
-from fivefold.optimizers.linear.columns import Columns
+from fivefold.optimizers.linear import continuation, normal_equations
+from fivefold.optimizers.linear.design_matrix import DesignMatrix
 from fivefold.penalties import L1, L2, ElasticNet
 from fivefold.selection.dataset import Dataset
 from fivefold.selection.sharing import linear
-from fivefold.selection.trials import fit_fold, group
+from fivefold.selection.trials import fit_fold, group_into_trials
 from fivefold.targets import Targets
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -51,7 +51,7 @@ def plain_loop(candidates, X, y, metric, weights=None, folds=FOLDS):
 
 
 def check(candidates, X, y, metric, weights=None, folds=FOLDS, rtol=1e-6):
-    assert len(group(candidates)) == 1
+    assert len(group_into_trials(candidates)) == 1
     chosen = select(candidates, X, y, folds, metric, sample_weight=weights)
     assert_allclose(chosen.scores, plain_loop(candidates, X, y, metric, weights, folds), rtol)
     direct = clone(candidates[chosen.best_index]).fit(X, y, weights)
@@ -86,7 +86,7 @@ def test_many_strengths_on_columns_of_any_scale(scales, features):
 @pytest.mark.parametrize("features", [None, Standardize()])
 def test_the_gram_route_fits_no_fold_from_rows(monkeypatch, features):
     X, y, _ = table()
-    monkeypatch.delattr(Dataset, "encoded")
+    monkeypatch.delattr(Dataset, "encode_fold")
     monkeypatch.setattr(Learner, "fit", None)
     best = select([Learner(features, penalty=p) for p in (L2(0.01), L1(0.01))], X, y).best
     assert best.score(X, y) > 0.7
@@ -121,9 +121,9 @@ def test_wide_and_sparse_paths(penalty, loss, form):
 def test_smooth_paths_need_no_help_on_ordinary_data(monkeypatch, task, features, bias, together):
     monkeypatch.delattr(linear, "newton_path")
     if together:
-        monkeypatch.setattr(linear, "_LOCKSTEP_CELLS", 0)
-        monkeypatch.setattr(continuation, "_MOST_COUPLED", 0)
-        monkeypatch.delattr(linear, "follow_path")
+        monkeypatch.setattr(linear, "_MIN_CELLS_FOR_BATCHING", 0)
+        monkeypatch.setattr(continuation, "_MAX_SOFTMAX_PARAMETERS", 0)
+        monkeypatch.delattr(linear, "fit_l2_path")
     X, y, weights = table(600)
     loss, y, metric = {
         "two classes": (CrossEntropy(), y > 0, "log_loss"),
@@ -137,7 +137,7 @@ def test_smooth_paths_need_no_help_on_ordinary_data(monkeypatch, task, features,
 
 @pytest.mark.parametrize("cells", [0, np.inf])
 def test_separable_classes_and_nearly_equal_columns(monkeypatch, cells):
-    monkeypatch.setattr(linear, "_LOCKSTEP_CELLS", cells)
+    monkeypatch.setattr(linear, "_MIN_CELLS_FOR_BATCHING", cells)
     X, y, _ = table(600)
     candidates = [Learner(loss=CrossEntropy(), penalty=L2(s)) for s in (1e-2, 1e-7, 1e-12)]
     check(candidates[:2], X, X[:, 0] > 2, "log_loss", rtol=1e-3)
@@ -179,7 +179,7 @@ def test_one_hot_logistic_path_matches_scikit_learn(monkeypatch, classes, form):
 def test_compact_columns_multiply_as_the_dense_ones_do(seed, bias):
     X, y = one_hot_table(seed=seed)
     X, weights = z_scores(X) if bias else X, np.random.default_rng(seed).dirichlet(np.ones(len(y)))
-    compact = Columns.compact(LinearProblem(X, y, weights, None, 1, bias, 0, 0))
+    compact = DesignMatrix.try_sparse(LinearProblem(X, y, weights, None, 1, bias, 0, 0))
     Z = np.column_stack([X - compact.mean, np.full(len(y), 1.0 * bias)])
     assert_array_equal(compact.X.toarray(), Z[:, :-1])
     assert_allclose(compact.gram(weights), Z.T * weights @ Z, atol=1e-12)
@@ -189,7 +189,7 @@ def test_rows_denser_than_their_sample_stay_dense():
     X = np.ones((1200, 8))
     X[::3] = 0  # the rows that are sampled
     problem = LinearProblem(X, X[:, 0], np.full(1200, 1 / 1200), None, 1, False, 0, 0)
-    assert Columns.compact(problem) is None
+    assert DesignMatrix.try_sparse(problem) is None
 
 
 @settings(derandomize=True, deadline=None, max_examples=10)
@@ -199,7 +199,7 @@ def test_active_sets_solve_dependent_columns_alone(seed, ridge):
     X, every, alphas = z_scores(X), np.arange(len(y)), np.geomspace(1, 1e-3, 6)
     candidates = [Learner(penalty=ElasticNet(2 * a, ridge * a)) for a in alphas]
     with pytest.MonkeyPatch.context() as patch:
-        patch.delattr(normal, "minimize_quadratic")
+        patch.delattr(normal_equations, "minimize_quadratic")
         patch.delattr(linear, "newton_path")
         fits = fit_fold(candidates, Dataset(X, Targets(y), 0, ()), Fold(every, every))
     for a, ours in zip(alphas, fits.predict("predictions"), strict=True):
@@ -222,12 +222,12 @@ def test_a_wide_lasso_copies_no_more_than_its_working_sets():
 @pytest.mark.parametrize("loss", [None, CrossEntropy()])
 @pytest.mark.parametrize("cells", [0, np.inf])
 def test_scores_do_not_depend_on_the_threads(monkeypatch, loss, cells):
-    monkeypatch.setattr(linear, "_LOCKSTEP_CELLS", cells)
+    monkeypatch.setattr(linear, "_MIN_CELLS_FOR_BATCHING", cells)
     X, y, _ = table(18_000, 10)
     candidates = [Learner(loss=loss, penalty=L2(s)) for s in (1e-2, 1e-5)]
     metric = "log_loss" if loss else "mse"
     chosen = check(candidates, X, 1 * (y > 0), metric, rtol=1e-4)
-    with limit(1):
+    with limit_threads(1):
         assert_array_equal(select(candidates, X, 1 * (y > 0), FOLDS, metric).scores, chosen.scores)
 
 
@@ -266,4 +266,4 @@ def test_a_fold_that_lacks_a_class_answers_for_all(candidate):
     learner, [probabilities] = fits.learner(0), fits.predict("probabilities")
     assert_allclose(probabilities[:, [0, 2]], learner.predict_proba(X[:20]), atol=1e-12)
     assert_array_equal(fits.predict("predictions")[0], learner.predict(X[:20]))
-    assert learner.features_ is data.encoded(candidate.features, fold).features
+    assert learner.features_ is data.encode_fold(candidate.features, fold).features

@@ -151,7 +151,7 @@ def test_numbers_count_the_steps():
     [
         (["2024-01-01", "2024-01-02", "2024-01-02"], "2024-01-02 is repeated, in rows 2 and 3"),
         ([202409, 202410, 202411], "could be months or weeks"),
-        ([202251, 202252, 202253], "202253.* is no time"),
+        ([202251, 202252, 202253], "202253.* is not a valid time"),
         (["2009/10", "2010/11", "2011/12"], "years that span two"),
         (["Jan-01", "Jan-02", "Jan-03"], "a day without its year"),
         (["2021", "2022", "2021 Q1", "2021 Q2", "2021 JAN"], "mixes years .*quarters .*months"),
@@ -162,7 +162,7 @@ def test_numbers_count_the_steps():
         ),
         (["soon", "later", "never"], "not a date or a number"),
         (["2024Q3", "2024Q4", "2024Q5"], "not a date or a number in 1 rows, such as row 3"),
-        (["2024-01-01"], "no step"),
+        (["2024-01-01"], "time step is unknown"),
         ([1, 2, 3, 4, 5, 6, 10**9], "nearly all steps are absent"),
         ([10, 20, 30, 40, 50, 60, 61], "60 and 61 fall in one step"),
     ],

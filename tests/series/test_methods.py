@@ -6,9 +6,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from fivefold.kernels.seasons import interpolated, regression_slopes, seasonal_effects
-from fivefold.kernels.smoothing import filtered, first_states
-from fivefold.series.methods import OUTLIER, Pasts, _grid, classical, seasonal_naive, unusual
+from fivefold.kernels.exponential_smoothing import initial_level_and_trend, run_smoothing_filter
+from fivefold.kernels.seasons import interpolate_missing, regression_slopes, seasonal_effects
+from fivefold.series.classical_methods import (
+    OUTLIER_THRESHOLD,
+    PastValues,
+    _smoothing_grid,
+    fit_classical_methods,
+    seasonal_naive,
+    unusual_known_steps,
+)
 
 START = np.zeros(1, np.intp)
 
@@ -41,8 +48,8 @@ STATSFORECAST = {
 def test_forecasts_agree_with_statsforecast(season):
     ets, theta, naive, deviation = STATSFORECAST[season]
     seasons = (season,) * (season > 1)
-    pasts = Pasts.of(two_series()[season][None], seasons)
-    fits = classical(pasts, seasons, 6)
+    pasts = PastValues.with_missing_filled(two_series()[season][None], seasons)
+    fits = fit_classical_methods(pasts, seasons, 6)
     assert_allclose(seasonal_naive(pasts, season, 6)[0], naive, atol=0.005)
     assert_allclose(fits.theta[0], theta, atol=deviation[0] / 2)
     assert np.all(np.abs(fits.ets[0] - ets) < deviation)  # it picks one form; we average them
@@ -50,10 +57,10 @@ def test_forecasts_agree_with_statsforecast(season):
 
 
 def test_the_grid_gives_what_a_loop_gives_for_each_setting():
-    y, grid = two_series()[12], _grid(True)
+    y, grid = two_series()[12], _smoothing_grid(True)
     weights = np.random.default_rng(0).random(len(y))
-    squares, rho, _, levels, trends, seasons = filtered(y, weights, grid, 12)
-    starts = first_states(y, grid)
+    squares, rho, _, levels, trends, seasons = run_smoothing_filter(y, weights, grid, 12)
+    starts = initial_level_and_trend(y, grid)
     for g in range(0, grid.shape[1], 7):
         (alpha, beta, phi, gamma, most, _), errors = grid[:, g], []
         level, trend, season = starts[0][g], starts[1][g], [0.0] * 12
@@ -86,8 +93,10 @@ def test_only_lone_outliers_that_do_not_recur_are_left_out():
     pasts[4] = np.arange(120) == 100  # a rare sale
     offer = np.zeros((6, 1, 120))
     pasts[5, 70], offer[5, 0, 70] = 150, 1
-    cleaned = Pasts.of(pasts, (52,)).without_outliers((52,), unusual(offer), OUTLIER)
-    assert np.argwhere(~cleaned.observed).tolist() == [[0, 100]]
+    cleaned = PastValues.with_missing_filled(pasts, (52,)).without_outliers(
+        (52,), unusual_known_steps(offer), OUTLIER_THRESHOLD
+    )
+    assert np.argwhere(~cleaned.is_observed).tolist() == [[0, 100]]
     assert cleaned.values[0, 100] == pytest.approx(100, abs=3)
 
 
@@ -103,7 +112,7 @@ def test_missing_values_are_filled_as_numpy_does(rest):
     y = np.array([1.0, *rest])
     seen = np.flatnonzero(~np.isnan(y))
     expected = np.interp(np.arange(len(y)), seen, y[seen])
-    assert_allclose(interpolated(y[None], START)[0], expected, atol=1e-9)
+    assert_allclose(interpolate_missing(y[None], START)[0], expected, atol=1e-9)
 
 
 def test_clear_slopes_are_those_of_least_squares():

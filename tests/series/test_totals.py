@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from shop import forecast, noisy, stacked
 
 import fivefold as ff
-from fivefold.series.totals import Hierarchy
+from fivefold.series.hierarchy import Hierarchy
 
 DAYS = pd.date_range("2024-01-01", periods=90)
 
@@ -18,7 +18,7 @@ DAYS = pd.date_range("2024-01-01", periods=90)
 @settings(max_examples=25, derandomize=True, deadline=None)
 @given(st.sets(st.tuples(*[st.sampled_from("abc")] * 3), min_size=1), st.integers(0, 9))
 def test_the_tree_gives_what_the_matrices_give(names, seed):
-    hierarchy, every = Hierarchy.of(names := sorted(names))
+    hierarchy, every = Hierarchy.from_names(names := sorted(names))
     summing = np.array(
         [
             [all(a in (b, None) for a, b in zip(row, name, strict=True)) for name in names]
@@ -27,8 +27,8 @@ def test_the_tree_gives_what_the_matrices_give(names, seed):
     )
     forecasts, spreads = np.random.default_rng(seed).uniform(1, 9, (2, len(every), 1))
     expected = np.linalg.lstsq(summing / spreads, forecasts / spreads)[0]
-    assert_allclose(hierarchy.least_squares(forecasts, spreads**2), expected)
-    assert_allclose(hierarchy.added_up(expected), summing @ expected)
+    assert_allclose(hierarchy.reconcile_least_squares(forecasts, spreads**2), expected)
+    assert_allclose(hierarchy.append_totals(expected), summing @ expected)
 
 
 @pytest.fixture(scope="module")

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 import fivefold as ff
 from fivefold import serving
-from fivefold.model.signature import inputs_of, tried
+from fivefold.model.signature import call_on_empty_row, input_columns
 from fivefold.serving.answers import ModelAnswerer
 from fivefold.serving.limits import LIMITS
 
@@ -68,7 +68,7 @@ def test_an_address_beyond_loopback_earns_a_warning(model, monkeypatch, host, co
     """Nothing is bound: the socket and Uvicorn are both stand-ins."""
     listener, uvicorn, addresses = MagicMock(), MagicMock(), []
     listener.__enter__().getsockname.return_value = host, 8000
-    monkeypatch.setattr(serving, "_listening", lambda *_: listener)
+    monkeypatch.setattr(serving, "_listening_socket", lambda *_: listener)
     monkeypatch.setattr("uvicorn.Server", uvicorn.Server)
     with warnings.catch_warnings(record=True, action="always") as caught:
         serving.serve(Path(__file__), lambda _: model, host, 8000, addresses.append)
@@ -77,8 +77,8 @@ def test_an_address_beyond_loopback_earns_a_warning(model, monkeypatch, host, co
 
 
 def test_the_inputs_are_the_columns_that_a_row_must_name(model):
-    assert [one.name for one in inputs_of(model)] == list(ROW)
-    assert tried(model, model.predict).shape == (1,)
+    assert [one.name for one in input_columns(model)] == list(ROW)
+    assert call_on_empty_row(model, model.predict).shape == (1,)
 
 
 @pytest.mark.parametrize(

@@ -13,8 +13,8 @@ from shop import stores
 from shops import shop
 
 import fivefold as ff
-from fivefold.report.amounts import amount
-from fivefold.serving.model_file import Served
+from fivefold.report.value_formats import format_in_unit
+from fivefold.serving.model_file import ServedModel
 
 QUICK = {"families": "linear", "trials": 1, "folds": 2}
 rng = np.random.default_rng(0)
@@ -42,13 +42,13 @@ FARES = pl.DataFrame(
 
 
 def form_of(model):
-    return Served.of("", model, None, None).form
+    return ServedModel.of("", model, None, None).form
 
 
 def reply(form, **cells):
     """For the example row, with these cells changed: its text, and what is said at each field."""
     row = {one.input.name: one.example or None for one in form.fields} | cells
-    page = form.reply(json.dumps({"rows": [row]}).encode())
+    page = form.html_reply(json.dumps({"rows": [row]}).encode())
     notes = re.findall(r'<p data-field="(\d+)"[^>]*>(.*?)</p>', page)
     text = html.unescape(re.sub(r"\s*(<[^>]*>\s*)+", " ", page)).strip()
     return text, {form.fields[int(j)].input.name: html.unescape(said) for j, said in notes}
@@ -66,7 +66,7 @@ def test_the_fields_that_matter_come_first_with_their_usual_range(fares):
     assert (
         names[0] == "tenure" and {*names[1:4]} == {"start", "wait", "mass"} and names[-1] == "PID"
     )
-    assert sum(one.main for one in fares.fields) == 8
+    assert sum(one.initially_visible for one in fares.fields) == 8
     hints = dict(zip(names, hints, strict=True))
     ends = map(int, re.fullmatch(r"Usually (\d+) to (\d+)", hints["tenure"]).groups())
     assert list(ends) == pytest.approx(np.quantile(TENURE, [0.05, 0.95]), abs=2)
@@ -92,7 +92,7 @@ def test_a_number_has_its_unit_a_range_and_its_quantiles_in_words(fares):
         *model.predict_interval(row, 0.8)[0],
         *model.predict_quantiles(row)[0],
     )
-    said = [amount(model._pipeline.layout.readers["fare"], "fare", one) for one in numbers]
+    said = [format_in_unit(model._pipeline.layout.readers["fare"], "fare", one) for one in numbers]
     assert text.startswith(
         (
             "fare {} likely {} to {} 10% of such rows are under {} 90% of such rows are under {}"
@@ -134,18 +134,18 @@ def test_a_key_with_no_related_rows_gets_a_remark():
     people, tables = shop()
     related = {"orders": tables["orders"]}
     model = ff.fit(people, "orders", related=related, within="30d", **QUICK)
-    form = Served.of("", model, related, None).form
+    form = ServedModel.of("", model, related, None).form
     busiest = str(tables["orders"]["buyer"][-1])
     assert "customer_id" not in reply(form, customer_id=busiest)[1]
-    assert "have nothing for this one" in reply(form, customer_id="9999")[1]["customer_id"]
+    assert "have nothing for this value" in reply(form, customer_id="9999")[1]["customer_id"]
 
 
 def test_a_series_must_be_named_and_a_new_one_gets_a_warning():
     forecaster, _, later = stores()
     form, row = form_of(forecaster), {name: str(cell) for name, cell in later.iloc[0].items()}
     assert [one.input.name for one in form.fields if one.required] == ["store", "item", "when"]
-    assert "has not met this series" not in reply(form, **row)[0]
-    assert "has not met this series" in reply(form, **row | {"item": "7"})[0]
+    assert "has not seen this series" not in reply(form, **row)[0]
+    assert "has not seen this series" in reply(form, **row | {"item": "7"})[0]
 
 
 @pytest.mark.parametrize("file", ["version_1/linear", "version_1/blend", "version_3/people"])

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 import fivefold as ff
 from fivefold.serving.answers import ModelAnswerer
 from fivefold.serving.form import Form
-from fivefold.serving.log import AnswerLog
-from fivefold.serving.model_file import ModelFile
+from fivefold.serving.log import PredictionLog
+from fivefold.serving.model_file import ModelFileWatcher
 
 QUICK = {"trials": 1, "families": "linear", "folds": 2, "threads": 1}
 NEW = mixed(rows=60, seed=1).with_columns(pl.col("due").cast(pl.String)).with_row_index("id")
@@ -26,7 +26,7 @@ def model():
 
 
 def logged(model, path, *requests):
-    log, answerer = AnswerLog(path), ModelAnswerer(model)
+    log, answerer = PredictionLog(path), ModelAnswerer(model)
     for rows in requests:
         answerer(json.dumps({"rows": rows}).encode(), lambda *both: log.write("m", *both))
 
@@ -64,7 +64,7 @@ def test_half_a_line_is_passed_over_and_then_removed(model, tmp_path_factory, ke
 def test_another_file_is_not_taken_for_a_log(tmp_path):
     (path := tmp_path / "t.jsonl").write_text('{"a": 1}\n{"a": ')
     with pytest.raises(ff.InputError, match="not such a log"):
-        AnswerLog(path)
+        PredictionLog(path)
     assert path.read_text() == '{"a": 1}\n{"a": '
     with pytest.raises(ff.InputError, match="Line"):
         ff.read_table(path)
@@ -79,19 +79,22 @@ def test_a_full_disk_is_one_warning(model):
 
 def test_a_replaced_model_is_taken_up_and_a_damaged_one_is_not(model, tmp_path):
     model.save(path := tmp_path / "m.ff")
-    first = (file := ModelFile(path, ff.load)).current()
-    assert file.current() is first
+    first = (file := ModelFileWatcher(path, ff.load)).current_model()
+    assert file.current_model() is first
     for damage in (lambda: path.write_bytes(path.read_bytes()[:-9]), path.unlink):
         damage()
         with pytest.warns(UserWarning, match=f"refused.*{first.name} goes on") as caught:
-            assert file.current() is file.current() is first
+            assert file.current_model() is file.current_model() is first
         assert len(caught) == 1
     ff.fit(mixed(), "colour", **QUICK).save(path)
-    assert file.current().answerer.title == "Predict colour" and file.current().name != first.name
+    assert (
+        file.current_model().answerer.title == "Predict colour"
+        and file.current_model().name != first.name
+    )
 
 
 def test_a_request_that_the_form_refuses_is_not_logged(model):
     lines, rows = [], NEW.drop("y").head(2).to_dicts()
     form = Form.of(ModelAnswerer(model))
-    page = form.reply(json.dumps({"rows": rows}).encode(), lambda *both: lines.append(both))
+    page = form.html_reply(json.dumps({"rows": rows}).encode(), lambda *both: lines.append(both))
     assert "answer for one row" in page and lines == []

@@ -19,7 +19,7 @@ from scipy import sparse
 from fivefold import InputError, storage
 from fivefold.runtime.basis import RadialBasis as Pair  # any stored class of two fields will do
 from fivefold.storage import records
-from fivefold.storage.types import NOTES, TYPES
+from fivefold.storage.types import TYPES, USER_ATTRIBUTES_FIELD
 
 CONTENT = storage.encode(Pair(np.arange(5.0), {"a": (1, "é")}))
 plain = st.none() | st.booleans() | st.integers() | st.floats() | st.text()
@@ -38,7 +38,7 @@ def path(tmp_path_factory):
 
 def opened(content, path):
     path.write_bytes(content)
-    return records.read(path)
+    return records.read_single_record(path)
 
 
 @given(value=nests)
@@ -76,12 +76,12 @@ def test_any_damage_is_refused(at, flip, cut, path):
 
 def test_a_newer_format_is_refused(path):
     with pytest.raises(InputError, match="Upgrade fivefold"):
-        opened(records._head(records.VERSION + 1, 0, 0), path)
+        opened(records._pack_header(records.VERSION + 1, 0, 0), path)
 
 
 def test_a_file_past_the_limit_is_refused_unread(path):
     with pytest.raises(InputError, match="limit"):
-        opened(records._head(records.VERSION, 10, 2**50), path)
+        opened(records._pack_header(records.VERSION, 10, 2**50), path)
 
 
 def test_a_foreign_object_is_refused_by_name():
@@ -102,7 +102,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
 
 def record_of(document, version=records.VERSION):
     text = json.dumps(document).encode()
-    body = records._head(version, len(text), 0) + text
+    body = records._pack_header(version, len(text), 0) + text
     return body + hashlib.sha256(body).digest()
 
 
@@ -129,7 +129,7 @@ def test_an_absurd_shape_is_refused(path):
 @pytest.mark.parametrize("version", [1, 2])
 def test_an_attribute_that_a_user_added_is_kept(version, path):
     fields = {"degree": 2} | (
-        {"note": "mine"} if version == 1 else {NOTES: {"dict": [["note", "mine"]]}}
+        {"note": "mine"} if version == 1 else {USER_ATTRIBUTES_FIELD: {"dict": [["note", "mine"]]}}
     )
     name = "features.Polynomial" if version == 1 else "Polynomial"
     loaded = opened(record_of({"object": [name, fields]}, version), path)
@@ -139,9 +139,12 @@ def test_an_attribute_that_a_user_added_is_kept(version, path):
 @pytest.mark.parametrize("name", sorted(stored_types().keys() - {"Deferred", "Foreign"}))
 def test_the_table_of_types_names_each_class_s_own_fields(name):
     kind = TYPES[name]
-    module, _, own = kind.home.rpartition(".")
+    module, _, own = kind.class_path.rpartition(".")
     cls = getattr(import_module(module), own)
     declared = [one.name for one in fields(cls)] if is_dataclass(cls) else signature(cls).parameters
     grown = name.endswith("Summary") or name in ("NumberPerformance", "RecordedProblem")
-    always = kind.attributes if grown else kind.fields  # older ones lack some
-    assert {*declared} == {*(kind.attributes[field] for field in always), *kind.unsaved}
+    always = kind.attribute_by_field if grown else kind.fields  # older ones lack some
+    assert {*declared} == {
+        *(kind.attribute_by_field[field] for field in always),
+        *kind.unsaved_attributes,
+    }

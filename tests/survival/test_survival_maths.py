@@ -14,10 +14,16 @@ from sksurv.util import Surv
 
 import fivefold as ff
 from fivefold.losses import Hazard
-from fivefold.metrics.survival import LifeTable, brier_times, concordance, mean_brier, signed
-from fivefold.scoring.intervals import intervals
+from fivefold.metrics.survival import (
+    LifeTable,
+    brier_times,
+    concordance,
+    integrated_brier_score,
+    signed_durations,
+)
+from fivefold.scoring.intervals import score_intervals
 from fivefold.targets import Targets
-from fivefold.task import HeldOut
+from fivefold.task import HeldOutPredictions
 from fivefold.tasks import Survival
 from fivefold.tasks.survival import calibration, links, outcomes
 
@@ -42,25 +48,31 @@ def oracle(times, happened):
 @given(seeds, st.booleans())
 def test_the_scores_are_scikit_survivals(seed, tied):
     x, times, happened = sample(seed, tied=tied)
-    y, truth, ones = signed(times, happened), oracle(times, happened), np.ones(len(x))
-    guesses, tau = -x.round(1), LifeTable.of(y).horizon + 1 + 1e-7
+    y, truth, ones = signed_durations(times, happened), oracle(times, happened), np.ones(len(x))
+    guesses, tau = -x.round(1), LifeTable.from_outcomes(y).last_scored_time + 1 + 1e-7
     theirs = concordance_index_ipcw(truth, truth, -guesses, tau)[0]
     assert concordance(y, guesses) == pytest.approx(theirs)
     at = brier_times(y, ones) + 1e-3
     at = at[(at > times.min()) & (at < times.max())]
     chances = np.exp(-np.outer(np.exp(x), at) / 8)
     theirs = brier_score(truth, truth, chances, at + 1)[1].mean()
-    assert mean_brier(y, chances, ones, at) == pytest.approx(theirs)
+    assert integrated_brier_score(y, chances, ones, at) == pytest.approx(theirs)
 
 
 @settings(max_examples=10)
 @given(seeds)
 def test_a_weight_is_so_many_copies_and_resamples_are_scored_together(seed):
     x, times, happened = sample(seed, tied=True)
-    y, counts = signed(times, happened), np.random.default_rng(seed).integers(0, 4, len(x))
-    task = Survival(links.baseline_of(Targets(y)))
-    curves, copies = task.baseline.curve ** np.exp(x)[:, None], np.arange(len(y)).repeat(counts)
-    for metric in task.reported:
+    y, counts = (
+        signed_durations(times, happened),
+        np.random.default_rng(seed).integers(0, 4, len(x)),
+    )
+    task = Survival(links.fit_baseline(Targets(y)))
+    curves, copies = (
+        task.baseline.survival_at_knots ** np.exp(x)[:, None],
+        np.arange(len(y)).repeat(counts),
+    )
+    for metric in task.standard_metrics:
         plain = task.score(metric, Targets(y[copies]), curves[copies])
         assert_allclose(task.score(metric, Targets(y, np.outer([1.0, 3.0], counts)), curves), plain)
 
@@ -69,23 +81,29 @@ def test_a_weight_is_so_many_copies_and_resamples_are_scored_together(seed):
 @given(seeds, st.booleans())
 def test_a_score_of_zero_gives_kaplan_and_meiers_curve_at_every_time(seed, tied):
     _, times, happened = sample(seed, tied=tied)
-    baseline = links.baseline_of(Targets(signed(times, happened)))
+    baseline = links.fit_baseline(Targets(signed_durations(times, happened)))
     at, expected = kaplan_meier_estimator(happened, times)
-    curve = links.link_for(baseline, False, False)(np.zeros(1))
-    assert_allclose(baseline.at(curve, at)[0], expected, atol=2e-6)
+    curve = links.make_hazard_link(baseline, False, False)(np.zeros(1))
+    assert_allclose(baseline.survival_at(curve, at)[0], expected, atol=2e-6)
     area = np.diff(at, prepend=0) @ np.append(1, expected[:-1])
-    assert baseline.expected(curve)[0] == pytest.approx(area, rel=1e-5)
-    filled = outcomes.completed(baseline, signed(times, happened), curve.repeat(len(times), 0))
+    assert baseline.expected_time(curve)[0] == pytest.approx(area, rel=1e-5)
+    filled = outcomes.impute_censored(
+        baseline, signed_durations(times, happened), curve.repeat(len(times), 0)
+    )
     assert filled.mean() == pytest.approx(area, rel=1e-5)
-    assert_allclose(outcomes.completed_by_baseline(baseline, signed(times, happened)), filled, 1e-4)
+    assert_allclose(
+        outcomes.impute_from_baseline(baseline, signed_durations(times, happened)), filled, 1e-4
+    )
 
 
 def test_thousands_of_event_times_are_thinned_with_little_loss():
     _, times, happened = sample(0, 20_000)
-    baseline = links.baseline_of(Targets(signed(times, happened)))
+    baseline = links.fit_baseline(Targets(signed_durations(times, happened)))
     at, expected = kaplan_meier_estimator(happened, times)
     assert len(baseline.times) <= 1000
-    assert_allclose(baseline.at(baseline.curve[None], at)[0], expected, atol=0.002)
+    assert_allclose(
+        baseline.survival_at(baseline.survival_at_knots[None], at)[0], expected, atol=0.002
+    )
 
 
 @pytest.mark.parametrize("edges", [(), (3, 9)])
@@ -128,10 +146,13 @@ def test_the_loss_refuses_what_is_no_time_to_an_event(given, cause):
 
 def test_the_calibrations_derivatives_match_finite_differences():
     x, times, happened = sample(3, 200, tied=True)
-    targets = Targets(signed(times, happened), np.random.default_rng(0).random(200))
-    baseline = links.baseline_of(targets)
-    likelihood, count = calibration._Likelihood(baseline, x[:, None], targets), len(baseline.knots)
-    point = np.append(np.log(links.hazards_of(baseline)), [0.5, 0.8, 1.1])
+    targets = Targets(signed_durations(times, happened), np.random.default_rng(0).random(200))
+    baseline = links.fit_baseline(targets)
+    likelihood, count = (
+        calibration._NegativeLogLikelihood(baseline, x[:, None], targets),
+        len(baseline.knots),
+    )
+    point = np.append(np.log(links.baseline_hazards(baseline)), [0.5, 0.8, 1.1])
     _, gradient, hessian = likelihood(point[:count], point[count:])
     for part, expected in enumerate([gradient, hessian]):
         found = approx_fprime(point, lambda at, k=part: likelihood(at[:count], at[count:])[k], 1e-6)
@@ -140,35 +161,35 @@ def test_the_calibrations_derivatives_match_finite_differences():
 
 def test_a_calibrated_link_is_coxs_model():
     x, times, happened = sample(4, 3000)
-    targets = Targets(signed(times, happened))
-    baseline = links.baseline_of(targets)
-    link = calibration.calibrated(
-        baseline, links.link_for(baseline, False, False), x / 2, targets, False
+    targets = Targets(signed_durations(times, happened))
+    baseline = links.fit_baseline(targets)
+    link = calibration.calibrate_link(
+        baseline, links.make_hazard_link(baseline, False, False), x / 2, targets, False
     )
     cox = CoxPHSurvivalAnalysis().fit(x[:, None], Surv.from_arrays(happened, times))
     at, some = np.array([1.0, 3, 8, 15]), np.array([-1.5, 0, 1.5])
     theirs = [curve(at) for curve in cox.predict_survival_function(some[:, None])]
-    assert_allclose(baseline.at(link(some / 2), at), theirs, atol=0.025)
+    assert_allclose(baseline.survival_at(link(some / 2), at), theirs, atol=0.025)
 
 
 def test_a_few_held_rows_do_not_set_the_level_unless_they_are_later_ones():
     _, times, happened = sample(5, 4000)
-    targets = Targets(signed(times, happened))
-    baseline = links.baseline_of(targets)
-    link, unlucky = links.link_for(baseline, False, False), Targets(targets.y[:400] * 0.7)
+    targets = Targets(signed_durations(times, happened))
+    baseline = links.fit_baseline(targets)
+    link, unlucky = links.make_hazard_link(baseline, False, False), Targets(targets.y[:400] * 0.7)
     fits = (
-        calibration.calibrated(baseline, link, np.zeros(400), unlucky, t) for t in (False, True)
+        calibration.calibrate_link(baseline, link, np.zeros(400), unlucky, t) for t in (False, True)
     )
-    usual, later = (abs(own(np.zeros(1))[0] - baseline.curve).max() for own in fits)
+    usual, later = (abs(own(np.zeros(1))[0] - baseline.survival_at_knots).max() for own in fits)
     assert usual < 0.03 and later > 0.06
 
 
 def test_outputs_that_go_against_the_truth_are_not_turned_round():
     x, times, happened = sample(6, 500)
-    targets = Targets(signed(times, happened))
-    baseline = links.baseline_of(targets)
-    link = calibration.calibrated(
-        baseline, links.link_for(baseline, False, False), -x, targets, False
+    targets = Targets(signed_durations(times, happened))
+    baseline = links.fit_baseline(targets)
+    link = calibration.calibrate_link(
+        baseline, links.make_hazard_link(baseline, False, False), -x, targets, False
     )
     assert not link.slopes.any()
 
@@ -177,11 +198,13 @@ def test_the_intervals_hold_the_true_scores():
     def held(seed, rows):
         x, times, happened = sample(seed, rows)
         curves = np.exp(-np.outer(np.exp(x), knots) / 8)
-        return HeldOut(task, Targets(signed(times, happened)), curves, np.arange(rows))
+        return HeldOutPredictions(
+            task, Targets(signed_durations(times, happened)), curves, np.arange(rows)
+        )
 
-    task = Survival(links.baseline_of(Targets(signed(*sample(0, 2000)[1:]))))
-    knots, metrics = task.baseline.times[task.baseline.knots - 1], list(task.reported)
-    found = [intervals(held(seed, 250), metrics) for seed in range(1, 31)]
+    task = Survival(links.fit_baseline(Targets(signed_durations(*sample(0, 2000)[1:]))))
+    knots, metrics = task.baseline.times[task.baseline.knots - 1], list(task.standard_metrics)
+    found = [score_intervals(held(seed, 250), metrics) for seed in range(1, 31)]
     for metric in metrics:
         truth = held(0, 50_000).score(metric)
         low, high = np.array([[one[metric.name][end] for one in found] for end in ("low", "high")])

@@ -93,7 +93,7 @@ def test_elapsed_gives_the_chances_from_now_on(model):
     for elapsed in (4, np.full(len(NEW), 4), "so_far"):
         found = model.predict_survival(NEW.with_columns(so_far=4), [0, 6], elapsed=elapsed)
         assert_allclose(found, np.column_stack([now / now, later / now]))
-    with pytest.warns(UserWarning, match="watched for longer"):
+    with pytest.warns(UserWarning, match="observed for longer"):
         found = model.predict_survival(NEW[:3], [6], elapsed=[1, None, model.summary["longest"]])
     assert np.isnan(found[:, 0]).tolist() == [False, True, True]
     for elapsed, cause in (

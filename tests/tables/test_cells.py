@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from fivefold import InputError, read_table
-from fivefold.tables import Reading, Schema, as_polars, read
+from fivefold.tables import ReadSettings, Schema, as_polars, parse_table
 
 DAY = date(2024, 3, 25)
 
@@ -89,7 +89,7 @@ def test_options_settle_dates():
 def test_other_columns_settle_the_decimal_mark(write):
     assert read_table(write("a;b\n1.234;0,5\n2.500;1,5\n"))["a"].to_list() == [1234, 2500]
     assert read_table(write("a;b\n1,234;0.5\n2,500;1.5\n"))["a"].to_list() == [1234, 2500]
-    alone = read(write("a;b\n1,234;x\n2,500;y\n"), Reading())
+    alone = parse_table(write("a;b\n1,234;x\n2,500;y\n"), ReadSettings())
     assert alone.frame["a"].to_list() == [1.234, 2.5]
     assert not alone.notices
     assert read_table(write("a;b\n1.250;x\n894;y\n"))["a"].to_list() == [1250, 894]
@@ -103,21 +103,21 @@ def test_a_mark_that_nothing_settles_is_refused(write, text, asked):
 
 
 def test_a_slip_among_numbers_is_counted():
-    table = read(pl.DataFrame({"x": [*map(str, range(50)), "abc"]}), Reading())
+    table = parse_table(pl.DataFrame({"x": [*map(str, range(50)), "abc"]}), ReadSettings())
     assert table.frame["x"].to_list() == [*range(50), None]
     assert [(n.code, n.message[:6]) for n in table.notices] == [("unreadable", "1 cell")]
 
 
 def encoder(source, target=None, **options):
     """A function from new rows to their matrix and the codes of the notices."""
-    table = read(source, Reading(**options), target)
+    table = parse_table(source, ReadSettings(**options), target)
     schema, _ = Schema.learn(table, [target])
-    schema.rows(table)
+    schema.to_rows(table)
     layout, schema = pickle.loads(pickle.dumps((table.layout, schema)))
 
     def encode(rows):
-        new = layout.read(rows, schema.sources)
-        encoded, notices = schema.rows(new)
+        new = layout.read(rows, schema.source_columns)
+        encoded, notices = schema.to_rows(new)
         return encoded.values, [notice.code for notice in new.notices + notices]
 
     return encode
@@ -184,9 +184,9 @@ def test_new_rows_without_a_header(write):
 
 
 def test_kept_cells_are_as_typed(write):
-    layout = read(write("x,y\n1,a\n2,b\n"), Reading(), "y").layout
+    layout = parse_table(write("x,y\n1,a\n2,b\n"), ReadSettings(), "y").layout
     new = write("id,x\n007,1.50\n\n1e3,\n")
-    assert layout.cells(new, ["ID", "x"]).rows() == [("007", "1.50"), ("1e3", None)]
+    assert layout.raw_columns(new, ["ID", "x"]).rows() == [("007", "1.50"), ("1e3", None)]
     assert len(layout.read(new, ["x"]).frame) == 2
 
 
@@ -260,14 +260,14 @@ def test_arrays_and_repeated_names():
 
 def test_roles(write):
     text = "id,w,t\n01,1,2024-01-02\n1,0,2024-01-01\n,2,2024-01-03\n,-1,\n01,1,2024-01-01\n"
-    table = read(write(text), Reading(), verbatim="ID")
-    assert table.groups("id").tolist() == [0, 1, 2, 3, 0]
+    table = parse_table(write(text), ReadSettings(), verbatim="ID")
+    assert table.group_codes("id").tolist() == [0, 1, 2, 3, 0]
     first = table.take(np.arange(3))
     assert first.weights("w").tolist() == [1, 0, 2]
-    assert np.argsort(first.moments("t")).tolist() == [1, 0, 2]
+    assert np.argsort(first.required_times("t")).tolist() == [1, 0, 2]
     with pytest.raises(InputError, match="row 4"):
         table.weights("w")
     with pytest.raises(InputError, match="'t' is not a date"):
-        table.moments("t")
+        table.required_times("t")
     with pytest.raises(InputError, match="Did you mean 'id'"):
-        table.column("idd")
+        table.find_column_name("idd")

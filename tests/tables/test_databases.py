@@ -17,9 +17,9 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 import fivefold as ff
-from fivefold.report.wording import how_to_repeat
+from fivefold.report.wording import command_to_repeat_fit
 from fivefold.tables import databases, limits
-from fivefold.urls import concealed, is_url, parsed, shown
+from fivefold.urls import is_url, parse_url, redact_driver_message, source_for_display
 
 ALL = "select * from birds"
 QUICK = {"trials": 1, "families": ["linear"], "threads": 1}
@@ -48,7 +48,7 @@ def test_a_model_reads_a_query_wherever_it_reads_rows(url):
     model = ff.fit(url, "species", query=ALL, test="sqlite:///others.db", **QUICK)
     from_file = ff.fit(PENGUINS, "species", test=others, **QUICK)
     assert model.summary["test"]["scores"] == from_file.summary["test"]["scores"]
-    assert shlex.split(how_to_repeat(model._only().summary))[2:7] == [
+    assert shlex.split(command_to_repeat_fit(model._single_target().summary))[2:7] == [
         *(url, "--target", "species", "--query", ALL)
     ]
     model.save("model.ff")
@@ -102,7 +102,7 @@ def test_a_journal_is_no_database(url):
 def test_types_may_change_from_batch_to_batch(url, monkeypatch):
     query = "values (null, 1, 1, null), (2, 2.5, 'n/a', null), (3, null, '3', null)"
     whole = ff.read_table(url, query=query)
-    monkeypatch.setattr(databases, "_CELLS_AT_ONCE", 1)
+    monkeypatch.setattr(databases, "_CELLS_PER_FETCH", 1)
     assert whole.rows() == [(None, 1, 1, None), (2, 2.5, None, None), (3, None, 3, None)]
     assert ff.read_table(url, query=query).rows() == whole.rows()
 
@@ -131,8 +131,8 @@ def test_a_query_is_sent_as_written(url):
     ],
 )
 def test_what_cannot_be_read_is_named_and_changes_nothing(url, source, query, cause, monkeypatch):
-    monkeypatch.setitem(limits.LIMITS, "rows", 1000)
-    monkeypatch.setattr(databases, "_CELLS_AT_ONCE", 500)
+    monkeypatch.setitem(limits.SIZE_LIMITS, "rows", 1000)
+    monkeypatch.setattr(databases, "_CELLS_PER_FETCH", 500)
     before = {file: file.read_bytes() for file in Path().iterdir()}
     with pytest.raises(ff.InputError, match=cause):
         ff.read_table(source or url, query=query)
@@ -149,7 +149,7 @@ def test_sqlite_is_opened_on_a_windows_share(url, tmp_path):
     """Elsewhere //tmp/x is /tmp/x, so the first folder can stand for the server."""
     share = PureWindowsPath(f"/{tmp_path}/my zoo.db")
     assert share.drive.startswith("\\\\")
-    with closing(databases._read_only(share)) as connection:
+    with closing(databases._open_sqlite_read_only(share)) as connection:
         assert len(connection.execute(ALL).fetchall()) == 344
 
 
@@ -175,8 +175,8 @@ def test_a_download_is_refused_with_no_sqlalchemy(run, monkeypatch):
     ],
 )
 def test_a_url_is_read_as_sqlalchemy_reads_it(typed):
-    assert parsed(typed) == sqlalchemy.make_url(typed)
-    assert parsed(shown(typed)).database == parsed(typed).database
+    assert parse_url(typed) == sqlalchemy.make_url(typed)
+    assert parse_url(source_for_display(typed)).database == parse_url(typed).database
 
 
 SPELLINGS = [
@@ -208,7 +208,7 @@ def test_no_piece_of_a_password_is_shown(spelling, password):
     for source in (typed, Path(typed)):
         assert is_url(source)
         try:
-            said = shown(source) + repr(databases.queried(source, ALL))
+            said = source_for_display(source) + repr(databases.as_query_if_url(source, ALL))
         except ff.InputError as error:
             said = str(error)
         assert "SECRET" not in said
@@ -218,6 +218,6 @@ def test_no_piece_of_a_password_is_shown(spelling, password):
 @given(password=PASSWORDS)
 def test_an_encoded_password_is_passed_on_and_kept_out_of_the_drivers_messages(password):
     typed = f"postgresql://ana:{quote(password, safe='')}@db/shop"
-    assert parsed(typed).password == password
-    assert shown(typed) == "postgresql://ana@db/shop"
-    assert concealed(f'bad value "{password}"', parsed(typed)) == 'bad value "***"'
+    assert parse_url(typed).password == password
+    assert source_for_display(typed) == "postgresql://ana@db/shop"
+    assert redact_driver_message(f'bad value "{password}"', parse_url(typed)) == 'bad value "***"'

@@ -15,7 +15,7 @@ import xlsxwriter
 from polars.testing import assert_frame_equal
 
 from fivefold import InputError, read_table
-from fivefold.tables import Reading, limits, read
+from fivefold.tables import ReadSettings, limits, parse_table
 
 CLEAN = "city,size,price\nZürich,3,1234.5\nMálaga,4,0.25\nSão Paulo,5,17.5\n"
 TABLE = pl.DataFrame(
@@ -114,7 +114,7 @@ def test_parquet_is_known_by_its_content(write):
 def test_a_row_of_another_width_is_named(write, place):
     rows = ["Title", "", "a,b,c", *["1,2,3"] * 200]
     rows.insert(place + 3, "7,8")
-    table = read(write("\n".join(rows)), Reading())
+    table = parse_table(write("\n".join(rows)), ReadSettings())
     [notice] = table.notices
     assert notice.code == "short_rows" and f"line {place + 4}." in notice.message
     assert len(table.frame) == 201 and table.frame.row(place) == (7, 8, None)
@@ -239,7 +239,7 @@ def test_limits(write, monkeypatch, kind, limit):
     path = write(SPELLINGS["gzip" if kind == "gzip" else "clean"])
     if kind == "parquet":
         TABLE.write_parquet(path)
-    monkeypatch.setitem(limits.LIMITS, limit, 2)
+    monkeypatch.setitem(limits.SIZE_LIMITS, limit, 2)
     with pytest.raises(InputError, match=f"limit of 2 {limit}"):
         read_table(path)
 
@@ -251,7 +251,7 @@ def test_an_endless_line_is_refused(write):
 
 def test_a_long_shared_string_counts_for_each_use(write, monkeypatch):
     path = write(workbook({f"A{i}": ["x" * 30_000, i] for i in range(1, 100)}))
-    monkeypatch.setitem(limits.LIMITS, "bytes when unpacked", 1_000_000)
+    monkeypatch.setitem(limits.SIZE_LIMITS, "bytes when unpacked", 1_000_000)
     with pytest.raises(InputError, match="bytes when unpacked"):
         read_table(path)
 
@@ -267,16 +267,20 @@ def test_a_date_beside_a_time_is_one_column(write):
 
 
 def test_spill_into_unnamed_columns_is_left_out(write):
-    table = read(write("label,text,,\n" + "ham,hi,,\n" * 40 + "spam,win,now,\n"), Reading())
+    table = parse_table(
+        write("label,text,,\n" + "ham,hi,,\n" * 40 + "spam,win,now,\n"), ReadSettings()
+    )
     assert table.frame.columns == ["label", "text", "column_3"]
     assert table.layout.kinds == {"column_3": "ignored"}
     assert [notice.code for notice in table.notices] == ["unnamed"]
 
 
 def test_the_target_finds_the_header_but_a_label_does_not(write):
-    assert len(read(write("Sales,Europe\n\nx,y\n1,a\n2,b\n"), Reading(), "y").frame) == 2
+    assert (
+        len(parse_table(write("Sales,Europe\n\nx,y\n1,a\n2,b\n"), ReadSettings(), "y").frame) == 2
+    )
     with pytest.raises(InputError, match="no column 'spam'"):
-        read(write("ham,hi\nspam,win\nham,bye\nspam,now\n"), Reading(), "spam")
+        parse_table(write("ham,hi\nspam,win\nham,bye\nspam,now\n"), ReadSettings(), "spam")
 
 
 def test_the_dialect_of_a_wide_file(write):
@@ -295,19 +299,21 @@ def test_too_many_columns_are_refused(write):
     [("cp1252", "Größe"), ("cp1252", "Año"), ("cp1250", "Množství"), ("cp1251", "Размер")],
 )
 def test_one_word_above_many_numbers_names_the_code_page(write, encoding, name):
-    table = read(write(f"{name},y\n" + "1.5,2\n" * 3000, encoding), Reading())
+    table = parse_table(write(f"{name},y\n" + "1.5,2\n" * 3000, encoding), ReadSettings())
     assert table.frame.columns == [name, "y"]
     assert table.layout.origin.code_page == encoding.replace("cp", "windows-")
 
 
 def test_new_rows_are_in_the_fitted_code_page_unless_they_are_unicode(write):
-    layout = read(write("город,n\n" + "Москва,1\nНовгород,2\n" * 9, "cp1251"), Reading()).layout
+    layout = parse_table(
+        write("город,n\n" + "Москва,1\nНовгород,2\n" * 9, "cp1251"), ReadSettings()
+    ).layout
     for encoding in ("cp1251", "utf-8"):
-        assert layout.load(write("x\nЯ\n", encoding), ["x"]).frame.item() == "Я"
+        assert layout.load_raw(write("x\nЯ\n", encoding), ["x"]).frame.item() == "Я"
 
 
 def test_json_lines_keep_ids_and_may_differ_in_keys_and_types(write, monkeypatch):
-    monkeypatch.setattr(limits, "BATCH", 30)
+    monkeypatch.setattr(limits, "BASE_BATCH_BYTES", 30)
     rows = [{"id": 2**62 + 1, "x": 1}, {"x": 2.5, "id": 3}] * 3 + [{"x": "n/a", "late": "a"}]
     expected = [(2**62 + 1, 1, None), (3, 2.5, None)] * 3 + [(None, None, "a")]
     for indent in (None, 1):
@@ -339,7 +345,7 @@ def test_json_that_is_not_in_rows_is_refused(write, orient):
 
 
 def test_durations_are_refused_for_a_column_of_times_of_day(write):
-    layout = read(write("at\n8:28\n9:15\n17:40\n"), Reading()).layout
+    layout = parse_table(write("at\n8:28\n9:15\n17:40\n"), ReadSettings()).layout
     assert layout.read(write("at\n08:28:30\n19:11\n"), ["at"]).frame["at"][1] == 69_060
     with pytest.raises(InputError, match="times of day at fit"):
         layout.read(write("at\n19:11\n1:10:10\n"), ["at"])

@@ -10,19 +10,19 @@ import pytest
 
 import fivefold as ff
 from fivefold import InputError
-from fivefold.tables import Reading, Schema, read
-from fivefold.tables.cells import MAIN, Cells, Context
-from fivefold.tables.cells.bound import Bound
-from fivefold.tables.cells.clock import TimeOfDay
-from fivefold.tables.cells.date import Date
-from fivefold.tables.cells.number import Number, Quantity
+from fivefold.tables import ReadSettings, Schema, parse_table
+from fivefold.tables.cells import MAIN_VALUE_KEY, ColumnCells, ParseContext
+from fivefold.tables.cells.bounded_number import BoundedNumberReader
+from fivefold.tables.cells.date import DateReader
+from fivefold.tables.cells.number import NumberReader, QuantityReader
+from fivefold.tables.cells.time_of_day import TimeOfDayReader
 
 
 class Column:
     """A column as it is read at fit; and when called, new cells."""
 
     def __init__(self, cells, name="x", **options):
-        self.table = read(pl.DataFrame({name: cells}), Reading(**options))
+        self.table = parse_table(pl.DataFrame({name: cells}), ReadSettings(**options))
         self.name, self.values = name, self.table.frame[name].to_list()
 
     def __call__(self, *cells):
@@ -243,13 +243,13 @@ PIECES = [
 ]
 PIECES += [" days", "Q1", "W53", "Mar", "PM", " EST", "Europe/Paris", "ND", "9" * 20, "2024-03-25"]
 READERS = [
-    (Number(), "12.5", 12.5),
-    (Number(mark=",", units=("%",)), "12,5%", 12.5),
-    (Quantity(m="min", pair="h", units=("s",)), "1h 5m", 3900),
-    (Quantity(scaled=True, credit=-1, units=("kg", "€")), "12 kg", 12),
-    (Bound(Number()), "<12.5", 12.5),
-    (TimeOfDay(), "12:30", 45_000),
-    (Date("day first", True), "25/03/2024 12:30", datetime(2024, 3, 25, 12, 30)),
+    (NumberReader(), "12.5", 12.5),
+    (NumberReader(mark=",", units=("%",)), "12,5%", 12.5),
+    (QuantityReader(m="min", pair="h", units=("s",)), "1h 5m", 3900),
+    (QuantityReader(scaled=True, credit=-1, units=("kg", "€")), "12 kg", 12),
+    (BoundedNumberReader(NumberReader()), "<12.5", 12.5),
+    (TimeOfDayReader(), "12:30", 45_000),
+    (DateReader("day first", True), "25/03/2024 12:30", datetime(2024, 3, 25, 12, 30)),
 ]
 
 
@@ -263,8 +263,10 @@ def arbitrary():
 def test_arbitrary_text_spoils_no_sound_cell_and_needs_a_digit(arbitrary, reader, sound, value):
     # A % sign that the fit did not have refuses the whole column, and nothing would be read.
     texts = [text for text in arbitrary if "%" in sound or "%" not in text]
-    cells = Cells("x", pl.Series([sound, *texts]), Context(Reading(), fitting=False))
-    values = reader.read(cells)[MAIN]
+    cells = ColumnCells(
+        "x", pl.Series([sound, *texts]), ParseContext(ReadSettings(), is_fitting=False)
+    )
+    values = reader.read(cells)[MAIN_VALUE_KEY]
     assert values[0] == value
     taken = pl.Series(texts).filter(values[1:].is_not_null()).to_list()
     assert taken and all(re.search(r"\d|ND", text) for text in taken)

@@ -4,16 +4,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fivefold.tables import Reading, Schema, read
+from fivefold.tables import ReadSettings, Schema, parse_table
 
 
 def encoder(source):
-    table = read(source, Reading())
+    table = parse_table(source, ReadSettings())
     schema, _ = Schema.learn(table, [])
 
     def encode(rows):
-        new = table.layout.read(rows, schema.sources)
-        encoded, notices = schema.rows(new)
+        new = table.layout.read(rows, schema.source_columns)
+        encoded, notices = schema.to_rows(new)
         return encoded.values.tolist(), [(n.code, *n.columns) for n in new.notices + notices]
 
     return encode

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 import fivefold as ff
-from fivefold.tables import Reading, read
+from fivefold.tables import ReadSettings, parse_table
 
 
 def plants(rows=60):
@@ -35,8 +35,8 @@ MEANS = ",".join(f"{PLANTS[name].mean():.2f}" for name in PLANTS.columns[1:])
 
 
 def check(table, clean, rows, code):
-    assert table.nondata == rows and [notice.code for notice in table.notices] == [code]
-    assert_frame_equal(table.data().frame, clean)
+    assert table.non_data_rows == rows and [notice.code for notice in table.notices] == [code]
+    assert_frame_equal(table.without_non_data_rows().frame, clean)
 
 
 @pytest.mark.parametrize(
@@ -55,13 +55,13 @@ def check(table, clean, rows, code):
     ],
 )
 def test_a_second_header(write, wording):
-    table = read(write(f"{HEADER}\n{wording}\n{BODY}"), Reading(), "mass")
+    table = parse_table(write(f"{HEADER}\n{wording}\n{BODY}"), ReadSettings(), "mass")
     check(table, PLANTS, tuple(range(wording.count("\n") + 1)), "second_header")
 
 
 def test_a_second_header_above_labels_alone(write):
     text = "q1,q2\nDo you cycle?,Do you drive?\n" + "yes,no\nno,no\nno,yes\n" * 10
-    assert read(write(text), Reading()).nondata == (0,)
+    assert parse_table(write(text), ReadSettings()).non_data_rows == (0,)
 
 
 @pytest.mark.parametrize(
@@ -79,13 +79,13 @@ def test_a_second_header_above_labels_alone(write):
     ],
 )
 def test_a_row_of_totals(write, foot):
-    table = read(write(f"{HEADER}\n{BODY}{foot}\n"), Reading(), "mass")
+    table = parse_table(write(f"{HEADER}\n{BODY}{foot}\n"), ReadSettings(), "mass")
     check(table, PLANTS, tuple(range(60, 61 + foot.count("\n"))), "total_row")
 
 
 @pytest.mark.parametrize("note", ["Source: the survey,,,", "Notes,,,\nAll dry,,,"])
 def test_a_footnote(write, note):
-    table = read(write(f"{HEADER}\n{BODY}\n{note}\n"), Reading(), "site")
+    table = parse_table(write(f"{HEADER}\n{BODY}\n{note}\n"), ReadSettings(), "site")
     check(table, PLANTS, tuple(range(60, 61 + note.count("\n"))), "footnote")
 
 
@@ -98,9 +98,9 @@ def test_totals_however_the_numbers_are_written(write, rows):
         write(text.replace(",", ";").replace(".", ",")),
         pd.read_csv(write(text)),
     ):
-        assert read(source, Reading()).nondata == (rows,)
+        assert parse_table(source, ReadSettings()).non_data_rows == (rows,)
     prices = [f"${mass:,.2f}" for mass in [*frame["mass"], frame["mass"].sum()]]
-    assert read(pl.DataFrame({"price": prices}), Reading()).nondata == (rows,)
+    assert parse_table(pl.DataFrame({"price": prices}), ReadSettings()).non_data_rows == (rows,)
 
 
 @pytest.mark.parametrize(
@@ -118,13 +118,13 @@ def test_totals_however_the_numbers_are_written(write, rows):
     ids=range(8),
 )
 def test_odd_rows_that_are_data(write, text):
-    assert read(write(text), Reading()).nondata == ()
+    assert parse_table(write(text), ReadSettings()).non_data_rows == ()
 
 
 @settings(derandomize=True, deadline=None, max_examples=30)
 @given(st.sampled_from(["binary", "regression"]), st.integers(4, 80), st.integers(0, 10**6))
 def test_no_false_alarm(task, rows, seed):
-    assert read(mixed(task, rows, seed).cast(pl.String), Reading()).nondata == ()
+    assert parse_table(mixed(task, rows, seed).cast(pl.String), ReadSettings()).non_data_rows == ()
 
 
 def test_they_are_not_fitted_or_scored_but_are_counted_and_answered(write):

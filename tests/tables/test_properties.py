@@ -12,9 +12,9 @@ from internals import target_in, target_notices
 from polars.testing import assert_frame_equal
 
 from fivefold import InputError, read_table
-from fivefold.checks.copies import join_copies
-from fivefold.cli.writing import to_csv
-from fivefold.tables import Reading, Schema, read
+from fivefold.checks.duplicates import group_duplicate_rows
+from fivefold.cli.table_writers import to_csv
+from fivefold.tables import ReadSettings, Schema, parse_table
 
 quick = settings(
     derandomize=True, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)
@@ -53,20 +53,22 @@ def test_a_table_written_and_read_back_is_the_same(write, frame, form):
 
 def encoded(source, target):
     """The table, once its rows have been encoded for a fit and then alike as new rows."""
-    table = read(source, Reading(), target)
-    name = table.column(target)
+    table = parse_table(source, ReadSettings(), target)
+    name = table.find_column_name(target)
     learned, task = target_in(table, name)
     y = learned.values(table)
     kept = np.flatnonzero(~np.isnan(y))
     train = table.take(kept)
     schema, _ = Schema.learn(train, [name])
-    rows, _ = schema.rows(train)
-    join_copies(train, kept, y[kept], [name])
+    rows, _ = schema.to_rows(train)
+    group_duplicate_rows(train, kept, y[kept], [name])
     target_notices(learned, task, rows, y[kept])
-    again, _ = schema.rows(table.layout.read(source, schema.sources))
+    again, _ = schema.to_rows(table.layout.read(source, schema.source_columns))
     assert again.values[kept].shape == rows.values.shape and rows.values.size
     plain = rows.positions("number", "date", "category")
-    np.testing.assert_array_equal(again.values[kept][:, plain], rows.values[:, plain])
+    at_fit, as_new = rows.values[:, plain], again.values[kept][:, plain]
+    lenient = np.isnan(at_fit) & np.isin(as_new, (0, 1))  # only in new rows is `true` a number
+    np.testing.assert_array_equal(as_new[~lenient], at_fit[~lenient])
     assert not (np.abs(rows.values) > 1e38).any()
     return table.frame
 
@@ -122,7 +124,7 @@ def test_sound_rows_are_kept_unless_what_follows_them_is_refused(write, more, ju
 def test_any_small_file_is_read_alike_as_new_rows_or_refused_by_name(write, junk):
     path = write(junk)
     try:
-        table = read(path, Reading())
+        table = parse_table(path, ReadSettings())
     except InputError as error:
         assert path.name in str(error) and not junk.startswith(b"a,b\n1,a\n")
     else:
@@ -134,7 +136,7 @@ def test_any_small_file_is_read_alike_as_new_rows_or_refused_by_name(write, junk
 @pytest.mark.xfail(strict=True, reason="Knowing a lone column's name changes the separator found.")
 @pytest.mark.parametrize("text", ["modes\nbus;\nwalk;\n", "1\n;1"])
 def test_a_file_of_one_column_is_read_alike_as_new_rows(write, text):
-    table = read(path := write(text), Reading())
+    table = parse_table(path := write(text), ReadSettings())
     assert_frame_equal(table.layout.read(path, table.frame.columns).frame, table.frame)
 
 

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from fivefold import InputError, read_table
-from fivefold.tables import Reading, Schema, read
+from fivefold.tables import ReadSettings, Schema, parse_table
 
 N = 120
 rng = np.random.default_rng(0)
@@ -27,17 +27,19 @@ class Fitted:
     """The features of one column by name, and the codes of the warnings."""
 
     def __init__(self, cells, name="x", rows=None, **options):
-        self.name, table = name, read(frame(cells, name), Reading(**options))
+        self.name, table = name, parse_table(frame(cells, name), ReadSettings(**options))
         table = table if rows is None else table.take(rows)
         self.layout, (self.schema, notices) = table.layout, Schema.learn(table, [])
         self.kind, self.reading = self.schema.kinds[name], str(self.layout.readers[name])
         self.values, self.codes = self._encoded(table, notices)
 
     def __call__(self, cells):
-        return self._encoded(self.layout.read(frame(cells, self.name), self.schema.sources), [])
+        return self._encoded(
+            self.layout.read(frame(cells, self.name), self.schema.source_columns), []
+        )
 
     def _encoded(self, table, notices):
-        rows, odd = self.schema.rows(table)
+        rows, odd = self.schema.to_rows(table)
         pairs = zip(rows.columns, rows.values.T, strict=True)
         values = {column.name: cells for column, cells in pairs if column.source == self.name}
         return values, [notice.code for notice in table.notices + notices + odd]
@@ -238,8 +240,10 @@ def test_several_numbers(written):
 
 @pytest.mark.parametrize("dtype", [pl.List(pl.Float64), pl.Array(pl.Float64, 3)])
 def test_a_polars_column_of_lists(dtype):
-    table = read(pl.DataFrame({"x": pl.Series(POINTS.tolist(), dtype=dtype)}), Reading())
-    assert_allclose(Schema.learn(table, [])[0].rows(table)[0].values, POINTS)
+    table = parse_table(
+        pl.DataFrame({"x": pl.Series(POINTS.tolist(), dtype=dtype)}), ReadSettings()
+    )
+    assert_allclose(Schema.learn(table, [])[0].to_rows(table)[0].values, POINTS)
 
 
 def test_points_of_the_compass():
@@ -255,10 +259,10 @@ def test_lists_of_many_lengths():
 
 
 def test_a_feature_does_not_take_the_name_of_a_column():
-    table = read(pd.DataFrame({"x": POINTS.tolist(), "x[0]": POINTS[:, 1]}), Reading())
+    table = parse_table(pd.DataFrame({"x": POINTS.tolist(), "x[0]": POINTS[:, 1]}), ReadSettings())
     schema = Schema.learn(table, [])[0]
     assert len({column.name for column in schema.columns}) == 4
-    assert_allclose(schema.rows(table)[0].values, POINTS[:, [0, 1, 2, 1]])
+    assert_allclose(schema.to_rows(table)[0].values, POINTS[:, [0, 1, 2, 1]])
 
 
 @pytest.mark.parametrize("code", ["V4{}.1", "E81{}", "25{}A", "25.{}.1"])
@@ -309,9 +313,9 @@ def test_no_false_alarm(form):
 
 def test_a_table_with_both_decimal_marks_leaves_thousands_in_doubt():
     table = pl.DataFrame({"n": ["1.055", "894"], "price": ["7,52", "3,5"], "dose": ["0.5", "1.25"]})
-    fitted = read(table.with_columns(n=pl.Series([1055, 894])), Reading())
+    fitted = parse_table(table.with_columns(n=pl.Series([1055, 894])), ReadSettings())
     for reading in (
-        lambda: read(table, Reading()),
+        lambda: parse_table(table, ReadSettings()),
         lambda: fitted.layout.read(table, table.columns),
     ):
         with pytest.raises(InputError, match=r"'n'.*decimal or between thousands"):

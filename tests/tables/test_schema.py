@@ -8,8 +8,8 @@ from numpy.testing import assert_array_equal
 from sklearn.datasets import load_breast_cancer, load_iris, load_wine
 
 from fivefold import InputError
-from fivefold.checks.copies import join_copies, shared_rows
-from fivefold.tables import Reading, Schema, read
+from fivefold.checks.duplicates import find_test_rows_in_training, group_duplicate_rows
+from fivefold.tables import ReadSettings, Schema, parse_table
 
 N = 300
 rng = np.random.default_rng(0)
@@ -18,7 +18,7 @@ WORDS = rng.choice(["call", "free", "now", "see", "you", "привет", "win"],
 
 
 def table_of(columns, **options):
-    return read(pl.DataFrame(columns), Reading(**options))
+    return parse_table(pl.DataFrame(columns), ReadSettings(**options))
 
 
 COLUMNS = {
@@ -51,7 +51,7 @@ def test_kinds(name):
     schema, notices = Schema.learn(table := table_of({name: cells, "x": NOISE[:, 1]}), [])
     assert schema.kinds == {name: kind, "x": "number"}
     assert [(n.code, n.columns) for n in notices] == [(code, (name,))] * bool(code)
-    assert schema.rows(table)[0].values.shape == (N, 1 + (code is None))
+    assert schema.to_rows(table)[0].values.shape == (N, 1 + (code is None))
 
 
 def test_a_given_kind_wins():
@@ -68,18 +68,18 @@ def test_no_usable_column():
 
 def test_spellings_merge_in_a_file_unless_a_kind_is_given(write):
     path = write("a,b\nyes,1\nYes,1\nYes,1\nYES ,1\nno,2\nmaybe,2\n")
-    schema, [notice] = Schema.learn(table := read(path, Reading()), [])
+    schema, [notice] = Schema.learn(table := parse_table(path, ReadSettings()), [])
     assert schema.columns[0].levels == ("Yes", "maybe", "no")
     assert notice.code == "merged_levels" and "'Yes', 'YES', 'yes'" in notice.message
-    assert schema.rows(table)[0].values[:, 0].tolist() == [0, 0, 0, 0, 2, 1]
-    schema, notices = Schema.learn(read(path, Reading(kinds={"a": "category"})), [])
+    assert schema.to_rows(table)[0].values[:, 0].tolist() == [0, 0, 0, 0, 2, 1]
+    schema, notices = Schema.learn(parse_table(path, ReadSettings(kinds={"a": "category"})), [])
     assert len(schema.columns[0].levels) == 5 and not notices
 
 
 def test_huge_numbers_become_gaps_and_far_dates_are_clipped():
     days = pl.Series([0, 1, 10**8, -(10**8), None], dtype=pl.Int32).cast(pl.Date)
     table = table_of({"x": [1.0, 2.0, np.inf, 1e39, -1e308], "day": days})
-    rows, [notice] = Schema.learn(table, [])[0].rows(table)
+    rows, [notice] = Schema.learn(table, [])[0].to_rows(table)
     assert_array_equal(rows.values[:, 0], [1, 2, np.nan, np.nan, np.nan])
     assert_array_equal(rows.values[:, 1], [0, 86400, 253402214400, -62135596800, np.nan])
     assert notice.code == "non_finite" and notice.message.startswith("3 cells of 'x'")
@@ -97,8 +97,8 @@ def test_other_rows_do_not_reach_the_training_rows(tmp_path):
     results = []
     for whole in (frame, pl.concat([frame[:200], other])):
         whole.write_csv(tmp_path / "table.csv")
-        train = read(tmp_path / "table.csv", Reading()).take(np.arange(200))
-        results.append(Schema.learn(train, [])[0].rows(train)[0])
+        train = parse_table(tmp_path / "table.csv", ReadSettings()).take(np.arange(200))
+        results.append(Schema.learn(train, [])[0].to_rows(train)[0])
     assert results[0].columns == results[1].columns
     assert_array_equal(results[0].values, results[1].values)
     assert_array_equal(results[0].texts, results[1].texts)
@@ -108,7 +108,7 @@ def copies(columns, units=None):
     table = table_of(columns)
     rows = len(table.frame)
     units = np.arange(rows) if units is None else units
-    units, notices = join_copies(table, units, np.zeros(rows), [])
+    units, notices = group_duplicate_rows(table, units, np.zeros(rows), [])
     return units, [notice.code for notice in notices]
 
 
@@ -136,15 +136,15 @@ def test_natural_repeats_are_left_alone(together):
 def test_shared_rows():
     table = table_of({"a": NOISE[:, 0], "b": NOISE[:, 1]})
     train = table.take(np.arange(200))
-    assert not shared_rows(train, table.take(np.arange(200, N)), []).any()
-    copies = shared_rows(train, table.take(np.arange(180, N)), [])
+    assert not find_test_rows_in_training(train, table.take(np.arange(200, N)), []).any()
+    copies = find_test_rows_in_training(train, table.take(np.arange(180, N)), [])
     assert np.flatnonzero(copies).tolist() == list(range(20))
 
 
 def checks(columns, y):
-    table = read(pl.DataFrame(columns).with_columns(y=pl.Series(y)), Reading(), "y")
+    table = parse_table(pl.DataFrame(columns).with_columns(y=pl.Series(y)), ReadSettings(), "y")
     target, task = target_in(table, "y")
-    rows, _ = Schema.learn(table, ["y"])[0].rows(table)
+    rows, _ = Schema.learn(table, ["y"])[0].to_rows(table)
     notices = target_notices(target, task, rows, target.values(table))
     return {n.code: n.columns for n in notices}
 
@@ -187,8 +187,8 @@ def test_rare_classes():
 def test_a_record_number_in_a_file_sorted_by_its_target(y, direction):
     record = np.cumsum(np.random.default_rng(0).integers(1, 9, N))[::direction]
     for labels, expected in ((y, [("identifier", ("record",))]), (rng.permutation(y), [])):
-        table = read(
-            pl.DataFrame({"record": record, "x": NOISE[:, 0], "y": labels}), Reading(), "y"
+        table = parse_table(
+            pl.DataFrame({"record": record, "x": NOISE[:, 0], "y": labels}), ReadSettings(), "y"
         )
         assert [(n.code, n.columns) for n in Schema.learn(table, ["y"])[1]] == expected
 
@@ -212,5 +212,5 @@ def test_a_measurement_in_a_sorted_file_stays_and_a_record_number_goes(case):
     values, y, kind = _sorted_files()[case]
     frame = pl.DataFrame({"v": values, "x": NOISE[:, 0], "y": y})
     for kinds, expected in ((None, kind), ({"v": "number"}, "number")):
-        schema, _ = Schema.learn(read(frame, Reading(kinds=kinds), "y"), ["y"])
+        schema, _ = Schema.learn(parse_table(frame, ReadSettings(kinds=kinds), "y"), ["y"])
         assert schema.kinds["v"] == expected

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fivefold import InputError, read_table
-from fivefold.tables import Reading, read
+from fivefold.tables import ReadSettings, parse_table
 
 quick = settings(derandomize=True, deadline=None, max_examples=20)
 MARKS = st.sampled_from([".", ".,", ",", ",.", ", ", ".'"])  # the decimal mark, then the thousands'
@@ -48,7 +48,7 @@ def test_bounds(values, marks, data):
     }
     chosen = [data.draw(st.sampled_from(list(forms))) for _ in values]
     cells = [form.format(figure(v, marks)) for form, v in zip(chosen, values, strict=True)]
-    table = read(pl.DataFrame({"x": [f"<{figure(0.25, marks)}", *cells]}), Reading())
+    table = parse_table(pl.DataFrame({"x": [f"<{figure(0.25, marks)}", *cells]}), ReadSettings())
     assert table.parts["x"].rows()[1:] == list(zip(values, map(forms.get, chosen), strict=True))
 
 
@@ -100,7 +100,7 @@ def test_moments(moment, zone, form, ending):
 def test_tuples(points, brackets, separator):
     points = [(0.5, -1.25, 3.0), *points]
     cells = [brackets[0] + separator.join(map(repr, point)) + brackets[1] for point in points]
-    assert read(pl.DataFrame({"x": cells}), Reading()).parts["x"].rows() == points
+    assert parse_table(pl.DataFrame({"x": cells}), ReadSettings()).parts["x"].rows() == points
 
 
 LABELS = ["bus", "night tram", "vélo", "4x4"]
@@ -113,7 +113,7 @@ LABELS = ["bus", "night tram", "vélo", "4x4"]
 )
 def test_sets(chosen, separator):
     chosen = [LABELS, LABELS[1:], LABELS[::-1], *chosen]
-    table = read(pl.DataFrame({"x": list(map(separator.join, chosen))}), Reading())
+    table = parse_table(pl.DataFrame({"x": list(map(separator.join, chosen))}), ReadSettings())
     assert list(map(set, table.parts["x"]["labels"])) == list(map(set, chosen))
 
 

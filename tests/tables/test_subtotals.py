@@ -6,7 +6,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import fivefold as ff
-from fivefold.tables import Reading, read
+from fivefold.tables import ReadSettings, parse_table
 
 RNG = np.random.default_rng(0)
 SALES = pl.DataFrame(
@@ -47,9 +47,9 @@ TABLES = {
 def test_they_are_left_out_of_a_frame_and_a_file(write, name):
     frame = TABLES[name]
     for source in (frame, write(frame.write_csv(separator=";", decimal_comma=True))):
-        table = read(source, Reading())
+        table = parse_table(source, ReadSettings())
         assert [notice.code for notice in table.notices] == ["total_row"]
-        assert_frame_equal(table.data().frame, SALES, check_row_order=False)
+        assert_frame_equal(table.without_non_data_rows().frame, SALES, check_row_order=False)
 
 
 @pytest.mark.parametrize("word", ["subtotal", "Total", None])
@@ -57,13 +57,13 @@ def test_rows_that_sum_nothing_stay(word):
     frame = SALES.with_columns(
         item=pl.when(pl.int_range(60) % 7 > 0).then("item").otherwise(pl.lit(word))
     )
-    assert read(frame, Reading()).nondata == ()
+    assert parse_table(frame, ReadSettings()).non_data_rows == ()
 
 
 def test_a_category_or_a_series_named_total_stays():
     frame = pl.DataFrame({"t": np.repeat(range(30), 3), "shop": ["a", "b", "Total"] * 30})
     parts = RNG.integers(10, 99, (30, 2))
     frame = frame.with_columns(y=np.column_stack([parts, parts.sum(axis=1)]).ravel())
-    assert len(read(frame, Reading()).nondata) == 30
+    assert len(parse_table(frame, ReadSettings()).non_data_rows) == 30
     found = ff.forecast(frame, "y", time="t", series="shop", horizon=1, families="ets", trials=1)
     assert found.predict(history=frame)["shop"].to_list() == ["a", "b", "Total"]

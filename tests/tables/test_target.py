@@ -7,12 +7,12 @@ from internals import target_in
 from numpy.testing import assert_array_equal
 
 from fivefold import InputError
-from fivefold.tables import Reading, read
+from fivefold.tables import ReadSettings, parse_table
 
 
 def learn(source, task=None, positive=None, metric=None, **options):
     source = source if hasattr(source, "stat") else pd.DataFrame({"y": source})
-    table = read(source, Reading(**options), "Y")
+    table = parse_table(source, ReadSettings(**options), "Y")
     metric = {"regression": "rmse", "classification": "accuracy"}.get(metric)
     return target_in(table, "y", task=task, positive=positive, metric=metric)[0], table
 
@@ -144,8 +144,8 @@ def test_a_target_with_a_unit(form):
 
 def test_a_few_amounts_are_classes_unless_a_number_is_asked_for():
     terms = pd.DataFrame({"y": ["36 months", "60 months", "12 months"] * 9})
-    assert read(terms, Reading(), "y").frame["y"][0] == "36 months"
-    assert read(terms, Reading(), "y", numbers=True).frame["y"][0] == 36
+    assert parse_table(terms, ReadSettings(), "y").frame["y"][0] == "36 months"
+    assert parse_table(terms, ReadSettings(), "y", numeric_target=True).frame["y"][0] == 36
 
 
 @pytest.mark.parametrize("in_file", [False, True])

@@ -9,12 +9,12 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from fivefold import InputError
-from fivefold.tables import Reading, limits
+from fivefold.tables import ReadSettings, limits
 from fivefold.tables.sources import Source
 
 
 def rows_of(path, **options):
-    columns = Source(path, Reading(**options)).whole().columns.values()
+    columns = Source(path, ReadSettings(**options)).read_all().columns.values()
     return list(zip(*columns, strict=True))
 
 
@@ -111,8 +111,8 @@ def test_a_quote_left_open_after_one_that_closed_early(write):
 
 
 def test_short_rows_keep_their_places_when_threads_share_a_text(write, monkeypatch):
-    monkeypatch.setattr("fivefold.tables.delimited._THREADED", 0)
-    monkeypatch.setattr("fivefold.tables.delimited.allowed", lambda: 7)
+    monkeypatch.setattr("fivefold.tables.delimited._MIN_BYTES_FOR_THREADS", 0)
+    monkeypatch.setattr("fivefold.tables.delimited.allowed_threads", lambda: 7)
     rows = [(str(n), "x" if n % 4 else None) for n in range(1, 30)]
     text = "a,b\n" + "".join(",".join(filter(None, row)) + "\n" for row in rows)
     assert rows_of(write(text)) == rows
@@ -124,7 +124,7 @@ def test_a_title_right_above_the_header_is_no_column(write):
 
 @pytest.mark.parametrize("size", [8, 30, 2**20])
 def test_a_quote_that_a_later_one_would_close_is_named(write, monkeypatch, size):
-    monkeypatch.setattr(limits, "BATCH", size)
+    monkeypatch.setattr(limits, "BASE_BATCH_BYTES", size)
     with pytest.raises(InputError, match=r"Line 3 .* not closed"):
         rows_of(write('"n","s"\n1,"a"\n2,"Hello\n3,x\n4,"b"\n'))
 
@@ -144,7 +144,7 @@ def test_a_long_cell_is_refused_as_that(write, quote, before):
 
 
 def test_too_many_cells_are_refused_before_the_end_is_unpacked(write, monkeypatch):
-    monkeypatch.setitem(limits.LIMITS, "cells", 1_000_000)
+    monkeypatch.setitem(limits.SIZE_LIMITS, "cells", 1_000_000)
     packed = gzip.compress((b"0," * 99 + b"0\n") * 30_000)
     with pytest.raises(InputError, match="1,000,000 cells"):
         rows_of(write(packed[:-9]))  # its end would be refused as damaged
@@ -154,7 +154,7 @@ def test_too_many_cells_are_refused_before_the_end_is_unpacked(write, monkeypatc
     "cells", [["a;b", "c;d;e"], ["Doe, Jane", "Roe, Rick"], ["A12;B7", "C3;D41"]], ids=str
 )
 def test_the_first_cell_of_one_column_is_no_header(write, cells):
-    found = Source(write("\n".join(["who", *cells])), Reading()).whole().frame
+    found = Source(write("\n".join(["who", *cells])), ReadSettings()).read_all().frame
     assert found.to_dict(as_series=False) == {"who": cells}
 
 
@@ -164,5 +164,5 @@ def test_the_first_cell_of_one_column_is_no_header(write, cells):
 )
 def test_signs_alone_are_of_windows_1252(write, name, cell):
     cells = [cell.format(j + 0.5) for j in range(300)]
-    found = Source(write("\n".join([name, *cells]), "cp1252"), Reading()).whole().frame
+    found = Source(write("\n".join([name, *cells]), "cp1252"), ReadSettings()).read_all().frame
     assert found.to_dict(as_series=False) == {name: cells}

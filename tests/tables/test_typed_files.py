@@ -16,9 +16,9 @@ from frames import mixed
 from pyarrow import parquet
 
 import fivefold as ff
-from fivefold.tables import Reading, limits
-from fivefold.tables.columnar import _column
-from fivefold.tables.frames import simplified
+from fivefold.tables import ReadSettings, limits
+from fivefold.tables.columnar import _arrow_column_to_series
+from fivefold.tables.frames import to_simple_dtype
 from fivefold.tables.sources import Source
 
 FORMATS = {date: "yyyy-mm-dd", time: "hh:mm:ss", timedelta: "[h]:mm"}
@@ -54,7 +54,7 @@ def edited(data, pattern, replacement):
 
 
 def cells_of(source):
-    return simplified(Source(source, Reading()).whole().columns["x"]).to_list()
+    return to_simple_dtype(Source(source, ReadSettings()).read_all().columns["x"]).to_list()
 
 
 @pytest.mark.parametrize("stray", [None, "K20000"])
@@ -103,7 +103,7 @@ def test_a_far_cell_is_named_unless_it_is_only_coloured(write):
 
 
 def test_a_sheet_with_too_many_cells_is_refused(write, monkeypatch):
-    monkeypatch.setitem(limits.LIMITS, "cells in a sheet", 10)
+    monkeypatch.setitem(limits.SIZE_LIMITS, "cells in a sheet", 10)
     with pytest.raises(ff.InputError, match="cells in a sheet"):
         cells_of(write(workbook(range(10))))
 
@@ -213,7 +213,9 @@ def test_periods_that_pandas_saved_are_their_first_days(write, known):
             field = pa.field(
                 name, "int64", metadata={f"ARROW:extension:{k}": about[k] for k in about}
             )
-            columns[name] = _column(pa.chunked_array([pa.array(column).storage]), field)
+            columns[name] = _arrow_column_to_series(
+                pa.chunked_array([pa.array(column).storage]), field
+            )
         found = pl.DataFrame(columns)
     assert found.equals(ff.read_table(frame))
 

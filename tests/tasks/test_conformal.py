@@ -10,7 +10,7 @@ from scipy import stats
 
 from fivefold.tables.rows import Column, Rows
 from fivefold.targets import Targets
-from fivefold.tasks.numbers.conformal import conformal_of, possible_range
+from fivefold.tasks.numbers.conformal import fit_conformal, possible_range
 
 COLUMNS = (Column("a", "number"), Column("b", "number"), Column("c", "category", tuple("uvwxyz")))
 
@@ -37,7 +37,7 @@ def test_an_interval_is_wider_where_the_noise_is_larger(name):
     rng = np.random.default_rng(0)
     (rows, predictions), (new, centres) = table(rng, 3000), table(rng, 5000)
     y = rng.normal(predictions, SPREADS[name](*rows.values.T))
-    low, high = conformal_of(rows, Targets(y), predictions)(new, centres, 0.9).T
+    low, high = fit_conformal(rows, Targets(y), predictions)(new, centres, 0.9).T
     law = stats.norm(centres, SPREADS[name](*new.values.T))
     held = law.cdf(high) - law.cdf(low)
     assert held.mean() == pytest.approx(0.9, abs=0.02)
@@ -51,7 +51,7 @@ def test_an_interval_is_as_skewed_as_the_noise():
     rows, predictions = table(rng, 4000)
     y = predictions + rng.exponential(size=4000) - 1
     reach = (
-        conformal_of(rows, Targets(y), predictions)(rows, predictions, 0.9) - predictions[:, None]
+        fit_conformal(rows, Targets(y), predictions)(rows, predictions, 0.9) - predictions[:, None]
     )
     assert_allclose(reach.mean(axis=0), stats.expon(-1).ppf([0.05, 0.95]), rtol=0.06)
 
@@ -61,7 +61,7 @@ def test_an_interval_holds_its_level_of_the_weight():
     (rows, predictions), heavy = table(rng, 5000), np.arange(5000) % 10 == 0
     law, weights = stats.norm(predictions, np.where(heavy, 5, 1)), np.where(heavy, 30.0, 1)
     targets = Targets(law.rvs(random_state=rng), weights)
-    low, high = conformal_of(rows, targets, predictions)(rows, predictions, 0.9).T
+    low, high = fit_conformal(rows, targets, predictions)(rows, predictions, 0.9).T
     assert np.average(law.cdf(high) - law.cdf(low), weights=weights) == pytest.approx(0.9, abs=0.03)
 
 
@@ -87,7 +87,7 @@ def test_the_possible_range(shaped, errors, expected):
 @given(arrays(float, st.tuples(st.integers(1, 70), st.just(2)), elements=st.floats(0, 1e9)))
 def test_intervals_are_nested_round_the_prediction_and_never_negative(pairs):
     (y, predictions), (rows, _) = pairs.T, table(np.random.default_rng(0), len(pairs))
-    conformal = conformal_of(rows, Targets(y), predictions)
+    conformal = fit_conformal(rows, Targets(y), predictions)
     inner, outer = (conformal(rows, predictions, level) for level in (0.2, 0.99))
     ends = [0 * y, outer[:, 0], inner[:, 0], predictions, inner[:, 1], outer[:, 1]]
     assert (np.diff(ends, axis=0) >= 0).all()
@@ -95,4 +95,4 @@ def test_intervals_are_nested_round_the_prediction_and_never_negative(pairs):
 
 def test_residuals_too_small_to_average_give_an_interval():
     (rows, _), y = table(np.random.default_rng(0), 9), np.append(np.zeros(8), 5e-324)
-    assert_allclose(conformal_of(rows, Targets(y), 0 * y)(rows, 0 * y, 0.9), 0, atol=1e-300)
+    assert_allclose(fit_conformal(rows, Targets(y), 0 * y)(rows, 0 * y, 0.9), 0, atol=1e-300)

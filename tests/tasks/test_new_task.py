@@ -12,11 +12,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fivefold as ff
-from fivefold.metrics.metric import Builtin, mean
-from fivefold.report.page import figure, marked
-from fivefold.report.sections import Sections
-from fivefold.runtime.heads import EVEN, Head
-from fivefold.runtime.links import Clipped, NumberLink
+from fivefold.metrics.metric import BuiltinMetric, mean
+from fivefold.report.page import captioned_figure, format_html
+from fivefold.report.sections import TaskSections
+from fivefold.runtime.heads import DEFAULT_THRESHOLD, Head
+from fivefold.runtime.links import NumberLink, RangeClip
 from fivefold.scoring.ranks import normal_scores
 from fivefold.storage import stored
 from fivefold.tables import Target
@@ -45,7 +45,7 @@ class GradeLink:
 class GradeHead(Head):
     grades: np.ndarray
 
-    def decide(self, predictions, threshold):
+    def point_predictions(self, predictions, threshold):
         return self.grades[np.rint(predictions).astype(int)]
 
     def columns(self, predictions):
@@ -61,38 +61,44 @@ class GradePerformance:
         return self
 
 
-class GradeSections(Sections):
-    limits, names, higher_is_better = (0, np.inf), (), False
+class GradeSections(TaskSections):
+    prediction_limits, class_names, higher_is_better = (0, np.inf), (), False
     error_heading = segment_heading = "Steps off"
 
-    def aim(self):
-        return marked("the grade <b>{}</b>", self.summary.target)
+    def describe_target(self):
+        return format_html("the grade <b>{}</b>", self.summary.target)
 
-    def answer_name(self):
+    def prediction_label(self):
         return "place on the scale"
 
-    def subject(self, k):
+    def sentence_subject(self, k):
         return "The grade"
 
-    def size(self, value):
+    def format_prediction(self, value):
         return f"{value:.2f} steps"
 
-    def erring(self, error):
-        return f"it is {self.size(error)} off"
+    def describe_error(self, error):
+        return f"it is {self.format_prediction(error)} off"
 
-    def comparison(self):
+    def baseline_comparison(self):
         clause = "it is <b>{}</b> off, and the middle grade <b>{}</b>."
-        return self._compared("off", "the middle grade", clause, self._tested("steps_off"))
+        return self._build_comparison(
+            "off", "the middle grade", clause, self._test_and_constant_scores("steps_off")
+        )
 
-    def blind_spots(self):
+    def describe_blind_spots(self):
         return ""
 
-    def figures(self):
-        return [figure("Steps off", "Rows by their miss.", lambda ax: ax.plot(self.seen.misses))]
+    def performance_figures(self):
+        return [
+            captioned_figure(
+                "Steps off", "Rows by their miss.", lambda ax: ax.plot(self.performance.misses)
+            )
+        ]
 
-    def mistake(self, actual, predicted, size):
+    def format_mistake(self, actual, predicted, size):
         scale = self.summary.extras["scale"]
-        return scale[int(actual)], scale[round(predicted)], self.size(size)
+        return scale[int(actual)], scale[round(predicted)], self.format_prediction(size)
 
 
 @stored("GradesTask", "top")
@@ -100,23 +106,28 @@ class GradeSections(Sections):
 class Grades(Task):
     top: int
 
-    name, kind, options, joins = "grades", "regression", frozenset({"monotonic"}), False
-    default_metric = Builtin(steps_off, higher_is_better=False)
-    steady_metric, reported, precision = default_metric, (default_metric,), float
-    classes, row_shape, usual_threshold = 0, (), EVEN
+    name, kind, accepted_options, allows_several_targets = (
+        "grades",
+        "regression",
+        frozenset({"monotonic"}),
+        False,
+    )
+    default_metric = BuiltinMetric(steps_off, higher_is_better=False)
+    least_noisy_metric, standard_metrics, precision = default_metric, (default_metric,), float
+    class_count, row_shape, default_threshold = 0, (), DEFAULT_THRESHOLD
 
     @classmethod
     def read_target(cls, table, name, options, reason):
-        return Target.of_labels(table, name, cls.name, None, reason)
+        return Target.for_classification(table, name, cls.name, None, reason)
 
     @classmethod
-    def of(cls, target, options):
+    def from_options(cls, target, options):
         return cls(target.class_count - 1)
 
-    def coded(self, values, target):
+    def encode_target(self, values, target):
         return values
 
-    def labels(self, target):
+    def class_labels(self, target):
         return None
 
     def strata(self, y):
@@ -125,68 +136,68 @@ class Grades(Task):
     def target_notices(self, target, rows, training, design, test):
         return []
 
-    def journal_subject(self, target):
+    def journal_settings(self, target):
         return {"top": self.top}
 
-    def example(self, rows):
+    def warmup_example(self, rows):
         return Grades(2), np.arange(rows) % 3.0
 
     def default_loss(self, metric):
         return ff.losses.Squared()
 
-    def steering(self, metric):
+    def search_metric(self, metric):
         return ff.metrics.mse
 
-    def loss_input(self, predictions):
+    def to_loss_input(self, predictions):
         return predictions
 
-    def skewed(self, y, loss):
+    def should_try_log_target(self, y, loss):
         return False
 
-    def constant(self, targets, loss):
+    def constant_for_loss(self, targets, loss):
         return np.median(targets.y)
 
-    def link(self, targets, loss, form, logged, rescaled=True):
+    def make_link(self, targets, loss, form, logged, rescaled=True):
         return GradeLink(self.top) if rescaled else NumberLink()
 
-    def standardised(self, loss, targets):
+    def rescale_loss(self, loss, targets):
         return loss
 
-    def linked(self, link, targets):
+    def learner_targets(self, link, targets):
         scaled = isinstance(link, GradeLink)
         return replace(targets, y=2 * targets.y / self.top - 1) if scaled else targets, 0
 
-    def calibrated(self, link, outputs, targets, loss, later):
+    def calibrate_link(self, link, outputs, targets, loss, later):
         return link
 
-    def final_link(self, predictions, targets, training, calibrate):
-        return Clipped(0, self.top)
+    def fit_final_link(self, predictions, targets, training, calibrate):
+        return RangeClip(0, self.top)
 
-    def threshold(self, metric, targets, predictions):
-        return EVEN
+    def choose_threshold(self, metric, targets, predictions):
+        return DEFAULT_THRESHOLD
 
-    def decide(self, predictions, threshold):
+    def point_predictions(self, predictions, threshold):
         return predictions
 
-    def head(self, target, rows, held, design, seed):
+    def fit_head(self, target, rows, held, design, seed):
         return GradeHead(target.classes), {"scale": target.classes}
 
-    def head_seconds(self, rows):
+    def estimate_head_seconds(self, rows):
         return 0.0
 
     def head_scores(self, head, rows, held, training):
         return HeadScores()
 
     def best_constant(self, metric, training):
-        return self.constant(training, None)
+        return self.constant_for_loss(training, None)
 
-    def perfect(self, y):
+    def perfect_predictions(self, y):
         return y
 
-    def errors(self, y, predictions, threshold):
+    def row_errors(self, y, predictions, threshold):
         return np.abs(np.rint(predictions) - y)
 
-    def degenerate(self, metric, y, predictions, threshold):
+    def is_degenerate(self, metric, y, predictions, threshold):
         return not np.ptp(y)
 
     def pseudo_rows(self, held):
@@ -194,31 +205,31 @@ class Grades(Task):
         lowest = Targets(np.zeros(1))
         return PseudoRows(lowest, np.array([self.top]), *one), PseudoRows(lowest, np.zeros(1), *one)
 
-    def heaviness(self, held):
+    def error_tail_heaviness(self, held):
         return 0.0
 
-    def influences(self, held, *rivals):
+    def row_influences(self, held, *rivals):
         return []
 
-    def rank_pair(self, held):
+    def rank_test_inputs(self, held):
         return normal_scores(held.targets.y), normal_scores(held.predictions)
 
     def score_notices(self, target, metric, out_of_fold, test):
         return []
 
-    def skill_terms(self, targets, predictions):
+    def fit_verdict_inputs(self, targets, predictions):
         return targets.y[:, None], predictions[:, None], targets.weights
 
-    def mistakes(self, held):
-        return (self.errors(held.targets.y, held.predictions, EVEN),) * 2
+    def mistake_severities(self, held):
+        return (self.row_errors(held.targets.y, held.predictions, DEFAULT_THRESHOLD),) * 2
 
-    def performance(self, held, rows, head, training):
-        return GradePerformance(np.bincount(self.mistakes(held)[0].astype(int)))
+    def summarise_performance(self, held, rows, head, training):
+        return GradePerformance(np.bincount(self.mistake_severities(held)[0].astype(int)))
 
-    def audit_terms(self, held):
-        return {"mae": self.errors(held.targets.y, held.predictions, held.threshold)}
+    def audit_row_values(self, held):
+        return {"mae": self.row_errors(held.targets.y, held.predictions, held.threshold)}
 
-    def sections(self):
+    def report_sections_class(self):
         return GradeSections
 
 

@@ -85,9 +85,13 @@ def test_a_search_resumes_with_the_problem_that_it_began_with(tmp_path, monkeypa
     mixed().write_csv(path := tmp_path / "table.csv")
     options = OPTIONS | {"journal": tmp_path / "search.journal", "trials": 2}
     first = ff.fit(path, **options)
-    guesses = "tables.reader._reader", "problem.sealing.target_of"
+    guesses = "tables.reader._choose_reader", "problem.sealing.read_target_column"
     monkeypatch.setattr("fivefold.tables.schema.is_identifier", lambda cells, _: cells.name == "a")
-    for guess in (*guesses, "problem.splitting._test_rows", "problem.folding._folds"):
+    for guess in (
+        *guesses,
+        "problem.splitting._draw_train_test_positions",
+        "problem.folding._draw_folds",
+    ):
         monkeypatch.setattr(f"fivefold.{guess}", None)
     resumed = ff.fit(path, **options)
     assert resumed.summary["resumed_trials"] == 2
@@ -98,12 +102,12 @@ def test_a_search_resumes_with_the_problem_that_it_began_with(tmp_path, monkeypa
 def test_the_same_cells_read_otherwise_start_again_from_the_journal_s_settings(
     journal, monkeypatch
 ):
-    before, rows = journal.read_bytes(), Schema.rows
+    before, rows = journal.read_bytes(), Schema.to_rows
 
     def corrected(schema, table, lookups=None):
         return rows(schema, replace(table, frame=table.frame.with_columns(-pl.col("a"))))
 
-    monkeypatch.setattr(Schema, "rows", corrected)
+    monkeypatch.setattr(Schema, "to_rows", corrected)
     monkeypatch.setattr("fivefold.tuning.schedule.Schedule.propose", None)
     for resumed, trials in ((0, 2), (2, 3)):
         model = ff.fit(mixed(), trials=trials, journal=journal, **OPTIONS)

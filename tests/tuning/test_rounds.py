@@ -6,7 +6,7 @@ from frames import mixed
 from internals import problem_of
 
 from fivefold.budget import Budget
-from fivefold.fitting.searching import evaluators_for
+from fivefold.fitting.search_driver import evaluators_for
 from fivefold.tuning.families import FAMILIES
 from fivefold.tuning.journal import SearchSettings
 from fivefold.tuning.outcome import Outcome
@@ -41,24 +41,24 @@ class Workers:
 
 
 def searched(evaluator, workers, journal=None):
-    search = Search([evaluator], workers, Budget.of(30, TRIALS), journal, workers.work)
+    search = Search([evaluator], workers, Budget.for_fit(30, TRIALS), journal, workers.work)
     search.run(refits=0, blend=True)
     return [(o.plan, o.result and o.result.loss) for o in search.outcomes]
 
 
 def test_many_workers_are_kept_busy_and_find_what_one_does(evaluator, monkeypatch):
-    monkeypatch.setattr("fivefold.tuning.search._POLL", 0)
+    monkeypatch.setattr("fivefold.tuning.search._POLL_SECONDS", 0)
     many = Workers(evaluator.run, 100)
     assert searched(evaluator, many) == searched(evaluator, Workers(evaluator.run, 1))
     assert many.most == TRIALS - 16
 
 
 def test_a_journal_of_format_1_goes_on_in_rounds_of_eight(evaluator, monkeypatch):
-    monkeypatch.setattr("fivefold.tuning.search._POLL", 0)
+    monkeypatch.setattr("fivefold.tuning.search._POLL_SECONDS", 0)
     workers = Workers(lambda plan, _: Outcome(plan, 0.0), 100)
     journal = SimpleNamespace(
         settings=SearchSettings(rounds_grow=False),
-        superseded={},
+        superseded_plans={},
         outcomes=[],
         record=lambda outcome: None,
     )

@@ -12,17 +12,17 @@ from sklearn.linear_model import LogisticRegression
 import fivefold as ff
 from fivefold.budget import Budget
 from fivefold.fitting import finishing
-from fivefold.fitting.searching import evaluators_for
+from fivefold.fitting.search_driver import evaluators_for
 from fivefold.runtime.links import ClassLink
 from fivefold.scoring.scorer import Scorer
 from fivefold.targets import Targets
 from fivefold.tasks import Regression
-from fivefold.tasks.classes.calibration import calibrated
+from fivefold.tasks.classes.calibration import calibrate_class_link
 from fivefold.tuning import search
-from fivefold.tuning.ensemble import mixture
+from fivefold.tuning.ensemble import greedy_blend_weights
 from fivefold.tuning.families import FAMILIES
 from fivefold.tuning.first_trials import FIRST_TRIALS
-from fivefold.tuning.outcome import Outcome, Plan
+from fivefold.tuning.outcome import Outcome, TrialPlan
 from fivefold.tuning.plateau import Plateau
 from fivefold.tuning.schedule import Schedule
 
@@ -32,7 +32,7 @@ def evaluator_of(frame, *families):
 
 
 def first_plan(evaluator, family):
-    return Plan(
+    return TrialPlan(
         0, family, FAMILIES[family].portfolio(evaluator.stats)[0], 1.0, evaluator.stats.rows, 1.0
     )
 
@@ -44,7 +44,7 @@ class AfterChecks(Budget):
         super().__init__()
         self.looks, self.checks = itertools.count(), checks
 
-    def left(self):
+    def seconds_left(self):
         return self.checks - next(self.looks)
 
 
@@ -69,7 +69,7 @@ def test_a_poor_budget_buys_a_sample_which_grows_when_it_can():
     schedule = Schedule(evaluator, Budget(trials=2))
     probe = schedule.propose(0, [], 0.1, 0.1)
     assert probe.rows < evaluator.stats.rows
-    schedule.learn([evaluator.run(probe, Budget())])
+    schedule.update([evaluator.run(probe, Budget())])
     grown = schedule.propose(1, [probe], 100, 100)
     assert (grown.settings, grown.rows) == (probe.settings, evaluator.stats.rows)
 
@@ -77,11 +77,13 @@ def test_a_poor_budget_buys_a_sample_which_grows_when_it_can():
 def test_a_slow_machine_and_a_lost_trial_each_shrink_the_next():
     evaluator = evaluator_of(mixed("regression", 8000), "trees")
     usual = Schedule(evaluator, Budget()).propose(1, [], 1, 1)
-    assert Schedule(evaluator, Budget(slowness=3)).propose(1, [], 1, 1).cost < usual.cost / 2
+    assert (
+        Schedule(evaluator, Budget(machine_slowness=3)).propose(1, [], 1, 1).cost < usual.cost / 2
+    )
     schedule = Schedule(evaluator, Budget())
-    schedule.lost.append(Outcome(usual, 2 * usual.cost, None, "", cut_short=True))
+    schedule.timed_out.append(Outcome(usual, 2 * usual.cost, None, "", cut_short=True))
     assert schedule.propose(1, [], 1, 1).cost < usual.cost / 2
-    assert Schedule(evaluator, Budget(trials=2, slowness=3)).propose(1, [], 1, 1) == usual
+    assert Schedule(evaluator, Budget(trials=2, machine_slowness=3)).propose(1, [], 1, 1) == usual
 
 
 def test_a_second_core_is_used_while_there_is_no_model_however_small_the_shares():
@@ -89,7 +91,7 @@ def test_a_second_core_is_used_while_there_is_no_model_however_small_the_shares(
     schedule = Schedule(evaluator, Budget())
     first = schedule.propose(0, [], 1e-3, 5)
     assert schedule.propose(1, [first], 1e-3, 5).family != first.family
-    schedule.learn([evaluator.run(first, Budget())])
+    schedule.update([evaluator.run(first, Budget())])
     assert schedule.propose(1, [first], 1e-3, 5) is None
 
 
@@ -111,7 +113,7 @@ def test_when_every_trial_fails_that_is_named_and_not_the_budget(limit, monkeypa
 
 
 def test_ctrl_c_keeps_the_best_so_far_and_a_second_stops_at_once(monkeypatch):
-    collect = search.Search._collect
+    collect = search.Search._collect_finished
 
     def pressing(times):
         presses = [KeyboardInterrupt] * times
@@ -121,7 +123,7 @@ def test_ctrl_c_keeps_the_best_so_far_and_a_second_stops_at_once(monkeypatch):
                 raise presses.pop()
             return collect(self, seconds)
 
-        monkeypatch.setattr(search.Search, "_collect", interrupted)
+        monkeypatch.setattr(search.Search, "_collect_finished", interrupted)
 
     pressing(1)
     model = ff.fit(mixed(), "y", budget=1000)
@@ -135,14 +137,14 @@ def test_ctrl_c_keeps_the_best_so_far_and_a_second_stops_at_once(monkeypatch):
 def test_greedy_selection_finds_a_known_mixture():
     parts = np.random.default_rng(0).standard_normal((4, 500))
     scorer = Scorer(Regression(), ff.metrics.rmse, Targets(0.75 * parts[0] + 0.25 * parts[2]))
-    assert_allclose(mixture(scorer, parts), [0.75, 0, 0.25, 0])
+    assert_allclose(greedy_blend_weights(scorer, parts), [0.75, 0, 0.25, 0])
 
 
 def test_calibration_is_a_logistic_regression_on_the_scores():
     rng, prior = np.random.default_rng(0), np.log(0.2 / 0.8)
     scores = 3 * rng.standard_normal(8000)
     y = (rng.random(8000) < expit(0.5 * scores + 0.7 * prior)) * 1
-    link = calibrated(ClassLink("logits", np.array([0.8, 0.2])), scores, Targets(y))
+    link = calibrate_class_link(ClassLink("logits", np.array([0.8, 0.2])), scores, Targets(y))
     oracle = LogisticRegression(C=1e6).fit(scores[:, None], y)
     expected = [oracle.coef_[0, 0], oracle.intercept_[0] / prior]
     assert_allclose([link.slope, link.intercept], expected, atol=0.01)
@@ -152,13 +154,13 @@ def test_calibration_is_a_logistic_regression_on_the_scores():
 @pytest.mark.parametrize("loss", [ff.losses.Squared(), ff.losses.Poisson()])
 def test_a_link_undoes_its_target(loss, logged):
     y = np.array([0.0, 1, 5, 300])
-    link = Regression().link(Targets(y), loss, "logits", logged)
-    assert_allclose(link(link.inverse(y)), y, atol=1e-9)
+    link = Regression().make_link(Targets(y), loss, "logits", logged)
+    assert_allclose(link(link.transform_target(y)), y, atol=1e-9)
 
 
 def test_a_fit_that_is_already_late_spends_no_time_on_evidence(monkeypatch):
     def late(self, *arguments):
-        self.budget.watch.add(2000)
+        self.budget.stopwatch.add_seconds(2000)
 
     monkeypatch.setattr(search.Search, "run", late)
     deadlines, gather = [], finishing.gather_evidence
@@ -166,7 +168,7 @@ def test_a_fit_that_is_already_late_spends_no_time_on_evidence(monkeypatch):
         finishing, "gather_evidence", lambda study, end: deadlines.append(end) or gather(study, end)
     )
     ff.fit(mixed(), "y", budget=1000)
-    assert deadlines[0].left() < 0
+    assert deadlines[0].seconds_left() < 0
 
 
 def test_neighbours_fit_the_smallest_of_the_folds_that_look_forward():
@@ -176,11 +178,11 @@ def test_neighbours_fit_the_smallest_of_the_folds_that_look_forward():
 
 def test_a_plateau_needs_many_quiet_trials_and_as_long_again():
     plateau = Plateau(rows=10_000)
-    assert not plateau.reached(1.0, trials=5, seconds=10)
-    assert not plateau.reached(0.9999, trials=34, seconds=100)
-    assert not plateau.reached(0.9999, trials=40, seconds=19)
-    assert plateau.reached(0.9999, trials=40, seconds=21)
-    assert not plateau.reached(0.99, trials=41, seconds=22)
+    assert not plateau.is_reached(1.0, trials=5, seconds=10)
+    assert not plateau.is_reached(0.9999, trials=34, seconds=100)
+    assert not plateau.is_reached(0.9999, trials=40, seconds=19)
+    assert plateau.is_reached(0.9999, trials=40, seconds=21)
+    assert not plateau.is_reached(0.99, trials=41, seconds=22)
 
 
 def test_the_default_families_begin_in_the_learned_order_and_chosen_ones_each_get_a_turn():

@@ -6,15 +6,15 @@ Each slow step runs exactly the command that its page shows, in a separate proce
 from collections.abc import Callable
 from pathlib import Path
 
-from fivefold.errors import require
+from fivefold.errors import import_optional
 
 
 def run(folder: Path, port: int, ready: Callable[[str], None]) -> None:
     """Serves the app on 127.0.0.1 until a signal stops it. `ready` is called with the app's
     address."""
-    require("fastapi", "serve")
-    from fivefold.app.routes import app_for
+    import_optional("fastapi", "serve")
+    from fivefold.app.routes import create_app
     from fivefold.app.workspace import Workspace
     from fivefold.serving import listen
 
-    listen(app_for(Workspace(folder)), "127.0.0.1", port, ready)
+    listen(create_app(Workspace(folder)), "127.0.0.1", port, ready)

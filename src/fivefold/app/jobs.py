@@ -12,22 +12,24 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
 
-from fivefold.app.workspace import Entry, json_in
+from fivefold.app.workspace import NumberedFolder, read_json_object
 
 State = Literal["running", "done", "failed"]
-_SEARCHING = re.compile(r"Searching: (\d+) of (\S+) s, trials: (\d+)(?:, best (\S+) so far (\S+))?")
-_FOLDER = re.compile(r"(uploads/\d+|runs/\d+/predictions/\d+/rows)/")
-_CLOSING_SECONDS = 10
+_PROGRESS_LINE_PATTERN = re.compile(
+    r"Searching: (\d+) of (\S+) s, trials: (\d+)(?:, best (\S+) so far (\S+))?"
+)
+_UPLOAD_FOLDER_PATTERN = re.compile(r"(uploads/\d+|runs/\d+/predictions/\d+/rows)/")
+_SHUTDOWN_WAIT_SECONDS = 10
 _processes: dict[Path, subprocess.Popen[bytes]] = {}  # started by this app, by job folder
 
 
 @dataclass(frozen=True)
-class Best:
+class BestScore:
     metric: str
     score: str
 
     @property
-    def meaning(self) -> str:
+    def metric_description(self) -> str:
         from fivefold.report.wording import METRICS
 
         return ": ".join(METRICS.get(self.metric, (self.metric.upper(), "lower is better")))
@@ -35,21 +37,23 @@ class Best:
 
 @dataclass(frozen=True)
 class Progress:
-    left: float
-    share: float
+    seconds_left: float
+    share_done: float
     trials: int
-    best: Best | None
+    best: BestScore | None
 
 
-class Job(Entry):
+class Job(NumberedFolder):
     """One command in a subprocess. The job's record holds the `command` and, as `makes`, the files
     that the command writes on success."""
 
-    def start(self, words: list[str], makes: list[str]) -> None:
-        self.note(command=words, makes=makes, started=f"{datetime.now():%Y-%m-%d %H:%M}")
-        with (self.path / "output.txt").open("wb") as output, self._log.open("wb") as log:
+    def start(self, arguments: list[str], output_files: list[str]) -> None:
+        self.update_record(
+            command=arguments, makes=output_files, started=f"{datetime.now():%Y-%m-%d %H:%M}"
+        )
+        with (self.path / "output.txt").open("wb") as output, self._log_path.open("wb") as log:
             _processes[self.path] = subprocess.Popen(
-                [sys.executable, "-P", "-m", "fivefold", *words],
+                [sys.executable, "-P", "-m", "fivefold", *arguments],
                 cwd=self.root,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
@@ -59,12 +63,16 @@ class Job(Entry):
             )
 
     @property
-    def _log(self) -> Path:
+    def _log_path(self) -> Path:
         return self.path / "log.txt"
 
     @property
-    def _lines(self) -> list[str]:
-        return self._log.read_text("utf-8", "replace").splitlines() if self._log.exists() else []
+    def _log_lines(self) -> list[str]:
+        return (
+            self._log_path.read_text("utf-8", "replace").splitlines()
+            if self._log_path.exists()
+            else []
+        )
 
     @property
     def command(self) -> str:
@@ -80,41 +88,41 @@ class Job(Entry):
 
     @property
     def summary(self) -> dict[str, Any]:
-        return json_in(self.path / "output.txt")
+        return read_json_object(self.path / "output.txt")
 
     @property
     def warnings(self) -> list[str]:
-        found = (re.fullmatch(r"Warning: (?:\[\w+\] )?(.*)", line) for line in self._lines)
-        return [_FOLDER.sub("", warning[1]) for warning in found if warning]
+        found = (re.fullmatch(r"Warning: (?:\[\w+\] )?(.*)", line) for line in self._log_lines)
+        return [_UPLOAD_FOLDER_PATTERN.sub("", warning[1]) for warning in found if warning]
 
     @property
     def error(self) -> str:
         """The message that explains why the job failed."""
-        if said := [line for line in self._lines if line.startswith("Error: ")]:
-            return _FOLDER.sub("", said[-1].removeprefix("Error: "))
+        if errors := [line for line in self._log_lines if line.startswith("Error: ")]:
+            return _UPLOAD_FOLDER_PATTERN.sub("", errors[-1].removeprefix("Error: "))
         if self.record.get("stopped"):
             return "The search was stopped before it had found any model."
         return (
             "It ended without a result: it was cut off, or the computer ran out of memory. "
             "Try again. Its last messages are in "
-            f"{(self.place / self._log.name).as_posix()}."
+            f"{(self.relative_path / self._log_path.name).as_posix()}."
         )
 
     @property
     def progress(self) -> Progress | None:
         """The search's progress, read from the job's log, or None until the search has begun."""
-        if not (found := list(filter(None, map(_SEARCHING.match, self._lines)))):
+        if not (found := list(filter(None, map(_PROGRESS_LINE_PATTERN.match, self._log_lines)))):
             return None
         spent, budget, trials, metric, score = found[-1].groups()
-        since = datetime.now().timestamp() - self._log.stat().st_mtime
+        since = datetime.now().timestamp() - self._log_path.stat().st_mtime
         left = max(0.0, float(budget) - float(spent) - since)
-        best = Best(metric, score) if metric else None
+        best = BestScore(metric, score) if metric else None
         return Progress(left, 1 - left / float(budget), int(trials), best)
 
     def stop(self) -> None:
         """Stops the search as a single Ctrl-C would. The best model so far is tested and saved."""
         if self.state == "running" and not self.record.get("stopped"):
-            self.note(stopped=True)
+            self.update_record(stopped=True)
             _processes[self.path].send_signal(
                 signal.SIGINT if os.name == "posix" else signal.SIGTERM
             )
@@ -132,4 +140,4 @@ def stop_all() -> None:
         process.terminate()
     for process in running:
         with suppress(subprocess.TimeoutExpired):
-            process.wait(_CLOSING_SECONDS)
+            process.wait(_SHUTDOWN_WAIT_SECONDS)

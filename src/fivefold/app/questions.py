@@ -8,32 +8,43 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fivefold.app.reading import Preview, reading_options
+from fivefold.app.file_previews import Preview, reading_options
 from fivefold.app.workspace import Upload
-from fivefold.checks.questions import likely_log, likely_series, likely_target
-from fivefold.command_line import flags
+from fivefold.checks.task_guesses import (
+    likely_main_and_event_tables,
+    likely_series_columns,
+    likely_target,
+)
+from fivefold.command_line import options_to_flags
 from fivefold.errors import InputError
-from fivefold.related.stores import stores_of
+from fivefold.related.stores import find_table_stores
 
-_KINDS_TO_PREDICT = "number", "category"
+_TARGET_COLUMN_KINDS = "number", "category"
 
 
 @dataclass(frozen=True)
 class Question:
     title: str
     command: str  # fit or forecast
-    table: int  # a position among the upload's files
-    related: list[int]
+    main_file_index: int  # a position among the upload's files
+    related_file_indices: list[int]
     options: dict[str, Any]
 
-    def words(self, upload: Upload, run: Path) -> tuple[list[str], list[str]]:
+    def arguments_and_outputs(self, upload: Upload, run: Path) -> tuple[list[str], list[str]]:
         """Returns the command's arguments, and the names of the files that the command writes."""
         outputs = {"out": "model.ff", "report": "report.html"}
         if self.command == "forecast":
             outputs |= {"out": "forecast.csv", "save": "model.ff"}
-        options = self.options | {"related": list(map(upload.file, self.related))}
+        options = self.options | {
+            "related": list(map(upload.relative_file_path, self.related_file_indices))
+        }
         options |= {flag: (run / name).as_posix() for flag, name in outputs.items()}
-        words = [self.command, upload.file(self.table), *flags(options), "--json"]
+        words = [
+            self.command,
+            upload.relative_file_path(self.main_file_index),
+            *options_to_flags(options),
+            "--json",
+        ]
         return words, list(outputs.values())
 
 
@@ -42,7 +53,7 @@ class QuestionForm:
     upload: Upload
     files: list[Preview]
 
-    def guesses(self) -> dict[str, Any]:
+    def default_answers(self) -> dict[str, Any]:
         largest = max(range(len(self.files)), key=lambda k: self.files[k].rows)
         file, guessed = self.files[largest], dict[str, Any](question="column", budget="30")
         guessed |= {"horizon": "12", "days": "30", "aggregate": "any", "others": "on"}
@@ -54,69 +65,82 @@ class QuestionForm:
             found = [name for name, kind in file.kinds.items() if kind in kinds and name not in but]
             return found or file.columns
 
-        guessed["target"] = place(likely_target(among(*_KINDS_TO_PREDICT)))
-        time, series = likely_series(file.frame) or (likely_target(among("date")), [])
+        guessed["target"] = place(likely_target(among(*_TARGET_COLUMN_KINDS)))
+        time, series = likely_series_columns(file.frame) or (likely_target(among("date")), [])
         guessed |= {"time": place(time), "series": list(map(place, series))}
         guessed["amount"] = place(likely_target(among("number", but=[time, *series])))
         if series and file.kinds[time] == "date":
             guessed["question"] = "forecast"
-        log = likely_log({str(k): one.frame for k, one in enumerate(self.files)})
+        log = likely_main_and_event_tables({str(k): one.frame for k, one in enumerate(self.files)})
         guessed["main"], guessed["log"] = log or (str(int(not largest)), str(largest))
         return guessed | ({"question": "events"} if log else {})
 
-    def question(self, chosen: Mapping[str, Any]) -> Question:
-        asked = {"column": self._column, "forecast": self._forecast, "events": self._events}
+    def parse_answers(self, chosen: Mapping[str, Any]) -> Question:
+        asked = {
+            "column": self._column_question,
+            "forecast": self._forecast_question,
+            "events": self._events_question,
+        }
         if chosen.get("question") not in asked:
             raise InputError("Choose one of the three questions.")
         question, given = asked[chosen["question"]](chosen), self.upload.record["reading"]
-        kinds = self.files[question.table].kinds_in(given)
-        for k in question.related:
-            own = self.files[k].kinds_in(given)
-            kinds |= {f"{self._table_name(k)}.{name}": kind for name, kind in own.items()}
-        budget = _whole(chosen, "budget", "The time to search")
+        kinds = self.files[question.main_file_index].user_chosen_kinds(given)
+        for k in question.related_file_indices:
+            file_kinds = self.files[k].user_chosen_kinds(given)
+            kinds |= {
+                f"{self._related_table_name(k)}.{name}": kind for name, kind in file_kinds.items()
+            }
+        budget = _parse_positive_integer(chosen, "budget", "The time to search")
         question.options.update(reading_options(given), kinds=kinds, budget=budget)
         return question
 
-    def _column(self, chosen: Mapping[str, Any]) -> Question:
-        table, target = self._place(chosen.get("target"))
+    def _column_question(self, chosen: Mapping[str, Any]) -> Question:
+        table, target = self._parse_column_choice(chosen.get("target"))
         if self.files[table].kinds.get(target) == "date":
             raise InputError(f"{target} holds dates. Choose an amount or a label to predict.")
         options = {"target": target} | {k: chosen[k] for k in ("task", "positive") if chosen.get(k)}
         for role in ("event", "group", "order"):
             option = "time" if role == "order" else role
             if chosen.get(role):
-                options[option] = chosen[role] != "none" and self._of(table, chosen[role])
+                options[option] = chosen[role] != "none" and self._chosen_column_in_file(
+                    table, chosen[role]
+                )
         others = [k for k in range(len(self.files)) if k != table and chosen.get("others")]
         return Question(f"Predict {target}", "fit", table, others, options)
 
-    def _forecast(self, chosen: Mapping[str, Any]) -> Question:
-        table, target = self._place(chosen.get("amount"))
-        horizon = _whole(chosen, "horizon", "The steps ahead")
+    def _forecast_question(self, chosen: Mapping[str, Any]) -> Question:
+        table, target = self._parse_column_choice(chosen.get("amount"))
+        horizon = _parse_positive_integer(chosen, "horizon", "The steps ahead")
         times = [chosen.get("time"), *filter(None, [chosen.get("time_of_day")])]
-        time = [self._of(table, place) for place in times]
-        series = [self._of(table, place) for place in chosen.get("series", ())]
+        time = [self._chosen_column_in_file(table, place) for place in times]
+        series = [self._chosen_column_in_file(table, place) for place in chosen.get("series", ())]
         options = {"target": target, "time": time, "series": series, "horizon": str(horizon)}
         options |= {name: chosen[name] for name in ("absent", "holidays") if chosen.get(name)}
         return Question(f"Forecast {target}, {horizon} steps ahead", "forecast", table, [], options)
 
-    def _events(self, chosen: Mapping[str, Any]) -> Question:
-        (main, _), (log, _) = (self._place(f"{chosen.get(role)}.0") for role in ("main", "log"))
+    def _events_question(self, chosen: Mapping[str, Any]) -> Question:
+        (main, _), (log, _) = (
+            self._parse_column_choice(f"{chosen.get(role)}.0") for role in ("main", "log")
+        )
         if main == log:
             raise InputError(
                 "This takes two files: a list, such as of customers, and their events."
             )
-        days, name = _whole(chosen, "days", "The days ahead"), self._table_name(log)
+        days, name = (
+            _parse_positive_integer(chosen, "days", "The days ahead"),
+            self._related_table_name(log),
+        )
         options, title = {"target": name, "within": f"{days}d"}, f"Who will have {name}"
         if chosen.get("aggregate") == "count":
             options["aggregate"], title = "count", f"How many {name} each will have"
         related = [k for k in range(len(self.files)) if k != main]
         return Question(f"{title} in the next {days} days", "fit", main, related, options)
 
-    def _table_name(self, position: int) -> str:
+    def _related_table_name(self, position: int) -> str:
         """Returns the name by which the command will refer to this file as a related table."""
-        return next(iter(stores_of(self.upload.path / self.upload.names[position])))
+        return next(iter(find_table_stores(self.upload.path / self.upload.file_names[position])))
 
-    def _place(self, typed: Any) -> tuple[int, str]:
+    def _parse_column_choice(self, typed: Any) -> tuple[int, str]:
         """Returns the file's position and the column's name, from a "file.column" form value."""
         for k, file in enumerate(self.files):
             for j, name in enumerate(file.columns):
@@ -124,15 +148,15 @@ class QuestionForm:
                     return k, name
         raise InputError("Choose a file and a column for each part of the question.")
 
-    def _of(self, table: int, typed: Any) -> str:
-        own, name = self._place(typed)
-        if own != table:
-            files = self.files[own].name, self.files[table].name
+    def _chosen_column_in_file(self, table: int, typed: Any) -> str:
+        file_index, name = self._parse_column_choice(typed)
+        if file_index != table:
+            files = self.files[file_index].name, self.files[table].name
             raise InputError(f"{name} is in {files[0]}, but the question is about {files[1]}.")
         return name
 
 
-def _whole(chosen: Mapping[str, Any], name: str, what: str) -> int:
+def _parse_positive_integer(chosen: Mapping[str, Any], name: str, what: str) -> int:
     typed = chosen.get(name, "").strip()
     if not (typed.isdecimal() and len(typed) < 9 and int(typed)):
         raise InputError(f"{what} must be a whole number above 0.")

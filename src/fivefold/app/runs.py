@@ -8,11 +8,11 @@ from typing import Any
 from fivefold import storage
 from fivefold.app.jobs import Job
 from fivefold.app.workspace import Upload, Workspace
-from fivefold.command_line import flags
+from fivefold.command_line import options_to_flags
 from fivefold.errors import InputError
 
-_PREDICTIONS = "predictions.csv"
-_MOST_KEPT = 3  # from the input table, beside the predictions
+_PREDICTIONS_FILE_NAME = "predictions.csv"
+_MAX_COPIED_COLUMNS = 3  # from the input table, beside the predictions
 
 
 class Run(Job):
@@ -23,26 +23,26 @@ class Run(Job):
     """
 
     @classmethod
-    def of(cls, workspace: Workspace, number: int) -> "Run":
-        return cls.at(workspace.root, Path("runs", str(number)))
+    def by_number(cls, workspace: Workspace, number: int) -> "Run":
+        return cls.open_existing(workspace.root, Path("runs", str(number)))
 
     @classmethod
-    def all_in(cls, workspace: Workspace) -> list["Run"]:
-        return cls.every(workspace.root, Path("runs"))
+    def all_in_workspace(cls, workspace: Workspace) -> list["Run"]:
+        return cls.list_newest_first(workspace.root, Path("runs"))
 
     @property
-    def forecasts(self) -> bool:
+    def is_forecast(self) -> bool:
         return self.record["command"][0] == "forecast"
 
     @property
-    def of_events(self) -> bool:
+    def predicts_events(self) -> bool:
         return "cut_offs" in self.summary
 
     @property
     def headline(self) -> str:
         """One sentence that says how good the run's model is."""
         if "headline" not in self.record:
-            self.note(headline=_headline(self.model))
+            self.update_record(headline=_describe_model_quality(self.model))
         return self.record["headline"]
 
     @property
@@ -51,30 +51,36 @@ class Run(Job):
 
     @property
     def _model_file(self) -> str:
-        return (self.place / "model.ff").as_posix()
+        return (self.relative_path / "model.ff").as_posix()
 
     @cached_property
     def model(self) -> Any:
         return storage.load(self.path / "model.ff")
 
     @property
-    def _related(self) -> list[str]:
+    def _related_arguments(self) -> list[str]:
         return [word for path in self.record["related"] for word in ("--related", path)]
 
     @property
     def serving_command(self) -> str:
-        return shlex.join(["fivefold", "serve", self._model_file, *self._related])
+        return shlex.join(["fivefold", "serve", self._model_file, *self._related_arguments])
 
-    def comparing_command(self, other: "Run") -> str:
+    def command_to_compare_with(self, other: "Run") -> str:
         """Returns the command that scores this run's model and the other's on the same rows."""
-        words = "compare", self._model_file, other._model_file, self.record["table"], *self._related
+        words = (
+            "compare",
+            self._model_file,
+            other._model_file,
+            self.record["table"],
+            *self._related_arguments,
+        )
         return shlex.join(["fivefold", *words])
 
-    def batches(self) -> list[Job]:
-        return Job.every(self.root, self.place / "predictions")
+    def prediction_jobs(self) -> list[Job]:
+        return Job.list_newest_first(self.root, self.relative_path / "predictions")
 
-    def batch(self, number: int) -> Job:
-        return Job.at(self.root, self.place / "predictions" / str(number))
+    def prediction_job(self, number: int) -> Job:
+        return Job.open_existing(self.root, self.relative_path / "predictions" / str(number))
 
     def predict(self, upload: Upload | None) -> Job:
         """Starts a job that predicts for the uploaded rows.
@@ -82,77 +88,91 @@ class Run(Job):
         An uploaded copy of a related table replaces the old one. If no new main table is uploaded,
         the job predicts for the table that the model was fitted on.
         """
-        names, main = upload.names if upload else [], self.record["table"]
-        newer = {self._copied(upload.path / name): name for name in names} if upload else {}
+        names, main = upload.file_names if upload else [], self.record["table"]
+        newer = (
+            {self._file_replaced_by(upload.path / name): name for name in names} if upload else {}
+        )
         if len(newer) < len(names):
             raise InputError("Two of these files hold the same table. Drop in one at a time.")
-        job = Job.new(self.root, self.place / "predictions", rows=newer.get(main, ""))
+        job = Job.create(self.root, self.relative_path / "predictions", rows=newer.get(main, ""))
         if upload:
             upload.path.rename(job.path / "rows")
             upload.path.with_suffix(".json").unlink()
-        paths = {old: (job.place / "rows" / name).as_posix() for old, name in newer.items()}
+        paths = {old: (job.relative_path / "rows" / name).as_posix() for old, name in newer.items()}
         table = paths.get(main, main)
-        options: dict[str, Any] = {"out": (job.place / _PREDICTIONS).as_posix()}
-        if self.forecasts:
+        options: dict[str, Any] = {"out": (job.relative_path / _PREDICTIONS_FILE_NAME).as_posix()}
+        if self.is_forecast:
             words = ["forecast", table, "--load", self._model_file]
         else:
             words = ["predict", self._model_file, table]
             options["related"] = [
-                self._named(old, paths.get(old, old)) for old in self.record["related"]
+                self._related_flag_value(old, paths.get(old, old)) for old in self.record["related"]
             ]
-            options["keep"] = self._kept(self.root / table)
-            options |= {"top": self.record["rows"]} if self.of_events and table == main else {}
+            options["keep"] = self._columns_to_copy(self.root / table)
+            options |= (
+                {"top": self.record["rows"]} if self.predicts_events and table == main else {}
+            )
             options |= {"interval": 0.8} if self.summary["task"] == "regression" else {}
-        job.start([*words, *flags(options)], [_PREDICTIONS])
+        job.start([*words, *options_to_flags(options)], [_PREDICTIONS_FILE_NAME])
         return job
 
-    def _copied(self, file: Path) -> str:
+    def _file_replaced_by(self, file: Path) -> str:
         """Returns the fit's file that an uploaded file replaces, matched by name or else by
         columns."""
         olds = [self.record["table"], *self.record["related"]]
         if len(named := [old for old in olds if Path(old).name == file.name] or olds) == 1:
             return named[0]
-        new, each = self._columns(file), {old: self._columns(self.root / old) for old in olds}
+        new, each = (
+            self._read_column_names(file),
+            {old: self._read_column_names(self.root / old) for old in olds},
+        )
         return max(olds, key=lambda old: len(new & each[old]) / max(len(new | each[old]), 1))
 
-    def _named(self, old: str, new: str) -> str:
+    def _related_flag_value(self, old: str, new: str) -> str:
         """Returns the `--related` value for a new file, under the name that its table had in the
         fit."""
-        from fivefold.related.stores import stores_of
+        from fivefold.related.stores import find_table_stores
 
-        name, *others = stores_of(self.root / old)
+        name, *others = find_table_stores(self.root / old)
         return new if others or Path(old).name == Path(new).name else f"{name}={new}"
 
-    def _kept(self, table: Path) -> list[str]:
+    def _columns_to_copy(self, table: Path) -> list[str]:
         """Returns the columns to copy beside the predictions, so that a reader can tell rows apart:
         keys and identifiers, or else the most important features."""
-        present = self._columns(table)
+        present = self._read_column_names(table)
         summary, derivation = self.model.summary, self.model._fitted[0].derivation
         named = [n for w in summary["warnings"] if w["code"] == "identifier" for n in w["columns"]]
-        for names in ([*(derivation.keys if derivation else ()), *named], summary["importance"]):
+        for names in (
+            [*(derivation.key_columns if derivation else ()), *named],
+            summary["importance"],
+        ):
             if kept := [name for name in dict.fromkeys(names) if name in present]:
-                return kept[:_MOST_KEPT]
+                return kept[:_MAX_COPIED_COLUMNS]
         return []
 
-    def _columns(self, table: Path) -> set[str]:
+    def _read_column_names(self, table: Path) -> set[str]:
         layout = self.model._pipeline.layout
         try:
-            return set(layout.named(next(layout.source(table, ()).batches())).frame.columns)
+            return set(
+                layout.name_headerless_columns(
+                    next(layout.open_source(table, ()).batches())
+                ).frame.columns
+            )
         except InputError:  # the command will say why
             return set()
 
 
-def _headline(model: Any) -> str:
+def _describe_model_quality(model: Any) -> str:
     if not hasattr(model, "_fitted"):
-        from fivefold.series.phrases import against_naive
+        from fivefold.series.summary_sentences import compare_with_naive
 
-        return against_naive(model._summary)
+        return compare_with_naive(model._summary)
     [one] = model._fitted
-    sections = one.task.value.sections()(
+    sections = one.task.value.report_sections_class()(
         one.summary, one.evidence.value, one.pipeline.layout.readers
     )
     return (
-        f"{found.brief}."
-        if (found := sections.comparison())
+        f"{found.short_description}."
+        if (found := sections.baseline_comparison())
         else "No short summary of the score is available."
     )

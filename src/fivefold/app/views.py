@@ -14,217 +14,247 @@ from typing import TYPE_CHECKING, Any
 
 from fivefold.app.jobs import Job
 from fivefold.app.runs import Run
-from fivefold.app.workspace import LIMITS, Missing, Upload, Workspace
-from fivefold.command_line import flags
+from fivefold.app.workspace import UPLOAD_LIMITS, NotFoundError, Upload, Workspace
+from fivefold.command_line import options_to_flags
 from fivefold.data import example_table
 from fivefold.errors import InputError
 from fivefold.scripts import inline_script
 from fivefold.serving.pages import render
 
 if TYPE_CHECKING:
+    from fivefold.app.file_previews import Preview
     from fivefold.app.questions import QuestionForm
-    from fivefold.app.reading import Preview
-    from fivefold.serving.model_file import Served
+    from fivefold.serving.model_file import ServedModel
 
-_TEMPLATES = Path(__file__).parent / "templates"
-_SHOWN_ROWS = 8
-_SHOWN_COLUMNS = 12
+_TEMPLATE_FOLDER = Path(__file__).parent / "templates"
+_SHOWN_PREDICTION_ROWS = 8
+_SHOWN_PREDICTION_COLUMNS = 12
 
 
-class Goto(str):
+class Redirect(str):
     """An address that a view returns in place of a page, to redirect the browser."""
 
 
 class Views:
     def __init__(self, workspace: Workspace) -> None:
-        self.workspace, self._script = workspace, inline_script(_TEMPLATES / "app.js")
+        self.workspace, self._script = workspace, inline_script(_TEMPLATE_FOLDER / "app.js")
         # Each cache holds only its latest value, with that value's key.
-        self._previews: tuple[Any, list[Preview]] = None, []
-        self._served: tuple[Any, Served] | None = None
+        self._previews_cache: tuple[Any, list[Preview]] = None, []
+        self._served_model_cache: tuple[Any, ServedModel] | None = None
 
-    def page(self, template: str, **context: Any) -> str:
-        common = {"script": self._script, "folder": str(self.workspace.root), "limits": LIMITS}
-        return render(template, _TEMPLATES, **{"error": ""} | common | context)
+    def render_page(self, template: str, **context: Any) -> str:
+        common = {
+            "script": self._script,
+            "folder": str(self.workspace.root),
+            "limits": UPLOAD_LIMITS,
+        }
+        return render(template, _TEMPLATE_FOLDER, **{"error": ""} | common | context)
 
-    def home(self, error: str = "") -> str:
-        runs, uploads = Run.all_in(self.workspace), self.workspace.uploads()
-        return self.page("home.html", runs=runs, uploads=uploads, error=error)
+    def home_page(self, error: str = "") -> str:
+        runs, uploads = Run.all_in_workspace(self.workspace), self.workspace.uploads()
+        return self.render_page("home.html", runs=runs, uploads=uploads, error=error)
 
     # Step 1: the tables
 
-    def example(self) -> Goto:
+    def upload_example_table(self) -> Redirect:
         upload, source = self.workspace.new_upload(), example_table()
-        with upload.adding(source.name) as file, source.open("rb") as example:
+        with upload.open_new_file(source.name) as file, source.open("rb") as example:
             shutil.copyfileobj(example, file)
-        return Goto(f"/tables/{upload.number}")
+        return Redirect(f"/tables/{upload.number}")
 
     def previews(self, upload: Upload) -> "list[Preview]":
-        from fivefold.app.reading import preview
+        from fivefold.app.file_previews import preview_file
 
-        if not upload.names:
-            raise Missing("No file has been dropped in here.")
-        if self._previews[0] != (key := (upload.number, upload.names, upload.record["reading"])):
-            self._previews = key, [preview(upload, k) for k in range(len(upload.names))]
-        return self._previews[1]
+        if not upload.file_names:
+            raise NotFoundError("No file has been dropped in here.")
+        if self._previews_cache[0] != (
+            key := (upload.number, upload.file_names, upload.record["reading"])
+        ):
+            self._previews_cache = (
+                key,
+                [preview_file(upload, k) for k in range(len(upload.file_names))],
+            )
+        return self._previews_cache[1]
 
-    def tables(self, number: int) -> str:
-        from fivefold.app.reading import reading_options, sheets_of
+    def table_preview_page(self, number: int) -> str:
+        from fivefold.app.file_previews import reading_options, workbook_sheet_names
 
         upload = self.workspace.upload(number)
         files, chosen, commands = self.previews(upload), upload.record["reading"], []
         for k, file in enumerate(files):
-            options = reading_options(chosen) | {"kinds": file.kinds_in(chosen)}
-            commands.append(shlex.join(["fivefold", "explore", upload.file(k), *flags(options)]))
-        context = {"command": "\n".join(commands), "sheets": sheets_of(upload)}
-        return self.page("tables.html", upload=upload, files=files, chosen=chosen, **context)
+            options = reading_options(chosen) | {"kinds": file.user_chosen_kinds(chosen)}
+            commands.append(
+                shlex.join(
+                    [
+                        "fivefold",
+                        "explore",
+                        upload.relative_file_path(k),
+                        *options_to_flags(options),
+                    ]
+                )
+            )
+        context = {"command": "\n".join(commands), "sheets": workbook_sheet_names(upload)}
+        return self.render_page("tables.html", upload=upload, files=files, chosen=chosen, **context)
 
-    def set_reading(self, number: int, fields: Mapping[str, Any]) -> Goto:
+    def save_reading_options(self, number: int, fields: Mapping[str, Any]) -> Redirect:
         before = self.previews(upload := self.workspace.upload(number))
-        shown = {file.kind_field(name) for file in before for name in file.columns}
+        shown = {file.kind_form_field(name) for file in before for name in file.columns}
         kinds = {k: v for k, v in upload.record["reading"].items() if k.startswith("kind-")}
         kept = {name: kind for name, kind in kinds.items() if name not in shown}
         given = {name: v for name, v in fields.items() if v and name not in ("next", "without")}
-        upload.note(reading=kept | given)
+        upload.update_record(reading=kept | given)
         if "without" in fields and len(before) > 1:
-            upload.leave_out(fields["without"])
+            upload.exclude_file(fields["without"])
         files = self.previews(upload)
         if [file.columns for file in files] != [file.columns for file in before]:
-            upload.note(asked=None)  # the saved question refers to columns by position
+            upload.update_record(asked=None)  # the saved question refers to columns by position
         going_on = "next" in fields and not any(file.error for file in files)
-        return Goto(f"/tables/{number}" + "/ask" * going_on)
+        return Redirect(f"/tables/{number}" + "/ask" * going_on)
 
-    def delete_tables(self, number: int) -> Goto:
+    def delete_tables(self, number: int) -> Redirect:
         upload = self.workspace.upload(number)
-        for run in Run.all_in(self.workspace):
+        for run in Run.all_in_workspace(self.workspace):
             if run.record["upload"] == number:
                 self.delete_run(run.number)
         upload.delete()
-        self._previews = None, []
-        return Goto("/")
+        self._previews_cache = None, []
+        return Redirect("/")
 
     # Step 2: the question
 
-    def _form(self, number: int) -> "QuestionForm | None":
+    def _question_form(self, number: int) -> "QuestionForm | None":
         """Returns the question form for an upload, or None if one of its files cannot be read."""
         from fivefold.app.questions import QuestionForm
 
         files = self.previews(upload := self.workspace.upload(number))
         return None if any(file.error for file in files) else QuestionForm(upload, files)
 
-    def ask(self, number: int, chosen: Any = None, error: str = "", run: Run | None = None) -> str:
-        if (form := self._form(number)) is None:
-            return Goto(f"/tables/{number}")
-        chosen = chosen or form.upload.record.get("asked") or form.guesses()
-        command, context = self.command(number, chosen), {"upload": form.upload, "run": run}
-        return self.page(
+    def question_page(
+        self, number: int, chosen: Any = None, error: str = "", run: Run | None = None
+    ) -> str:
+        if (form := self._question_form(number)) is None:
+            return Redirect(f"/tables/{number}")
+        chosen = chosen or form.upload.record.get("asked") or form.default_answers()
+        command, context = (
+            self.command_for_form(number, chosen),
+            {"upload": form.upload, "run": run},
+        )
+        return self.render_page(
             "ask.html", files=form.files, chosen=chosen, error=error, command=command, **context
         )
 
-    def command(self, number: int, fields: Mapping[str, Any]) -> str:
+    def command_for_form(self, number: int, fields: Mapping[str, Any]) -> str:
         """Returns the command that the form would run with its current answers."""
         try:
-            if (form := self._form(number)) is None:
+            if (form := self._question_form(number)) is None:
                 return ""
-            run = Run.next_place(self.workspace.root, Path("runs"))
-            return shlex.join(["fivefold", *form.question(fields).words(form.upload, run)[0]])
+            run = Run.next_free_path(self.workspace.root, Path("runs"))
+            return shlex.join(
+                ["fivefold", *form.parse_answers(fields).arguments_and_outputs(form.upload, run)[0]]
+            )
         except InputError as error:
             return f"# {error}"
 
     def start(self, number: int, fields: Mapping[str, Any]) -> str:
         """Starts a run from the question form's answers, or shows the form with an error."""
-        if (form := self._form(number)) is None:
-            return Goto(f"/tables/{number}")
+        if (form := self._question_form(number)) is None:
+            return Redirect(f"/tables/{number}")
         upload = form.upload
-        upload.note(asked=fields)
+        upload.update_record(asked=fields)
         try:
-            question = form.question(fields)
+            question = form.parse_answers(fields)
         except InputError as error:
-            return self.ask(number, fields, str(error))
+            return self.question_page(number, fields, str(error))
         tables = {
-            "table": upload.file(question.table),
-            "related": [*map(upload.file, question.related)],
+            "table": upload.relative_file_path(question.main_file_index),
+            "related": [*map(upload.relative_file_path, question.related_file_indices)],
         }
         about = {"title": question.title, "upload": number, "choices": fields, **tables}
-        about["rows"] = form.files[question.table].rows
-        run = Run.new(self.workspace.root, Path("runs"), **about)
-        run.start(*question.words(upload, run.place))
-        return Goto(f"/runs/{run.number}/")
+        about["rows"] = form.files[question.main_file_index].rows
+        run = Run.create(self.workspace.root, Path("runs"), **about)
+        run.start(*question.arguments_and_outputs(upload, run.relative_path))
+        return Redirect(f"/runs/{run.number}/")
 
     # Steps 3 and 4: the search, and its model
 
-    def run(self, number: int, tab: str = "report", error: str = "") -> str:
-        run = Run.of(self.workspace, number)
+    def run_page(self, number: int, tab: str = "report", error: str = "") -> str:
+        run = Run.by_number(self.workspace, number)
         if (state := run.state) == "running":
-            return self.page("search.html", run=run)
+            return self.render_page("search.html", run=run)
         if state == "failed":  # show the error on the question form, with the same choices
-            return self.ask(run.record["upload"], run.record["choices"], run.error, run)
+            return self.question_page(run.record["upload"], run.record["choices"], run.error, run)
         context: dict[str, Any] = {"run": run, "tab": tab, "error": error}
         if tab == "try":
-            context["fields"] = self.served(number).form.fields
+            context["fields"] = self.served_model(number).form.fields
         if tab == "new":
-            context["batches"] = [(job, _first_rows(job)) for job in run.batches()]
-        return self.page(f"run_{tab}.html", **context)
+            context["batches"] = [
+                (job, _first_prediction_rows(job)) for job in run.prediction_jobs()
+            ]
+        return self.render_page(f"run_{tab}.html", **context)
 
     def status(self, number: int) -> str:
         """Returns the progress section of a search's page, or "" once the search has ended."""
-        run = Run.of(self.workspace, number)
-        return self.page("status.html", run=run) if run.state == "running" else ""
+        run = Run.by_number(self.workspace, number)
+        return self.render_page("status.html", run=run) if run.state == "running" else ""
 
-    def stop(self, number: int) -> Goto:
-        Run.of(self.workspace, number).stop()
-        return Goto(f"/runs/{number}/")
+    def stop_run(self, number: int) -> Redirect:
+        Run.by_number(self.workspace, number).stop()
+        return Redirect(f"/runs/{number}/")
 
-    def delete_run(self, number: int) -> Goto:
-        Run.of(self.workspace, number).delete()
-        self._served = None
-        return Goto("/")
+    def delete_run(self, number: int) -> Redirect:
+        Run.by_number(self.workspace, number).delete()
+        self._served_model_cache = None
+        return Redirect("/")
 
-    def served(self, number: int) -> "Served":
-        from fivefold.serving.model_file import Served
+    def served_model(self, number: int) -> "ServedModel":
+        from fivefold.serving.model_file import ServedModel
 
-        if self._served is None or self._served[0] != number:
-            run = Run.of(self.workspace, number)
+        if self._served_model_cache is None or self._served_model_cache[0] != number:
+            run = Run.by_number(self.workspace, number)
             related = [run.root / path for path in run.record["related"]] or None
-            self._served = number, Served.of("", run.model, related, None)
-        return self._served[1]
+            self._served_model_cache = number, ServedModel.of("", run.model, related, None)
+        return self._served_model_cache[1]
 
     def predict(self, number: int, fields: Mapping[str, Any]) -> str:
         """Starts a job that predicts for an upload, or shows the page with an error."""
         given = fields.get("upload", "")
         upload = self.workspace.upload(int(given)) if given.isdecimal() else None
         try:
-            Run.of(self.workspace, number).predict(upload)
+            Run.by_number(self.workspace, number).predict(upload)
         except InputError as error:
-            if upload and upload.is_ours:
+            if upload and upload.was_made_by_app:
                 upload.delete()
-            return self.run(number, "new", str(error))
-        return Goto(f"/runs/{number}/new")
+            return self.run_page(number, "new", str(error))
+        return Redirect(f"/runs/{number}/new")
 
-    def predicting(self, number: int) -> str:
+    def prediction_status(self, number: int) -> str:
         """Returns a status line while any of the run's prediction jobs is running, or else ""."""
-        running = any(job.state == "running" for job in Run.of(self.workspace, number).batches())
+        running = any(
+            job.state == "running"
+            for job in Run.by_number(self.workspace, number).prediction_jobs()
+        )
         return "Predicting…" * running
 
-    def compare(self, numbers: list[int]) -> str:
-        runs = [Run.of(self.workspace, number) for number in dict.fromkeys(numbers)]
+    def comparison_page(self, numbers: list[int]) -> str:
+        runs = [Run.by_number(self.workspace, number) for number in dict.fromkeys(numbers)]
         if len(runs := [run for run in runs if run.state == "done"]) < 2:
-            return self.home("Tick two or more finished runs to compare them.")
+            return self.home_page("Tick two or more finished runs to compare them.")
         from fivefold.report import style, wording
 
         metrics = dict.fromkeys(name for run in runs for name in run.scores)
-        alike = len({(run.record["table"], run.record["title"]) for run in runs}) == 1
-        context = {"number": style.number, "wording": wording, "alike": alike}
-        return self.page("compare.html", runs=runs, metrics=metrics, **context)
+        same_question = len({(run.record["table"], run.record["title"]) for run in runs}) == 1
+        context = {"number": style.format_number, "wording": wording, "alike": same_question}
+        return self.render_page("compare.html", runs=runs, metrics=metrics, **context)
 
 
-def _first_rows(job: Job) -> list[list[str]]:
+def _first_prediction_rows(job: Job) -> list[list[str]]:
     """Returns the header and first rows of a job's predictions, with long numbers rounded."""
-    from fivefold.report.amounts import rounded
+    from fivefold.report.value_formats import format_rounded
 
     def shown(cell: str) -> str:
         whole, _, fraction = cell.lstrip("-").partition(".")
         return (
-            rounded(float(cell))
+            format_rounded(float(cell))
             if whole.isdecimal() and fraction.isdecimal() and len(fraction) > 4
             else cell[:60]
         )
@@ -232,5 +262,5 @@ def _first_rows(job: Job) -> list[list[str]]:
     if job.state != "done":
         return []
     with (job.path / job.record["makes"][0]).open(encoding="utf-8-sig", newline="") as file:
-        rows = islice(csv.reader(file), _SHOWN_ROWS + 1)
-        return [list(map(shown, row[:_SHOWN_COLUMNS])) for row in rows]
+        rows = islice(csv.reader(file), _SHOWN_PREDICTION_ROWS + 1)
+        return [list(map(shown, row[:_SHOWN_PREDICTION_COLUMNS])) for row in rows]

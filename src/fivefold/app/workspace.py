@@ -22,67 +22,69 @@ from typing import IO, Any, Self
 from fivefold.errors import InputError
 from fivefold.storage import write_atomically
 
-LIMITS = {"bytes": 2**30, "files": 20}  # bytes per file, and files per upload
-_LONGEST_NAME = 200
-_NUMBERS = ".numbers.json"
+UPLOAD_LIMITS = {"bytes": 2**30, "files": 20}  # bytes per file, and files per upload
+_MAX_FILE_NAME_BYTES = 200
+_COUNTER_FILE_NAME = ".numbers.json"
 
 
-class Missing(InputError):
+class NotFoundError(InputError):
     """The requested page, upload, run or file does not exist, or has been deleted."""
 
 
 @dataclass(frozen=True)
-class Entry:
+class NumberedFolder:
     """A numbered folder, described by a record in a JSON file beside it."""
 
     root: Path
-    place: Path  # relative to the root, which is where commands run
+    relative_path: Path  # relative to the root, which is where commands run
 
     @classmethod
-    def new(cls, root: Path, parent: Path, **record: Any) -> Self:
+    def create(cls, root: Path, parent: Path, **record: Any) -> Self:
         (root / parent).mkdir(parents=True, exist_ok=True)
-        entry = cls(root, cls.next_place(root, parent))
-        write_atomically(root / parent / _NUMBERS, json.dumps({"last": entry.number}).encode())
+        entry = cls(root, cls.next_free_path(root, parent))
+        write_atomically(
+            root / parent / _COUNTER_FILE_NAME, json.dumps({"last": entry.number}).encode()
+        )
         entry.path.mkdir()
-        entry.note(**record)
+        entry.update_record(**record)
         return entry
 
     @staticmethod
-    def next_place(root: Path, parent: Path) -> Path:
-        last = json_in(root / parent / _NUMBERS).get("last", 0)
+    def next_free_path(root: Path, parent: Path) -> Path:
+        last = read_json_object(root / parent / _COUNTER_FILE_NAME).get("last", 0)
         places = (parent / str(number) for number in count(last + 1))
         return next(p for p in places if not ((root / p).exists() or (root / f"{p}.json").exists()))
 
     @classmethod
-    def every(cls, root: Path, parent: Path) -> list[Self]:
+    def list_newest_first(cls, root: Path, parent: Path) -> list[Self]:
         """Returns the app's numbered folders in `parent`, newest first."""
         found = (file.stem for file in (root / parent).glob("*.json") if file.stem.isdecimal())
         entries = (cls(root, parent / name) for name in found)
-        return sorted((one for one in entries if one.is_ours), key=lambda one: -one.number)
+        return sorted((one for one in entries if one.was_made_by_app), key=lambda one: -one.number)
 
     @classmethod
-    def at(cls, root: Path, place: Path) -> Self:
-        if not (entry := cls(root, place)).is_ours:
-            raise Missing("That is not here. It may have been deleted.")
+    def open_existing(cls, root: Path, place: Path) -> Self:
+        if not (entry := cls(root, place)).was_made_by_app:
+            raise NotFoundError("That is not here. It may have been deleted.")
         return entry
 
     @property
     def number(self) -> int:
-        return int(self.place.name)
+        return int(self.relative_path.name)
 
     @property
     def path(self) -> Path:
-        return self.root / self.place
+        return self.root / self.relative_path
 
     @property
-    def is_ours(self) -> bool:
+    def was_made_by_app(self) -> bool:
         return "fivefold" in self.record and self.path.is_dir() and not self.path.is_symlink()
 
     @property
     def record(self) -> dict[str, Any]:
-        return json_in(self.path.with_suffix(".json"))
+        return read_json_object(self.path.with_suffix(".json"))
 
-    def note(self, **changes: Any) -> None:
+    def update_record(self, **changes: Any) -> None:
         record = {"fivefold": 1} | self.record | changes
         write_atomically(self.path.with_suffix(".json"), json.dumps(record, indent=1).encode())
 
@@ -91,7 +93,7 @@ class Entry:
         self.path.with_suffix(".json").unlink()
 
 
-def json_in(path: Path) -> dict[str, Any]:
+def read_json_object(path: Path) -> dict[str, Any]:
     """Returns the JSON object in a file, or an empty dict if the file holds no complete object."""
     try:
         found = json.loads(path.read_bytes())
@@ -100,23 +102,23 @@ def json_in(path: Path) -> dict[str, Any]:
     return found if isinstance(found, dict) else {}
 
 
-class Upload(Entry):
+class Upload(NumberedFolder):
     @property
-    def names(self) -> list[str]:
+    def file_names(self) -> list[str]:
         return self.record["files"]
 
-    def file(self, position: int) -> str:
+    def relative_file_path(self, position: int) -> str:
         """Returns a file's path relative to the app's folder, as it appears in a command."""
-        return (self.place / self.names[position]).as_posix()
+        return (self.relative_path / self.file_names[position]).as_posix()
 
     @contextmanager
-    def adding(self, name: str) -> Iterator[IO[bytes]]:
+    def open_new_file(self, name: str) -> Iterator[IO[bytes]]:
         """Opens a new file for writing. The file joins the upload only once it is fully written."""
         name = re.sub(r'[\x00-\x1f\x7f/\\:*?"<>|]', "_", name).strip(" .")
-        if not 0 < len(name.encode(errors="replace")) <= _LONGEST_NAME:
-            raise InputError(f"A file's name must have from 1 to {_LONGEST_NAME} letters.")
-        if len(self.names) >= LIMITS["files"]:
-            raise InputError(f"At most {LIMITS['files']} files can be dropped in together.")
+        if not 0 < len(name.encode(errors="replace")) <= _MAX_FILE_NAME_BYTES:
+            raise InputError(f"A file's name must have from 1 to {_MAX_FILE_NAME_BYTES} letters.")
+        if len(self.file_names) >= UPLOAD_LIMITS["files"]:
+            raise InputError(f"At most {UPLOAD_LIMITS['files']} files can be dropped in together.")
         if (path := self.path / name).exists():
             raise InputError(f"Two files are named {name}. Rename one.")
         try:
@@ -125,11 +127,11 @@ class Upload(Entry):
         except BaseException:
             path.unlink(missing_ok=True)
             raise
-        self.note(files=[*self.names, name])
+        self.update_record(files=[*self.file_names, name])
 
-    def leave_out(self, name: str) -> None:
+    def exclude_file(self, name: str) -> None:
         """Drops a file from the upload's list. It stays on disk, as an earlier run may need it."""
-        self.note(files=[own for own in self.names if own != name])
+        self.update_record(files=[listed for listed in self.file_names if listed != name])
 
 
 class Workspace:
@@ -141,10 +143,12 @@ class Workspace:
             raise InputError(f"Cannot keep runs in {folder}: {error.strerror}.") from None
 
     def new_upload(self) -> Upload:
-        return Upload.new(self.root, Path("uploads"), files=[], reading={})
+        return Upload.create(self.root, Path("uploads"), files=[], reading={})
 
     def upload(self, number: int) -> Upload:
-        return Upload.at(self.root, Path("uploads", str(number)))
+        return Upload.open_existing(self.root, Path("uploads", str(number)))
 
     def uploads(self) -> list[Upload]:
-        return [one for one in Upload.every(self.root, Path("uploads")) if one.names]
+        return [
+            one for one in Upload.list_newest_first(self.root, Path("uploads")) if one.file_names
+        ]

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from fivefold.autodiff.tracer import RULES, Traced, record, value_of
+from fivefold.autodiff.tracer import NUMPY_RULES, Traced, record_operation, untraced_value
 
 # dy/dx for each y = f(x), as a function of x and y.
-UNARY: dict[Any, Callable[[Any, Any], Any]] = {
+UNARY_DERIVATIVES: dict[Any, Callable[[Any, Any], Any]] = {
     np.negative: lambda x, y: -1,
     np.positive: lambda x, y: 1,
     np.absolute: lambda x, y: np.sign(x),
@@ -49,27 +49,30 @@ UNARY: dict[Any, Callable[[Any, Any], Any]] = {
 }
 
 # ∂y/∂a and ∂y/∂b for each y = f(a, b), as functions of a, b and y. None stands for 1.
-BINARY: dict[Any, tuple[Any, Any]] = {
+BINARY_DERIVATIVES: dict[Any, tuple[Any, Any]] = {
     np.add: (None, None),
     np.subtract: (None, lambda a, b, y: -1),
     np.multiply: (lambda a, b, y: b, lambda a, b, y: a),
     np.divide: (lambda a, b, y: np.divide(1, b, dtype=y.dtype), lambda a, b, y: -y / b),
     np.remainder: (None, lambda a, b, y: -(a // b)),
-    np.power: (lambda a, b, y: chain(a ** (b - 1), b), lambda a, b, y: chain(y, np.log(a))),
-    np.maximum: (lambda a, b, y: _step(a, b, y), lambda a, b, y: _step(b, a, y)),
-    np.minimum: (lambda a, b, y: _step(b, a, y), lambda a, b, y: _step(a, b, y)),
-    np.hypot: (lambda a, b, y: chain(1 / y, a), lambda a, b, y: chain(1 / y, b)),
+    np.power: (
+        lambda a, b, y: chain_rule(a ** (b - 1), b),
+        lambda a, b, y: chain_rule(y, np.log(a)),
+    ),
+    np.maximum: (lambda a, b, y: _heaviside(a, b, y), lambda a, b, y: _heaviside(b, a, y)),
+    np.minimum: (lambda a, b, y: _heaviside(b, a, y), lambda a, b, y: _heaviside(a, b, y)),
+    np.hypot: (lambda a, b, y: chain_rule(1 / y, a), lambda a, b, y: chain_rule(1 / y, b)),
     np.arctan2: (lambda a, b, y: b / (a * a + b * b), lambda a, b, y: -a / (a * a + b * b)),
     np.logaddexp: (lambda a, b, y: np.exp(a - y), lambda a, b, y: np.exp(b - y)),
 }
 
 
-def _step(a: Any, b: Any, like: Any) -> Any:
+def _heaviside(a: Any, b: Any, like: Any) -> Any:
     """Returns 1 where a > b, 0 where a < b and ½ where they are equal, in the dtype of `like`."""
     return np.add(a > b, a >= b, dtype=like.dtype) / 2
 
 
-def chain(upstream: Any, slope: Any) -> Any:
+def chain_rule(upstream: Any, slope: Any) -> Any:
     """Returns upstream · slope, where zero times anything, even NaN or infinity, is zero.
 
     This keeps the gradient finite when the branch that `where` did not take holds NaN, or when the
@@ -81,45 +84,56 @@ def chain(upstream: Any, slope: Any) -> Any:
     return product
 
 
-def _unary(ufunc: Any, slope: Any) -> Callable[[Traced], Any]:
+def _unary_rule(ufunc: Any, slope: Any) -> Callable[[Traced], Any]:
     def rule(x: Traced) -> Any:
         y = ufunc(x.value)
-        return record(y, (x,), lambda upstream: chain(upstream, slope(x.value, y)))
+        return record_operation(y, (x,), lambda upstream: chain_rule(upstream, slope(x.value, y)))
 
     return rule
 
 
-def _binary(ufunc: Any, along_a: Any, along_b: Any) -> Callable[[Any, Any], Any]:
+def _binary_rule(ufunc: Any, partial_a: Any, partial_b: Any) -> Callable[[Any, Any], Any]:
     def rule(left: Any, right: Any) -> Any:
-        a, b = _operand(left), _operand(right)
+        a, b = _untraced_operand(left), _untraced_operand(right)
         y = ufunc(a, b)
 
         def pullback(upstream: Any) -> tuple[Any, Any]:
             return (
-                chain(upstream, along_a(a, b, y)) if along_a and a is not left else upstream,
-                chain(upstream, along_b(a, b, y)) if along_b and b is not right else upstream,
+                chain_rule(upstream, partial_a(a, b, y))
+                if partial_a and a is not left
+                else upstream,
+                chain_rule(upstream, partial_b(a, b, y))
+                if partial_b and b is not right
+                else upstream,
             )
 
-        return record(y, (left, right), pullback)
+        return record_operation(y, (left, right), pullback)
 
     return rule
 
 
-def _operand(x: Any) -> Any:
+def _untraced_operand(x: Any) -> Any:
     if type(x) is Traced:
         return x.value
     return x if isinstance(x, (float, int)) else np.asarray(x)
 
 
-def _constant(function: Any) -> Callable[..., Any]:
-    return lambda *args, **options: function(*map(value_of, args), **options)
+def _zero_gradient_rule(function: Any) -> Callable[..., Any]:
+    return lambda *args, **options: function(*map(untraced_value, args), **options)
 
 
 # These functions are piecewise constant, so their results need no tracing.
-_CONSTANT = """less less_equal greater greater_equal equal not_equal isnan isinf
+_ZERO_GRADIENT_FUNCTIONS = """less less_equal greater greater_equal equal not_equal isnan isinf
 isfinite isclose allclose any all count_nonzero nonzero sign signbit floor ceil rint trunc round
 floor_divide argmax argmin argsort shape ndim size result_type zeros_like ones_like empty_like"""
 
-RULES.update({ufunc: _unary(ufunc, slope) for ufunc, slope in UNARY.items()})
-RULES.update({ufunc: _binary(ufunc, *slopes) for ufunc, slopes in BINARY.items()})
-RULES.update({getattr(np, name): _constant(getattr(np, name)) for name in _CONSTANT.split()})
+NUMPY_RULES.update({ufunc: _unary_rule(ufunc, slope) for ufunc, slope in UNARY_DERIVATIVES.items()})
+NUMPY_RULES.update(
+    {ufunc: _binary_rule(ufunc, *slopes) for ufunc, slopes in BINARY_DERIVATIVES.items()}
+)
+NUMPY_RULES.update(
+    {
+        getattr(np, name): _zero_gradient_rule(getattr(np, name))
+        for name in _ZERO_GRADIENT_FUNCTIONS.split()
+    }
+)

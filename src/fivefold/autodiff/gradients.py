@@ -6,29 +6,29 @@ from typing import Any
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.autodiff.tracer import Tape, Traced, backward, nested_gradients, value_of
+from fivefold.autodiff.tracer import Tape, Traced, backward, nested_gradient_error, untraced_value
 from fivefold.errors import InputError
 
 
-def _map(function: Callable[[Any], Any], nest: Any) -> Any:
+def _map_nested(function: Callable[[Any], Any], nest: Any) -> Any:
     """Applies `function` to each array in nested lists, tuples and dicts, keeping the structure."""
     if isinstance(nest, dict):
-        return {key: _map(function, item) for key, item in nest.items()}
+        return {key: _map_nested(function, item) for key, item in nest.items()}
     if isinstance(nest, list | tuple):
-        items = [_map(function, item) for item in nest]
+        items = [_map_nested(function, item) for item in nest]
         return getattr(nest, "_make", type(nest))(items)
     return function(nest)
 
 
-def _leaves(nest: Any) -> list[Any]:
-    found: list[Any] = []
-    _map(found.append, nest)
-    return found
+def _flatten_nested(nest: Any) -> list[Any]:
+    arrays: list[Any] = []
+    _map_nested(arrays.append, nest)
+    return arrays
 
 
 def _as_floats(x: Any) -> Array:
     if type(x) is Traced:
-        raise nested_gradients()
+        raise nested_gradient_error()
     array = np.asarray(x)
     if array.dtype.kind not in "biuf":
         raise InputError(f"A gradient is taken with respect to real numbers, not {array.dtype}.")
@@ -49,9 +49,9 @@ def value_and_grad(function: Callable[..., Any]) -> Callable[..., tuple[Any, Any
 
     def differentiated(x: Any, *args: Any, **options: Any) -> tuple[Any, Any]:
         tape: Tape = []
-        inputs = _map(lambda leaf: Traced(_as_floats(leaf), tape), x)
+        inputs = _map_nested(lambda leaf: Traced(_as_floats(leaf), tape), x)
         result = function(inputs, *args, **options)
-        value = np.asarray(value_of(result))
+        value = np.asarray(untraced_value(result))
         if value.size != 1 or value.dtype.kind not in "biuf":
             raise InputError(
                 "A gradient needs a function that returns one real number (a scalar), not "
@@ -59,10 +59,10 @@ def value_and_grad(function: Callable[..., Any]) -> Callable[..., tuple[Any, Any
             )
         if type(result) is Traced:
             if result.tape is not tape:
-                raise nested_gradients()
+                raise nested_gradient_error()
             with np.errstate(all="ignore"):
                 backward(result, np.ones_like(value))
-        return value.reshape(())[()], _map(_gradient_of, inputs)
+        return value.reshape(())[()], _map_nested(_gradient_of, inputs)
 
     return differentiated
 
@@ -102,13 +102,14 @@ def check_gradient(
     the numerical gradient's largest entry if that exceeds 1. An error below 1e-6 means that the
     gradient is right; above 1e-3, the gradient is wrong or x is at a kink.
     """
-    x = _map(lambda leaf: np.array(leaf, float), x)
+    x = _map_nested(lambda leaf: np.array(leaf, float), x)
 
-    def along(leaf: Array) -> Array:
+    def numerical_gradient(leaf: Array) -> Array:
         return central_differences(
-            lambda moved: function(_map(lambda other: moved if other is leaf else other, x)), leaf
+            lambda moved: function(_map_nested(lambda other: moved if other is leaf else other, x)),
+            leaf,
         )
 
-    measured = np.concatenate(_leaves(_map(along, x)), axis=None)
-    claimed = np.concatenate(_leaves((gradient or grad(function))(x)), axis=None)
-    return float(np.abs(claimed - measured).max() / max(1.0, np.abs(measured).max()))
+    numerical = np.concatenate(_flatten_nested(_map_nested(numerical_gradient, x)), axis=None)
+    analytic = np.concatenate(_flatten_nested((gradient or grad(function))(x)), axis=None)
+    return float(np.abs(analytic - numerical).max() / max(1.0, np.abs(numerical).max()))

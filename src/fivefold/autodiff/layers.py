@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.autodiff.tracer import Traced, record, value_of
-from fivefold.kernels import dense
+from fivefold.autodiff.tracer import Traced, record_operation, untraced_value
+from fivefold.kernels import neural_net
 
 
 def dense_layer(
@@ -20,25 +20,32 @@ def dense_layer(
     `activation` is "relu", "smooth_relu" or "linear". `seed`, which must be below 2³², decides
     which units are dropped. `inputs` may be an untraced sparse matrix.
     """
-    x, W, rectify = value_of(inputs), weights.value, activation == "relu"
+    x, W, rectify = untraced_value(inputs), weights.value, activation == "relu"
     units = x @ W
     if smooth := activation == "smooth_relu":
-        dense.activate_smoothly(units, bias.value, dropout, seed, slope := np.empty_like(units))
+        neural_net.bias_smooth_relu_dropout(
+            units, bias.value, dropout, seed, slope := np.empty_like(units)
+        )
     else:
-        dense.activate(units, bias.value, rectify, dropout, seed)
+        neural_net.bias_relu_dropout(units, bias.value, rectify, dropout, seed)
 
     def pullback(upstream: Array) -> tuple[Any, Array, Array]:
-        along_bias, upstream = bias.claim_room(), np.ascontiguousarray(upstream, units.dtype)
+        bias_gradient, upstream = (
+            bias.take_gradient_buffer(),
+            np.ascontiguousarray(upstream, units.dtype),
+        )
         if smooth:
             delta = upstream * slope
-            delta.sum(axis=0, out=along_bias)
+            delta.sum(axis=0, out=bias_gradient)
         else:
             delta = np.empty_like(units)
-            dense.activate_backward(units, upstream, rectify, dropout, delta, along_bias)
+            neural_net.bias_relu_dropout_backward(
+                units, upstream, rectify, dropout, delta, bias_gradient
+            )
         if isinstance(x, np.ndarray):
-            along_weights = np.matmul(x.T, delta, out=weights.claim_room())
+            weight_gradient = np.matmul(x.T, delta, out=weights.take_gradient_buffer())
         else:
-            along_weights = x.T @ delta
-        return None if x is inputs else np.dot(delta, W.T), along_weights, along_bias
+            weight_gradient = x.T @ delta
+        return None if x is inputs else np.dot(delta, W.T), weight_gradient, bias_gradient
 
-    return record(units, (inputs, weights, bias), pullback)
+    return record_operation(units, (inputs, weights, bias), pullback)

@@ -8,7 +8,7 @@ import numpy as np
 from fivefold.arrays import Array
 from fivefold.autodiff.tracer import Pullback, primitive
 from fivefold.errors import InputError
-from fivefold.kernels import dense
+from fivefold.kernels import neural_net
 
 
 @primitive
@@ -56,6 +56,6 @@ def cross_entropy(scores: Array, y: Array) -> Array:
 @primitive
 def _fused_cross_entropy(scores: Array, y: Array) -> tuple[Array, Pullback]:
     losses, slope = np.empty(len(scores), scores.dtype), np.empty(scores.shape, scores.dtype)
-    if not dense.cross_entropy(np.ascontiguousarray(scores), y.astype(np.intp), losses, slope):
+    if not neural_net.cross_entropy(np.ascontiguousarray(scores), y.astype(np.intp), losses, slope):
         raise InputError(f"y must hold one class index below {scores.shape[1]} for each row.")
     return losses, lambda upstream: upstream[:, None] * slope

@@ -20,10 +20,10 @@ Pullback: TypeAlias = Callable[[Any], Any]
 Tape: TypeAlias = list[tuple["Traced", Sequence[Any], Pullback]]
 
 # Maps each supported NumPy function to its differentiable version, which takes traced arrays.
-RULES: dict[Any, Callable[..., Any]] = {}
+NUMPY_RULES: dict[Any, Callable[..., Any]] = {}
 
 
-def unsupported(name: str) -> InputError:
+def unsupported_error(name: str) -> InputError:
     return InputError(
         f"Cannot differentiate {name}. Write it with other NumPy functions, "
         "or give its derivative with autodiff.primitive."
@@ -37,7 +37,7 @@ def _refuse_conversion(*_: Any) -> NoReturn:
     )
 
 
-class _Lost:
+class _ConversionPlaceholder:
     """The placeholder that `np.asarray` makes of a traced array. Arithmetic on it is an error."""
 
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = _refuse_conversion
@@ -45,16 +45,16 @@ class _Lost:
     __lt__ = __le__ = __gt__ = __ge__ = __float__ = __bool__ = _refuse_conversion
 
 
-def _method(function: Any) -> Callable[..., Any]:
+def _as_method(function: Any) -> Callable[..., Any]:
     return lambda self, *args, **options: function(self, *args, **options)
 
 
-def _operator(ufunc: Any) -> Callable[..., Any]:
-    return lambda self, other: RULES[ufunc](self, other)
+def _as_operator(ufunc: Any) -> Callable[..., Any]:
+    return lambda self, other: NUMPY_RULES[ufunc](self, other)
 
 
-def _operators(ufunc: Any) -> tuple[Callable[..., Any], Callable[..., Any]]:
-    return _operator(ufunc), lambda self, other: RULES[ufunc](other, self)
+def _operator_and_reflection(ufunc: Any) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    return _as_operator(ufunc), lambda self, other: NUMPY_RULES[ufunc](other, self)
 
 
 class Traced:
@@ -63,45 +63,45 @@ class Traced:
     `gradient_buffer` is optional preallocated memory that the array's gradient may be written to.
     """
 
-    __slots__ = ("gradient", "room", "tape", "value")
+    __slots__ = ("gradient", "gradient_buffer", "tape", "value")
 
-    def __init__(self, value: Any, tape: Tape, room: Array | None = None) -> None:
-        self.value, self.tape, self.room = value, tape, room
+    def __init__(self, value: Any, tape: Tape, buffer: Array | None = None) -> None:
+        self.value, self.tape, self.gradient_buffer = value, tape, buffer
         self.gradient: Any = None
 
-    def claim_room(self) -> Array:
+    def take_gradient_buffer(self) -> Array:
         """Returns memory for one term of the gradient: the buffer once, and then new arrays."""
-        room, self.room = self.room, None
-        return np.empty_like(self.value) if room is None else room
+        buffer, self.gradient_buffer = self.gradient_buffer, None
+        return np.empty_like(self.value) if buffer is None else buffer
 
     def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **options: Any) -> Any:
         if method != "__call__":
-            raise unsupported(f"np.{ufunc.__name__}.{method}")
+            raise unsupported_error(f"np.{ufunc.__name__}.{method}")
         if options:
-            raise unsupported(f"np.{ufunc.__name__} in place or with {', '.join(options)}=")
-        if ufunc not in RULES:
-            raise unsupported(ufunc.__name__)
-        return RULES[ufunc](*args)
+            raise unsupported_error(f"np.{ufunc.__name__} in place or with {', '.join(options)}=")
+        if ufunc not in NUMPY_RULES:
+            raise unsupported_error(ufunc.__name__)
+        return NUMPY_RULES[ufunc](*args)
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
-        if function not in RULES:
-            raise unsupported(f"{function.__module__}.{function.__name__}")
-        return RULES[function](*args, **options)
+        if function not in NUMPY_RULES:
+            raise unsupported_error(f"{function.__module__}.{function.__name__}")
+        return NUMPY_RULES[function](*args, **options)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
         # SciPy defers `sparse @ traced` to `__rmatmul__` only if this returns a 0-d object array.
-        return np.array(_Lost()) if dtype is None else _refuse_conversion()
+        return np.array(_ConversionPlaceholder()) if dtype is None else _refuse_conversion()
 
     def __getitem__(self, index: Any) -> Any:
-        return RULES["index"](self, index)
+        return NUMPY_RULES["index"](self, index)
 
     def __setitem__(self, index: Any, value: Any) -> NoReturn:
-        raise unsupported("assignment into an array (np.where does the same)")
+        raise unsupported_error("assignment into an array (np.where does the same)")
 
     def __getattr__(self, name: str) -> NoReturn:
         if name.startswith("_") or not hasattr(np.ndarray, name):
             raise AttributeError(f"A traced array has no attribute {name!r}")
-        raise unsupported(f"the array method {name}")
+        raise unsupported_error(f"the array method {name}")
 
     def __len__(self) -> int:
         return len(self.value)
@@ -116,10 +116,10 @@ class Traced:
         return f"Traced({self.value!r})"
 
     def reshape(self, *shape: Any) -> Any:
-        return RULES[np.reshape](self, shape[0] if len(shape) == 1 else shape)
+        return NUMPY_RULES[np.reshape](self, shape[0] if len(shape) == 1 else shape)
 
     def transpose(self, *axes: Any) -> Any:
-        return RULES[np.transpose](self, axes[0] if len(axes) == 1 else axes or None)
+        return NUMPY_RULES[np.transpose](self, axes[0] if len(axes) == 1 else axes or None)
 
     shape = property(lambda self: self.value.shape)
     ndim = property(lambda self: self.value.ndim)
@@ -127,32 +127,34 @@ class Traced:
     dtype = property(lambda self: self.value.dtype)
     T = property(transpose)
 
-    __add__, __radd__ = _operators(np.add)
-    __sub__, __rsub__ = _operators(np.subtract)
-    __mul__, __rmul__ = _operators(np.multiply)
-    __truediv__, __rtruediv__ = _operators(np.divide)
-    __floordiv__, __rfloordiv__ = _operators(np.floor_divide)
-    __mod__, __rmod__ = _operators(np.remainder)
-    __pow__, __rpow__ = _operators(np.power)
-    __matmul__, __rmatmul__ = _operators(np.matmul)
-    __lt__, __gt__ = _operators(np.less)
-    __le__, __ge__ = _operators(np.less_equal)
-    __eq__, __ne__ = _operator(np.equal), _operator(np.not_equal)
-    __neg__, __pos__, __abs__ = map(_method, (np.negative, np.positive, np.absolute))
+    __add__, __radd__ = _operator_and_reflection(np.add)
+    __sub__, __rsub__ = _operator_and_reflection(np.subtract)
+    __mul__, __rmul__ = _operator_and_reflection(np.multiply)
+    __truediv__, __rtruediv__ = _operator_and_reflection(np.divide)
+    __floordiv__, __rfloordiv__ = _operator_and_reflection(np.floor_divide)
+    __mod__, __rmod__ = _operator_and_reflection(np.remainder)
+    __pow__, __rpow__ = _operator_and_reflection(np.power)
+    __matmul__, __rmatmul__ = _operator_and_reflection(np.matmul)
+    __lt__, __gt__ = _operator_and_reflection(np.less)
+    __le__, __ge__ = _operator_and_reflection(np.less_equal)
+    __eq__, __ne__ = _as_operator(np.equal), _as_operator(np.not_equal)
+    __neg__, __pos__, __abs__ = map(_as_method, (np.negative, np.positive, np.absolute))
     __float__ = __int__ = _refuse_conversion
 
-    sum, mean, prod, var, std = map(_method, (np.sum, np.mean, np.prod, np.var, np.std))
-    max, min, argmax, argmin = map(_method, (np.max, np.min, np.argmax, np.argmin))
-    dot, clip, cumsum, trace = map(_method, (np.dot, np.clip, np.cumsum, np.trace))
-    ravel, flatten, squeeze, swapaxes = map(_method, (np.ravel, np.ravel, np.squeeze, np.swapaxes))
-    copy, astype, take, repeat = map(_method, (np.copy, np.astype, np.take, np.repeat))
+    sum, mean, prod, var, std = map(_as_method, (np.sum, np.mean, np.prod, np.var, np.std))
+    max, min, argmax, argmin = map(_as_method, (np.max, np.min, np.argmax, np.argmin))
+    dot, clip, cumsum, trace = map(_as_method, (np.dot, np.clip, np.cumsum, np.trace))
+    ravel, flatten, squeeze, swapaxes = map(
+        _as_method, (np.ravel, np.ravel, np.squeeze, np.swapaxes)
+    )
+    copy, astype, take, repeat = map(_as_method, (np.copy, np.astype, np.take, np.repeat))
 
 
-def value_of(x: Any) -> Any:
+def untraced_value(x: Any) -> Any:
     return x.value if type(x) is Traced else x
 
 
-def record(value: Any, args: Sequence[Any], pullback: Pullback) -> Any:
+def record_operation(value: Any, args: Sequence[Any], pullback: Pullback) -> Any:
     """Records an operation on its arguments' tape, and returns `value` as a traced array.
 
     If no argument is traced, `value` is returned as it is.
@@ -161,7 +163,7 @@ def record(value: Any, args: Sequence[Any], pullback: Pullback) -> Any:
     for arg in args:
         if type(arg) is Traced:
             if tape is not None and arg.tape is not tape:
-                raise nested_gradients()
+                raise nested_gradient_error()
             tape = arg.tape
     if tape is None:
         return value
@@ -170,7 +172,7 @@ def record(value: Any, args: Sequence[Any], pullback: Pullback) -> Any:
     return result
 
 
-def nested_gradients() -> InputError:
+def nested_gradient_error() -> InputError:
     return InputError(
         "Cannot take a gradient inside another: autodiff gives first derivatives only."
     )
@@ -186,10 +188,12 @@ def primitive(function: Callable[..., tuple[Any, Pullback]]) -> Callable[..., An
 
     @wraps(function)
     def step(*args: Any, **options: Any) -> Any:
-        value, pullback = function(*map(value_of, args), **options)
+        value, pullback = function(*map(untraced_value, args), **options)
         if type(value) is Traced:
             raise InputError(f"Pass traced arrays to {function.__name__} as positional arguments.")
-        return record(np.float64(value) if type(value) is float else value, args, pullback)
+        return record_operation(
+            np.float64(value) if type(value) is float else value, args, pullback
+        )
 
     return step
 
@@ -224,7 +228,7 @@ def backward(result: Traced, upstream: Any) -> None:
                 continue
             term = terms[position] if position < len(terms) else None
             if term is None:
-                raise unsupported(f"argument {position + 1} of {pullback.__qualname__}")
+                raise unsupported_error(f"argument {position + 1} of {pullback.__qualname__}")
             if term.shape != arg.value.shape:
                 term = _unbroadcast(term, arg.value.shape)
             arg.gradient = term if arg.gradient is None else arg.gradient + term

@@ -11,59 +11,63 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.budget import Budget, Stopwatch, pace
+from fivefold.budget import Budget, Stopwatch, current_pacing_budget
 
 Item = TypeVar("Item")
 
-_LEAST_SECONDS = 0.02  # negligible in a budget, yet all that a small table needs
-_GOLDEN = (5**0.5 - 1) / 2  # its multiples modulo 1 spread most evenly
+_MIN_SECONDS_PER_STEP = 0.02  # negligible in a budget, yet all that a small table needs
+_INVERSE_GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples modulo 1 spread most evenly
 
 
-def own_part(allowance: float) -> float:
+def divide_among_targets(amount: float) -> float:
     """Divide a fixed amount of work or time among the targets that share the pacing budget. With no
     deadline, each target gets the whole amount."""
-    budget = pace()
-    return allowance / budget.sharers if budget.limited else allowance
+    budget = current_pacing_budget()
+    return amount / budget.targets_sharing if budget.has_deadline else amount
 
 
-def portion(share: float) -> Budget:
+def share_of_time_left(share: float) -> Budget:
     """Return a budget for `share` of the time left. It gets a moment even after the deadline."""
-    whole = pace()
-    seconds = max(share * whole.left(), own_part(_LEAST_SECONDS))
+    whole = current_pacing_budget()
+    seconds = max(share * whole.seconds_left(), divide_among_targets(_MIN_SECONDS_PER_STEP))
     return replace(whole.child(seconds), parent=None)
 
 
-def in_time(items: Iterable[Item], share: float = 1.0, least: int = 1) -> Iterator[Item]:
+def while_time_allows(
+    items: Iterable[Item], share: float = 1.0, min_count: int = 1
+) -> Iterator[Item]:
     """Yield items for as long as one more average iteration fits in `share` of the time left."""
-    budget, watch = portion(share), Stopwatch()
+    budget, watch = share_of_time_left(share), Stopwatch()
     for done, item in enumerate(items):
-        if done >= least and watch.elapsed() / done > budget.left():
+        if done >= min_count and watch.elapsed() / done > budget.seconds_left():
             return
         yield item
 
 
-def sampled(
-    values_at: Callable[[Any], Array], count: int, share: float, least: int
+def evaluate_within_budget(
+    values_at: Callable[[Any], Array], count: int, share: float, min_count: int
 ) -> tuple[Array, Array]:
     """Evaluate as many of `count` positions as fit in `share` of the time left, and return those
     positions and their values.
 
     `values_at` takes an array index. The positions are sorted, evenly spread, and include 0.
     """
-    budget = portion(share)
-    if not budget.limited or count <= least:
+    budget = share_of_time_left(share)
+    if not budget.has_deadline or count <= min_count:
         return np.arange(count), values_at(slice(None))
-    order, parts = np.argsort(np.arange(count) * _GOLDEN % 1), []
-    done, size, watch = 0, least, Stopwatch()
+    order, parts = np.argsort(np.arange(count) * _INVERSE_GOLDEN_RATIO % 1), []
+    done, size, watch = 0, min_count, Stopwatch()
     while size > 0:
         parts.append(values_at(order[done : done + size]))
         done += size
-        size = budget.affords(1, watch.elapsed() / done, count - done)
+        size = budget.count_that_fits(1, watch.elapsed() / done, count - done)
     rising = np.argsort(order[:done])
     return order[rising], np.concatenate(parts)[rising]
 
 
-def stretches(most: int, budget: Budget, guess: int | None = None) -> Iterator[tuple[float, float]]:
+def progress_intervals(
+    max_steps: int, budget: Budget, expected_steps: int | None = None
+) -> Iterator[tuple[float, float]]:
     """Yield the start and end of each step as progress from 0 to 1, as for a learning rate
     schedule.
 
@@ -71,8 +75,12 @@ def stretches(most: int, budget: Budget, guess: int | None = None) -> Iterator[t
     step is sized by `expected_steps`.
     """
     start, watch = 0.0, Stopwatch()
-    for done in range(most):
-        left = budget.affords(1, watch.elapsed() / done, most - done) if done else guess or most
+    for done in range(max_steps):
+        left = (
+            budget.count_that_fits(1, watch.elapsed() / done, max_steps - done)
+            if done
+            else expected_steps or max_steps
+        )
         end = 1.0 if left <= 1 else start + (1 - start) / left
         yield start, end
         if (start := end) == 1:

@@ -8,108 +8,131 @@ import numpy as np
 import polars as pl
 
 from fivefold.arrays import Array
-from fivefold.checks.entities import completes_grid, likely_keys
-from fivefold.tables.names import words
-from fivefold.tables.table import floats
+from fivefold.checks.entities import forms_panel, likely_key_columns
+from fivefold.tables.column_names import name_as_words
+from fivefold.tables.table import to_float_array
 
 # Names of dates that are useless to split by: a birth, or something after the row's own time.
-_NEVER = re.compile(
+_UNUSABLE_DATE_NAME = re.compile(
     r"birth|geburt|geboorte|naissance|nacimiento|nasci|expir|\b(born|dob|bday|due|until|last|next"
     r"|deadline|maturity|death|died|cancel\w*|churn\w*|renewal|retire\w*|built|remod\w*)\b"
 )
 # Names of dates that usually describe the person or thing, such as a sign-up, and not the row.
-OF_A_SUBJECT = re.compile(
+ENTITY_DATE_NAME = re.compile(
     r"\b(since|first|join\w*|sign ?(ed ?)?up|regist\w*|hire\w*|member\w*|enrol\w*|found\w*"
     r"|launch\w*|releas\w*|open\w*|account|customer|end|updated?|modified|manufactur\w*)\b"
 )
-BARE = re.compile(r"(date|day|datetime|time|timestamp|time stamp|month|week|period|ts|ds|dt)")
-_YEAR = re.compile(r"\b(year|yr|jahr|anno|année|año)\b|^(time|date)$")
-_STAMP = re.compile(r"\b(date|time|timestamp|ts|epoch|unixtime|month|period|yyyymm\w*|at)$")
-YEARS = 1700, 2100
+GENERIC_TIME_NAME = re.compile(
+    r"(date|day|datetime|time|timestamp|time stamp|month|week|period|ts|ds|dt)"
+)
+_YEAR_NAME = re.compile(r"\b(year|yr|jahr|anno|année|año)\b|^(time|date)$")
+_TIMESTAMP_NAME = re.compile(
+    r"\b(date|time|timestamp|ts|epoch|unixtime|month|period|yyyymm\w*|at)$"
+)
+YEAR_RANGE = 1700, 2100
 # Numbers in these ranges are times if the column's name agrees: 202401, 20240131, and seconds or
 # milliseconds since 1970.
-STAMPS = (190001, 210012), (19000101, 21001231), (3e8, 4e9), (3e11, 4e12)
-_FEWEST_OPEN = 4
-_FEWEST_PLAIN = 5  # distinct times
-_MOST_BLANK = 0.02
-_MOST_AT_ONCE = 0.5  # of the rows
-_IN_ORDER = 0.6  # the mean sign of row-to-row steps, as in sorted runs of five or more
-_TOGETHER = 0.9  # two dates this correlated would give much the same split
-_LIFETIME = 30 * 365 * 86_400  # a longer span is more like that of birth dates
-_MOST_TRIED = 12
-_SAMPLE = 20_000
+TIMESTAMP_RANGES = (190001, 210012), (19000101, 21001231), (3e8, 4e9), (3e11, 4e12)
+_MIN_DISTINCT_TIMES = 4
+_MIN_TIMES_FOR_CONFIDENCE = 5  # distinct times
+_MAX_MISSING_SHARE = 0.02
+_MAX_SHARE_AT_ONE_TIME = 0.5  # of the rows
+_MIN_SORTEDNESS = 0.6  # the mean sign of row-to-row steps, as in sorted runs of five or more
+_MIN_DATE_CORRELATION = 0.9  # two dates this correlated would give much the same split
+_MAX_SPAN_SECONDS = 30 * 365 * 86_400  # a longer span is more like that of birth dates
+_MAX_COLUMNS_TRIED = 12
+_MAX_CORRELATION_ROWS = 20_000
 
 
-class EventTime(NamedTuple):
+class TimeColumnGuess(NamedTuple):
     name: str
-    plain: bool  # whether the evidence is strong enough to split by it unasked
+    is_confident: bool  # whether the evidence is strong enough to split by it unasked
 
 
-def event_times(frame: pl.DataFrame, names: Iterable[str]) -> list[EventTime]:
+def guess_time_columns(frame: pl.DataFrame, names: Iterable[str]) -> list[TimeColumnGuess]:
     """Returns the possible time columns among `names`, best first.
 
     Only the first can be confident enough to split by.
     """
     names = list(names)
-    timed = [name for name in names if holds_times(frame[name])][:_MOST_TRIED]
-    found = {name: times for name in timed if _can_split(times := floats(frame[name]))}
-    own = [name for name in found if not OF_A_SUBJECT.search(words(name))]
+    timed = [name for name in names if holds_times(frame[name])][:_MAX_COLUMNS_TRIED]
+    candidates = {name: times for name in timed if _can_split(times := to_float_array(frame[name]))}
+    row_dates = [name for name in candidates if not ENTITY_DATE_NAME.search(name_as_words(name))]
 
     def likelihood(name: str) -> tuple[float, ...]:
         """Returns a sort key. Earlier dates win a tie, as an order comes before its delivery."""
-        times, bare = found[name], bool(BARE.fullmatch(words(name)))
-        return name in own, not _are_years(times), _in_order(times), bare, -np.nanmedian(times)
+        times, bare = candidates[name], bool(GENERIC_TIME_NAME.fullmatch(name_as_words(name)))
+        return (
+            name in row_dates,
+            not _are_years(times),
+            _is_mostly_sorted(times),
+            bare,
+            -np.nanmedian(times),
+        )
 
-    if not (ranked := sorted(found, key=likelihood, reverse=True)):
+    if not (ranked := sorted(candidates, key=likelihood, reverse=True)):
         return []
-    first, times = ranked[0], found[ranked[0]]
+    first, times = ranked[0], candidates[ranked[0]]
     if _are_years(times):  # a year may be an attribute, as of a car or a wine
-        plain = _indexes_series(frame, first, names)
-    elif _in_order(times) or BARE.fullmatch(words(first)):
-        plain = True
+        confident = _is_series_time_index(frame, first, names)
+    elif _is_mostly_sorted(times) or GENERIC_TIME_NAME.fullmatch(name_as_words(first)):
+        confident = True
     else:
-        rivals = [found[name] for name in own if not _are_years(found[name])]
-        brief = np.nanmax(times) - np.nanmin(times) < _LIFETIME
-        plain = brief and all(_correlation(times, other) > _TOGETHER for other in rivals)
-    plain = plain and first in own and len(np.unique(times[~np.isnan(times)])) >= _FEWEST_PLAIN
-    return [EventTime(name, bool(plain) and name == first) for name in ranked]
+        rivals = [candidates[name] for name in row_dates if not _are_years(candidates[name])]
+        brief = np.nanmax(times) - np.nanmin(times) < _MAX_SPAN_SECONDS
+        confident = brief and all(
+            _correlation(times, other) > _MIN_DATE_CORRELATION for other in rivals
+        )
+    confident = (
+        confident
+        and first in row_dates
+        and len(np.unique(times[~np.isnan(times)])) >= _MIN_TIMES_FOR_CONFIDENCE
+    )
+    return [TimeColumnGuess(name, bool(confident) and name == first) for name in ranked]
 
 
 def holds_times(column: pl.Series) -> bool:
-    name, dtype = words(column.name), column.dtype
-    if not (dtype.is_temporal() or dtype.is_numeric()) or _NEVER.search(name):
+    name, dtype = name_as_words(column.name), column.dtype
+    if not (dtype.is_temporal() or dtype.is_numeric()) or _UNUSABLE_DATE_NAME.search(name):
         return False
     if dtype.is_temporal():
         return True
-    spans = [*[YEARS] * bool(_YEAR.search(name)), *STAMPS * bool(_STAMP.search(name))]
+    spans = [
+        *[YEAR_RANGE] * bool(_YEAR_NAME.search(name)),
+        *TIMESTAMP_RANGES * bool(_TIMESTAMP_NAME.search(name)),
+    ]
     return any(column.drop_nans().is_between(*span).all() for span in spans)
 
 
 def _can_split(times: Array) -> bool:
     known = times[np.isfinite(times)]
-    if len(known) < (1 - _MOST_BLANK) * len(times):
+    if len(known) < (1 - _MAX_MISSING_SHARE) * len(times):
         return False
     counts = np.unique(known, return_counts=True)[1]
-    return len(counts) >= _FEWEST_OPEN and counts.max() <= _MOST_AT_ONCE * len(known)
+    return len(counts) >= _MIN_DISTINCT_TIMES and counts.max() <= _MAX_SHARE_AT_ONE_TIME * len(
+        known
+    )
 
 
 def _are_years(times: Array) -> bool:
-    return bool(YEARS[0] <= np.nanmin(times) and np.nanmax(times) <= YEARS[1])
+    return bool(YEAR_RANGE[0] <= np.nanmin(times) and np.nanmax(times) <= YEAR_RANGE[1])
 
 
-def _in_order(times: Array) -> bool:
+def _is_mostly_sorted(times: Array) -> bool:
     signs = np.sign(np.diff(times[~np.isnan(times)]))
-    return bool(abs(signs[signs != 0].mean()) >= _IN_ORDER)
+    return bool(abs(signs[signs != 0].mean()) >= _MIN_SORTEDNESS)
 
 
 def _correlation(one: Array, other: Array) -> float:
     known = ~np.isnan(one + other)
-    return float(np.corrcoef(one[known][:_SAMPLE], other[known][:_SAMPLE])[0, 1])
+    return float(
+        np.corrcoef(one[known][:_MAX_CORRELATION_ROWS], other[known][:_MAX_CORRELATION_ROWS])[0, 1]
+    )
 
 
-def _indexes_series(frame: pl.DataFrame, time: str, names: list[str]) -> bool:
+def _is_series_time_index(frame: pl.DataFrame, time: str, names: list[str]) -> bool:
     """Whether each time occurs once in the table, or once for each value of some key column."""
     if frame[time].n_unique() == len(frame):
         return True
-    keys = likely_keys(frame, (name for name in names if name != time), fewest=2)
-    return any(completes_grid(frame[key], frame[time]) for key in keys)
+    keys = likely_key_columns(frame, (name for name in names if name != time), min_values=2)
+    return any(forms_panel(frame[key], frame[time]) for key in keys)

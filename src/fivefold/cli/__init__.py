@@ -7,29 +7,29 @@ import warnings
 from contextvars import copy_context
 
 from fivefold.cli.commands import app
-from fivefold.cli.streams import guarded_errors, guarded_output
-from fivefold.cli.terminal import say, warn
+from fivefold.cli.streams import guarded_stderr, guarded_stdout
+from fivefold.cli.terminal import print_lines, print_warning
 from fivefold.errors import InputError
 
-_BAD_INPUT = 2
-_STOPPED = 128 + signal.SIGINT, 128 + signal.SIGTERM  # as a shell reports them
+_BAD_INPUT_EXIT_CODE = 2
+_SIGNAL_EXIT_CODES = 128 + signal.SIGINT, 128 + signal.SIGTERM  # as a shell reports them
 
 
 def main() -> None:
-    warnings.showwarning = lambda message, *place, **more: warn(str(message))
-    with guarded_errors():
+    warnings.showwarning = lambda message, *place, **more: print_warning(str(message))
+    with guarded_stderr():
         try:
-            with guarded_output():
-                code = copy_context().run(_run)  # isolates context variables
+            with guarded_stdout():
+                code = copy_context().run(_run_command)  # isolates context variables
         except InputError as error:
-            say(f"Error: {error}", aside=True)
-            code = _BAD_INPUT
-    if code in _STOPPED:  # do not wait for threads that are still fitting
+            print_lines(f"Error: {error}", to_stderr=True)
+            code = _BAD_INPUT_EXIT_CODE
+    if code in _SIGNAL_EXIT_CODES:  # do not wait for threads that are still fitting
         os._exit(code)
     sys.exit(code)
 
 
-def _run() -> int:
+def _run_command() -> int:
     try:
         app(prog_name="fivefold", windows_expand_args=False)  # or pa$$word would be pa$word
     except SystemExit as end:

@@ -14,32 +14,38 @@ import typer
 from typer import Argument, Option
 
 import fivefold as ff
-from fivefold.cli.destinations import Destinations, are_answers, free_name
+from fivefold.cli.destinations import OutputPathChecker, is_predictions_header, unused_file_name
 from fivefold.cli.flags import (
-    TABLE_FORMATS,
-    AsJson,
-    At,
-    Force,
-    ModelFile,
-    Out,
-    Related,
-    Report,
-    Rows,
-    Sql,
-    TableFile,
-    TableOut,
-    Threshold,
-    Trusted,
-    as_options,
+    OUTPUT_FORMATS_HELP,
+    CutOffTimeFlag,
+    ForceFlag,
+    IncludeRowsFlag,
+    JsonFlag,
+    ModelArgument,
+    OutputFileFlag,
+    OutputTableFlag,
+    QueryFlag,
+    RelatedTablesFlag,
+    ReportFlag,
+    TableArgument,
+    ThresholdFlag,
+    TrustedTypesFlag,
+    flags_to_options,
     load_model,
-    with_flags,
+    with_option_flags,
 )
 from fivefold.cli.forecast import forecast
 from fivefold.cli.monitoring import check, compare, evaluate, refit
-from fivefold.cli.signals import stopping_gracefully
-from fivefold.cli.terminal import quoted, save_and_show, say, warn_of, write_each
+from fivefold.cli.signals import stop_gracefully_on_signal
+from fivefold.cli.terminal import (
+    print_lines,
+    print_summary_warnings,
+    save_and_show,
+    shell_quoted,
+    write_files_deferring_errors,
+)
 from fivefold.options import ClusterOptions, Options, ProblemOptions, ReadingOptions, RelatedOptions
-from fivefold.urls import shown
+from fivefold.urls import source_for_display
 
 app = typer.Typer(
     help="From a table to a tuned model, an honest test score and a report.",
@@ -49,14 +55,14 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-Keep = Annotated[
+KeepColumnsFlag = Annotated[
     list[str] | None, Option(metavar="COLUMN", help="Copy a column into the output. Repeatable.")
 ]
 
 
 def _show_version(asked: bool) -> None:
     if asked:
-        say(f"fivefold {ff.__version__}")
+        print_lines(f"fivefold {ff.__version__}")
         raise typer.Exit
 
 
@@ -70,37 +76,39 @@ def _top(
 
 
 @app.command()
-@with_flags(Options)
+@with_option_flags(Options)
 def fit(
-    table: TableFile,
+    table: TableArgument,
     target: Annotated[
         list[str], Option(metavar="COLUMN", help="The column to predict. Repeatable.")
     ],
-    out: Out = None,
-    report: Report = None,
-    as_json: AsJson = False,
-    force: Force = False,
+    out: OutputFileFlag = None,
+    report: ReportFlag = None,
+    as_json: JsonFlag = False,
+    force: ForceFlag = False,
     **flags: Any,
 ) -> None:
     """Find, test and save a model that predicts one column, or several."""
-    outputs = Destinations(
+    outputs = OutputPathChecker(
         table, flags["test"], flags["journal"], related=flags["related"], force=force
     )
-    outputs.file(out or free_name(table, ".ff"), "model")
+    outputs.check_file(out or unused_file_name(table, ".ff"), "model")
     if report:
-        outputs.file(report, "report")
+        outputs.check_file(report, "report")
 
-    with stopping_gracefully():
+    with stop_gracefully_on_signal():
         from fivefold.cli.screens import show_fit
-        from fivefold.fitting.progress import always_shown
+        from fivefold.fitting.progress import always_show_progress
 
-        always_shown.set(True)
-        model = ff.fit(table, target if len(target) > 1 else target[0], **as_options(flags))
-        path = out or free_name(table, ".ff")  # the name may have been taken meanwhile
+        always_show_progress.set(True)
+        model = ff.fit(table, target if len(target) > 1 else target[0], **flags_to_options(flags))
+        path = out or unused_file_name(table, ".ff")  # the name may have been taken meanwhile
         save_and_show(model, path, report, show_fit, as_json)
-    related = "".join(f" --related {quoted(shown(one))}" for one in flags["related"] or ())
-    then = f"Next: fivefold predict {quoted(path)} new.csv{related} --out predictions.csv"
-    say(then, aside=as_json)
+    related = "".join(
+        f" --related {shell_quoted(source_for_display(one))}" for one in flags["related"] or ()
+    )
+    then = f"Next: fivefold predict {shell_quoted(path)} new.csv{related} --out predictions.csv"
+    print_lines(then, to_stderr=as_json)
 
 
 app.command()(forecast)
@@ -108,10 +116,10 @@ app.command()(forecast)
 
 @app.command()
 def predict(
-    model: ModelFile,
-    table: TableFile,
-    out: TableOut = None,
-    keep: Keep = None,
+    model: ModelArgument,
+    table: TableArgument,
+    out: OutputTableFlag = None,
+    keep: KeepColumnsFlag = None,
     interval: Annotated[
         float | None,
         Option(
@@ -119,7 +127,7 @@ def predict(
             help="Add the low and high ends of a prediction interval at this level, such as 0.9.",
         ),
     ] = None,
-    threshold: Threshold = None,
+    threshold: ThresholdFlag = None,
     times: Annotated[
         list[str] | None,
         Option(help="For a time to an event: the chance of no event by such times as 6,12,24."),
@@ -144,58 +152,68 @@ def predict(
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Predict on this Dask cluster's workers.")
     ] = None,
-    query: Sql = None,
-    related: Related = None,
-    at: At = None,
-    trusted: Trusted = None,
-    force: Force = False,
+    query: QueryFlag = None,
+    related: RelatedTablesFlag = None,
+    at: CutOffTimeFlag = None,
+    trusted: TrustedTypesFlag = None,
+    force: ForceFlag = False,
 ) -> None:
     """Write a prediction for each row of a table, or of a folder of Parquet files."""
-    from fivefold.cli.output import write_table
-    from fivefold.kernels.nodes import answering_once
-    from fivefold.model.predicting import Request
-    from fivefold.model.times import times_for
-    from fivefold.tables import queried
+    from fivefold.cli.table_output import write_table
+    from fivefold.kernels.nodes import avoiding_numba
+    from fivefold.model.batch_prediction import PredictionRequest
+    from fivefold.model.survival_times import parse_times
+    from fivefold.tables import as_query_if_url
 
     fitted = load_model(model, trusted)
-    when = times_for(times, fitted._pipeline) if times else None, elapsed
-    request = Request(fitted, keep or [], interval, threshold, explain, reasons, top, *when)
+    when = parse_times(times, fitted._pipeline) if times else None, elapsed
+    request = PredictionRequest(
+        fitted, keep or [], interval, threshold, explain, reasons, top, *when
+    )
     if out:
-        alike = partial(_are_predictions, request.model, [*request.keep, *filter(None, [elapsed])])
-        Destinations(table, model, related=related, force=force).table(out, "predictions", alike)
-    table = request.model._related(related, at).flat(queried(table, query))
-    with answering_once(), closing(request.frames(table, scheduler)) as frames:
+        is_our_header = partial(
+            _is_model_output_header, request.model, [*request.keep, *filter(None, [elapsed])]
+        )
+        OutputPathChecker(table, model, related=related, force=force).check_table(
+            out, "predictions", is_our_header
+        )
+    table = request.model._related_input(related, at).flat(as_query_if_url(table, query))
+    with avoiding_numba(), closing(request.output_batches(table, scheduler)) as frames:
         write_table(frames, out, "predictions")
 
 
-def _are_predictions(model: "ff.Model", keep: Sequence[str], header: list[str]) -> bool:
+def _is_model_output_header(model: "ff.Model", keep: Sequence[str], header: list[str]) -> bool:
     if isinstance(targets := model.summary["target"], list):
-        return are_answers(header, keep, targets)
-    return are_answers(header, keep) and all(f"p_{one}" in header for one in model.classes or ())
+        return is_predictions_header(header, keep, targets)
+    return is_predictions_header(header, keep) and all(
+        f"p_{one}" in header for one in model.classes or ()
+    )
 
 
 @app.command()
 def features(
-    model: ModelFile,
-    table: TableFile,
-    out: TableOut = None,
-    keep: Keep = None,
-    query: Sql = None,
-    related: Related = None,
-    at: At = None,
-    trusted: Trusted = None,
-    force: Force = False,
+    model: ModelArgument,
+    table: TableArgument,
+    out: OutputTableFlag = None,
+    keep: KeepColumnsFlag = None,
+    query: QueryFlag = None,
+    related: RelatedTablesFlag = None,
+    at: CutOffTimeFlag = None,
+    trusted: TrustedTypesFlag = None,
+    force: ForceFlag = False,
 ) -> None:
     """Write the columns that a model derives from its related tables, for each row."""
-    from fivefold.cli.output import write_table
-    from fivefold.tables import queried
+    from fivefold.cli.table_output import write_table
+    from fivefold.tables import as_query_if_url
 
     if out:
-        Destinations(table, model, related=related, force=force).table(
+        OutputPathChecker(table, model, related=related, force=force).check_table(
             out, "features", lambda _: False
         )
-    fitted, table = load_model(model, trusted), queried(table, query)
-    write_table([fitted._related(related, at).features(table, keep or ())], out, "features")
+    fitted, table = load_model(model, trusted), as_query_if_url(table, query)
+    write_table(
+        [fitted._related_input(related, at).derived_features(table, keep or ())], out, "features"
+    )
 
 
 for command in (evaluate, check, compare, refit):
@@ -203,55 +221,61 @@ for command in (evaluate, check, compare, refit):
 
 
 @app.command()
-@with_flags(ProblemOptions, RelatedOptions, ReadingOptions)
+@with_option_flags(ProblemOptions, RelatedOptions, ReadingOptions)
 def explore(
-    table: TableFile,
+    table: TableArgument,
     target: Annotated[str | None, Option(metavar="COLUMN", help="The column to predict.")] = None,
-    out: Out = None,
-    force: Force = False,
+    out: OutputFileFlag = None,
+    force: ForceFlag = False,
     **flags: Any,
 ) -> None:
     """Write an HTML page that shows what a table holds."""
-    path = out or free_name(table, "-explore.html")
-    Destinations(table, flags["test"], related=flags["related"], force=force).file(path, "report")
-    exploration = ff.explore(table, target, **as_options(flags))
-    with write_each({path: exploration.report}):
-        warn_of(exploration.summary)
-        say(*exploration.summary["advice"])
-    say(f"Wrote {path}.", f"Next: {exploration.summary['command']}")
+    path = out or unused_file_name(table, "-explore.html")
+    OutputPathChecker(table, flags["test"], related=flags["related"], force=force).check_file(
+        path, "report"
+    )
+    exploration = ff.explore(table, target, **flags_to_options(flags))
+    with write_files_deferring_errors({path: exploration.report}):
+        print_summary_warnings(exploration.summary)
+        print_lines(*exploration.summary["advice"])
+    print_lines(f"Wrote {path}.", f"Next: {exploration.summary['command']}")
 
 
 @app.command()
 def report(
-    model: ModelFile,
-    out: Out = None,
-    rows: Rows = None,
-    trusted: Trusted = None,
-    force: Force = False,
+    model: ModelArgument,
+    out: OutputFileFlag = None,
+    rows: IncludeRowsFlag = None,
+    trusted: TrustedTypesFlag = None,
+    force: ForceFlag = False,
 ) -> None:
     """Write an HTML page that explains a model."""
-    path = Destinations(model, force=force).file(out or free_name(model, ".html"), "report")
-    load_model(model, trusted, or_forecaster=True).report(path, rows=rows)
-    say(f"Wrote {path}.")
+    path = OutputPathChecker(model, force=force).check_file(
+        out or unused_file_name(model, ".html"), "report"
+    )
+    load_model(model, trusted, allow_forecaster=True).report(path, rows=rows)
+    print_lines(f"Wrote {path}.")
 
 
 @app.command()
 def export(
-    model: ModelFile,
-    out: Out = None,
-    rows: Rows = None,
-    trusted: Trusted = None,
-    force: Force = False,
+    model: ModelArgument,
+    out: OutputFileFlag = None,
+    rows: IncludeRowsFlag = None,
+    trusted: TrustedTypesFlag = None,
+    force: ForceFlag = False,
 ) -> None:
     """Write a model as an ONNX graph, to serve without fivefold."""
-    path = Destinations(model, force=force).file(out or free_name(model, ".onnx"), "graph")
+    path = OutputPathChecker(model, force=force).check_file(
+        out or unused_file_name(model, ".onnx"), "graph"
+    )
     load_model(model, trusted).export(path, rows=rows)
-    say(f"Wrote {path}.")
+    print_lines(f"Wrote {path}.")
 
 
 @app.command()
 def serve(
-    model: ModelFile,
+    model: ModelArgument,
     host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, help="0 picks any free port.")] = 8000,
     allow_host: Annotated[
@@ -262,9 +286,9 @@ def serve(
         Path | None,
         Option(help="Add each row, its answer and the model to this private JSON Lines file."),
     ] = None,
-    related: Related = None,
-    at: At = None,
-    trusted: Trusted = None,
+    related: RelatedTablesFlag = None,
+    at: CutOffTimeFlag = None,
+    trusted: TrustedTypesFlag = None,
 ) -> None:
     """Answer requests for predictions over HTTP, with a form to try a row.
 
@@ -273,12 +297,12 @@ def serve(
     from fivefold import serving
 
     def ready(address: str) -> None:
-        say(
+        print_lines(
             f"Serving {model} at {address}",
             "Open it for a form, or POST to /predict. Ctrl-C stops.",
         )
 
-    load = partial(load_model, trusted=trusted, or_forecaster=True)
+    load = partial(load_model, trusted=trusted, allow_forecaster=True)
     serving.serve(model, load, host, port, ready, allow_host or (), related, at, log)
 
 
@@ -294,7 +318,7 @@ def local_app(
     from fivefold.app import run
 
     def ready(address: str) -> None:
-        say(f"The app is at {address}", f"It keeps its runs in {folder}. Ctrl-C stops it.")
+        print_lines(f"The app is at {address}", f"It keeps its runs in {folder}. Ctrl-C stops it.")
         if browser and sys.stdout.isatty():
             threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
 
@@ -302,45 +326,49 @@ def local_app(
 
 
 @app.command()
-@with_flags(ClusterOptions)
+@with_option_flags(ClusterOptions)
 def cluster(
-    table: TableFile,
+    table: TableArgument,
     clusters: Annotated[
         int | None, Option(help="How many groups. [default: chosen by silhouette]")
     ] = None,
     out: Annotated[
-        Path | None, Option(help=f"Write each row's group here. {TABLE_FORMATS}")
+        Path | None, Option(help=f"Write each row's group here. {OUTPUT_FORMATS_HELP}")
     ] = None,
-    force: Force = False,
+    force: ForceFlag = False,
     **flags: Any,
 ) -> None:
     """Find groups of similar rows, and say what sets each apart."""
     import polars as pl
 
-    from fivefold.cli.output import write_table
+    from fivefold.cli.table_output import write_table
 
     if out:
-        Destinations(table, force=force).table(out, "clusters", lambda names: names == ["cluster"])
-    clustering = ff.cluster(table, clusters=clusters, **as_options(flags))
-    warn_of(clustering.summary)
-    say(*str(clustering).splitlines())
+        OutputPathChecker(table, force=force).check_table(
+            out, "clusters", lambda names: names == ["cluster"]
+        )
+    clustering = ff.cluster(table, clusters=clusters, **flags_to_options(flags))
+    print_summary_warnings(clustering.summary)
+    print_lines(*str(clustering).splitlines())
     if out:
         write_table([pl.DataFrame({"cluster": clustering.labels})], out, "clusters")
 
 
 @app.command()
-def example(out: Out = None, force: Force = False) -> None:
+def example(out: OutputFileFlag = None, force: ForceFlag = False) -> None:
     """Write a small table to try things on: 344 penguins."""
-    from fivefold.cli.formats import Format
-    from fivefold.cli.output import write_table
+    from fivefold.cli.formats import TableFormat
+    from fivefold.cli.table_output import write_table
     from fivefold.storage import write_atomically
 
     source, kind = ff.example_table(), "the example"
-    path = out or free_name(source, ".csv")
-    Destinations(source, force=force).table(path, kind, lambda _: filecmp.cmp(path, source, False))
-    if Format.of(path) == Format():
+    path = out or unused_file_name(source, ".csv")
+    OutputPathChecker(source, force=force).check_table(
+        path, kind, lambda _: filecmp.cmp(path, source, False)
+    )
+    if TableFormat.from_path(path) == TableFormat():
         write_atomically(path, source.read_bytes())
-        say(f"Wrote {path}.")
+        print_lines(f"Wrote {path}.")
     else:
         write_table([ff.read_table(source)], path, kind)
-    say(f"Next: fivefold explore {quoted(path)} --target species")
+    print_lines(f"Next: fivefold explore {shell_quoted(path)} --target species")

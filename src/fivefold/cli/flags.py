@@ -9,26 +9,30 @@ from typer import Argument, Option
 
 import fivefold as ff
 from fivefold.errors import InputError
-from fivefold.options import GUESSED, About, Options, declared
+from fivefold.options import GUESSED_SPLIT_OPTIONS, OptionHelp, Options, declared_options
 from fivefold.urls import is_url
 
 
-def table(typed: str) -> Path | str:
-    """Returns a path, or a URL unchanged, since `Path` would drop one of the URL's slashes."""
+def parse_table_argument(typed: str) -> Path | str:
+    """Returns a path, or a URL unchanged, since `TablePath` would drop one of the URL's slashes."""
     return typed if is_url(typed) else Path(typed)
 
 
-_TABLES = (
+_TABLE_ARGUMENT_HELP = (
     "A CSV, TSV, Excel, Parquet, Feather, JSON Lines, Stata, SPSS or SAS file; a gzip or zip of "
     "one table; or a database's URL, with --query."
 )
-TableFile = Annotated[Any, Argument(metavar="TABLE", help=_TABLES, parser=table)]
-Sql = Annotated[str | None, Option(metavar="SQL", help=declared(Options)["query"][1].text)]
-Related = Annotated[
+TableArgument = Annotated[
+    Any, Argument(metavar="TABLE", help=_TABLE_ARGUMENT_HELP, parser=parse_table_argument)
+]
+QueryFlag = Annotated[
+    str | None, Option(metavar="SQL", help=declared_options(Options)["query"][1].text)
+]
+RelatedTablesFlag = Annotated[
     list[str] | None,
     Option(metavar="TABLES", help="The related tables, if the fit had them. Repeatable."),
 ]
-At = Annotated[
+CutOffTimeFlag = Annotated[
     str | None,
     Option(
         metavar="TIME",
@@ -36,14 +40,14 @@ At = Annotated[
         "[default: from the events]",
     ),
 ]
-Force = Annotated[
+ForceFlag = Annotated[
     bool,
     Option(
         "--force",
         help="Replace the output file even if fivefold did not write it as this kind of output.",
     ),
 ]
-Rows = Annotated[
+IncludeRowsFlag = Annotated[
     bool | None,
     Option(
         "--rows/--no-rows",
@@ -51,40 +55,44 @@ Rows = Annotated[
         show_default=False,
     ),
 ]
-TABLE_FORMATS = (
+OUTPUT_FORMATS_HELP = (
     "CSV, unless the name ends in .tsv, .jsonl, .json, .parquet, .feather, .xlsx or .gz."
 )
-ModelFile = Annotated[Path, Argument(help="A model that `fivefold fit` saved.", readable=False)]
-AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
-Out = Annotated[Path | None, Option(help="Where to write. [default: a new file in this folder]")]
-TableOut = Annotated[Path | None, Option(help=f"{TABLE_FORMATS} [default: standard output]")]
-Threshold = Annotated[
+ModelArgument = Annotated[Path, Argument(help="A model that `fivefold fit` saved.", readable=False)]
+JsonFlag = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+OutputFileFlag = Annotated[
+    Path | None, Option(help="Where to write. [default: a new file in this folder]")
+]
+OutputTableFlag = Annotated[
+    Path | None, Option(help=f"{OUTPUT_FORMATS_HELP} [default: standard output]")
+]
+ThresholdFlag = Annotated[
     float | None, Option(help="Predict the positive class above this probability.")
 ]
-Trusted = Annotated[
+TrustedTypesFlag = Annotated[
     list[str] | None,
     Option(
         metavar="TYPE",
         help="Allow the model file to contain this type from another library. Repeatable.",
     ),
 ]
-Report = Annotated[Path | None, Option(help="Also write an HTML report here.")]
+ReportFlag = Annotated[Path | None, Option(help="Also write an HTML report here.")]
 
 
-def load_model(path: Path, trusted: list[str] | None, or_forecaster: bool = False) -> Any:
+def load_model(path: Path, trusted: list[str] | None, allow_forecaster: bool = False) -> Any:
     if is_url(path):
         raise InputError("A URL was given in place of the model's file. Give the model first.")
     model = ff.load(path, trusted=trusted)
     if not isinstance(model, ff.Model):
         if isinstance(model, ff.Forecaster):
-            if or_forecaster:
+            if allow_forecaster:
                 return model
             raise InputError(f"{path} is a forecaster. Use: fivefold forecast TABLE --load {path}")
         raise InputError(f"{path} holds a {type(model).__name__}, not a model from `fivefold fit`.")
     return model
 
 
-def _parameter(name: str, default: Any, about: About) -> Parameter:
+def _option_as_parameter(name: str, default: Any, about: OptionHelp) -> Parameter:
     """Returns the Typer parameter for one option. An omitted flag is None, so that the library's
     default applies."""
     kind, text, flags = about.typed, about.text, about.flags
@@ -100,32 +108,42 @@ def _parameter(name: str, default: Any, about: About) -> Parameter:
     return Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 
-def _turning_off(name: str) -> Parameter:
-    return _parameter(f"no_{name}", False, About(f"Do not guess a {name}.", bool, None, ()))
+def _negating_flag(name: str) -> Parameter:
+    return _option_as_parameter(
+        f"no_{name}", False, OptionHelp(f"Do not guess a {name}.", bool, None, ())
+    )
 
 
-def with_flags(*groups: Any, only: Collection[str] | None = None) -> Any:
+def with_option_flags(*option_classes: Any, only: Collection[str] | None = None) -> Any:
     """Returns a decorator that gives a command a flag for each option of the `option_classes`, or
     for `only` those named. The command receives the values as `**flags`."""
 
     def extend(command: Any) -> Any:
-        own = [p for p in signature(command).parameters.values() if p.kind != p.VAR_KEYWORD]
-        options = declared(*groups).items()
-        more = [_parameter(name, *option) for name, option in options if not only or name in only]
-        more += [_turning_off(name) for name in GUESSED if name in declared(*groups)]
-        command.__signature__ = signature(command).replace(parameters=own + more)
+        explicit = [p for p in signature(command).parameters.values() if p.kind != p.VAR_KEYWORD]
+        options = declared_options(*option_classes).items()
+        generated = [
+            _option_as_parameter(name, *option)
+            for name, option in options
+            if not only or name in only
+        ]
+        generated += [
+            _negating_flag(name)
+            for name in GUESSED_SPLIT_OPTIONS
+            if name in declared_options(*option_classes)
+        ]
+        command.__signature__ = signature(command).replace(parameters=explicit + generated)
         return command
 
     return extend
 
 
-def as_options(flags: dict[str, Any]) -> dict[str, Any]:
+def flags_to_options(flags: dict[str, Any]) -> dict[str, Any]:
     """Converts the flags that the user gave into the library's keyword options."""
     options = {name: value for name, value in flags.items() if value is not None}
-    for name in (name for name in GUESSED if options.pop(f"no_{name}", False)):
+    for name in (name for name in GUESSED_SPLIT_OPTIONS if options.pop(f"no_{name}", False)):
         if options.setdefault(name, False) is not False:
             raise InputError(f"Give --{name} or --no-{name}, not both.")
-    for name, (_, about) in declared(Options).items():
+    for name, (_, about) in declared_options(Options).items():
         if about.typed is dict and name in options:
             if bad := [entry for entry in options[name] if "=" not in entry]:
                 flag = about.flags[0] if about.flags else f"--{name}"

@@ -8,22 +8,35 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 import fivefold as ff
-from fivefold.cli.destinations import Destinations, are_answers
-from fivefold.cli.flags import Force, Report, Rows, TableFile, TableOut, as_options, with_flags
-from fivefold.cli.signals import stopping_gracefully
-from fivefold.cli.terminal import print_json, say, warn_of, write_each
+from fivefold.cli.destinations import OutputPathChecker, is_predictions_header
+from fivefold.cli.flags import (
+    ForceFlag,
+    IncludeRowsFlag,
+    OutputTableFlag,
+    ReportFlag,
+    TableArgument,
+    flags_to_options,
+    with_option_flags,
+)
+from fivefold.cli.signals import stop_gracefully_on_signal
+from fivefold.cli.terminal import (
+    print_json,
+    print_lines,
+    print_summary_warnings,
+    write_files_deferring_errors,
+)
 from fivefold.errors import InputError, check_share
 from fivefold.series.options import ForecastOptions
 
 if TYPE_CHECKING:
     from fivefold.summary import ForecastSummary
 
-_PART = "share_"
+_CONTRIBUTION_COLUMN_PREFIX = "share_"
 
 
-@with_flags(ForecastOptions)
+@with_option_flags(ForecastOptions)
 def forecast(
-    table: TableFile,
+    table: TableArgument,
     target: Annotated[str | None, Option(metavar="COLUMN", help="The column to forecast.")] = None,
     time: Annotated[
         list[str] | None,
@@ -35,8 +48,8 @@ def forecast(
     horizon: Annotated[
         int | None, Option(metavar="STEPS", help="How many steps ahead to forecast.")
     ] = None,
-    out: TableOut = None,
-    report: Report = None,
+    out: OutputTableFlag = None,
+    report: ReportFlag = None,
     save: Annotated[Path | None, Option(help="Also save the forecaster here.")] = None,
     load: Annotated[Path | None, Option(help="Use this saved forecaster, with no search.")] = None,
     future: Annotated[
@@ -52,8 +65,8 @@ def forecast(
         ),
     ] = False,
     as_json: Annotated[bool, Option("--json", help="Print the summary as JSON.")] = False,
-    rows: Rows = None,
-    force: Force = False,
+    rows: IncludeRowsFlag = None,
+    force: ForceFlag = False,
     **flags: Any,
 ) -> None:
     """Forecast the next steps of one or many series, with prediction bands."""
@@ -64,60 +77,64 @@ def forecast(
         )
     if future and not future.is_file():
         raise InputError(f"There is no file {future}.")
-    options = as_options({"target": target, "time": time, "horizon": horizon} | flags)
-    saved = _loaded(load, options) if load else None
-    outputs = Destinations(table, load, future, flags["journal"], force=force)
+    options = flags_to_options({"target": target, "time": time, "horizon": horizon} | flags)
+    saved = _load_forecaster(load, options) if load else None
+    outputs = OutputPathChecker(table, load, future, flags["journal"], force=force)
     if out:
-        outputs.table(out, "a forecast", partial(_is_forecast, saved.summary if saved else options))
+        outputs.check_table(
+            out, "a forecast", partial(_is_forecast_header, saved.summary if saved else options)
+        )
     if report:
-        outputs.file(report, "report")
+        outputs.check_file(report, "report")
     if save:
-        outputs.file(save, "model")
+        outputs.check_file(save, "model")
 
-    with stopping_gracefully():
-        from fivefold.cli.output import write_table
-        from fivefold.tables import queried
+    with stop_gracefully_on_signal():
+        from fivefold.cli.table_output import write_table
+        from fivefold.tables import as_query_if_url
 
-        source = queried(table, options.get("query"))
-        forecaster = saved or _found(table, future or source, options)
+        source = as_query_if_url(table, options.get("query"))
+        forecaster = saved or _fit_forecaster(table, future or source, options)
         history, known = source if load else None, forecaster.summary["known"]
         plans = future or (source if known else None)
         writers: dict[Any, Any] = {
             save: forecaster.save,
             report: partial(forecaster.report, future=None if load else plans),
         }
-        with write_each(
+        with write_files_deferring_errors(
             {path: partial(write, rows=rows) for path, write in writers.items() if path}
         ):
             if not load:
-                warn_of(forecaster.summary)
+                print_summary_warnings(forecaster.summary)
             if as_json:
                 print_json(forecaster.summary)
             elif not load:
-                say(*_lines(forecaster._summary), aside=not out)
+                print_lines(*_summary_lines(forecaster._summary), to_stderr=not out)
             ahead = forecaster.predict(plans, history, level)
             if explain:
                 with warnings.catch_warnings(
                     action="ignore"
                 ):  # `predict` already gave these warnings
-                    ahead = _with_reasons(ahead, forecaster.explain(plans, history))
+                    ahead = _with_contribution_columns(ahead, forecaster.explain(plans, history))
             write_table([ahead], out, "a forecast")
 
 
-def _is_forecast(settings: dict[str, Any], header: list[str]) -> bool:
+def _is_forecast_header(settings: dict[str, Any], header: list[str]) -> bool:
     named = (settings.get(role) or [] for role in ("series", "time"))
     copied = [name for names in named for name in ([names] if isinstance(names, str) else names)]
-    header = [name for name in header if not name.startswith(_PART)]
-    return are_answers(header, copied) and header[-2:] == ["low", "high"]
+    header = [name for name in header if not name.startswith(_CONTRIBUTION_COLUMN_PREFIX)]
+    return is_predictions_header(header, copied) and header[-2:] == ["low", "high"]
 
 
-def _with_reasons(forecasts: Any, reasons: Any) -> Any:
+def _with_contribution_columns(forecasts: Any, reasons: Any) -> Any:
     parts = reasons.get_columns()[forecasts.get_column_index("prediction") :]
-    return forecasts.with_columns(part.alias(_PART + part.name) for part in parts)
+    return forecasts.with_columns(
+        part.alias(_CONTRIBUTION_COLUMN_PREFIX + part.name) for part in parts
+    )
 
 
-def _found(table: Any, future: Any, options: dict[str, Any]) -> "ff.Forecaster":
-    from fivefold.fitting.progress import always_shown
+def _fit_forecaster(table: Any, future: Any, options: dict[str, Any]) -> "ff.Forecaster":
+    from fivefold.fitting.progress import always_show_progress
     from fivefold.forecasting.sealing import read_series, seal_series
 
     if absent := [f"--{name}" for name in ("target", "time", "horizon") if name not in options]:
@@ -125,14 +142,14 @@ def _found(table: Any, future: Any, options: dict[str, Any]) -> "ff.Forecaster":
     if "known" in options:  # refuse an incomplete future table before the search, not after
         asked = ForecastOptions(table, **options)
         sealed = seal_series(read_series(asked), asked)
-        source = sealed.source
-        ahead = source.table(future, "future", [*source.reader.time, *source.known])
-        source.extended(sealed.history, asked.horizon, ahead)
-    always_shown.set(True)
+        source = sealed.adapter
+        ahead = source.read_table(future, "future", [*source.reader.time, *source.known])
+        source.with_future_steps(sealed.history, asked.horizon, ahead)
+    always_show_progress.set(True)
     return ff.forecast(table, **options)
 
 
-def _loaded(path: Path, options: dict[str, Any]) -> "ff.Forecaster":
+def _load_forecaster(path: Path, options: dict[str, Any]) -> "ff.Forecaster":
     if settled := sorted(options.keys() - {"query", "trusted"}):
         raise InputError(f"A saved forecaster has its own {settled[0]}. Leave that flag out.")
     forecaster = ff.load(path, trusted=options.get("trusted"))
@@ -141,17 +158,21 @@ def _loaded(path: Path, options: dict[str, Any]) -> "ff.Forecaster":
     return forecaster
 
 
-def _lines(summary: "ForecastSummary") -> list[str]:
-    from fivefold.series.phrases import against_naive, aim, mixture
+def _summary_lines(summary: "ForecastSummary") -> list[str]:
+    from fivefold.series.summary_sentences import (
+        compare_with_naive,
+        describe_blend,
+        describe_mean_or_median,
+    )
 
     seasons = " and ".join(map(str, summary.seasons))
     lines = [
         f"Forecasting {summary.target} of {summary.series_count:,} series, "
         f"for a horizon of {summary.horizon} and a step of {summary.step}"
         + (f", with seasons of {seasons} steps." if seasons else "."),
-        aim(summary),
-        f"After {summary.trials} trials in {summary.seconds:.1f} s: {mixture(summary)}.",
-        against_naive(summary),
+        describe_mean_or_median(summary),
+        f"After {summary.trials} trials in {summary.seconds:.1f} s: {describe_blend(summary)}.",
+        compare_with_naive(summary),
     ]
     metric, test = summary.metric, summary.test
     if test and (score := test["scores"][metric]["value"]) is not None:

@@ -12,11 +12,11 @@ from typing import IO, Any
 
 import polars as pl
 
-from fivefold.cli.writing import to_csv, to_json_lines, write_workbook
+from fivefold.cli.table_writers import to_csv, to_json_lines, write_workbook
 from fivefold.errors import InputError
 
-_COMPRESSIONS = {".gz": "gzip", ".gzip": "gzip", ".bz2": "bz2", ".xz": "lzma"}
-_FORMATS = {
+_COMPRESSION_BY_SUFFIX = {".gz": "gzip", ".gzip": "gzip", ".bz2": "bz2", ".xz": "lzma"}
+_SUFFIXES_BY_FORMAT = {
     "csv": ".csv",
     "tsv": ".tsv .tab",
     "jsonl": ".jsonl .ndjson",
@@ -29,25 +29,27 @@ _FORMATS = {
     ".db .sqlite .sqlite3 .duckdb .sql .xml .yaml .yml .toml .md .tex .pdf .doc .docx .png .svg "
     ".zip .7z .rar .tar .tgz .zst .zstd .lz4 .lzma .br .snappy .z .ff .html .htm .onnx",
 }
-_BY_SUFFIX = {suffix: name for name, suffixes in _FORMATS.items() for suffix in suffixes.split()}
+_FORMAT_BY_SUFFIX = {
+    suffix: name for name, suffixes in _SUFFIXES_BY_FORMAT.items() for suffix in suffixes.split()
+}
 _SEPARATORS = {"csv": ",", "tsv": "\t"}
-_TEXT = "csv", "tsv", "jsonl", "json"
-_HEADER_BYTES = 2**22
+_TEXT_FORMATS = "csv", "tsv", "jsonl", "json"
+_MAX_HEADER_BYTES = 2**22
 
 
 @dataclass(frozen=True)
-class Format:
+class TableFormat:
     name: str = "csv"
     compression: str | None = None  # a module of the standard library
 
     @classmethod
-    def of(cls, path: Path) -> "Format":
+    def from_path(cls, path: Path) -> "TableFormat":
         """Returns the format that the path's suffix names. A name with no known suffix, such as
         `p.txt` or `/dev/stdout`, means CSV."""
-        compression = _COMPRESSIONS.get(path.suffix.lower())
+        compression = _COMPRESSION_BY_SUFFIX.get(path.suffix.lower())
         inner = Path(path.stem if compression else path.name).suffix.lower()
-        name = "other" if inner in _COMPRESSIONS else _BY_SUFFIX.get(inner, "csv")
-        if name == "other" or (compression and name not in _TEXT):
+        name = "other" if inner in _COMPRESSION_BY_SUFFIX else _FORMAT_BY_SUFFIX.get(inner, "csv")
+        if name == "other" or (compression and name not in _TEXT_FORMATS):
             raise InputError(
                 f"Cannot write {path}: a table is not written in that format. End the name in "
                 ".parquet, .feather or .xlsx; or in .csv, .tsv, .jsonl or .json, which .gz, .bz2 "
@@ -55,58 +57,60 @@ class Format:
             )
         return cls(name, compression)
 
-    def write(self, parts: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
+    def write(self, batches: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
         if self.name == "xlsx":
-            write_workbook(parts, file)
-        elif self.name not in _TEXT:
-            self._write_arrow(parts, file)
+            write_workbook(batches, file)
+        elif self.name not in _TEXT_FORMATS:
+            self._write_arrow(batches, file)
         elif self.compression:
-            with self._packing(file) as packed:
-                packed.writelines(self._text(parts))
+            with self._open_compressed(file) as packed:
+                packed.writelines(self._text_chunks(batches))
         else:
-            for piece in self._text(parts):  # one at a time, so a large draft can spill to disk
+            for piece in self._text_chunks(
+                batches
+            ):  # one at a time, so a large draft can spill to disk
                 file.write(piece)
 
-    def _packing(self, file: IO[bytes]) -> Any:
+    def _open_compressed(self, file: IO[bytes]) -> Any:
         if self.compression == "gzip":  # with no time stamp, the same rows give the same bytes
             return gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0)
         return import_module(str(self.compression)).open(file, "wb")
 
-    def _text(self, parts: Iterable[pl.DataFrame]) -> Iterator[bytes]:
+    def _text_chunks(self, batches: Iterable[pl.DataFrame]) -> Iterator[bytes]:
         if self.name in _SEPARATORS:
-            for number, part in enumerate(parts):
+            for number, part in enumerate(batches):
                 yield to_csv(part, number == 0, _SEPARATORS[self.name])
         elif self.name == "jsonl":
-            yield from map(to_json_lines, parts)
+            yield from map(to_json_lines, batches)
         else:
             yield b"["
-            for number, lines in enumerate(filter(None, map(to_json_lines, parts))):
+            for number, lines in enumerate(filter(None, map(to_json_lines, batches))):
                 yield (b",\n" if number else b"") + lines.rstrip().replace(b"\n", b",\n")
             yield b"]\n"
 
-    def _write_arrow(self, parts: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
+    def _write_arrow(self, batches: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
         from pyarrow import ipc, parquet
 
         opened, writer = parquet.ParquetWriter if self.name == "parquet" else ipc.new_file, None
         with ExitStack() as stack:
-            for part in parts:
+            for part in batches:
                 if self.name == "feather":  # Feather allows only one dictionary for all batches
                     part = part.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
                 table = part.to_arrow()
                 writer = writer or stack.enter_context(opened(file, table.schema))
                 writer.write_table(table)
 
-    def header(self, path: Path) -> list[str]:
+    def read_header(self, path: Path) -> list[str]:
         """Returns the file's column names, or an empty list if the file is not in this format."""
         try:
-            return [str(name) for name in self._header(path)]
+            return [str(name) for name in self._parse_header(path)]
         except Exception:  # the file may hold anything, and each library has its own errors
             return []
 
-    def _header(self, path: Path) -> Iterable[Any]:
-        if self.name in _TEXT:
+    def _parse_header(self, path: Path) -> Iterable[Any]:
+        if self.name in _TEXT_FORMATS:
             with import_module(self.compression or "io").open(path, "rb") as file:
-                line = file.readline(_HEADER_BYTES).decode()
+                line = file.readline(_MAX_HEADER_BYTES).decode()
             if self.name in _SEPARATORS:
                 return next(csv.reader([line], delimiter=_SEPARATORS[self.name]))
             return json.JSONDecoder().raw_decode(line.removeprefix("["))[0].keys()
@@ -121,8 +125,12 @@ class Format:
                 return next(sheet.values)
 
 
-def names_a_format(path: Path) -> bool:
+def has_known_format_suffix(path: Path) -> bool:
     """Whether the path's suffix names a file format. Pickle suffixes do not count, because programs
     name a model's file `.pkl` by habit."""
     suffix = path.suffix.lower()
-    return suffix in _BY_SUFFIX | _COMPRESSIONS and suffix not in (".pkl", ".pickle", ".joblib")
+    return suffix in _FORMAT_BY_SUFFIX | _COMPRESSION_BY_SUFFIX and suffix not in (
+        ".pkl",
+        ".pickle",
+        ".joblib",
+    )

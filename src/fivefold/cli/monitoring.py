@@ -6,36 +6,41 @@ import typer
 from typer import Argument, Option
 
 import fivefold as ff
-from fivefold.cli.destinations import Destinations, free_name
+from fivefold.cli.destinations import OutputPathChecker, unused_file_name
 from fivefold.cli.flags import (
-    AsJson,
-    At,
-    Force,
-    ModelFile,
-    Out,
-    Related,
-    Report,
-    Sql,
-    TableFile,
-    Threshold,
-    Trusted,
-    as_options,
+    CutOffTimeFlag,
+    ForceFlag,
+    JsonFlag,
+    ModelArgument,
+    OutputFileFlag,
+    QueryFlag,
+    RelatedTablesFlag,
+    ReportFlag,
+    TableArgument,
+    ThresholdFlag,
+    TrustedTypesFlag,
+    flags_to_options,
     load_model,
-    table,
-    with_flags,
+    parse_table_argument,
+    with_option_flags,
 )
-from fivefold.cli.terminal import print_json, save_and_show, say, write_each
+from fivefold.cli.terminal import (
+    print_json,
+    print_lines,
+    save_and_show,
+    write_files_deferring_errors,
+)
 from fivefold.errors import InputError
 from fivefold.options import REFIT_OPTIONS, Options
 
-TrainingRows = Annotated[
+TrainingRowsFlag = Annotated[
     bool, Option("--training-rows", help="Also score the rows that a model was trained on.")
 ]
 
 
 def evaluate(
-    model: ModelFile,
-    table: TableFile,
+    model: ModelArgument,
+    table: TableArgument,
     by: Annotated[
         list[str] | None,
         Option(
@@ -46,44 +51,49 @@ def evaluate(
     strict: Annotated[
         bool, Option("--strict", help="Exit with 1 if the model is clearly worse than expected.")
     ] = False,
-    report: Report = None,
-    threshold: Threshold = None,
-    training_rows: TrainingRows = False,
-    as_json: AsJson = False,
-    query: Sql = None,
-    related: Related = None,
-    at: At = None,
-    trusted: Trusted = None,
-    force: Force = False,
+    report: ReportFlag = None,
+    threshold: ThresholdFlag = None,
+    training_rows: TrainingRowsFlag = False,
+    as_json: JsonFlag = False,
+    query: QueryFlag = None,
+    related: RelatedTablesFlag = None,
+    at: CutOffTimeFlag = None,
+    trusted: TrustedTypesFlag = None,
+    force: ForceFlag = False,
 ) -> None:
     """Score a model on rows whose answers are known, and compare with its expected score."""
     from fivefold.cli.monitoring_screens import show_evaluation
     from fivefold.storage import write_atomically
 
     if report:
-        Destinations(table, model, related=related, force=force).file(report, "report")
-    fitted, by = load_model(model, trusted, or_forecaster=True), by or []
+        OutputPathChecker(table, model, related=related, force=force).check_file(report, "report")
+    fitted, by = load_model(model, trusted, allow_forecaster=True), by or []
     if isinstance(fitted, ff.Forecaster):
         if by or report or threshold is not None or training_rows or related or at:
             raise InputError("For a forecaster, evaluate takes only --strict, --json and --query.")
         return _evaluate_forecasts(
             fitted.evaluate(table, query=query, strict=True), strict, as_json
         )
-    found = fitted._evaluation(table, threshold, query, related, at, training_rows)
-    frames = {column: fitted._stacked(found.frames(column)) for column in by}
-    page = found.page(by, fitted._importance).encode() if report else b""
-    with write_each({report: lambda path: write_atomically(path, page)} if report else {}):
+    evaluation = fitted._evaluation(table, threshold, query, related, at, training_rows)
+    frames = {column: fitted._stack_target_frames(evaluation.slice_frames(column)) for column in by}
+    page = evaluation.html_report(by, fitted._column_importance).encode() if report else b""
+    with write_files_deferring_errors(
+        {report: lambda path: write_atomically(path, page)} if report else {}
+    ):
         if not as_json:
-            show_evaluation(found, by)
+            show_evaluation(evaluation, by)
         elif by:
             print_json(
-                {"scores": found.scores(strict), "by": {c: f.to_dicts() for c, f in frames.items()}}
+                {
+                    "scores": evaluation.scores(strict),
+                    "by": {c: f.to_dicts() for c, f in frames.items()},
+                }
             )
         else:
-            print_json(found.scores(strict))
+            print_json(evaluation.scores(strict))
     if report:
-        say(f"Wrote {report}.", aside=as_json)
-    if strict and found.worse:
+        print_lines(f"Wrote {report}.", to_stderr=as_json)
+    if strict and evaluation.is_worse_than_expected:
         raise typer.Exit(1)
     return None
 
@@ -98,39 +108,39 @@ def _evaluate_forecasts(scores: dict[str, Any], strict: bool, as_json: bool) -> 
         print_json(scores)
     else:
         show_scores(scores)
-        say(f"The forecaster is {'' if worse else 'not '}clearly worse than in its test.")
+        print_lines(f"The forecaster is {'' if worse else 'not '}clearly worse than in its test.")
     if strict and worse:
         raise typer.Exit(1)
 
 
 def check(
-    model: ModelFile,
-    table: TableFile,
-    as_json: AsJson = False,
-    query: Sql = None,
-    related: Related = None,
-    at: At = None,
-    trusted: Trusted = None,
+    model: ModelArgument,
+    table: TableArgument,
+    as_json: JsonFlag = False,
+    query: QueryFlag = None,
+    related: RelatedTablesFlag = None,
+    at: CutOffTimeFlag = None,
+    trusted: TrustedTypesFlag = None,
 ) -> None:
     """Say which columns have drifted from the training rows. Exits with 1 if any has."""
     from fivefold.cli.monitoring_screens import show_drift
 
-    found = load_model(model, trusted).check(table, query=query, related=related, at=at)
-    print_json(found) if as_json else show_drift(found)
-    if found["drifted"]:
+    drift = load_model(model, trusted).check(table, query=query, related=related, at=at)
+    print_json(drift) if as_json else show_drift(drift)
+    if drift["drifted"]:
         raise typer.Exit(1)
 
 
 def compare(
-    a: ModelFile,
-    b: ModelFile,
-    table: TableFile,
-    training_rows: TrainingRows = False,
-    as_json: AsJson = False,
-    query: Sql = None,
-    related: Related = None,
-    at: At = None,
-    trusted: Trusted = None,
+    a: ModelArgument,
+    b: ModelArgument,
+    table: TableArgument,
+    training_rows: TrainingRowsFlag = False,
+    as_json: JsonFlag = False,
+    query: QueryFlag = None,
+    related: RelatedTablesFlag = None,
+    at: CutOffTimeFlag = None,
+    trusted: TrustedTypesFlag = None,
 ) -> None:
     """Show the difference between two models' scores on the same rows."""
     from fivefold.cli.screens import show_scores
@@ -142,35 +152,41 @@ def compare(
     if as_json:
         print_json(differences)
     else:
-        say(f"The score of {a} minus the score of {b}:")
+        print_lines(f"The score of {a} minus the score of {b}:")
         show_scores(differences, heading="difference")
-        say("Where an interval includes 0, these rows do not show which model is better.")
+        print_lines("Where an interval includes 0, these rows do not show which model is better.")
 
 
-@with_flags(Options, only=REFIT_OPTIONS)
+@with_option_flags(Options, only=REFIT_OPTIONS)
 def refit(
-    model: ModelFile,
+    model: ModelArgument,
     tables: Annotated[
-        list[Any], Argument(help="One table or several, such as the old and the new.", parser=table)
+        list[Any],
+        Argument(
+            help="One parse_table_argument or several, such as the old and the new.",
+            parser=parse_table_argument,
+        ),
     ],
-    out: Out = None,
-    report: Report = None,
+    out: OutputFileFlag = None,
+    report: ReportFlag = None,
     strict: Annotated[
         bool, Option("--strict", help="Exit with 1 if the new model is clearly the worse one.")
     ] = False,
-    as_json: AsJson = False,
-    trusted: Trusted = None,
-    force: Force = False,
+    as_json: JsonFlag = False,
+    trusted: TrustedTypesFlag = None,
+    force: ForceFlag = False,
     **flags: Any,
 ) -> None:
     """Train a model again on newer rows, with no search, and compare it with the old one."""
     from fivefold.cli.monitoring_screens import show_refit
 
-    outputs = Destinations(model, *tables, flags["test"], related=flags["related"], force=force)
-    outputs.file(out or free_name(model, ".ff"), "model")
+    outputs = OutputPathChecker(
+        model, *tables, flags["test"], related=flags["related"], force=force
+    )
+    outputs.check_file(out or unused_file_name(model, ".ff"), "model")
     if report:
-        outputs.file(report, "report")
-    new = load_model(model, trusted).refit(tables, **as_options(flags))
-    save_and_show(new, out or free_name(model, ".ff"), report, show_refit, as_json)
+        outputs.check_file(report, "report")
+    new = load_model(model, trusted).refit(tables, **flags_to_options(flags))
+    save_and_show(new, out or unused_file_name(model, ".ff"), report, show_refit, as_json)
     if strict and any(one.summary.previous.get("verdict") == "worse" for one in new._fitted):
         raise typer.Exit(1)

@@ -11,10 +11,10 @@ from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from typing import Any
 
 from fivefold.errors import InputError
-from fivefold.urls import without_secrets
+from fivefold.urls import redact_argument_urls
 
 
-class _Outlet(io.RawIOBase):
+class _NonRaisingStream(io.RawIOBase):
     """Forwards bytes to a stream. A failed write is stored in `error` and is not raised."""
 
     def __init__(self, stream: Any) -> None:
@@ -38,19 +38,21 @@ class _Outlet(io.RawIOBase):
             return len(content)
 
 
-class _Discreet(io.TextIOWrapper):
+class _PasswordMaskingStream(io.TextIOWrapper):
     """A text stream that masks any password from the command line, whichever library prints it."""
 
     def write(self, text: str) -> int:
-        super().write(without_secrets(text, sys.argv))
+        super().write(redact_argument_urls(text, sys.argv))
         return len(text)
 
 
 @contextmanager
-def _guarded(stream: Any, redirect: Any, wrapper: Any = io.TextIOWrapper) -> Iterator[_Outlet]:
+def _redirect_to_non_raising(
+    stream: Any, redirect: Any, wrapper: Any = io.TextIOWrapper
+) -> Iterator[_NonRaisingStream]:
     with open(os.devnull, "w") as nowhere:
         stream = stream or nowhere  # None if the command was started with the stream closed
-        outlet = _Outlet(stream)
+        outlet = _NonRaisingStream(stream)
         text = wrapper(
             io.BufferedWriter(outlet), stream.encoding, "backslashreplace", line_buffering=True
         )
@@ -58,16 +60,16 @@ def _guarded(stream: Any, redirect: Any, wrapper: Any = io.TextIOWrapper) -> Ite
             yield outlet
 
 
-def guarded_errors() -> Any:
+def guarded_stderr() -> Any:
     """Returns a context in which standard error masks passwords and ignores failed writes."""
-    return _guarded(sys.stderr, redirect_stderr, _Discreet)
+    return _redirect_to_non_raising(sys.stderr, redirect_stderr, _PasswordMaskingStream)
 
 
 @contextmanager
-def guarded_output() -> Iterator[None]:
+def guarded_stdout() -> Iterator[None]:
     """Raises on exit if a write to standard output failed. A broken pipe is not an error, since it
     means that the reader wants no more."""
-    with _guarded(sys.stdout, redirect_stdout) as outlet:
+    with _redirect_to_non_raising(sys.stdout, redirect_stdout) as outlet:
         yield
     if outlet.error and not isinstance(outlet.error, BrokenPipeError):
         raise InputError(f"Cannot write to standard output: {outlet.error.strerror}.")

@@ -8,38 +8,40 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from fivefold.errors import InputError, printable
+from fivefold.errors import InputError, escape_unprintable
 
 
-def warn(message: str) -> None:
-    print(f"Warning: {printable(message)}", file=sys.stderr)
+def print_warning(message: str) -> None:
+    print(f"Warning: {escape_unprintable(message)}", file=sys.stderr)
 
 
-def warn_of(summary: dict[str, Any]) -> None:
+def print_summary_warnings(summary: dict[str, Any]) -> None:
     """Prints a summary's warnings, after a note of the text encoding if the table was read in a
     legacy code page."""
     if encoding := summary.get("encoding"):
-        say(f"Read as {encoding} text. If letters look wrong, give --encoding.", aside=True)
+        print_lines(
+            f"Read as {encoding} text. If letters look wrong, give --encoding.", to_stderr=True
+        )
     for notice in summary["warnings"]:
-        warn(f"[{notice['code']}] {notice['message']}")
+        print_warning(f"[{notice['code']}] {notice['message']}")
 
 
-def say(*lines: str, aside: bool = False) -> None:
+def print_lines(*lines: str, to_stderr: bool = False) -> None:
     """Prints results to standard output, or with `to_stderr`, side notes to standard error."""
     for line in lines:
-        print(printable(line), file=sys.stderr if aside else sys.stdout)
+        print(escape_unprintable(line), file=sys.stderr if to_stderr else sys.stdout)
 
 
 def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2, allow_nan=False))
 
 
-def quoted(path: Path | str) -> str:
+def shell_quoted(path: Path | str) -> str:
     return shlex.quote(str(path))
 
 
 @contextmanager
-def write_each(writers: dict[Path, Callable[[Path], None]]) -> Iterator[None]:
+def write_files_deferring_errors(writers: dict[Path, Callable[[Path], None]]) -> Iterator[None]:
     """Writes every file that it can, runs the body, and only then raises for any failures."""
     written, failures = [], []
     for path, write in writers.items():
@@ -57,8 +59,10 @@ def save_and_show(
     model: Any, path: Path, report: Path | None, show: Callable[[Any], None], as_json: bool
 ) -> None:
     """Saves the model and any report, and prints the results, at the end of `fit` or `refit`."""
-    with write_each({path: model.save} | ({report: model.report} if report else {})):
-        warn_of(model.summary)
+    with write_files_deferring_errors(
+        {path: model.save} | ({report: model.report} if report else {})
+    ):
+        print_summary_warnings(model.summary)
         print_json(model.summary) if as_json else show(model)
     also = f" and the report to {report}" if report else ""
-    say(f"Saved the model to {path}{also}.", aside=as_json)
+    print_lines(f"Saved the model to {path}{also}.", to_stderr=as_json)

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.checks.questions import likely_target
-from fivefold.diagnosis.phrases import how_split
-from fivefold.diagnosis.survey import Survey, SurveyTarget
+from fivefold.checks.task_guesses import likely_target
+from fivefold.diagnosis.phrases import describe_guessed_split
+from fivefold.diagnosis.survey import SurveyTarget, TableSurvey
 from fivefold.errors import Notice
-from fivefold.folds import Split
+from fivefold.folds import SplitColumns
 from fivefold.tables.rows import Rows
 
-_RARE = 0.1  # with two classes, a positive class below this share is rare
-_RESEALS = "That changes which rows are sealed for the test."
+_RARE_CLASS_SHARE = 0.1  # with two classes, a positive class below this share is rare
+_TEST_ROWS_CHANGE_NOTE = "That changes which rows are sealed for the test."
 
 
 @dataclass(frozen=True)
@@ -25,12 +25,14 @@ class Advice:
     options: dict[str, Any] = field(default_factory=dict)
 
 
-def _listed(names: list[str], most: int = 5) -> str:
-    names = names if len(names) <= most else [*names[: most - 1], f"{len(names) - most + 1} more"]
+def _join_names(names: list[str], limit: int = 5) -> str:
+    names = (
+        names if len(names) <= limit else [*names[: limit - 1], f"{len(names) - limit + 1} more"]
+    )
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
-def _likely_target(rows: Rows) -> Advice:
+def _target_advice(rows: Rows) -> Advice:
     columns = [c for c in rows.columns if c.kind in ("number", "category")] or rows.columns
     name = likely_target([column.source for column in columns])
     return Advice(
@@ -40,11 +42,11 @@ def _likely_target(rows: Rows) -> Advice:
     )
 
 
-def _class_metric(goal: SurveyTarget) -> Advice:
-    counts = goal.counts
-    if len(counts) == 2 and (share := counts[1] / counts.sum()) < _RARE:
+def _class_metric_advice(target: SurveyTarget) -> Advice:
+    counts = target.class_counts
+    if len(counts) == 2 and (share := counts[1] / counts.sum()) < _RARE_CLASS_SHARE:
         return Advice(
-            f"Only {share:.1%} of the rows are {goal.labels[1]}, so any model would look "
+            f"Only {share:.1%} of the rows are {target.labels[1]}, so any model would look "
             "accurate. Judge by how well it finds those rows: --metric average_precision.",
             {"metric": "average_precision"},
         )
@@ -63,35 +65,35 @@ def _skewness(y: Array) -> float:
     return float((((y - y.mean()) / y.std()) ** 3).mean())
 
 
-def _number_metric(goal: SurveyTarget) -> Advice:
-    y = goal.y
+def _regression_metric_advice(target: SurveyTarget) -> Advice:
+    y = target.y
     if y.min() == 0 and (y == np.round(y)).all() and np.median(y) <= 5 and _skewness(y) > 0.5:
         return Advice(
-            f"{goal.name} looks like a count, whose errors grow with its size: "
+            f"{target.name} looks like a count, whose errors grow with its size: "
             "--metric poisson_deviance allows for that.",
             {"metric": "poisson_deviance"},
         )
     squares = np.sort((y - y.mean()) ** 2)
     if len(y) >= 100 and (share := squares[-(len(y) // 100) :].sum() / squares.sum()) > 1 / 3:
         return Advice(
-            f"The most extreme 1% of rows cause {share:.0%} of the variance of {goal.name}, and "
+            f"The most extreme 1% of rows cause {share:.0%} of the variance of {target.name}, and "
             "would dominate the default metric, rmse. For the typical error, use --metric mae.",
             {"metric": "mae"},
         )
-    return Advice(f"The default metric, rmse, suits {goal.name}.")
+    return Advice(f"The default metric, rmse, suits {target.name}.")
 
 
-def _log_target(goal: SurveyTarget) -> Iterator[Advice]:
-    y = goal.y
+def _log_target_advice(target: SurveyTarget) -> Iterator[Advice]:
+    y = target.y
     if y.min() >= 0 and _skewness(y) > 1 and y.mean() - np.median(y) > 0.1 * y.std():
         yield Advice(
-            f"{goal.name} has a few very large values, so a log target may help. The search "
+            f"{target.name} has a few very large values, so a log target may help. The search "
             "tries one by itself, and still predicts in the original units."
         )
 
 
-def _splits(
-    rows: Rows, notices: list[Notice], split: Split, others: Sequence[tuple[str, str]]
+def _split_advice(
+    rows: Rows, notices: list[Notice], split: SplitColumns, others: Sequence[tuple[str, str]]
 ) -> Iterator[Advice]:
     """Yields advice on splitting by time or by group.
 
@@ -100,10 +102,11 @@ def _splits(
     features. It also names a group column that the `repeated_key` warning found to reveal the
     target.
     """
-    if said := how_split(split._asdict()):
+    if sentence := describe_guessed_split(split._asdict()):
         dated = split.time in [rows.columns[j].source for j in rows.positions("date")]
         yield Advice(
-            said, {"group": split.group} if split.group else {"time": split.time} if dated else {}
+            sentence,
+            {"group": split.group} if split.group else {"time": split.time} if dated else {},
         )
     keys = [
         n.columns[0]
@@ -111,7 +114,7 @@ def _splits(
         if n.code == "repeated_key" and not (split.time or split.group)
     ]
     for role, name in others:
-        flag = f"--{role} {shlex.quote(name)}. {_RESEALS}"
+        flag = f"--{role} {shlex.quote(name)}. {_TEST_ROWS_CHANGE_NOTE}"
         yield Advice(
             f"If the model is for rows with a later {name}, train on the earlier ones and test on "
             f"the latest: {flag}"
@@ -122,55 +125,65 @@ def _splits(
         )
 
 
-def _drops(found: Survey, notices: list[Notice]) -> Iterator[Advice]:
+def _drop_column_advice(survey: TableSurvey, notices: list[Notice]) -> Iterator[Advice]:
     def named(*codes: str) -> list[str]:
         return list(dict.fromkeys(c for n in notices if n.code in codes for c in n.columns))
 
     if leaks := named("leak"):
         yield Advice(
-            f"The target is given away by {_listed(leaks)}. Unless that is known when you "
+            f"The target is given away by {_join_names(leaks)}. Unless that is known when you "
             "predict, leave it out with --drop.",
             {"drop": leaks},
         )
-    twins = {p.second: p.first for p in found.pairs if p.numbers and abs(p.strength) > 0.99999}
+    twins = {
+        p.second: p.first
+        for p in survey.related_pairs
+        if p.both_numeric and abs(p.strength) > 0.99999
+    }
     for twin, first in [pair for pair in twins.items() if pair[0] not in leaks][:3]:
         yield Advice(
             f"{twin} puts the rows in the same order as {first}. If it is the same measure in "
             f"other units, leave it out: --drop {shlex.quote(twin)}."
         )
     if unused := named("identifier", "constant"):
-        yield Advice(f"The fit will drop {_listed(unused)} by itself.")
+        yield Advice(f"The fit will drop {_join_names(unused)} by itself.")
 
 
 def advise(
-    found: Survey,
+    survey: TableSurvey,
     rows: Rows,
     notices: list[Notice],
     given: Mapping[str, Any],
-    split: Split,
+    split: SplitColumns,
     others: Sequence[tuple[str, str]],
 ) -> list[Advice]:
     """Returns all the advice for a table. It never overrules `given`, the user's own options."""
     advice = []
-    if (goal := found.goal) is None:
-        advice.append(_likely_target(rows))
+    if (target := survey.target_column) is None:
+        advice.append(_target_advice(rows))
     elif "event" in given:
         advice.append(
             Advice(
-                f"Where a row has not had the event yet, {goal.name} is shown as an estimate: "
+                f"Where a row has not had the event yet, {target.name} is shown as an estimate: "
                 "the average time of the event among rows that went at least as long without it."
             )
         )
     else:
         if "metric" not in given:
-            advice.append(_class_metric(goal) if goal.labels else _number_metric(goal))
+            advice.append(
+                _class_metric_advice(target) if target.labels else _regression_metric_advice(target)
+            )
         metric = given.get("metric") or advice[0].options.get("metric")
-        if not goal.labels and metric != "poisson_deviance":
-            advice += _log_target(goal)
-    return [*advice, *_splits(rows, notices, split, others), *_drops(found, notices)]
+        if not target.labels and metric != "poisson_deviance":
+            advice += _log_target_advice(target)
+    return [
+        *advice,
+        *_split_advice(rows, notices, split, others),
+        *_drop_column_advice(survey, notices),
+    ]
 
 
-def followed(advice: list[Advice], given: Mapping[str, Any]) -> dict[str, Any]:
+def options_with_advice(advice: list[Advice], given: Mapping[str, Any]) -> dict[str, Any]:
     """Returns the user's options, together with those that the advice adds."""
     options = dict(given)
     for one in advice:

@@ -6,26 +6,26 @@ import numpy as np
 from scipy.stats import rankdata
 
 from fivefold.arrays import Array
-from fivefold.encoding.relevance import in_bins
+from fivefold.encoding.relevance import quantile_bins
 from fivefold.tables.rows import Rows
 
-STRONG = 0.8
-_LEVELS = 32  # a category's rarer levels share one bin
-_MOST_NUMBERS = 1000
-_MOST_CATEGORIES = 50
+MIN_STRONG_ASSOCIATION = 0.8
+_MAX_LEVEL_BINS = 32  # a category's rarer levels share one bin
+_MAX_NUMBER_COLUMNS = 1000
+_MAX_CATEGORY_COLUMNS = 50
 
 
 @dataclass(frozen=True)
-class Pair:
+class RelatedPair:
     """Two related columns. Between numbers, `strength` is a rank correlation and has a sign."""
 
     first: str
     second: str
     strength: float
-    numbers: bool
+    both_numeric: bool
 
 
-def ranks(values: Array) -> Array:
+def standardised_ranks(values: Array) -> Array:
     """Returns each column's ranks as z-scores, with missing values at zero."""
     missing = np.isnan(values)
     centred = rankdata(np.where(missing, np.inf, values), axis=0) - ((~missing).sum(axis=0) + 1) / 2
@@ -34,26 +34,26 @@ def ranks(values: Array) -> Array:
     return centred / np.where(spread > 0, spread, 1)
 
 
-def lengths(rows: Rows, position: int) -> Array:
+def text_lengths(rows: Rows, position: int) -> Array:
     """Returns the number of characters in each of a column's texts, or NaN for a missing value."""
-    counts = np.array([len(text) for text in rows.text(position)], float)
+    counts = np.array([len(text) for text in rows.text_column(position)], float)
     return np.where(np.isnan(rows.values[:, position]), np.nan, counts)
 
 
-def bins_of(rows: Rows) -> Array:
+def bin_columns(rows: Rows) -> Array:
     """Returns each cell's bin, [rows, columns]; bin 0 is for missing values.
 
     Numbers and text lengths are binned by decile, and categories by level.
     """
     values, categories = rows.values.copy(), rows.positions("category")
     for j in rows.positions("text"):
-        values[:, j] = lengths(rows, j)
-    bins = in_bins(values).astype(np.intp)
-    bins[:, categories] = np.fmax(values[:, categories] + 1, 0).clip(max=_LEVELS)
+        values[:, j] = text_lengths(rows, j)
+    bins = quantile_bins(values).astype(np.intp)
+    bins[:, categories] = np.fmax(values[:, categories] + 1, 0).clip(max=_MAX_LEVEL_BINS)
     return bins
 
 
-def strength(bins: Array, target: Array) -> float:
+def association_strength(bins: Array, target: Array) -> float:
     """Returns the square root of the share of target variance that the bins explain beyond chance.
 
     For a float target this is the correlation ratio. An integer target holds classes, whose
@@ -73,7 +73,7 @@ def strength(bins: Array, target: Array) -> float:
     return float(np.sqrt(np.clip(1 - (within / free) / (total / (count - 1)), 0, 1)))
 
 
-def related(rows: Rows, bins: Array, order: list[int]) -> list[Pair]:
+def related_pairs(rows: Rows, bins: Array, order: list[int]) -> list[RelatedPair]:
     """Returns the strongly associated pairs of columns, strongest first.
 
     If there are very many columns, only the first ones in `order` are compared.
@@ -81,18 +81,27 @@ def related(rows: Rows, bins: Array, order: list[int]) -> list[Pair]:
     names, kinds = [c.name for c in rows.columns], [c.kind for c in rows.columns]
     # A nearly constant column can agree with another by chance, on the strength of a few rows.
     varied = [j for j in order if np.bincount(bins[:, j]).max() < 0.98 * len(rows)]
-    numbers = sorted([j for j in varied if kinds[j] in ("number", "date")][:_MOST_NUMBERS])
-    categories = [j for j in varied if kinds[j] == "category"][:_MOST_CATEGORIES]
+    numbers = sorted([j for j in varied if kinds[j] in ("number", "date")][:_MAX_NUMBER_COLUMNS])
+    categories = [j for j in varied if kinds[j] == "category"][:_MAX_CATEGORY_COLUMNS]
 
-    z = ranks(rows.values[:, numbers])
+    z = standardised_ranks(rows.values[:, numbers])
     correlation = np.triu(z.T @ z / len(z), 1)
     pairs = [
-        Pair(names[numbers[a]], names[numbers[b]], float(correlation[a, b]), numbers=True)
-        for a, b in np.argwhere(np.abs(correlation) >= STRONG)
+        RelatedPair(
+            names[numbers[a]], names[numbers[b]], float(correlation[a, b]), both_numeric=True
+        )
+        for a, b in np.argwhere(np.abs(correlation) >= MIN_STRONG_ASSOCIATION)
     ]
     for place, j in enumerate(categories):
-        found = {k: strength(bins[:, j], z[:, a]) for a, k in enumerate(numbers)}
+        strengths = {k: association_strength(bins[:, j], z[:, a]) for a, k in enumerate(numbers)}
         for k in categories[place + 1 :]:
-            found[k] = max(strength(bins[:, j], bins[:, k]), strength(bins[:, k], bins[:, j]))
-        pairs += [Pair(names[j], names[k], s, False) for k, s in found.items() if s >= STRONG]
+            strengths[k] = max(
+                association_strength(bins[:, j], bins[:, k]),
+                association_strength(bins[:, k], bins[:, j]),
+            )
+        pairs += [
+            RelatedPair(names[j], names[k], s, False)
+            for k, s in strengths.items()
+            if s >= MIN_STRONG_ASSOCIATION
+        ]
     return sorted(pairs, key=lambda pair: -abs(pair.strength))

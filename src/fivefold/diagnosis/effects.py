@@ -7,24 +7,24 @@ import scipy
 from sklearn.feature_extraction.text import CountVectorizer
 
 from fivefold.arrays import Array
-from fivefold.diagnosis.samples import Sample
-from fivefold.runtime.terms import MISSING, OTHER
-from fivefold.tables.private import common_words
-from fivefold.tables.rows import Predict
+from fivefold.diagnosis.samples import PredictedSample
+from fivefold.runtime.terms_table import MISSING_LABEL, OTHER_LEVELS_LABEL
+from fivefold.tables.privacy import words_safe_to_show
+from fivefold.tables.rows import PredictFunction
 
-GRID = 12
-_LEVELS = 8
-_POOLED = 8  # rare levels whose mean prediction represents all the rare ones
-_FEWEST = 10  # a level is rare below this many rows,
-_RARE = 0.01  # or below this share of the rows
-_CLASSES = 4
-_CANDIDATES = 60
-_WORDS = 16
-_LETTERS = 2000  # read from each text when looking for candidate words
+MAX_GRID_POINTS = 12
+_MAX_COMMON_LEVELS = 8
+_MAX_POOLED_LEVELS = 8  # rare levels whose mean prediction represents all the rare ones
+_MIN_COMMON_LEVEL_ROWS = 10  # a level is rare below this many rows,
+_MIN_COMMON_LEVEL_SHARE = 0.01  # or below this share of the rows
+_MAX_CLASSES_SHOWN = 4
+_MAX_CANDIDATE_WORDS = 60
+_MAX_WORDS_SHOWN = 16
+_MAX_TEXT_CHARACTERS = 2000  # read from each text when looking for candidate words
 
 
 @dataclass(frozen=True, eq=False)
-class Effect:
+class ColumnEffect:
     """Partial dependence: the mean prediction when a column is set to each of `values` in every
     row."""
 
@@ -39,7 +39,7 @@ class Effect:
 
 
 @dataclass(frozen=True, eq=False)
-class Words:
+class WordEffects:
     """How far the prediction changes when a text is a single word instead of empty."""
 
     column: str
@@ -48,7 +48,9 @@ class Words:
     classes: tuple[int, ...]  # if multiclass, the class whose probability each word raises most
 
 
-def _means(predict: Predict, sample: Sample, column: int, grid: Array) -> Array:
+def _mean_predictions(
+    predict: PredictFunction, sample: PredictedSample, column: int, grid: Array
+) -> Array:
     """Returns the sample's mean prediction with the column set to each value, [grid, outputs]."""
     rows = sample.rows
     values = np.tile(rows.values, (len(grid), 1))
@@ -57,26 +59,36 @@ def _means(predict: Predict, sample: Sample, column: int, grid: Array) -> Array:
     return np.average(predictions, axis=1, weights=sample.targets.weight)
 
 
-def effect_of(predict: Predict, sample: Sample, column: int, count: int) -> Effect | None:
+def partial_dependence(
+    predict: PredictFunction, sample: PredictedSample, column: int, count: int
+) -> ColumnEffect | None:
     """Returns a column's partial dependence, averaged over `count` rows of the sample.
 
     The result is None if the column has only one value in the sample.
     """
-    about, seen = sample.rows.columns[column], sample.rows.values[:, column]
+    spec, seen = sample.rows.columns[column], sample.rows.values[:, column]
     seen = seen[~np.isnan(seen)]
-    if about.kind == "category":
-        return _of_levels(predict, sample, column, count)
-    if len(grid := np.unique(seen)) > GRID:
+    if spec.kind == "category":
+        return _category_effect(predict, sample, column, count)
+    if len(grid := np.unique(seen)) > MAX_GRID_POINTS:
         # If the quantiles mostly coincide, as when most values are 0, use the distinct values.
-        shares = np.linspace(0.02, 0.98, GRID)
+        shares = np.linspace(0.02, 0.98, MAX_GRID_POINTS)
         usual = np.unique(np.quantile(seen, shares, method="nearest"))
-        grid = usual if len(usual) > GRID / 2 else np.quantile(grid, shares, method="nearest")
+        grid = (
+            usual
+            if len(usual) > MAX_GRID_POINTS / 2
+            else np.quantile(grid, shares, method="nearest")
+        )
     if len(grid) < 2:
         return None
-    return _effect(sample, column, grid, _means(predict, sample.first(count), column, grid))
+    return _build_effect(
+        sample, column, grid, _mean_predictions(predict, sample.first(count), column, grid)
+    )
 
 
-def _of_levels(predict: Predict, sample: Sample, column: int, count: int) -> Effect | None:
+def _category_effect(
+    predict: PredictFunction, sample: PredictedSample, column: int, count: int
+) -> ColumnEffect | None:
     """Returns the partial dependence on a category's common levels, and on missing values if
     common.
 
@@ -84,34 +96,45 @@ def _of_levels(predict: Predict, sample: Sample, column: int, count: int) -> Eff
     """
     levels, codes = sample.rows.columns[column].levels, sample.rows.values[:, column]
     sizes = np.bincount(codes[codes >= 0].astype(np.intp), minlength=len(levels))
-    fewest = min(max(_FEWEST, _RARE * len(codes)), len(codes) / _LEVELS)
+    min_rows = min(
+        max(_MIN_COMMON_LEVEL_ROWS, _MIN_COMMON_LEVEL_SHARE * len(codes)),
+        len(codes) / _MAX_COMMON_LEVELS,
+    )
     common, rare = (
-        np.flatnonzero(sizes >= fewest)[:_LEVELS],
-        np.flatnonzero((sizes > 0) & (sizes < fewest)),
+        np.flatnonzero(sizes >= min_rows)[:_MAX_COMMON_LEVELS],
+        np.flatnonzero((sizes > 0) & (sizes < min_rows)),
     )
     names, grid = [levels[k] for k in common], common.astype(float)
-    if np.isnan(codes).sum() >= fewest:
-        names, grid = [*names, MISSING], np.append(grid, np.nan)
-    pooled = rare[:: -(-len(rare) // _POOLED)] if sizes[rare].sum() >= fewest else rare[:0]
+    if np.isnan(codes).sum() >= min_rows:
+        names, grid = [*names, MISSING_LABEL], np.append(grid, np.nan)
+    pooled = (
+        rare[:: -(-len(rare) // _MAX_POOLED_LEVELS)] if sizes[rare].sum() >= min_rows else rare[:0]
+    )
     if len(grid) + bool(len(pooled)) < 2:
         return None
     means, of_rare = np.split(
-        _means(predict, sample.first(count), column, np.append(grid, pooled)), [len(grid)]
+        _mean_predictions(predict, sample.first(count), column, np.append(grid, pooled)),
+        [len(grid)],
     )
     if len(pooled):
-        names, means = [*names, OTHER], np.vstack([means, np.average(of_rare, 0, sizes[pooled])])
-    return _effect(sample, column, np.array(names, object), means)
+        names, means = (
+            [*names, OTHER_LEVELS_LABEL],
+            np.vstack([means, np.average(of_rare, 0, sizes[pooled])]),
+        )
+    return _build_effect(sample, column, np.array(names, object), means)
 
 
-def _effect(sample: Sample, column: int, values: Array, means: Array) -> Effect:
-    about = sample.rows.columns[column]
-    moving = np.sort(np.argsort(-np.ptp(means, axis=0), kind="stable")[:_CLASSES])
+def _build_effect(
+    sample: PredictedSample, column: int, values: Array, means: Array
+) -> ColumnEffect:
+    spec = sample.rows.columns[column]
+    moving = np.sort(np.argsort(-np.ptp(means, axis=0), kind="stable")[:_MAX_CLASSES_SHOWN])
     classes = tuple(moving.tolist()) if means.shape[1] > 1 else ()
-    correlations = _correlations(sample, column, moving)
-    return Effect(about.source, about.kind, values, means[:, moving], classes, correlations)
+    correlations = _rank_correlations(sample, column, moving)
+    return ColumnEffect(spec.source, spec.kind, values, means[:, moving], classes, correlations)
 
 
-def _correlations(sample: Sample, column: int, outputs: Array) -> Array:
+def _rank_correlations(sample: PredictedSample, column: int, outputs: Array) -> Array:
     values, predictions = sample.rows.values[:, column], sample.predictions.reshape(len(sample), -1)
     seen = ~np.isnan(values)
     if seen.sum() < 2:
@@ -123,36 +146,38 @@ def _correlations(sample: Sample, column: int, outputs: Array) -> Array:
         return np.nan_to_num(covariance[0, 1:] / spreads[0] / spreads[1:])
 
 
-def _candidates(sample: Sample, column: int) -> Array:
+def _candidate_words(sample: PredictedSample, column: int) -> Array:
     """Returns the words whose presence is most associated with a high or a low prediction."""
-    texts = [text[:_LETTERS] for text in sample.rows.text(column)]
-    if not (common := sorted(word for word in common_words(texts) if len(word) > 1)):
+    texts = [text[:_MAX_TEXT_CHARACTERS] for text in sample.rows.text_column(column)]
+    if not (common := sorted(word for word in words_safe_to_show(texts) if len(word) > 1)):
         return np.empty(0, object)
     counter = CountVectorizer(binary=True, vocabulary=common)
     present = counter.transform(texts)
     predictions = sample.predictions.reshape(len(sample), -1)
-    together = present.T @ (predictions - predictions.mean(axis=0))
-    strength = together / np.sqrt(present.sum(axis=0).A.T.clip(1))
+    covariance = present.T @ (predictions - predictions.mean(axis=0))
+    strength = covariance / np.sqrt(present.sum(axis=0).A.T.clip(1))
     ranked = np.argsort(-strength.max(axis=1), kind="stable")
     if predictions.shape[1] == 1:  # the last-ranked words then indicate low predictions
         ranked = np.column_stack([ranked, ranked[::-1]]).ravel()
-    return counter.get_feature_names_out()[np.unique(ranked[:_CANDIDATES])]
+    return counter.get_feature_names_out()[np.unique(ranked[:_MAX_CANDIDATE_WORDS])]
 
 
-def telling_words(predict: Predict, sample: Sample, column: int) -> Words | None:
+def most_important_words(
+    predict: PredictFunction, sample: PredictedSample, column: int
+) -> WordEffects | None:
     """Returns the words that change the prediction most, or None if the texts share no words."""
-    words = _candidates(sample, column)
+    words = _candidate_words(sample, column)
     if not len(words):
         return None
     few = sample.first(8)
-    rows = few.rows.compact()
+    rows = few.rows.without_unused_texts()
     grid = len(rows.texts) + np.arange(len(words) + 1)
     rows = replace(rows, texts=np.concatenate([rows.texts, words, np.array([""], object)]))
-    means = _means(predict, replace(few, rows=rows), column, grid)
+    means = _mean_predictions(predict, replace(few, rows=rows), column, grid)
     moves, name = means[:-1] - means[-1], rows.columns[column].source
     many, tops = moves.shape[1] > 1, moves.max(axis=1)
-    best = np.argsort(-np.abs(tops), kind="stable")[:_WORDS]
+    best = np.argsort(-np.abs(tops), kind="stable")[:_MAX_WORDS_SHOWN]
     best = best[np.abs(tops[best]) > 0.01 * np.abs(tops).max()]
     best = best[np.argsort(-tops[best], kind="stable")]
     classes = tuple(moves[best].argmax(axis=1).tolist()) if many else ()
-    return Words(name, tuple(words[best]), tops[best], classes) if len(best) else None
+    return WordEffects(name, tuple(words[best]), tops[best], classes) if len(best) else None

@@ -9,46 +9,57 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.budget import Budget, Expired, Stopwatch
-from fivefold.diagnosis.background import made_up, typical_rows
-from fivefold.diagnosis.effects import GRID, Effect, Words, effect_of, telling_words
+from fivefold.diagnosis.background import representative_rows, synthetic_rows
+from fivefold.diagnosis.effects import (
+    MAX_GRID_POINTS,
+    ColumnEffect,
+    WordEffects,
+    most_important_words,
+    partial_dependence,
+)
 from fivefold.diagnosis.importance import permutation_importance
 from fivefold.diagnosis.inputs import DiagnosisInputs
-from fivefold.diagnosis.learning import (
+from fivefold.diagnosis.learning_curve import (
     CurvePoint,
-    curve_point,
-    curve_sizes,
-    last_climb,
-    last_points,
+    curve_training_sizes,
+    fit_curve_point,
+    full_table_points,
+    last_step_skill_gain,
 )
-from fivefold.diagnosis.mistakes import Mistakes
-from fivefold.diagnosis.samples import Sample, draw, rows_at_once
-from fivefold.diagnosis.segments import Segment, weak_segments
-from fivefold.diagnosis.verdict import Fit, Verdict, pattern_left, skill
-from fivefold.kernels.threads import allowed, parallel_map
-from fivefold.tables.levels import shown
-from fivefold.tables.private import id_positions, numbers_people
-from fivefold.tables.rows import EXPOSURE, Rows
+from fivefold.diagnosis.mistakes import WorstPredictions
+from fivefold.diagnosis.samples import PredictedSample, draw_sample, rows_per_batch
+from fivefold.diagnosis.segments import WeakSegment, weak_segments
+from fivefold.diagnosis.verdict import (
+    FitDiagnosis,
+    Verdict,
+    correlation_skill,
+    residual_pattern_share,
+)
+from fivefold.kernels.threads import allowed_threads, parallel_map
+from fivefold.tables.levels import level_for_display
+from fivefold.tables.privacy import holds_person_ids, person_id_columns
+from fivefold.tables.rows import EXPOSURE_KIND, Rows
 from fivefold.tables.schema import Schema
 from fivefold.task import Performance
 
-_FIRST_ROWS = 100  # from each side of the fold; scored even after the deadline
-_ROWS = 2000
-_SHUFFLED_ROWS = 200_000
-_SHUFFLED_ROWS_IF_UNTIMED = 30_000
-_LEADING = 12  # searched for residual patterns, and matched by the background
-_EFFECTS = 4
-_TEXTS = 2
+_MIN_SAMPLE_ROWS = 100  # from each side of the fold; scored even after the deadline
+_MAX_SAMPLE_ROWS = 2000
+_MAX_SHUFFLED_ROWS = 200_000
+_MAX_SHUFFLED_ROWS_IF_UNTIMED = 30_000
+_MAX_TOP_COLUMNS = 12  # searched for residual patterns, and matched by the background
+_MAX_EFFECT_COLUMNS = 4
+_MAX_TEXT_COLUMNS = 2
 _MIN_EFFECT_ROWS, _MAX_EFFECT_ROWS = 8, 100  # that an effect is averaged over
-_WIDE = 500  # a wider row costs more to copy than to predict
-_CELLS_A_CLASS = 5  # each class probability costs as much as this many input cells
+_WIDE_TABLE_COLUMNS = 500  # a wider row costs more to copy than to predict
+_COST_CELLS_PER_CLASS = 5  # each class probability costs as much as this many input cells
 
 # Each step's share of the time that is left when the step starts.
-_SIDES = 0.15
-_IMPORTANCE = 0.3
-_EFFECT = 0.15
-_READ = 0.1
-_CURVE = 0.8
-_CURVE_ROWS = 0.03
+_FOLD_SCORING_TIME_SHARE = 0.15
+_IMPORTANCE_TIME_SHARE = 0.3
+_EFFECTS_TIME_SHARE = 0.15
+_WORD_SEARCH_TIME_SHARE = 0.1
+_CURVE_FITTING_TIME_SHARE = 0.8
+_CURVE_SCORING_TIME_SHARE = 0.03
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,54 +70,58 @@ class Evidence:
     """
 
     verdict: Verdict
-    fit: Fit
+    fit: FitDiagnosis
     importance: dict[str, float]  # permutation importance in the metric's units, largest first
     curve: tuple[CurvePoint, ...]  # the learning curve, fewest rows first
-    effects: tuple[Effect, ...]
-    words: tuple[Words, ...]
+    effects: tuple[ColumnEffect, ...]
+    words: tuple[WordEffects, ...]
     background: Rows  # the reference rows for Shapley values
     left_out: tuple[str, ...]  # skipped for time: importance, segments, effects, words, curve
     performance: Performance
-    mistakes: Mistakes | None
-    segments: tuple[Segment, ...] | None  # None if weak segments were not looked for
+    mistakes: WorstPredictions | None
+    segments: tuple[WeakSegment, ...] | None  # None if weak segments were not looked for
     made_up: bool = False  # whether the background is synthetic, with no real row
 
-    def anonymous(self, schema: Schema) -> "Evidence":
+    def anonymised(self, schema: Schema) -> "Evidence":
         """Returns a copy with no real row and no identifying level, word or ID.
 
         `schema` is the model's schema, with its identifying levels hashed.
         """
-        background = schema.renamed(self.background)
-        hidden = {
-            (old.source, level): shown(now)
+        background = schema.apply_hashed_columns(self.background)
+        hashed_levels = {
+            (old.source, level): level_for_display(now)
             for old, new in zip(self.background.columns, background.columns, strict=True)
             for level, now in zip(old.levels, new.levels, strict=True)
             if now != level
         }
 
-        def shows_ids(one: Effect) -> bool:
-            return one.kind == "number" and numbers_people(one.column, one.values)
+        def shows_ids(one: ColumnEffect) -> bool:
+            return one.kind == "number" and holds_person_ids(one.column, one.values)
 
-        def effect(one: Effect) -> Effect:
-            values = [hidden.get((one.column, value), value) for value in one.values]
+        def effect(one: ColumnEffect) -> ColumnEffect:
+            values = [hashed_levels.get((one.column, value), value) for value in one.values]
             return replace(one, values=np.array(values, one.values.dtype))
 
-        def segment(one: Segment) -> Segment:
-            level = hidden.get((one.condition.column, one.condition.level), one.condition.level)
+        def segment(one: WeakSegment) -> WeakSegment:
+            level = hashed_levels.get(
+                (one.condition.column, one.condition.level), one.condition.level
+            )
             return replace(one, condition=replace(one.condition, level=level))
 
-        names = set(re.findall(r"\w+", " ".join(level for _, level in hidden).lower()))
+        names = set(re.findall(r"\w+", " ".join(level for _, level in hashed_levels).lower()))
 
-        def unnamed(one: Words) -> Words:
+        def without_names(one: WordEffects) -> WordEffects:
             kept = [k for k, word in enumerate(one.words) if word not in names]
             classes = one.classes and tuple(one.classes[k] for k in kept)
-            return Words(one.column, tuple(one.words[k] for k in kept), one.moves[kept], classes)
+            return WordEffects(
+                one.column, tuple(one.words[k] for k in kept), one.moves[kept], classes
+            )
 
         return replace(
             self,
             effects=tuple(effect(one) for one in self.effects if not shows_ids(one)),
-            words=tuple(one for one in map(unnamed, self.words) if one.words),
-            background=background if self.made_up else made_up(background, background),
+            words=tuple(one for one in map(without_names, self.words) if one.words),
+            background=background if self.made_up else synthetic_rows(background, background),
             mistakes=self.mistakes and replace(self.mistakes, identifier=None, names=()),
             segments=self.segments and tuple(map(segment, self.segments)),
             made_up=True,
@@ -120,38 +135,42 @@ class Evidence:
 def gather_evidence(inputs: DiagnosisInputs, budget: Budget) -> Evidence:
     """Computes the verdict, performance and background, then other diagnostics as time allows."""
     task = inputs.task
-    performance = task.performance(inputs.unseen, inputs.unseen_rows, inputs.head, inputs.targets)
-    training, held, a_row = _both_sides(inputs, budget)
-    sources = inputs.rows.sources()
+    performance = task.summarise_performance(
+        inputs.evaluation_set, inputs.evaluation_rows, inputs.head, inputs.targets
+    )
+    training, held_out, seconds_per_row = _sample_train_and_held_out(inputs, budget)
+    sources = inputs.rows.positions_by_source()
     importance = dict.fromkeys(sources, 0.0)  # a constant guess uses no column
     with budget.enforced():
-        if inputs.leader_on is not None:
-            importance = _importance(inputs, held, budget, a_row)
-        position = {name: own[0] for name, own in sources.items()}
-        leading = [position[name] for name in list(importance or sources)[:_LEADING]]
-        pattern = pattern_left(training, held, task, leading)
-        background = typical_rows(training, leading)
-        if not inputs.real_background:
-            background = made_up(background, training.rows)
-        segments = _segments(inputs, [*importance, *sources])
+        if inputs.refit_leader is not None:
+            importance = _measure_importance(inputs, held_out, budget, seconds_per_row)
+        position = {name: positions[0] for name, positions in sources.items()}
+        leading = [position[name] for name in list(importance or sources)[:_MAX_TOP_COLUMNS]]
+        pattern = residual_pattern_share(training, held_out, task, leading)
+        background = representative_rows(training, leading)
+        if not inputs.allows_real_background:
+            background = synthetic_rows(background, training.rows)
+        segments = _find_weak_segments(inputs, [*importance, *sources])
         # A column whose importance is NaN may well matter.
-        telling = [position[name] for name, loss in importance.items() if not loss <= 0]
-        effects, words, late = _effects(inputs, training, telling, budget, a_row)
-        curve, hurried = _curve(inputs, held, budget, a_row)
-    fit = Fit(
+        important = [position[name] for name, loss in importance.items() if not loss <= 0]
+        effects, words, skipped = _measure_effects(
+            inputs, training, important, budget, seconds_per_row
+        )
+        curve, curve_skipped = _measure_learning_curve(inputs, held_out, budget, seconds_per_row)
+    fit = FitDiagnosis(
         len(training),
-        len(held),
+        len(held_out),
         training.score(inputs),
-        held.score(inputs),
-        skill(training, task),
-        skill(held, task),
+        held_out.score(inputs),
+        correlation_skill(training, task),
+        correlation_skill(held_out, task),
         pattern,
-        last_climb(curve),
+        last_step_skill_gain(curve),
         inputs.beats_constant,
     )
     if not importance:
-        late = ["importance", "effects", *["words"] * bool(inputs.rows.positions("text"))]
-    left_out = (*late, *["segments"] * (segments is None), *["curve"] * hurried)
+        skipped = ["importance", "effects", *["words"] * bool(inputs.rows.positions("text"))]
+    left_out = (*skipped, *["segments"] * (segments is None), *["curve"] * curve_skipped)
     return Evidence(
         fit.verdict,
         fit,
@@ -162,13 +181,15 @@ def gather_evidence(inputs: DiagnosisInputs, budget: Budget) -> Evidence:
         background,
         left_out,
         performance,
-        Mistakes.of(inputs),
+        WorstPredictions.of(inputs),
         segments,
-        not inputs.real_background,
+        not inputs.allows_real_background,
     )
 
 
-def _both_sides(inputs: DiagnosisInputs, budget: Budget) -> tuple[Sample, Sample, float]:
+def _sample_train_and_held_out(
+    inputs: DiagnosisInputs, budget: Budget
+) -> tuple[PredictedSample, PredictedSample, float]:
     """Returns samples of the last fold's training and held-out rows, and the seconds to predict a
     row.
 
@@ -178,111 +199,142 @@ def _both_sides(inputs: DiagnosisInputs, budget: Budget) -> tuple[Sample, Sample
     seconds: list[float] = []
 
     def predict(rows: Rows) -> Array:
-        watch, predictions = Stopwatch(), inputs.fold_model(rows)
+        watch, predictions = Stopwatch(), inputs.fold_predict(rows)
         seconds.append(watch.elapsed() / len(rows))
         return predictions
 
-    def sides(count: int) -> tuple[Sample, Sample]:
-        training = draw(inputs, inputs.fold_train, count, predict)
-        return training, draw(inputs, inputs.fold_held, count, predict)
+    def sides(count: int) -> tuple[PredictedSample, PredictedSample]:
+        training = draw_sample(inputs, inputs.fold_train, count, predict)
+        return training, draw_sample(inputs, inputs.fold_held_out, count, predict)
 
-    most = min(
-        _ROWS, 2 * rows_at_once(len(inputs.rows.columns) + _CELLS_A_CLASS * inputs.task.classes)
+    max_rows = min(
+        _MAX_SAMPLE_ROWS,
+        2
+        * rows_per_batch(
+            len(inputs.rows.columns) + _COST_CELLS_PER_CLASS * inputs.task.class_count
+        ),
     )
-    samples = sides(_FIRST_ROWS)
-    count = budget.affords(_SIDES, min(seconds), most)
-    if count > _FIRST_ROWS and len(inputs.fold_train) > _FIRST_ROWS:
+    samples = sides(_MIN_SAMPLE_ROWS)
+    count = budget.count_that_fits(_FOLD_SCORING_TIME_SHARE, min(seconds), max_rows)
+    if count > _MIN_SAMPLE_ROWS and len(inputs.fold_train) > _MIN_SAMPLE_ROWS:
         with suppress(Expired), budget.enforced():
             samples = sides(count)
     return *samples, min(seconds)
 
 
-def _on_all_threads(seconds: float) -> float:
-    return seconds / math.sqrt(allowed())  # threads share memory and the interpreter
+def _seconds_if_parallel(seconds: float) -> float:
+    return seconds / math.sqrt(allowed_threads())  # threads share memory and the interpreter
 
 
-def _importance(
-    inputs: DiagnosisInputs, held: Sample, budget: Budget, a_row: float
+def _measure_importance(
+    inputs: DiagnosisInputs, held_out: PredictedSample, budget: Budget, seconds_per_row: float
 ) -> dict[str, float]:
-    most = _SHUFFLED_ROWS if budget.limited else _SHUFFLED_ROWS_IF_UNTIMED
-    most = min(most, _WIDE * most // len(inputs.rows.columns))
+    max_rows = _MAX_SHUFFLED_ROWS if budget.has_deadline else _MAX_SHUFFLED_ROWS_IF_UNTIMED
+    max_rows = min(max_rows, _WIDE_TABLE_COLUMNS * max_rows // len(inputs.rows.columns))
     with suppress(Expired):
         return permutation_importance(
-            inputs, held, budget.affords(_IMPORTANCE, _on_all_threads(a_row), most)
+            inputs,
+            held_out,
+            budget.count_that_fits(
+                _IMPORTANCE_TIME_SHARE, _seconds_if_parallel(seconds_per_row), max_rows
+            ),
         )
     return {}
 
 
-def _segments(inputs: DiagnosisInputs, names: list[str]) -> tuple[Segment, ...] | None:
-    rows, ids = inputs.rows, id_positions(inputs.rows)
+def _find_weak_segments(
+    inputs: DiagnosisInputs, names: list[str]
+) -> tuple[WeakSegment, ...] | None:
+    rows, ids = inputs.rows, person_id_columns(inputs.rows)
     position = {
-        c.name: j for j, c in enumerate(rows.columns) if c.kind != EXPOSURE and j not in ids
+        c.name: j for j, c in enumerate(rows.columns) if c.kind != EXPOSURE_KIND and j not in ids
     }
     with suppress(Expired):
         return weak_segments(inputs, [position[n] for n in dict.fromkeys(names) if n in position])
     return None
 
 
-def _effects(
-    inputs: DiagnosisInputs, training: Sample, telling: list[int], budget: Budget, a_row: float
-) -> tuple[tuple[Effect, ...], tuple[Words, ...], list[str]]:
+def _measure_effects(
+    inputs: DiagnosisInputs,
+    training: PredictedSample,
+    important: list[int],
+    budget: Budget,
+    seconds_per_row: float,
+) -> tuple[tuple[ColumnEffect, ...], tuple[WordEffects, ...], list[str]]:
     """Returns the effects and word effects of the most important columns.
 
     The third result lists which of "effects" and "words" were skipped at the deadline.
     """
-    written = inputs.rows.positions("text")
-    texts = [j for j in telling if j in written][:_TEXTS]
-    others = [j for j in telling if j not in written][:_EFFECTS]
-    most = min(_MAX_EFFECT_ROWS, rows_at_once(len(inputs.rows.columns)) // GRID)
+    text_columns = inputs.rows.positions("text")
+    texts = [j for j in important if j in text_columns][:_MAX_TEXT_COLUMNS]
+    others = [j for j in important if j not in text_columns][:_MAX_EFFECT_COLUMNS]
+    max_rows = min(_MAX_EFFECT_ROWS, rows_per_batch(len(inputs.rows.columns)) // MAX_GRID_POINTS)
     count = max(
         _MIN_EFFECT_ROWS,
-        budget.affords(_EFFECT, _EFFECTS * GRID * _on_all_threads(a_row), most),
+        budget.count_that_fits(
+            _EFFECTS_TIME_SHARE,
+            _MAX_EFFECT_COLUMNS * MAX_GRID_POINTS * _seconds_if_parallel(seconds_per_row),
+            max_rows,
+        ),
     )
-    training = replace(training, predictions=inputs.head.explained(training.predictions))
-    read = training.first(max(_FIRST_ROWS, budget.affords(_READ, a_row, _ROWS)))
-    found: dict[int, Effect | Words | None] = {}
+    training = replace(training, predictions=inputs.head.values_to_explain(training.predictions))
+    word_sample = training.first(
+        max(
+            _MIN_SAMPLE_ROWS,
+            budget.count_that_fits(_WORD_SEARCH_TIME_SHARE, seconds_per_row, _MAX_SAMPLE_ROWS),
+        )
+    )
+    by_column: dict[int, ColumnEffect | WordEffects | None] = {}
 
     def predict(rows: Rows) -> Array:
-        return inputs.head.explained(inputs.fold_model(rows))
+        return inputs.head.values_to_explain(inputs.fold_predict(rows))
 
     def measure(column: int) -> None:
         if column in texts:
-            found[column] = telling_words(predict, read, column)
+            by_column[column] = most_important_words(predict, word_sample, column)
         else:
-            found[column] = effect_of(predict, training, column, count)
+            by_column[column] = partial_dependence(predict, training, column, count)
 
     with suppress(Expired):
         parallel_map(measure, texts + others)
     wanted = {"effects": others, "words": texts}
     return (
-        tuple(effect for j in others if isinstance(effect := found.get(j), Effect)),
-        tuple(words for j in texts if isinstance(words := found.get(j), Words)),
-        [name for name, columns in wanted.items() if columns and not found.keys() & columns],
+        tuple(effect for j in others if isinstance(effect := by_column.get(j), ColumnEffect)),
+        tuple(words for j in texts if isinstance(words := by_column.get(j), WordEffects)),
+        [name for name, columns in wanted.items() if columns and not by_column.keys() & columns],
     )
 
 
-def _curve(
-    inputs: DiagnosisInputs, held: Sample, budget: Budget, a_row: float
+def _measure_learning_curve(
+    inputs: DiagnosisInputs, held_out: PredictedSample, budget: Budget, seconds_per_row: float
 ) -> tuple[tuple[CurvePoint, ...], bool]:
     """Returns the learning curve, and whether lack of time left it empty.
 
     The curve has at least two points, or none.
     """
-    if inputs.leader_on is None or not curve_sizes(inputs, math.inf):
+    if inputs.refit_leader is None or not curve_training_sizes(inputs, math.inf):
         return (), False
-    sizes = curve_sizes(inputs, _CURVE * budget.left() * np.sqrt(min(allowed(), 2)))
-    held = held.first(max(_FIRST_ROWS, budget.affords(_CURVE_ROWS, a_row, _ROWS)))
+    sizes = curve_training_sizes(
+        inputs,
+        _CURVE_FITTING_TIME_SHARE * budget.seconds_left() * np.sqrt(min(allowed_threads(), 2)),
+    )
+    held_out = held_out.first(
+        max(
+            _MIN_SAMPLE_ROWS,
+            budget.count_that_fits(_CURVE_SCORING_TIME_SHARE, seconds_per_row, _MAX_SAMPLE_ROWS),
+        )
+    )
     points: dict[int, CurvePoint] = {}
 
     def measure(size: int) -> None:
-        if point := curve_point(inputs, size, held):
+        if point := fit_curve_point(inputs, size, held_out):
             points[size] = point
 
     with suppress(Expired):
-        points |= {point.rows: point for point in last_points(inputs, held)}
+        points |= {point.rows: point for point in full_table_points(inputs, held_out)}
         # The cheapest come first, so that a misjudged fit does not cost the whole curve.
         parallel_map(measure, sizes[:1] + sizes[:0:-1])
     distinct = {points[size].rows: points[size] for size in sorted(points)}
     if len(distinct) < 2:
-        return (), not sizes or budget.left() <= 0
+        return (), not sizes or budget.seconds_left() <= 0
     return tuple(distinct[rows] for rows in sorted(distinct)), False

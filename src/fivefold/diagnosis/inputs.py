@@ -8,9 +8,9 @@ import polars as pl
 from fivefold.arrays import Array
 from fivefold.metrics.metric import Metric
 from fivefold.runtime.heads import Head
-from fivefold.tables.rows import Predict, Rows
+from fivefold.tables.rows import PredictFunction, Rows
 from fivefold.targets import Targets
-from fivefold.task import HeldOut, Task
+from fivefold.task import HeldOutPredictions, Task
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,25 +20,27 @@ class DiagnosisInputs:
     targets: Targets
     # The last fold's two sides, as positions in `rows`, and the model fitted on its training side.
     fold_train: Array
-    fold_held: Array
-    fold_model: Predict
+    fold_held_out: Array
+    fold_predict: PredictFunction
     # The leader is the blend's member with the largest weight. This function fits it on about the
     # given number of the fold's training rows, and returns its predictor and the rows used. The fit
     # on all those rows exists already, and costs nothing. None if the model is a constant guess.
-    leader_on: Callable[[int], tuple[Predict, Array]] | None
-    leader_seconds: float  # to fit the leader on all the fold's training rows, on one core
-    unseen: HeldOut  # the test rows; without a test, the training rows out of fold
+    refit_leader: Callable[[int], tuple[PredictFunction, Array]] | None
+    leader_fit_seconds: float  # to fit the leader on all the fold's training rows, on one core
+    evaluation_set: (
+        HeldOutPredictions  # the test rows; without a test, the training rows out of fold
+    )
     positions: Array  # of the evaluation rows in the user's table
     head: Head
-    unseen_rows: Rows  # their features; for a sampled table, only the first rows' features
+    evaluation_rows: Rows  # their features; for a sampled table, only the first rows' features
     beats_constant: bool | None = None  # by a paired out-of-fold comparison; None if unknown
     # If there is a test: the positions in `rows` that the folds held out, and their predictions.
-    out_of_fold: tuple[Array, HeldOut] | None = None
+    out_of_fold: tuple[Array, HeldOutPredictions] | None = None
     identifiers: pl.Series | None = None  # of the evaluation rows, if the table has an ID column
-    real_background: bool = False  # whether the background may hold real training rows
+    allows_real_background: bool = False  # whether the background may hold real training rows
     # For a sampled table: the leader as trained on all the table's rows, and the number of rows.
-    leader_of_all_rows: tuple[Predict, int] | None = None
+    full_table_leader: tuple[PredictFunction, int] | None = None
 
     @property
     def task(self) -> Task:
-        return self.unseen.task
+        return self.evaluation_set.task

@@ -9,12 +9,12 @@ import numpy as np
 from fivefold.arrays import Array
 from fivefold.diagnosis.inputs import DiagnosisInputs
 
-_WORST = 10
-_LONGEST_NAME = 80
+_MAX_MISTAKES = 10
+_MAX_ID_CHARACTERS = 80
 
 
 @dataclass(frozen=True, eq=False)
-class Mistakes:
+class WorstPredictions:
     """The rows with the largest prediction errors, worst first."""
 
     positions: Array  # in the user's table
@@ -26,22 +26,27 @@ class Mistakes:
 
     @classmethod
     def of(cls, inputs: DiagnosisInputs) -> Self:
-        held = inputs.unseen
-        badness, size = held.task.mistakes(held)
-        worst, predicted = _largest(badness), held.task.decide(held.predictions, held.threshold)
+        held_out = inputs.evaluation_set
+        badness, size = held_out.task.mistake_severities(held_out)
+        worst, predicted = (
+            _worst_positions(badness),
+            held_out.task.point_predictions(held_out.predictions, held_out.threshold),
+        )
         positions, column = inputs.positions[worst], inputs.identifiers
-        names = () if column is None else tuple(map(_as_written, column.gather(worst)))
-        found = held.targets.y[worst], predicted[worst], size[worst]
-        return cls(positions, *found, None if column is None else column.name, names)
+        names = () if column is None else tuple(map(_format_identifier, column.gather(worst)))
+        values = held_out.targets.y[worst], predicted[worst], size[worst]
+        return cls(positions, *values, None if column is None else column.name, names)
 
 
-def _as_written(cell: object) -> str:
+def _format_identifier(cell: object) -> str:
     whole = isinstance(cell, float) and cell.is_integer()
     text = "" if cell is None else f"{cell:.0f}" if whole else str(cell)
-    return (text.removesuffix(" 00:00:00") if isinstance(cell, datetime) else text)[:_LONGEST_NAME]
+    return (text.removesuffix(" 00:00:00") if isinstance(cell, datetime) else text)[
+        :_MAX_ID_CHARACTERS
+    ]
 
 
-def _largest(badness: Array) -> Array:
-    top = np.argpartition(-badness, min(_WORST, len(badness) - 1))[:_WORST]
+def _worst_positions(badness: Array) -> Array:
+    top = np.argpartition(-badness, min(_MAX_MISTAKES, len(badness) - 1))[:_MAX_MISTAKES]
     top = top[np.lexsort((top, -badness[top]))]
     return top[badness[top] > 0]

@@ -4,15 +4,15 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from fivefold.summary import Audit, CutOffs, OtherUse, Summary
+from fivefold.summary import ColumnAudit, CutOffSummary, ScenarioScores, Summary
 
-LOPSIDED = 0.9  # if one class has this share of the rows, any model looks accurate
-HOLDS_ROWS = (
+IMBALANCED_CLASS_SHARE = 0.9  # if one class has this share of the rows, any model looks accurate
+HOLDS_ROWS_NOTE = (
     "The model's file holds encoded training rows, because it needs them to predict. "
     "For a file with none, fit with rows=False (--no-rows)."
 )
-CONVERGED = "The search stopped early, as more trials were no longer helping."
-AUDIT = {  # each statistic's heading and explanation
+CONVERGED_NOTE = "The search stopped early, as more trials were no longer helping."
+AUDIT_STATISTIC_LABELS = {  # each statistic's heading and explanation
     "flagged": ("Flagged", "the share of rows that are predicted to be positive"),
     "false_positive_rate": ("False alarms", "of the rows that are negative, the share flagged"),
     "false_negative_rate": ("Missed", "of the rows that are positive, the share not flagged"),
@@ -27,7 +27,7 @@ AUDIT = {  # each statistic's heading and explanation
         "the mean probability of the predicted class, which should match the share that is right",
     ),
 }
-FAMILIES = {  # singular and plural
+FAMILY_DISPLAY_NAMES = {  # singular and plural
     "trees": ("decision trees", "sets of decision trees"),
     "linear": ("a linear model", "linear models"),
     "mlp": ("a neural network", "neural networks"),
@@ -38,28 +38,28 @@ FAMILIES = {  # singular and plural
 }
 
 
-def _named(family: str, count: int) -> str:
-    one, several = FAMILIES.get(family, (family, f"{family} models"))
+def _family_phrase(family: str, count: int) -> str:
+    one, several = FAMILY_DISPLAY_NAMES.get(family, (family, f"{family} models"))
     return one if count == 1 else f"{count} {several}"
 
 
-def what_won(summary: Summary) -> str:
+def describe_winner(summary: Summary) -> str:
     """Names the winning model or the blend's families, as in "a blend of 2 linear models"."""
     if summary.winner is None:
         return "a constant guess"
     members = [row for row in summary.leaderboard if row["weight"]]
     counts = Counter(row["family"] for row in members)
     if len(counts) == 1:
-        return "a blend of " * (len(members) > 1) + _named(*counts.popitem())
+        return "a blend of " * (len(members) > 1) + _family_phrase(*counts.popitem())
     shares = {f: sum(row["weight"] for row in members if row["family"] == f) for f in counts}
     *first, last = (
-        f"{_named(family, counts[family])} ({shares[family]:.0%})"
+        f"{_family_phrase(family, counts[family])} ({shares[family]:.0%})"
         for family in sorted(shares, key=lambda family: -shares[family])
     )
     return f"a blend of {', '.join(first)} and {last}"
 
 
-def how_quick(latency: dict[str, Any] | None, metric: str) -> str:
+def describe_latency(latency: dict[str, Any] | None, metric: str) -> str:
     """Describes the prediction time reached under `max_latency`, and what that cost in score.
 
     The text is empty if the option was not given.
@@ -67,32 +67,32 @@ def how_quick(latency: dict[str, Any] | None, metric: str) -> str:
     if latency is None:
         return ""
     takes = "takes" if latency["measured"] else "should take"
-    said = f"Predicting one row {takes} {1000 * latency['seconds']:.2g} ms"
+    text = f"Predicting one row {takes} {1000 * latency['seconds']:.2g} ms"
     if latency["seconds"] == latency["full_seconds"]:
-        return f"{said}, with nothing left out of the model."
-    said += f", against {1000 * latency['full_seconds']:.2g} ms without max_latency."
+        return f"{text}, with nothing left out of the model."
+    text += f", against {1000 * latency['full_seconds']:.2g} ms without max_latency."
     if (change := latency["difference"])["value"] is None:
-        return said
+        return text
     return (
-        f"{said} That changed {metric} by {change['value']:+.2g} "
+        f"{text} That changed {metric} by {change['value']:+.2g} "
         f"({change['low']:+.2g} to {change['high']:+.2g})."
     )
 
 
-def how_split(split: dict[str, Any] | None) -> str:
+def describe_guessed_split(split: dict[str, Any] | None) -> str:
     """Says which time or group column was guessed, and how to turn that off; empty if none was."""
     if not split or not split["guessed"]:
         return ""
     if split["time"]:
-        said, role = f"{split['time']} seems to say when each row happened, so the model is", "time"
-        said += " scored on later rows"
+        text, role = f"{split['time']} seems to say when each row happened, so the model is", "time"
+        text += " scored on later rows"
     else:
-        said, role = f"{split['group']} seems to say who each row belongs to, so", "group"
-        said += " the model is scored on ones that it has not seen"
-    return f"The column {said}. If that is wrong, give {role}=False (--no-{role})."
+        text, role = f"{split['group']} seems to say who each row belongs to, so", "group"
+        text += " the model is scored on ones that it has not seen"
+    return f"The column {text}. If that is wrong, give {role}=False (--no-{role})."
 
 
-def how_cut_off(cut_offs: CutOffs | None) -> str:
+def describe_cut_offs(cut_offs: CutOffSummary | None) -> str:
     if cut_offs is None:
         return ""
     times, tested = cut_offs["times"], cut_offs["tested"]
@@ -103,14 +103,16 @@ def how_cut_off(cut_offs: CutOffs | None) -> str:
     )
 
 
-def other_use(use: OtherUse, metric: str, number: Callable[[Any], str], name: str = "") -> str:
+def describe_worse_scenario(
+    scenario: ScenarioScores, metric: str, number: Callable[[Any], str], name: str = ""
+) -> str:
     """Describes the score in a scenario (later rows, or new groups) where it is clearly worse.
 
     `name` is the metric's display name, if that differs from `metric`.
     """
-    score, column = use["scores"][metric], use["column"]
+    score, column = scenario["scores"][metric], scenario["column"]
     rows, role = f"rows with a later {column}", "time"
-    if use["kind"] == "new_groups":
+    if scenario["kind"] == "new_groups":
         rows, role = f"a {column} that it has not seen", "group"
     return (
         f"On {rows}, it does worse: expect {name or metric} {number(score['value'])} "
@@ -119,28 +121,30 @@ def other_use(use: OtherUse, metric: str, number: Callable[[Any], str], name: st
     )
 
 
-def against_previous(summary: Summary, number: Callable[[Any], str], name: str = "") -> str:
+def describe_refit_comparison(
+    summary: Summary, number: Callable[[Any], str], name: str = ""
+) -> str:
     """Compares a refitted model with the old one; empty if the model was not refitted.
 
     `name` is the metric's display name, if that differs from the summary's.
     """
-    if (found := summary.previous) is None:
+    if (previous := summary.previous) is None:
         return ""
-    if not found["rows"]:
-        return f"The new model could not be compared with the old model. {found['reason']}"
+    if not previous["rows"]:
+        return f"The new model could not be compared with the old model. {previous['reason']}"
     verdicts = {
         "better": "The new one is clearly better",
         "worse": "The new one is clearly worse",
         "alike": "The difference is slight, or may be due to chance",
     }
-    change = found["difference"]
+    change = previous["difference"]
     by = (
         "" if change["value"] is None else f" ({number(change['low'])} to {number(change['high'])})"
     )
     return (
-        f"On {found['rows']:,} rows that neither model was trained on, the new one has "
-        f"{name or summary.metric} {number(found['new'])} and the old "
-        f"{number(found['old'])}. {verdicts[found['verdict']]}{by}."
+        f"On {previous['rows']:,} rows that neither model was trained on, the new one has "
+        f"{name or summary.metric} {number(previous['new'])} and the old "
+        f"{number(previous['old'])}. {verdicts[previous['verdict']]}{by}."
     )
 
 
@@ -148,12 +152,12 @@ def slice_name(label: Any) -> str:
     return "(missing)" if label is None else str(label)
 
 
-def audit_figures(audit: Audit) -> list[str]:
+def audit_statistic_names(audit: ColumnAudit) -> list[str]:
     """Returns the names of the statistics that the audit gives for each level."""
     return [key for level in audit["levels"][:1] for key in level if key not in ("level", "rows")]
 
 
-def stand_ins(audit: Audit) -> str:
+def describe_proxies(audit: ColumnAudit) -> str:
     """Names the features that are proxies for the audited column, with the strength of each."""
     column = audit["column"]
     if not audit["proxies"]:

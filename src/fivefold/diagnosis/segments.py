@@ -16,22 +16,22 @@ from fivefold.arrays import Array
 from fivefold.budget import check_deadline
 from fivefold.diagnosis.inputs import DiagnosisInputs
 from fivefold.tables.rows import Rows
-from fivefold.task import HeldOut
+from fivefold.task import HeldOutPredictions
 
-_ROWS = 20_000
-_CELLS = 2_000_000
-_COLUMNS = 40  # the most important ones; the others seldom define a weak segment
-_LEVELS = 20  # a category's commonest levels
-_CUTS = (0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95)  # where a range may end
-_FIGURES = 3  # cut points are rounded, so that they are easy to read
+_MAX_ROWS_PER_SET = 20_000
+_MAX_CELLS_PER_SET = 2_000_000
+_MAX_COLUMNS_SEARCHED = 40  # the most important ones; the others seldom define a weak segment
+_MAX_LEVELS_SEARCHED = 20  # a category's commonest levels
+_CUT_QUANTILES = (0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95)  # where a range may end
+_CUT_SIGNIFICANT_DIGITS = 3  # cut points are rounded, so that they are easy to read
 _MIN_ROW_SHARE = 0.02  # a smaller segment matters little
 _MAX_ROW_SHARE = 0.6  # a larger one is most of the table
-_FEWEST = 10  # rows, groups or time blocks, both inside and outside a segment
-_RATIO = 1.25  # to the error elsewhere; less is no weakness, however significant
-_PROMISING = 2.0  # each segment that is tested uses up some of the significance level
-_PICKED = 4
-_OVERLAP = 0.5  # a segment with more of its rows in an earlier one repeats that one
-_LEVEL = 0.05  # the probability of reporting any segment if none is weak
+_MIN_INDEPENDENT_UNITS = 10  # rows, groups or time blocks, both inside and outside a segment
+_MIN_ERROR_RATIO = 1.25  # to the error elsewhere; less is no weakness, however significant
+_MIN_Z_SCORE = 2.0  # each segment that is tested uses up some of the significance level
+_MAX_SEGMENTS_TESTED = 4
+_MAX_OVERLAP_SHARE = 0.5  # a segment with more of its rows in an earlier one repeats that one
+_SIGNIFICANCE_LEVEL = 0.05  # the probability of reporting any segment if none is weak
 
 
 @dataclass(frozen=True)
@@ -44,9 +44,9 @@ class Condition:
     low: float | None = None
     high: float | None = None
 
-    def holds(self, rows: Rows) -> Array:
+    def row_mask(self, rows: Rows) -> Array:
         j = [column.name for column in rows.columns].index(self.column)
-        values = _values(rows, j)
+        values = _values_or_text_lengths(rows, j)
         if self.kind == "missing":
             return np.isnan(values)
         if self.kind == "level":
@@ -56,7 +56,7 @@ class Condition:
 
 
 @dataclass(frozen=True)
-class Segment:
+class WeakSegment:
     """The rows that meet a condition, with their mean error and the mean error elsewhere.
 
     The error is the mean absolute error for numbers, or the share of wrong predictions for classes.
@@ -70,25 +70,27 @@ class Segment:
 
 
 @dataclass(frozen=True, eq=False)
-class _Errors:
+class _RowErrors:
     rows: Rows
     sizes: Array  # of each row's error
     weights: Array
     clusters: Array
 
     @classmethod
-    def of(cls, rows: Rows, held: HeldOut, chosen: Array, at: Array | None = None) -> Self:
+    def of(
+        cls, rows: Rows, held_out: HeldOutPredictions, chosen: Array, positions: Array | None = None
+    ) -> Self:
         """Returns the errors of the `chosen` rows of `held_out`, or of a sample if there are very
         many.
 
         `positions` says where each row of `held_out` lies in `rows`.
         """
-        most = min(_ROWS, _CELLS // len(rows.columns))
-        chosen = np.sort(np.random.default_rng(0).permutation(chosen)[:most])
-        some = held[chosen]
-        sizes = some.task.errors(some.targets.y, some.predictions, some.threshold)
-        rows = rows[chosen if at is None else at[chosen]]
-        return cls(rows, sizes, some.targets.weights, some.clusters)
+        max_rows = min(_MAX_ROWS_PER_SET, _MAX_CELLS_PER_SET // len(rows.columns))
+        chosen = np.sort(np.random.default_rng(0).permutation(chosen)[:max_rows])
+        sample = held_out[chosen]
+        sizes = sample.task.row_errors(sample.targets.y, sample.predictions, sample.threshold)
+        rows = rows[chosen if positions is None else positions[chosen]]
+        return cls(rows, sizes, sample.targets.weights, sample.clusters)
 
     @property
     def variance(self) -> float:
@@ -96,47 +98,53 @@ class _Errors:
         return float(np.average((self.sizes - mean) ** 2, weights=self.weights))
 
 
-def weak_segments(inputs: DiagnosisInputs, columns: list[int]) -> tuple[Segment, ...]:
+def weak_segments(inputs: DiagnosisInputs, columns: list[int]) -> tuple[WeakSegment, ...]:
     """Returns the confirmed weak segments, largest error first.
 
     `columns` holds the positions of the columns to search, the most important first.
     """
-    searched, fresh = _two_sets(inputs)
-    if min(len(searched.sizes), len(fresh.sizes)) < 2 * _FEWEST or not searched.variance:
+    searched, fresh = _search_and_confirm_sets(inputs)
+    if (
+        min(len(searched.sizes), len(fresh.sizes)) < 2 * _MIN_INDEPENDENT_UNITS
+        or not searched.variance
+    ):
         return ()
-    picked = _picked(searched, columns[:_COLUMNS])
-    tested = (_confirmed(condition, fresh, _LEVEL / len(picked)) for condition in picked)
+    picked = _pick_conditions(searched, columns[:_MAX_COLUMNS_SEARCHED])
+    tested = (
+        _confirm_segment(condition, fresh, _SIGNIFICANCE_LEVEL / len(picked))
+        for condition in picked
+    )
     return tuple(sorted(filter(None, tested), key=lambda segment: -segment.error))
 
 
-def _two_sets(inputs: DiagnosisInputs) -> tuple[_Errors, _Errors]:
+def _search_and_confirm_sets(inputs: DiagnosisInputs) -> tuple[_RowErrors, _RowErrors]:
     """Returns the errors to search (out-of-fold rows) and the errors to confirm on (test rows).
 
     Without a test, they are two halves of the out-of-fold rows.
     """
-    unseen, rows = inputs.unseen, inputs.unseen_rows
+    unseen, rows = inputs.evaluation_set, inputs.evaluation_rows
     if inputs.out_of_fold is not None:
-        at, held = inputs.out_of_fold
-        searched = _Errors.of(inputs.rows, held, np.arange(len(at)), at)
-        return searched, _Errors.of(rows, unseen, np.arange(len(rows)))
+        at, held_out = inputs.out_of_fold
+        searched = _RowErrors.of(inputs.rows, held_out, np.arange(len(at)), at)
+        return searched, _RowErrors.of(rows, unseen, np.arange(len(rows)))
     half = np.random.default_rng(0).permutation(unseen.clusters.max() + 1)[unseen.clusters] % 2
-    first, second = (_Errors.of(rows, unseen, np.flatnonzero(half == side)) for side in (0, 1))
+    first, second = (_RowErrors.of(rows, unseen, np.flatnonzero(half == side)) for side in (0, 1))
     return first, second
 
 
-def _values(rows: Rows, j: int) -> Array:
+def _values_or_text_lengths(rows: Rows, j: int) -> Array:
     if rows.columns[j].kind != "text":
         return rows.values[:, j]
-    return np.array([len(text) or np.nan for text in rows.text(j)], float)
+    return np.array([len(text) or np.nan for text in rows.text_column(j)], float)
 
 
-def _cuts(seen: Array, kind: str) -> Array:
+def _cut_points(seen: Array, kind: str) -> Array:
     """Returns rounded cut points that have rows on both sides.
 
     A value that many rows share also gets a cut point just above it.
     """
     distinct = np.unique(seen)
-    usual = np.quantile(seen, _CUTS, method="lower")
+    usual = np.quantile(seen, _CUT_QUANTILES, method="lower")
     values, counts = np.unique(usual, return_counts=True)
     crowded = values[(counts > 1) | (values == distinct[0])]
     after = np.searchsorted(distinct, crowded, side="right")
@@ -145,39 +153,43 @@ def _cuts(seen: Array, kind: str) -> Array:
         return cuts
     # Keep more digits where values lie close together far from zero, as years and latitudes do.
     spread = np.ptp(cuts) or np.ptp(distinct) or 1.0
-    figures = _FIGURES + max(0, int(np.log10(max(np.abs(cuts).max() / spread, 1)) + 0.5))
+    figures = _CUT_SIGNIFICANT_DIGITS + max(
+        0, int(np.log10(max(np.abs(cuts).max() / spread, 1)) + 0.5)
+    )
     return np.unique([float(f"{cut:.{figures}g}") for cut in cuts])
 
 
-def _candidates(rows: Rows, j: int) -> tuple[Array, list[tuple[Condition, slice]]]:
+def _candidate_conditions(rows: Rows, j: int) -> tuple[Array, list[tuple[Condition, slice]]]:
     """Returns each row's bin, and each candidate condition with the slice of bins that meet it.
 
     Bin 0 is for missing values.
     """
-    column, values = rows.columns[j], _values(rows, j)
-    missing, found = np.isnan(values), [(Condition(column.name, "missing"), slice(0, 1))]
+    column, values = rows.columns[j], _values_or_text_lengths(rows, j)
+    missing, conditions = np.isnan(values), [(Condition(column.name, "missing"), slice(0, 1))]
     if column.kind == "category":
         # Bin 1 is for unseen levels.
-        for k, level in enumerate(column.levels[:_LEVELS], start=2):
-            found.append((Condition(column.name, "level", level), slice(k, k + 1)))
-        return np.where(missing, 0, np.minimum(values, _LEVELS) + 2).astype(np.intp), found
+        for k, level in enumerate(column.levels[:_MAX_LEVELS_SEARCHED], start=2):
+            conditions.append((Condition(column.name, "level", level), slice(k, k + 1)))
+        return np.where(missing, 0, np.minimum(values, _MAX_LEVELS_SEARCHED) + 2).astype(
+            np.intp
+        ), conditions
     if missing.all():
-        return np.zeros(len(values), np.intp), found
-    cuts = _cuts(values[~missing], column.kind)
-    whole = replace(found[0][0], kind=column.kind)  # type: ignore[arg-type]
+        return np.zeros(len(values), np.intp), conditions
+    cuts = _cut_points(values[~missing], column.kind)
+    whole = replace(conditions[0][0], kind=column.kind)  # type: ignore[arg-type]
     for (a, low), (b, high) in combinations(enumerate([None, *cuts.tolist(), None], start=1), 2):
         if (low, high) != (None, None):
-            found.append((replace(whole, low=low, high=high), slice(a, b)))
-    return np.where(missing, 0, np.searchsorted(cuts, values, side="right") + 1), found
+            conditions.append((replace(whole, low=low, high=high), slice(a, b)))
+    return np.where(missing, 0, np.searchsorted(cuts, values, side="right") + 1), conditions
 
 
-def _scored(errors: _Errors, j: int) -> Iterator[tuple[float, Condition]]:
+def _score_conditions(errors: _RowErrors, j: int) -> Iterator[tuple[float, Condition]]:
     """Yields the column's segments that are worth testing, each with the z-score of its excess
     error."""
-    bins, candidates = _candidates(errors.rows, j)
+    bins, candidates = _candidate_conditions(errors.rows, j)
     weights, variance = errors.weights, errors.variance
     parts = None, weights, weights**2, weights * errors.sizes
-    sums = np.array([np.bincount(bins, part, _LEVELS + 3) for part in parts]).T
+    sums = np.array([np.bincount(bins, part, _MAX_LEVELS_SEARCHED + 3) for part in parts]).T
     running = np.vstack([np.zeros(len(parts)), sums.cumsum(axis=0)])
     inside = np.array([running[run.stop] - running[run.start] for _, run in candidates])
     count, weight, square, total = np.stack([inside, running[-1] - inside]).transpose(2, 0, 1)
@@ -185,46 +197,54 @@ def _scored(errors: _Errors, j: int) -> Iterator[tuple[float, Condition]]:
         here, there = total / weight
         excess = (here - there) / np.sqrt(variance * (square / weight**2).sum(axis=0))
     share = weight[0] / weights.sum()
-    fit = (count.min(axis=0) >= _FEWEST) & (share >= _MIN_ROW_SHARE) & (share <= _MAX_ROW_SHARE)
-    for k in np.flatnonzero(fit & (here >= _RATIO * there) & (excess >= _PROMISING)):
+    eligible = (
+        (count.min(axis=0) >= _MIN_INDEPENDENT_UNITS)
+        & (share >= _MIN_ROW_SHARE)
+        & (share <= _MAX_ROW_SHARE)
+    )
+    for k in np.flatnonzero(
+        eligible & (here >= _MIN_ERROR_RATIO * there) & (excess >= _MIN_Z_SCORE)
+    ):
         yield excess[k], candidates[k][0]
 
 
-def _picked(errors: _Errors, columns: list[int]) -> list[Condition]:
+def _pick_conditions(errors: _RowErrors, columns: list[int]) -> list[Condition]:
     """Returns the segments with the highest z-scores, unless they mostly overlap a higher one."""
     best = []
     for j in columns:
         check_deadline()
-        best += sorted(_scored(errors, j), key=lambda pair: -pair[0])[:1]
+        best += sorted(_score_conditions(errors, j), key=lambda pair: -pair[0])[:1]
     picked: dict[Condition, Array] = {}
     for _, condition in sorted(best, key=lambda pair: -pair[0]):
-        own = condition.holds(errors.rows)
-        if all(other[own].mean() <= _OVERLAP for other in picked.values()):
-            picked[condition] = own
-        if len(picked) == _PICKED:
+        inside = condition.row_mask(errors.rows)
+        if all(other[inside].mean() <= _MAX_OVERLAP_SHARE for other in picked.values()):
+            picked[condition] = inside
+        if len(picked) == _MAX_SEGMENTS_TESTED:
             break
     return list(picked)
 
 
-def _confirmed(condition: Condition, errors: _Errors, level: float) -> Segment | None:
+def _confirm_segment(condition: Condition, errors: _RowErrors, level: float) -> WeakSegment | None:
     """Returns the segment if a one-sided t test finds more error inside it than outside, else None.
 
     The test uses the larger of two variances: the cluster-robust (sandwich) one, and the pooled
     one, which stays valid when a few rows happen to have similar errors.
     """
-    inside, sizes, weights = condition.holds(errors.rows), errors.sizes, errors.weights
+    inside, sizes, weights = condition.row_mask(errors.rows), errors.sizes, errors.weights
     independent = min(len(np.unique(errors.clusters[side])) for side in (inside, ~inside))
-    if independent < _FEWEST:
+    if independent < _MIN_INDEPENDENT_UNITS:
         return None
     totals = np.bincount(inside, weights)
     elsewhere, error = np.bincount(inside, weights * sizes) / totals
-    pulls = weights / np.where(inside, totals[1], -totals[0])
-    influence = np.bincount(errors.clusters, pulls * (sizes - np.where(inside, error, elsewhere)))
-    sandwich = influence @ influence * independent / (independent - 1)
-    reach = stdtrit(independent - 1, 1 - level) * np.sqrt(
-        max(sandwich, errors.variance * pulls @ pulls)
+    contrast = weights / np.where(inside, totals[1], -totals[0])
+    influence = np.bincount(
+        errors.clusters, contrast * (sizes - np.where(inside, error, elsewhere))
     )
-    if error - elsewhere <= reach or error < _RATIO * elsewhere:
+    sandwich = influence @ influence * independent / (independent - 1)
+    margin = stdtrit(independent - 1, 1 - level) * np.sqrt(
+        max(sandwich, errors.variance * contrast @ contrast)
+    )
+    if error - elsewhere <= margin or error < _MIN_ERROR_RATIO * elsewhere:
         return None
     share = float(totals[1] / totals.sum())
-    return Segment(condition, int(inside.sum()), share, float(error), float(elsewhere))
+    return WeakSegment(condition, int(inside.sum()), share, float(error), float(elsewhere))

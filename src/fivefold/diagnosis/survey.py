@@ -6,20 +6,26 @@ from typing import Any
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.diagnosis.association import Pair, bins_of, ranks, related, strength
-from fivefold.diagnosis.profiles import Profile, profile, words
+from fivefold.diagnosis.association import (
+    RelatedPair,
+    association_strength,
+    bin_columns,
+    related_pairs,
+    standardised_ranks,
+)
+from fivefold.diagnosis.column_profiles import ColumnProfile, profile_column, profile_words
 from fivefold.encoding import DenseText, Encoder, OneHot, Scaled
 from fivefold.learners.pca import PCA
-from fivefold.tables.private import id_positions
+from fivefold.tables.privacy import person_id_columns
 from fivefold.tables.rows import Column, Rows
 
-_ALL_SHOWN = 100
-_FEW_SHOWN = 36
-_MOST_ROWS = 100_000
-_MOST_CELLS = 2_000_000
-_PAIRED_ROWS = 3000  # for related pairs of columns, and for words
-_VIEWED_ROWS = 1200
-_VIEWED_COLUMNS = 800
+_MAX_COLUMNS_TO_SHOW_ALL = 100
+_COLUMNS_SHOWN_IF_WIDE = 36
+_MAX_MEASURED_ROWS = 100_000
+_MAX_MEASURED_CELLS = 2_000_000
+_MAX_ROWS_FOR_PAIRS = 3000  # for related pairs of columns, and for words
+_MAX_PROJECTED_ROWS = 1200
+_MAX_PROJECTED_COLUMNS = 800
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,21 +40,21 @@ class SurveyTarget:
     labels: tuple[str, ...] = ()
 
     @property
-    def counts(self) -> Array:
+    def class_counts(self) -> Array:
         return np.bincount(self.y, minlength=len(self.labels))
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class PCAProjection:
     """A sample of rows, projected onto their first two principal components."""
 
     points: Array  # [rows, 2]
     y: Array | None
-    kept: float  # a share, for the two components together
+    explained_variance: float  # a share, for the two components together
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
+class TableSurvey:
     """A table's column profiles, related pairs of columns and two-dimensional projection.
 
     Columns are ordered by their association with the target, strongest first. Without a target,
@@ -56,20 +62,20 @@ class Survey:
     """
 
     rows: int
-    measured: int  # fewer than `rows` if the table was sampled
-    missing: float  # as a share of the cells
-    goal: SurveyTarget | None
-    target: Profile | None  # None unless the target is a number
-    profiles: list[Profile]  # of the most informative columns
-    words: dict[str, Profile]  # for each text column in `profiles`
-    others: list[Column]  # the columns that are not in `profiles`
-    pairs: list[Pair]
-    view: View | None
+    measured_rows: int  # fewer than `rows` if the table was sampled
+    missing_share: float  # as a share of the cells
+    target_column: SurveyTarget | None
+    target_profile: ColumnProfile | None  # None unless the target is a number
+    profiles: list[ColumnProfile]  # of the most informative columns
+    word_profiles: dict[str, ColumnProfile]  # for each text column in `profiles`
+    unprofiled_columns: list[Column]  # the columns that are not in `profiles`
+    related_pairs: list[RelatedPair]
+    projection: PCAProjection | None
 
 
-def _some(count: int, most: int) -> Array:
+def _sample_positions(count: int, limit: int) -> Array:
     """Returns up to `limit` sorted positions, drawn at random because rows may follow a cycle."""
-    return np.sort(np.random.default_rng(0).permutation(count)[:most])
+    return np.sort(np.random.default_rng(0).permutation(count)[:limit])
 
 
 def _entropy(bins: Array) -> float:
@@ -77,7 +83,7 @@ def _entropy(bins: Array) -> float:
     return float(-shares @ np.log(shares))
 
 
-def _view(rows: Rows, y: Array | None) -> View | None:
+def _project_rows(rows: Rows, y: Array | None) -> PCAProjection | None:
     """Projects the rows by PCA. The encoder is given zeros as its target, so `y` moves no point."""
     steps: list[Any] = [
         Scaled("robust"),
@@ -89,52 +95,68 @@ def _view(rows: Rows, y: Array | None) -> View | None:
     if min(X.shape) < 2:
         return None
     points = np.asarray(PCA(2).fit_transform(X))
-    return View(points, y, float(points.var(axis=0).sum() / X.var(axis=0).sum()))
+    return PCAProjection(points, y, float(points.var(axis=0).sum() / X.var(axis=0).sum()))
 
 
-def _only(rows: Rows, positions: list[int]) -> Rows:
+def _select_columns(rows: Rows, positions: list[int]) -> Rows:
     columns = tuple(rows.columns[j] for j in positions)
     return replace(rows, columns=columns, values=rows.values[:, positions])
 
 
-def survey(rows: Rows, goal: SurveyTarget | None) -> Survey:
+def survey_table(rows: Rows, target_column: SurveyTarget | None) -> TableSurvey:
     """Measures the rows, or a sample if there are very many. Row weights are ignored."""
     count, width = rows.values.shape
-    sample = _some(count, int(np.clip(_MOST_CELLS // width, 1000, _MOST_ROWS)))
-    some = rows[sample]
-    bins, shown = bins_of(some), width if width <= _ALL_SHOWN else _FEW_SHOWN
-    ids = id_positions(some)
+    sample = _sample_positions(
+        count, int(np.clip(_MAX_MEASURED_CELLS // width, 1000, _MAX_MEASURED_ROWS))
+    )
+    sampled = rows[sample]
+    bins, shown = (
+        bin_columns(sampled),
+        width if width <= _MAX_COLUMNS_TO_SHOW_ALL else _COLUMNS_SHOWN_IF_WIDE,
+    )
+    ids = person_id_columns(sampled)
     ids = ids if len(ids) < width else []
     shown = min(shown, width - len(ids))  # ID columns are sorted last, so they are not drawn
     target, y, classes = None, None, 0
-    if goal is None:
+    if target_column is None:
         order = np.argsort([-_entropy(column) for column in bins.T], kind="stable").tolist()
         order.sort(key=ids.__contains__)
-        profiles = [profile(rows, j) for j in sorted(order[:shown])]
+        profiles = [profile_column(rows, j) for j in sorted(order[:shown])]
     else:
-        y, classes = goal.y[sample], len(goal.labels)
-        told = y if classes else ranks(y[:, None])[:, 0]
-        strengths = np.array([strength(column, told) for column in bins.T])
+        y, classes = target_column.y[sample], len(target_column.labels)
+        response = y if classes else standardised_ranks(y[:, None])[:, 0]
+        strengths = np.array([association_strength(column, response) for column in bins.T])
         order = np.argsort(-strengths, kind="stable").tolist()
         order.sort(key=ids.__contains__)
-        profiles = [profile(rows, j, goal.y, classes, strengths[j]) for j in order[:shown]]
+        profiles = [
+            profile_column(rows, j, target_column.y, classes, strengths[j]) for j in order[:shown]
+        ]
         if not classes:
-            target = profile(Rows((Column(goal.name, "number"),), goal.y[:, None]), 0)
+            target = profile_column(
+                Rows((Column(target_column.name, "number"),), target_column.y[:, None]), 0
+            )
 
-    paired, viewed = _some(len(some), _PAIRED_ROWS), _some(len(some), _VIEWED_ROWS)
+    paired, viewed = (
+        _sample_positions(len(sampled), _MAX_ROWS_FOR_PAIRS),
+        _sample_positions(len(sampled), _MAX_PROJECTED_ROWS),
+    )
     texts = [j for j in order[:shown] if rows.columns[j].kind == "text"]
-    worded = [words(some[paired], j, None if y is None else y[paired], classes) for j in texts]
+    word_profiles = [
+        profile_words(sampled[paired], j, None if y is None else y[paired], classes) for j in texts
+    ]
     # The projection's columns are chosen without the target, or noise could look like structure.
-    spread = _some(width, _VIEWED_COLUMNS).tolist()
-    return Survey(
+    projected_columns = _sample_positions(width, _MAX_PROJECTED_COLUMNS).tolist()
+    return TableSurvey(
         count,
-        len(some),
+        len(sampled),
         float(np.isnan(rows.values).mean()),
-        goal,
+        target_column,
         target,
         profiles,
-        {found.name: found for found in worded if found is not None},
+        {one.name: one for one in word_profiles if one is not None},
         [rows.columns[j] for j in sorted(order[shown:])],
-        related(some[paired], bins[paired], order),
-        _view(_only(some[viewed], spread), None if y is None else y[viewed]),
+        related_pairs(sampled[paired], bins[paired], order),
+        _project_rows(
+            _select_columns(sampled[viewed], projected_columns), None if y is None else y[viewed]
+        ),
     )

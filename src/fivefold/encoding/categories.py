@@ -6,46 +6,50 @@ from typing import Any
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.encoding.encoder import Fitted
-from fivefold.encoding.relevance import centred, targets_of
+from fivefold.encoding.encoder import FittedBlocks
+from fivefold.encoding.relevance import centre_totals, z_scored_targets
 from fivefold.runtime.categories import (
-    SPECIAL_SLOTS,
-    LevelCodes,
+    MISSING_AND_UNSEEN_SLOTS,
+    LevelSlots,
     OneHotColumns,
-    Slots,
-    TargetMeans,
+    OrdinalCodes,
+    TargetEncoding,
 )
 from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
 
-ANY_COUNT = 2**31  # more levels than any category has
+UNLIMITED_LEVELS = 2**31  # more levels than any category has
 # A model could only memorise a level with fewer rows than these.
-_ROWS_FOR_A_COLUMN = 2
-_ROWS_FOR_A_CODE = 3
-_MEAN_SCALE = 2  # a level's mean varies less than a z-score, so it is scaled up
+_MIN_ROWS_PER_ONE_HOT_LEVEL = 2
+_MIN_ROWS_PER_CODED_LEVEL = 3
+_TARGET_MEAN_SCALE = 2  # a level's mean varies less than a z-score, so it is scaled up
 
 
-def slots_of(rows: Rows, positions: Any, most: int = ANY_COUNT) -> Slots:
+def level_slots(rows: Rows, positions: Any, max_slots: int = UNLIMITED_LEVELS) -> LevelSlots:
     """Lay out a slot for each level of these category columns, plus their special slots."""
-    counts = [len(rows.columns[j].levels) + SPECIAL_SLOTS for j in positions]
-    sizes = np.minimum(counts, most).astype(np.intp)
-    return Slots(np.array(positions, np.intp), sizes, np.cumsum(sizes) - sizes)
+    counts = [len(rows.columns[j].levels) + MISSING_AND_UNSEEN_SLOTS for j in positions]
+    sizes = np.minimum(counts, max_slots).astype(np.intp)
+    return LevelSlots(np.array(positions, np.intp), sizes, np.cumsum(sizes) - sizes)
 
 
-def _categories(rows: Rows, least: int = 0, below: int = ANY_COUNT) -> Slots:
+def _slots_by_level_count(
+    rows: Rows, min_levels: int = 0, below: int = UNLIMITED_LEVELS
+) -> LevelSlots:
     """Return the slots of categories with at least `min_levels` levels and fewer than `below`."""
     every = rows.positions("category")
-    return slots_of(rows, [j for j in every if least <= len(rows.columns[j].levels) < below])
+    return level_slots(
+        rows, [j for j in every if min_levels <= len(rows.columns[j].levels) < below]
+    )
 
 
-def ranks_of(slots: Slots, rows: Rows, most: int, least_rows: int) -> Array:
+def frequency_ranks(slots: LevelSlots, rows: Rows, max_levels: int, min_rows: int) -> Array:
     """Rank each column's `max_levels` commonest levels, from 1. Rarer levels get rank 0."""
     counts = np.bincount(slots(rows).ravel(), minlength=slots.sizes.sum())
     ranks = np.zeros(len(counts), np.intp)
     for start, size in zip(slots.starts, slots.sizes, strict=True):
         ranked = start + np.argsort(-counts[start : start + size], kind="stable")
-        common = ranked[: min(most, size - 1)]  # so that the ranks, with 0, fit the slots
-        common = common[counts[common] >= least_rows]
+        common = ranked[: min(max_levels, size - 1)]  # so that the ranks, with 0, fit the slots
+        common = common[counts[common] >= min_rows]
         ranks[common] = np.arange(1, len(common) + 1)
     return ranks
 
@@ -55,14 +59,14 @@ class OneHot:
     """One-hot encodes the `most` commonest levels of each category with under `below` levels."""
 
     most: int = 64
-    below: int = ANY_COUNT
+    below: int = UNLIMITED_LEVELS
 
     def ignores_target(self, rows: Rows) -> bool:
         return True
 
-    def fit(self, rows: Rows, targets: Targets, inner: Any) -> Fitted:
-        slots = _categories(rows, below=self.below)
-        kept = ranks_of(slots, rows, self.most, _ROWS_FOR_A_COLUMN) > 0
+    def fit(self, rows: Rows, targets: Targets, inner: Any) -> FittedBlocks:
+        slots = _slots_by_level_count(rows, below=self.below)
+        kept = frequency_ranks(slots, rows, self.most, _MIN_ROWS_PER_ONE_HOT_LEVEL) > 0
         width = int(kept.sum())
         yield OneHotColumns(slots, width, np.where(kept, np.cumsum(kept) - 1, width)), None
 
@@ -78,10 +82,10 @@ class Codes:
     def ignores_target(self, rows: Rows) -> bool:
         return True
 
-    def fit(self, rows: Rows, targets: Targets, inner: Any) -> Fitted:
-        slots = _categories(rows, self.least)
-        codes = ranks_of(slots, rows, self.most - 1, _ROWS_FOR_A_CODE)
-        yield LevelCodes(slots, codes.astype(np.float32)), None
+    def fit(self, rows: Rows, targets: Targets, inner: Any) -> FittedBlocks:
+        slots = _slots_by_level_count(rows, self.least)
+        codes = frequency_ranks(slots, rows, self.most - 1, _MIN_ROWS_PER_CODED_LEVEL)
+        yield OrdinalCodes(slots, codes.astype(np.float32)), None
 
 
 @dataclass(frozen=True)
@@ -95,11 +99,11 @@ class TargetEncoder:
     least: int = 0
     smoothing: float = 10.0
 
-    def fit(self, rows: Rows, targets: Targets, inner: Any) -> Fitted:
-        y, weights = targets_of(targets.y), targets.weights / targets.weights.mean()
-        none = slots_of(rows, [])
-        block = TargetMeans(_categories(rows, self.least), none, none, np.empty(0))
-        slots, size = block.cells(rows), block.single.sizes.sum()
+    def fit(self, rows: Rows, targets: Targets, inner: Any) -> FittedBlocks:
+        y, weights = z_scored_targets(targets.y), targets.weights / targets.weights.mean()
+        none = level_slots(rows, [])
+        block = TargetEncoding(_slots_by_level_count(rows, self.least), none, none, np.empty(0))
+        slots, size = block.table_indices(rows), block.single.sizes.sum()
 
         def table(part: Any) -> Array:
             index, share = slots[part].ravel(), weights[part]
@@ -107,7 +111,7 @@ class TargetEncoder:
                 np.bincount(index, np.repeat(amounts, slots.shape[1]), size)
                 for amounts in (*(share * y[part].T), share)
             ]
-            return self.of_totals(np.column_stack(totals), slots.shape[1] or 1, len(rows))
+            return self.table_from_totals(np.column_stack(totals), slots.shape[1] or 1, len(rows))
 
         block = replace(block, table=table(slice(None)))
         encoded = np.zeros((*slots.shape, block.table.shape[1]), np.float32)
@@ -116,8 +120,8 @@ class TargetEncoder:
         encoded[..., -1] = block.table[slots, -1]  # a count cannot leak the row's target
         yield block, encoded.reshape(len(rows), -1)
 
-    def of_totals(self, totals: Array, lookups: int, every: float) -> Array:
+    def table_from_totals(self, totals: Array, lookups: int, total_weight: float) -> Array:
         """Return each level's shrunk means and count, from totals as `centre_totals` takes them."""
-        sums, counts, weight = centred(totals, lookups)
-        means = _MEAN_SCALE * sums / (counts + self.smoothing)
+        sums, counts, weight = centre_totals(totals, lookups)
+        means = _TARGET_MEAN_SCALE * sums / (counts + self.smoothing)
         return np.hstack([means, np.sqrt(counts / weight)]).astype(np.float32)

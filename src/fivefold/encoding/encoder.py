@@ -8,15 +8,15 @@ from sklearn.base import BaseEstimator
 
 from fivefold.arrays import Array, Matrix
 from fivefold.budget import check_deadline
-from fivefold.learners.base import ignore_target
-from fivefold.runtime.encoding import Block, Encoding, pieces, side_by_side
+from fivefold.learners.base import all_ignore_target
+from fivefold.runtime.encoding import Block, Encoding, encode_in_batches, stack_encoded_batches
 from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
 
 # Each fitted block, with the cross-fitted columns of the training rows if it would otherwise leak
 # their own targets.
-Fitted: TypeAlias = Iterator[tuple[Block, Matrix | None]]
-Remembered: TypeAlias = Callable[[Any, Callable[[], Any]], Any]  # computes a value once per key
+FittedBlocks: TypeAlias = Iterator[tuple[Block, Matrix | None]]
+CacheLookup: TypeAlias = Callable[[Any, Callable[[], Any]], Any]  # computes a value once per key
 
 
 class Step(Protocol):
@@ -26,7 +26,7 @@ class Step(Protocol):
     the step. A step marked `costly` is fitted once per fold for all encoders.
     """
 
-    def fit(self, rows: Rows, targets: Targets, inner: Any) -> Fitted:
+    def fit(self, rows: Rows, targets: Targets, inner: Any) -> FittedBlocks:
         """Yield the fitted blocks. `inner` holds the folds for cross-fitting the training rows."""
 
 
@@ -42,7 +42,7 @@ class Encoder(BaseEstimator):
         y: Array,
         sample_weight: Array | None = None,
         inner: Any = None,
-        remembered: Remembered | None = None,
+        remembered: CacheLookup | None = None,
     ) -> Self:
         self.fit_transform(rows, y, sample_weight, inner, remembered)
         return self
@@ -53,7 +53,7 @@ class Encoder(BaseEstimator):
         y: Array,
         sample_weight: Array | None = None,
         inner: Any = None,
-        remembered: Remembered | None = None,
+        remembered: CacheLookup | None = None,
     ) -> Matrix:
         """Fit the steps and encode the rows. `remembered` is a cache through which all encoders of
         these rows share their `costly` steps."""
@@ -65,12 +65,12 @@ class Encoder(BaseEstimator):
                 fitted = remembered(step, partial(tuple, fitted))
             for block, part in fitted:
                 blocks.append(block)
-                parts.append(pieces(block, rows) if part is None else iter([part]))
+                parts.append(encode_in_batches(block, rows) if part is None else iter([part]))
         self.encoding_ = Encoding(tuple(blocks))
-        return side_by_side(parts, len(rows))
+        return stack_encoded_batches(parts, len(rows))
 
     def ignores_target(self, rows: Rows) -> bool:
-        return ignore_target(self.steps, rows)
+        return all_ignore_target(self.steps, rows)
 
     def transform(self, rows: Rows) -> Matrix:
         return self.encoding_(rows)

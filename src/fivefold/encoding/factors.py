@@ -8,28 +8,28 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.budget import check_deadline
-from fivefold.encoding.categories import slots_of
-from fivefold.encoding.encoder import Fitted
-from fivefold.encoding.relevance import targets_of
-from fivefold.kernels.factors import update
-from fivefold.runtime.crosses import FactorProducts
+from fivefold.encoding.categories import level_slots
+from fivefold.encoding.encoder import FittedBlocks
+from fivefold.encoding.relevance import z_scored_targets
+from fivefold.kernels.matrix_factorisation import update_factor_posterior
+from fivefold.runtime.crosses import LatentFactorProducts
 from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
 
-IDENTIFIER_LEVELS = 50  # with fewer levels, a plain cross has enough rows in each cell
-_TRIED = 3  # the categories with the most levels are tried in pairs
-_SWEEPS = 24
+MIN_IDENTIFIER_LEVELS = 50  # with fewer levels, a plain cross has enough rows in each cell
+_MAX_CATEGORIES_TO_PAIR = 3  # the categories with the most levels are tried in pairs
+_TRAINING_SWEEPS = 24
 # Each entry of a latent vector starts with a random mean and a small variance; y is z-scored.
-_START = 0.25
-_START_VARIANCE = 0.01
+_INITIAL_MEAN_SCALE = 0.25
+_INITIAL_VARIANCE = 0.01
 # The noise variance is held low for the first sweeps, or every factor would shrink to zero.
-_FIRST_NOISE = 0.3
-_SETTLING = 6
-_CONVINCING = 4  # a pair with a weaker interaction gets no features
+_INITIAL_NOISE_VARIANCE = 0.3
+_FIXED_NOISE_SWEEPS = 6
+_MIN_INTERACTION_Z_SCORE = 4  # a pair with a weaker interaction gets no features
 
 
 @dataclass(frozen=True)
-class Factors:
+class LatentFactors:
     """Factorises the target over the pair of categories with the strongest interaction, if any.
 
     The features of training rows are cross-fitted on the inner folds.
@@ -38,24 +38,24 @@ class Factors:
     rank: int = 8
     costly: ClassVar[bool] = True
 
-    def fit(self, rows: Rows, targets: Targets, inner: Any) -> Fitted:
+    def fit(self, rows: Rows, targets: Targets, inner: Any) -> FittedBlocks:
         levels = {j: len(rows.columns[j].levels) for j in rows.positions("category")}
-        largest = sorted(levels, key=lambda j: -levels[j])[:_TRIED]
-        pairs = list(combinations([j for j in largest if levels[j] >= IDENTIFIER_LEVELS], 2))
+        largest = sorted(levels, key=lambda j: -levels[j])[:_MAX_CATEGORIES_TO_PAIR]
+        pairs = list(combinations([j for j in largest if levels[j] >= MIN_IDENTIFIER_LEVELS], 2))
         if not pairs or not inner:
             return
-        y, weights = targets_of(targets.y)[:, 0], targets.weights / targets.weights.mean()
+        y, weights = z_scored_targets(targets.y)[:, 0], targets.weights / targets.weights.mean()
 
-        def fitted(pair: tuple[int, int], part: Any) -> FactorProducts:
-            slots = slots_of(rows, pair)
-            sides = slots.within_runs(rows[part]).T.copy()
-            vectors = factorised(sides, slots.sizes, y[part], weights[part], self.rank)
-            return FactorProducts(slots, vectors.astype(np.float32))
+        def fitted(pair: tuple[int, int], part: Any) -> LatentFactorProducts:
+            slots = level_slots(rows, pair)
+            sides = slots.slots_within_column(rows[part]).T.copy()
+            vectors = fit_latent_vectors(sides, slots.sizes, y[part], weights[part], self.rank)
+            return LatentFactorProducts(slots, vectors.astype(np.float32))
 
         *others, last = inner
         tried = [fitted(pair, last.train)(rows[last.held]) for pair in pairs]
-        evidence = [_evidence(products, y[last.held]) for products in tried]
-        if evidence[best := int(np.argmax(evidence))] < _CONVINCING:
+        evidence = [_interaction_z_score(products, y[last.held]) for products in tried]
+        if evidence[best := int(np.argmax(evidence))] < _MIN_INTERACTION_Z_SCORE:
             return
         encoded = np.zeros((len(rows), 2), np.float32)
         encoded[last.held] = tried[best]
@@ -64,14 +64,14 @@ class Factors:
         yield fitted(pairs[best], slice(None)), encoded
 
 
-def _evidence(products: Array, y: Array) -> float:
+def _interaction_z_score(products: Array, y: Array) -> float:
     """Return the z-score with which the interaction term predicts y's residual after the biases."""
     interaction, whole = products.T
     agreement = interaction * (y - whole + interaction)
     return float(agreement.sum() / (np.linalg.norm(agreement) or 1))
 
 
-def factorised(sides: Array, sizes: Array, y: Array, weights: Array, rank: int) -> Array:
+def fit_latent_vectors(sides: Array, sizes: Array, y: Array, weights: Array, rank: int) -> Array:
     """Return a latent vector for each level of two categories, whose dot products approximate y.
 
     `sides` holds each row's level in both categories: [2, rows]. The first entry of the right
@@ -79,19 +79,21 @@ def factorised(sides: Array, sizes: Array, y: Array, weights: Array, rank: int) 
     level with no rows has zeros in its other entries.
     """
     rng = np.random.default_rng(0)
-    posteriors = [np.full((2 + rank, 2, size), _START_VARIANCE) for size in sizes]
+    posteriors = [np.full((2 + rank, 2, size), _INITIAL_VARIANCE) for size in sizes]
     for side, posterior in enumerate(posteriors):
-        posterior[:, 0] = _START * rng.standard_normal(posterior[:, 0].shape)
+        posterior[:, 0] = _INITIAL_MEAN_SCALE * rng.standard_normal(posterior[:, 0].shape)
         posterior[1 - side] = [[1.0], [0.0]]
     left, right = (p[:, 0, levels] for p, levels in zip(posteriors, sides, strict=True))
-    residual, noise = y - (left * right).sum(axis=0), _FIRST_NOISE
+    residual, noise = y - (left * right).sum(axis=0), _INITIAL_NOISE_VARIANCE
     terms = [(0, 0), (1, 1), *((term, side) for term in range(2, 2 + rank) for side in (0, 1))]
-    for sweep in range(_SWEEPS):
+    for sweep in range(_TRAINING_SWEEPS):
         check_deadline()
-        doubt = 0.0
+        uncertainty = 0.0
         for term, side in terms:
-            own, partner = posteriors[side][term], posteriors[1 - side][term]
-            doubt += update(sides[side], sides[1 - side], own, partner, residual, weights, noise)
-        if sweep >= _SETTLING:
-            noise = (weights @ residual**2 + doubt) / weights.sum()
+            updated, partner = posteriors[side][term], posteriors[1 - side][term]
+            uncertainty += update_factor_posterior(
+                sides[side], sides[1 - side], updated, partner, residual, weights, noise
+            )
+        if sweep >= _FIXED_NOISE_SWEEPS:
+            noise = (weights @ residual**2 + uncertainty) / weights.sum()
     return np.vstack([posterior[:, 0].T for posterior in posteriors])

@@ -7,105 +7,112 @@ from typing import Any
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.encoding.encoder import Fitted
+from fivefold.encoding.encoder import FittedBlocks
 from fivefold.encoding.relevance import (
-    in_bins,
-    most_telling,
+    additive_residuals,
+    evenly_spaced,
+    most_predictive,
+    quantile_bins,
     quantiles,
-    spaced,
-    targets_of,
-    unexplained,
+    z_scored_targets,
 )
 from fivefold.runtime.numbers import (
-    OPERATIONS,
-    PERIODS,
+    CALENDAR_PERIODS,
+    PAIR_OPERATIONS,
     CentredNumbers,
     NumericFeatures,
     ScaledNumbers,
     Scaling,
     SplineBasis,
-    calendar,
-    combine,
+    calendar_parts,
+    combine_column_pairs,
 )
-from fivefold.tables.rows import CALENDAR, Rows
+from fivefold.tables.rows import CALENDAR_KIND, Rows
 from fivefold.targets import Targets
 
 # Quantiles come from a sample of about this many cells, with a row count within this range.
-_QUANTILE_CELLS = 1_000_000
-_QUANTILE_ROWS = 500, 8000
-_PAIRED = 12  # the most predictive numbers are tried in pairs
-_PAIRING_ROWS = 4000
-MOST_CALENDARS = 16  # the calendar parts of hundreds would swamp the other columns
-_SEASONAL_CELLS = 200_000  # date cells that are sampled to choose the most seasonal dates
+_QUANTILE_SAMPLE_CELLS = 1_000_000
+_QUANTILE_SAMPLE_ROW_RANGE = 500, 8000
+_MAX_COLUMNS_TO_PAIR = 12  # the most predictive numbers are tried in pairs
+_MAX_ROWS_TO_RANK_PAIRS = 4000
+MAX_DATES_WITH_PARTS = 16  # the calendar parts of hundreds would swamp the other columns
+_SEASONALITY_SAMPLE_CELLS = 200_000  # date cells that are sampled to choose the most seasonal dates
 # A new value is clipped to within this many training ranges of the training values. So a date's
 # trend is extrapolated for about the length of a test period, and is then held level.
-_BEYOND = 10
-_DATES_BEYOND = 0.25
-_UNITS_A_RANGE = 3  # range scaling then gives about the spread of z-scores
-_FINEST_UNIT = 1e-12  # so that no scaled value overflows float32
-_NO_WIDTH = 1e-300
+_MAX_EXTRAPOLATION_RANGES = 10
+_MAX_DATE_EXTRAPOLATION_RANGES = 0.25
+_SCALED_RANGE_WIDTH = 3  # range scaling then gives about the spread of z-scores
+_MIN_SCALE_SHARE_OF_RANGE = 1e-12  # so that no scaled value overflows float32
+_MIN_DIVISOR = 1e-300
 
 
-def _sample(rows: Rows) -> Rows:
-    size = np.clip(_QUANTILE_CELLS // len(rows.columns), *_QUANTILE_ROWS)
-    return rows[spaced(len(rows), int(size))]
+def _sample_for_quantiles(rows: Rows) -> Rows:
+    size = np.clip(_QUANTILE_SAMPLE_CELLS // len(rows.columns), *_QUANTILE_SAMPLE_ROW_RANGE)
+    return rows[evenly_spaced(len(rows), int(size))]
 
 
 def _median(values: Array) -> Array:
     return quantiles(values, np.array([0.5]))[0]
 
 
-def _most_seasonal(rows: Rows, y: Array, dates: Array) -> Array:
+def _most_seasonal_dates(rows: Rows, y: Array, dates: Array) -> Array:
     """Return the date columns whose month, day, weekday or hour best predicts the target."""
-    sample = spaced(len(rows), _SEASONAL_CELLS // len(dates))
-    bins = in_bins(calendar(rows.values[sample, dates]))
-    owners = most_telling(bins, targets_of(y)[sample], bins.shape[1]) // len(PERIODS)
-    return dates[sorted(list(dict.fromkeys(owners))[:MOST_CALENDARS])]
+    sample = evenly_spaced(len(rows), _SEASONALITY_SAMPLE_CELLS // len(dates))
+    bins = quantile_bins(calendar_parts(rows.values[sample, dates]))
+    owners = most_predictive(bins, z_scored_targets(y)[sample], bins.shape[1]) // len(
+        CALENDAR_PERIODS
+    )
+    return dates[sorted(list(dict.fromkeys(owners))[:MAX_DATES_WITH_PARTS])]
 
 
-def _chooses_nothing(rows: Rows, pairs: int) -> bool:
+def _is_target_independent(rows: Rows, pairs: int) -> bool:
     """Whether `numeric_features` ignores the target, as it has no pairs or dates to choose."""
-    return pairs == 0 and len(rows.positions("date")) <= MOST_CALENDARS
+    return pairs == 0 and len(rows.positions("date")) <= MAX_DATES_WITH_PARTS
 
 
 def numeric_features(rows: Rows, y: Array, cyclic: bool, pairs: int) -> NumericFeatures:
     """Choose the numeric features: the numbers, the dates' calendar parts, and up to `pairs`
     arithmetic combinations of two numbers that best explain what single numbers do not."""
     numbers, dates = (
-        np.array(rows.positions(*k), np.intp) for k in (("number", "date"), ("date", CALENDAR))
+        np.array(rows.positions(*k), np.intp) for k in (("number", "date"), ("date", CALENDAR_KIND))
     )
-    if len(dates) > MOST_CALENDARS:
-        dates = _most_seasonal(rows, y, dates)
+    if len(dates) > MAX_DATES_WITH_PARTS:
+        dates = _most_seasonal_dates(rows, y, dates)
     plain = NumericFeatures(numbers, dates, cyclic, np.empty((0, 3), np.intp))
     if pairs == 0 or len(numbers) < 2:
         return plain
-    sample = spaced(len(rows), _PAIRING_ROWS)
-    values, targets = rows.values[sample], targets_of(y)[sample]
-    bins = in_bins(values[:, numbers])
-    best = most_telling(bins, targets, _PAIRED)
+    sample = evenly_spaced(len(rows), _MAX_ROWS_TO_RANK_PAIRS)
+    values, targets = rows.values[sample], z_scored_targets(y)[sample]
+    bins = quantile_bins(values[:, numbers])
+    best = most_predictive(bins, targets, _MAX_COLUMNS_TO_PAIR)
     tried = np.array(
         [
             (operation, left, right)
             for left, right in combinations(numbers[best], 2)
-            for operation in range(len(OPERATIONS))
+            for operation in range(len(PAIR_OPERATIONS))
         ]
     )
-    rest = unexplained(bins[:, best], targets)
-    return replace(plain, pairs=tried[most_telling(in_bins(combine(values, tried)), rest, pairs)])
+    residuals = additive_residuals(bins[:, best], targets)
+    return replace(
+        plain,
+        pairs=tried[
+            most_predictive(quantile_bins(combine_column_pairs(values, tried)), residuals, pairs)
+        ],
+    )
 
 
 @dataclass(frozen=True)
-class Raw:
+class Unscaled:
     """Encodes numbers for trees by subtracting their medians. Missing values stay missing."""
 
     pairs: int = 0  # how many arithmetic combinations of two numbers to add
 
     def ignores_target(self, rows: Rows) -> bool:
-        return _chooses_nothing(rows, self.pairs)
+        return _is_target_independent(rows, self.pairs)
 
-    def fit(self, rows: Rows, targets: Targets, inner: Any) -> Fitted:
+    def fit(self, rows: Rows, targets: Targets, inner: Any) -> FittedBlocks:
         source = numeric_features(rows, targets.y, cyclic=False, pairs=self.pairs)
-        yield CentredNumbers(source, _median(source(_sample(rows)))), None
+        yield CentredNumbers(source, _median(source(_sample_for_quantiles(rows)))), None
 
 
 @dataclass(frozen=True)
@@ -120,11 +127,11 @@ class Scaled:
     scaling: Scaling = "standard"
 
     def ignores_target(self, rows: Rows) -> bool:
-        return _chooses_nothing(rows, 0)
+        return _is_target_independent(rows, 0)
 
-    def fit(self, rows: Rows, targets: Targets, inner: Any) -> Fitted:
+    def fit(self, rows: Rows, targets: Targets, inner: Any) -> FittedBlocks:
         source = numeric_features(rows, targets.y, cyclic=True, pairs=0)
-        values, sample = source(rows), source(_sample(rows))
+        values, sample = source(rows), source(_sample_for_quantiles(rows))
         lower, median, upper = quantiles(sample, np.array([0.25, 0.5, 0.75]))
         low = np.fmin.reduce(values, initial=np.inf).clip(max=median)
         high = np.fmax.reduce(values, initial=-np.inf).clip(min=median)
@@ -132,14 +139,16 @@ class Scaled:
         if self.scaling == "standard":
             unit = np.maximum(np.sqrt((distance**2).mean(axis=0)), span / np.sqrt(2 * len(rows)))
         elif self.scaling == "range":
-            unit = span / _UNITS_A_RANGE
+            unit = span / _SCALED_RANGE_WIDTH
         else:
             unit = _median(np.where(distance > 0, distance, np.nan))
             unit = unit if self.scaling == "log" else np.where(upper > lower, upper - lower, unit)
-            unit = np.where(unit > 0, np.maximum(unit, span * _FINEST_UNIT), span)
-        factor = np.divide(1, unit, out=np.zeros_like(unit), where=unit > _NO_WIDTH)
-        reach = np.full(len(span), float(_BEYOND))
-        reach[np.flatnonzero(np.isin(source.numbers, rows.positions("date")))] = _DATES_BEYOND
+            unit = np.where(unit > 0, np.maximum(unit, span * _MIN_SCALE_SHARE_OF_RANGE), span)
+        factor = np.divide(1, unit, out=np.zeros_like(unit), where=unit > _MIN_DIVISOR)
+        reach = np.full(len(span), float(_MAX_EXTRAPOLATION_RANGES))
+        reach[np.flatnonzero(np.isin(source.numbers, rows.positions("date")))] = (
+            _MAX_DATE_EXTRAPOLATION_RANGES
+        )
         limits = low - reach * span, high + reach * span
         flagged = np.flatnonzero(np.isnan(values).any(axis=0))
         yield ScaledNumbers(source, self.scaling, median, factor, *limits, flagged), None
@@ -152,18 +161,18 @@ class LinearSpline:
     knots: int = 8
 
     def ignores_target(self, rows: Rows) -> bool:
-        return _chooses_nothing(rows, 0)
+        return _is_target_independent(rows, 0)
 
-    def fit(self, rows: Rows, targets: Targets, inner: Any) -> Fitted:
+    def fit(self, rows: Rows, targets: Targets, inner: Any) -> FittedBlocks:
         source = numeric_features(rows, targets.y, cyclic=False, pairs=0)
-        sample, levels = source(_sample(rows)), np.linspace(0, 1, self.knots + 1)
+        sample, levels = source(_sample_for_quantiles(rows)), np.linspace(0, 1, self.knots + 1)
         # A value that most rows share would take most of the knots, so it counts only once.
         median = _median(sample)
         crowded = (sample == median).mean(axis=0) > 0.5
         others = np.where(crowded & (sample == median), np.nan, sample)
         knots = np.sort(np.vstack([quantiles(others, levels), median]), axis=0).T
         widths = np.diff(knots, axis=1)
-        useful = widths > _NO_WIDTH
+        useful = widths > _MIN_DIVISOR
         useful &= useful.sum(axis=1, keepdims=True) > 1  # a lone segment would repeat the column
         middle = (knots[:, :-1] + widths / 2)[useful]
         yield SplineBasis(source, median, np.nonzero(useful)[0], middle, 1 / widths[useful]), None

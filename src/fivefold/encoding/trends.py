@@ -6,32 +6,37 @@ from typing import Any
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.encoding.encoder import Fitted, Step
-from fivefold.encoding.relevance import spaced
-from fivefold.tables.rows import CALENDAR, Rows
+from fivefold.encoding.encoder import FittedBlocks, Step
+from fivefold.encoding.relevance import evenly_spaced
+from fivefold.tables.rows import CALENDAR_KIND, Rows
 from fivefold.targets import Targets
 
-_TRENDING = 0.85  # Spearman's; a flag for the second of two years has 0.87
-_ROWS = 1000
+_MIN_TIME_CORRELATION = 0.85  # Spearman's; a flag for the second of two years has 0.87
+_MAX_SAMPLE_ROWS = 1000
 
 
-def trending(rows: Rows, time: Array) -> tuple[int, ...]:
+def trending_columns(rows: Rows, time: Array) -> tuple[int, ...]:
     """Return the positions of the number and date columns that rise or fall with time."""
     from scipy.stats import rankdata
 
-    some, positions = spaced(len(rows), _ROWS), np.array(rows.positions("number", "date"), np.intp)
+    some, positions = (
+        evenly_spaced(len(rows), _MAX_SAMPLE_ROWS),
+        np.array(rows.positions("number", "date"), np.intp),
+    )
     values = np.column_stack([time[some], np.nan_to_num(rows.values[some][:, positions])])
     ranks = rankdata(values, axis=0) - (len(values) + 1) / 2
     sizes = np.linalg.norm(ranks, axis=0)
     agreement = np.abs(ranks[:, 0] @ ranks[:, 1:])
-    return tuple(positions[agreement > _TRENDING * sizes[0] * sizes[1:]].tolist())
+    return tuple(positions[agreement > _MIN_TIME_CORRELATION * sizes[0] * sizes[1:]].tolist())
 
 
 def without_trend(rows: Rows, positions: tuple[int, ...]) -> Rows:
     """Return the rows with these columns hidden. A date keeps its month, day, weekday and hour."""
     columns = list(rows.columns)
     for j in positions:
-        columns[j] = replace(columns[j], kind=CALENDAR if columns[j].kind == "date" else "ignored")
+        columns[j] = replace(
+            columns[j], kind=CALENDAR_KIND if columns[j].kind == "date" else "ignored"
+        )
     return replace(rows, columns=tuple(columns))
 
 
@@ -42,7 +47,7 @@ class WithoutTrend:
     positions: tuple[int, ...]
     steps: tuple[Step, ...]
 
-    def fit(self, rows: Rows, targets: Targets, inner: Any) -> Fitted:
+    def fit(self, rows: Rows, targets: Targets, inner: Any) -> FittedBlocks:
         shown = without_trend(rows, self.positions)
         for step in self.steps:
             yield from step.fit(shown, targets, inner)

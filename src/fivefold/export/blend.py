@@ -9,33 +9,33 @@ from typing import Any
 
 import numpy as np
 
-from fivefold.arrays import Array, Output
-from fivefold.export.encoders import refusal
+from fivefold.arrays import Array, OutputKind
+from fivefold.export.encoders import not_exportable_error
 from fivefold.export.graph import Tensor, hstack
-from fivefold.export.learners import outputs_of
-from fivefold.runtime.blend import ABSENT_CLASS, Bag, Blend
-from fivefold.runtime.links import ClassLink, Clipped, NumberLink, Smoothed
+from fivefold.export.learners import convert_member
+from fivefold.runtime.blend import ABSENT_CLASS_SCORE_MARGIN, Bag, Blend
+from fivefold.runtime.links import ClassLink, NumberLink, RangeClip, SmoothedClassLink
 
 
-def predict_blend(blend: Blend, values: Tensor) -> Tensor:
+def convert_blend(blend: Blend, values: Tensor) -> Tensor:
     """Returns the blend's numbers or probabilities: [rows, 1] for a number or the positive class,
     and otherwise [rows, classes]."""
     pairs = zip(blend.weights, blend.bags, strict=True)
-    mixed = reduce(add, (weight * _bag(bag, values) for weight, bag in pairs))
-    return mixed if blend.calibration is None else _link(blend.calibration, mixed)
+    mixed = reduce(add, (weight * _convert_bag(bag, values) for weight, bag in pairs))
+    return mixed if blend.calibration is None else _convert_link(blend.calibration, mixed)
 
 
-def _bag(bag: Bag, values: Tensor) -> Tensor:
+def _convert_bag(bag: Bag, values: Tensor) -> Tensor:
     link, answers = bag.link, []
     for member in bag.members:
-        outputs = outputs_of(member, values)
+        outputs = convert_member(member, values)
         if member.known is not None and isinstance(link, ClassLink):
-            outputs = _among_all_classes(outputs, member.known, len(link.shares), link.output)
+            outputs = _expand_to_all_classes(outputs, member.known, len(link.shares), link.output)
         answers.append(outputs)
-    return _link(link, reduce(add, answers) / len(answers))
+    return _convert_link(link, reduce(add, answers) / len(answers))
 
 
-def _among_all_classes(values: Tensor, known: Array, count: int, output: Output) -> Tensor:
+def _expand_to_all_classes(values: Tensor, known: Array, count: int, output: OutputKind) -> Tensor:
     if len(known) == count:
         return values
     if len(known) == 2:
@@ -43,41 +43,45 @@ def _among_all_classes(values: Tensor, known: Array, count: int, output: Output)
     least = values.min()
     place = np.full(count, len(known))
     place[known] = np.arange(len(known))
-    spread = hstack([values, least - ABSENT_CLASS if output == "scores" else 0 * least])
-    return spread.columns(place[1:] if count == 2 else place)
+    expanded = hstack(
+        [values, least - ABSENT_CLASS_SCORE_MARGIN if output == "scores" else 0 * least]
+    )
+    return expanded.columns(place[1:] if count == 2 else place)
 
 
 @singledispatch
-def _link(link: Any, outputs: Tensor) -> Tensor:
-    raise refusal(link)
+def _convert_link(link: Any, outputs: Tensor) -> Tensor:
+    raise not_exportable_error(link)
 
 
-@_link.register
-def _class_link(link: ClassLink, outputs: Tensor) -> Tensor:
-    floors, binary = link.floor * link.shares, len(link.shares) == 2
+@_convert_link.register
+def _convert_class_link(link: ClassLink, outputs: Tensor) -> Tensor:
+    floors, binary = link.smoothing_share * link.shares, len(link.shares) == 2
     if link.output == "scores":
         scores = outputs
     elif binary:
         scores = np.log(outputs + floors[1]) - np.log(np.maximum(1 - outputs, 0) + floors[0])
     else:
         scores = np.log(outputs + floors)
-    logits = link.slope * scores + link.intercept * link.prior
+    logits = link.slope * scores + link.intercept * link.log_prior
     # ONNX's own Sigmoid may round its tails.
     return 1 / (1 + np.exp(-logits)) if binary else logits.apply("Softmax", axis=1)
 
 
-@_link.register
-def _number_link(link: NumberLink, outputs: Tensor) -> Tensor:
+@_convert_link.register
+def _convert_number_link(link: NumberLink, outputs: Tensor) -> Tensor:
     values = outputs * link.scale + link.centre
     values = np.exp(np.minimum(values, link.ceiling)) if link.logged else values
     return link.factor * values - link.shift
 
 
-@_link.register
-def _clipped(link: Clipped, predictions: Tensor) -> Tensor:
+@_convert_link.register
+def _convert_range_clip(link: RangeClip, predictions: Tensor) -> Tensor:
     return predictions.clip(link.low, link.high)
 
 
-@_link.register
-def _smoothed(link: Smoothed, predictions: Tensor) -> Tensor:
-    return (1 - link.doubt) * _link(link.link, predictions) + link.doubt / len(link.link.shares)
+@_convert_link.register
+def _convert_smoothed_link(link: SmoothedClassLink, predictions: Tensor) -> Tensor:
+    return (1 - link.doubt) * _convert_link(link.link, predictions) + link.doubt / len(
+        link.link.shares
+    )

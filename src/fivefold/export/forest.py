@@ -7,15 +7,15 @@ the order in which they were grown.
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.export.graph import ML, Tensor, for_each_row
+from fivefold.export.graph import ONNX_ML_DOMAIN, Tensor, repeat_for_each_row
 from fivefold.kernels.forest import Forest
 
 # TreeEnsemble's codes for the tests "x ≤ threshold" and "x is in a set". Passing rows go left.
-_AT_MOST = 0
-_MEMBER = 6
+_BRANCH_LEQ_MODE = 0
+_BRANCH_MEMBER_MODE = 6
 
 
-def _children(forest: Forest) -> tuple[Array, Array]:
+def _child_indices(forest: Forest) -> tuple[Array, Array]:
     """Returns each split's left and right child: the index of a later split, or ~index of a leaf.
     Splits and leaves are numbered across all trees.
 
@@ -38,7 +38,7 @@ def _children(forest: Forest) -> tuple[Array, Array]:
     return left, entry[right_leaf]
 
 
-def _members(levels: Array) -> Array:
+def _left_branch_levels(levels: Array) -> Array:
     """Returns the levels that go left at each categorical split, with a NaN after each split's
     list."""
     bits = np.unpackbits(levels.astype("<u4").view(np.uint8), axis=1, bitorder="little")
@@ -46,26 +46,26 @@ def _members(levels: Array) -> Array:
     return np.where(members == bits.shape[1], np.nan, members)
 
 
-def add_trees(forest: Forest, X: Tensor, outputs: int) -> Tensor:
+def convert_forest(forest: Forest, X: Tensor, outputs: int) -> Tensor:
     """Returns the sum of the trees' outputs, [rows, outputs]. X is cast to float64, which is exact
     and makes the sum float64."""
     output = np.repeat(np.arange(len(forest.splits)) % outputs, forest.splits + 1)
     stumps = np.repeat(forest.splits == 0, forest.splits + 1)  # a lone leaf has no node to start at
     base = np.bincount(output[stumps], forest.value[stumps], outputs).astype(float)
     if stumps.all():
-        return for_each_row(X, base)
-    (left, right), on_category = _children(forest), np.isnan(forest.threshold)
-    members = {"membership_values": _members(forest.levels)} if on_category.any() else {}
+        return repeat_for_each_row(X, base)
+    (left, right), on_category = _child_indices(forest), np.isnan(forest.threshold)
+    members = {"membership_values": _left_branch_levels(forest.levels)} if on_category.any() else {}
     # ONNX Runtime 1.21 to 1.23 mistakes a root for a leaf if its children have the same index, even
     # if one is a node and the other a leaf. Unused leaves at the start keep the indices apart.
     spare = len(left)
     return base + X.astype(float).apply(
         "TreeEnsemble",
-        domain=ML,
+        domain=ONNX_ML_DOMAIN,
         n_targets=outputs,
         tree_roots=(np.cumsum(forest.splits) - forest.splits)[forest.splits > 0].tolist(),
         nodes_featureids=forest.column.tolist(),
-        nodes_modes=np.where(on_category, _MEMBER, _AT_MOST).astype(np.uint8),
+        nodes_modes=np.where(on_category, _BRANCH_MEMBER_MODE, _BRANCH_LEQ_MODE).astype(np.uint8),
         nodes_splits=np.nan_to_num(forest.threshold).astype(float),
         nodes_missing_value_tracks_true=(forest.missing_left & ~on_category).astype(int).tolist(),
         nodes_truenodeids=np.where(left < 0, spare + ~left, left).tolist(),

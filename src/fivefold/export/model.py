@@ -10,15 +10,22 @@ import numpy as np
 
 from fivefold._version import __version__
 from fivefold.errors import InputError
-from fivefold.export.blend import predict_blend
-from fivefold.export.columns import read_columns
-from fivefold.export.graph import Graph, Outputs, Tensor, hstack, onnx, take, where
-from fivefold.export.imputing import averaged
-from fivefold.runtime.heads import EVEN, BinaryHead, ClassHead, CostHead, Head, NumberHead
+from fivefold.export.blend import convert_blend
+from fivefold.export.graph import Graph, GraphOutputs, Tensor, hstack, onnx, take, where
+from fivefold.export.imputation import predict_with_imputation
+from fivefold.export.inputs import add_input_columns
+from fivefold.runtime.heads import (
+    DEFAULT_THRESHOLD,
+    BinaryHead,
+    ClassificationHead,
+    CostSensitiveHead,
+    Head,
+    RegressionHead,
+)
 from fivefold.runtime.pipeline import Pipeline
 from fivefold.runtime.quantiles import QuantileHead
 from fivefold.tables import Schema
-from fivefold.tables.names import listed
+from fivefold.tables.column_names import quoted_list
 
 
 def to_onnx(pipeline: Pipeline, target: str, threshold: float | None) -> bytes:
@@ -30,28 +37,33 @@ def to_onnx(pipeline: Pipeline, target: str, threshold: float | None) -> bytes:
             "Quantiles cannot be exported to ONNX. Serve the model with fivefold, or for the "
             "prediction alone, export model.refit(table, quantiles=None)."
         )
-    _check_columns(schema, ["prediction"] + ["probabilities"] * bool(head.classes))
+    _check_columns_exportable(schema, ["prediction"] + ["probabilities"] * bool(head.classes))
     graph = Graph(name for name in map("_{}".format, count()) if name not in schema.kinds)
-    values = read_columns(graph, schema, pipeline.layout, pipeline.exposure)
-    predict = partial(predict_blend, pipeline.blend)
+    values = add_input_columns(graph, schema, pipeline.layout, pipeline.exposure)
+    predict = partial(convert_blend, pipeline.blend)
     if donors := pipeline.blend.donors:
         width = len(schema.columns) + (pipeline.exposure is not None)
-        predictions = averaged(donors, predict, values, width, math.prod(head.nothing().shape[1:]))
+        predictions = predict_with_imputation(
+            donors, predict, values, width, math.prod(head.empty_predictions().shape[1:])
+        )
     else:
         predictions = predict(values)
     if pipeline.exposure is not None:
         predictions = predictions * values.columns([len(schema.columns)])
-    outputs, about = _answers(head, predictions, EVEN if threshold is None else threshold)
-    model = graph.model(outputs, producer_name="fivefold", producer_version=__version__)
-    onnx.helper.set_model_props(model, {"target": target} | about)
+    outputs, metadata = _convert_head(
+        head, predictions, DEFAULT_THRESHOLD if threshold is None else threshold
+    )
+    model = graph.to_model_proto(outputs, producer_name="fivefold", producer_version=__version__)
+    onnx.helper.set_model_props(model, {"target": target} | metadata)
     return model.SerializeToString()
 
 
-def _check_columns(schema: Schema, outputs: Collection[str]) -> None:
+def _check_columns_exportable(schema: Schema, outputs: Collection[str]) -> None:
     if texts := [column.source for column in schema.columns if column.kind == "text"]:
         raise InputError(
-            f"Free text cannot be exported to ONNX exactly, and the model uses {listed(texts)}. "
-            "Fit again with the free text dropped, or serve the model with fivefold."
+            "Free text cannot be exported to ONNX exactly, and the model uses "
+            f"{quoted_list(texts)}. Fit again with the free text dropped, or serve the model with "
+            "fivefold."
         )
     if taken := [column.name for column in schema.columns if column.name in outputs]:
         raise InputError(
@@ -61,45 +73,51 @@ def _check_columns(schema: Schema, outputs: Collection[str]) -> None:
 
 
 @singledispatch
-def _answers(head: Head, predictions: Tensor, threshold: float) -> tuple[Outputs, dict[str, str]]:
+def _convert_head(
+    head: Head, predictions: Tensor, threshold: float
+) -> tuple[GraphOutputs, dict[str, str]]:
     """Returns the graph's outputs, and metadata that describes those outputs."""
     raise InputError("A model of this task cannot be exported to ONNX. Serve it with fivefold.")
 
 
-@_answers.register
-def _number(
-    head: NumberHead, predictions: Tensor, threshold: float
-) -> tuple[Outputs, dict[str, str]]:
+@_convert_head.register
+def _convert_regression_head(
+    head: RegressionHead, predictions: Tensor, threshold: float
+) -> tuple[GraphOutputs, dict[str, str]]:
     return {"prediction": (predictions.apply("Reshape", [-1]), ["n"])}, {}
 
 
-@_answers.register
-def _classes(
-    head: ClassHead, probabilities: Tensor, threshold: float, chosen: Tensor | None = None
-) -> tuple[Outputs, dict[str, str]]:
+@_convert_head.register
+def _convert_class_head(
+    head: ClassificationHead, probabilities: Tensor, threshold: float, chosen: Tensor | None = None
+) -> tuple[GraphOutputs, dict[str, str]]:
     """Returns the predicted label and the probabilities. Numeric and boolean labels keep their
     type, and all other labels become strings."""
     labels = head.labels
     labels = labels if labels.dtype.kind in "biuf" else np.array(list(map(str, labels)), object)
     if chosen is None:
         chosen = probabilities.apply("ArgMax", dtype=np.int64, axis=1, keepdims=0)
-    outputs: Outputs = {
+    outputs: GraphOutputs = {
         "prediction": (take(labels, chosen), ["n"]),
         "probabilities": (probabilities, ["n", len(labels)]),
     }
     return outputs, {"classes": json.dumps(labels.tolist())}
 
 
-@_answers.register
-def _least_cost(head: CostHead, p: Tensor, threshold: float) -> tuple[Outputs, dict[str, str]]:
+@_convert_head.register
+def _convert_cost_head(
+    head: CostSensitiveHead, p: Tensor, threshold: float
+) -> tuple[GraphOutputs, dict[str, str]]:
     chosen = (p * head.costs).apply("ArgMax", dtype=np.int64, axis=1, keepdims=0)
-    return _classes(head, p, threshold, chosen)
+    return _convert_class_head(head, p, threshold, chosen)
 
 
-@_answers.register
-def _two_classes(head: BinaryHead, p: Tensor, threshold: float) -> tuple[Outputs, dict[str, str]]:
+@_convert_head.register
+def _convert_binary_head(
+    head: BinaryHead, p: Tensor, threshold: float
+) -> tuple[GraphOutputs, dict[str, str]]:
     both, chosen = hstack([1 - p, p] if head.positive else [p, 1 - p]), None
-    if threshold != EVEN:
-        positive = p.graph.constant(head.positive, np.int64)
+    if threshold != DEFAULT_THRESHOLD:
+        positive = p.graph.add_constant(head.positive, np.int64)
         chosen = where(p.apply("Reshape", [-1]) > threshold, positive, 1 - head.positive)
-    return _classes(head, both, threshold, chosen)
+    return _convert_class_head(head, both, threshold, chosen)

@@ -20,7 +20,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from fivefold.arrays import Array, Matrix
 from fivefold.errors import InputError
 
-FLOATS = (np.float64, np.float32)  # any other dtype is converted to float64
+FLOAT_DTYPES = (np.float64, np.float32)  # any other dtype is converted to float64
 
 
 class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -38,20 +38,20 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         return tags
 
 
-def as_arrays() -> Any:
+def force_array_output() -> Any:
     """Returns a context in which transformers output arrays, even if `sklearn.set_config` asks for
     data frames."""
     return config_context(transform_output="default")
 
 
-def input_names(estimator: Any, given: Any) -> Array:
+def input_feature_names(estimator: Any, given: Any) -> Array:
     """Returns the estimator's input column names: those `given`, or else those seen in `fit`, or
     else x0, x1, ..."""
     return OneToOneFeatureMixin.get_feature_names_out(estimator, given)
 
 
 @contextmanager
-def as_input_error() -> Iterator[None]:
+def reraise_as_input_error() -> Iterator[None]:
     """Re-raises a scikit-learn `ValueError` as a one-line `InputError`, without the quoted data."""
     try:
         yield
@@ -60,42 +60,47 @@ def as_input_error() -> Iterator[None]:
         raise InputError(" ".join(line for line in lines if "[" not in line[:7])) from None
 
 
-def training_rows(estimator: Any, X: Any) -> Matrix:
+def validate_fit_input(estimator: Any, X: Any) -> Matrix:
     """Returns X as finite floats, dense or CSR, and records X's columns on the estimator."""
-    return _validated(estimator, X, reset=True)
+    return _validate_input(estimator, X, reset=True)
 
 
-def new_rows(estimator: Any, X: Any) -> Matrix:
+def validate_predict_input(estimator: Any, X: Any) -> Matrix:
     """Returns X as finite floats, dense or CSR, after checking that X has the training columns."""
     state = vars(estimator)
-    plain = type(X) is np.ndarray and X.dtype in FLOATS and "feature_names_in_" not in state
+    plain = type(X) is np.ndarray and X.dtype in FLOAT_DTYPES and "feature_names_in_" not in state
     if plain and X.shape[1:] == (state.get("n_features_in_"),):
-        return _finite(X)  # scikit-learn's checks cost more than predicting one row
+        return _require_finite(X)  # scikit-learn's checks cost more than predicting one row
     check_is_fitted(estimator)
-    return _validated(estimator, X, reset=False, ensure_min_samples=0)
+    return _validate_input(estimator, X, reset=False, ensure_min_samples=0)
 
 
-def _validated(estimator: Any, X: Any, **options: Any) -> Matrix:
-    with as_input_error():
+def _validate_input(estimator: Any, X: Any, **options: Any) -> Matrix:
+    with reraise_as_input_error():
         X = validate_data(
-            estimator, X, accept_sparse="csr", dtype=FLOATS, ensure_all_finite=False, **options
+            estimator,
+            X,
+            accept_sparse="csr",
+            dtype=FLOAT_DTYPES,
+            ensure_all_finite=False,
+            **options,
         )
-    return _finite(X)
+    return _require_finite(X)
 
 
-def _finite(X: Matrix) -> Matrix:
+def _require_finite(X: Matrix) -> Matrix:
     if not np.isfinite(X.data if sparse.issparse(X) else X).all():
         raise InputError("X contains NaN or infinity. Fill in those cells, or leave out the rows.")
     return X
 
 
-def row_weights(sample_weight: Any, rows: int) -> Array | None:
+def validate_sample_weight(sample_weight: Any, rows: int) -> Array | None:
     """Returns one finite, non-negative float64 weight for each row. None stays None."""
     if sample_weight is None:
         return None
     if isinstance(sample_weight, Real):  # as scikit-learn allows
         sample_weight = np.full(rows, sample_weight)
-    with as_input_error():
+    with reraise_as_input_error():
         weights = check_array(
             np.atleast_1d(np.asarray(sample_weight)),
             ensure_2d=False,
@@ -111,5 +116,5 @@ def row_weights(sample_weight: Any, rows: int) -> Array | None:
     return weights
 
 
-def dense(X: Matrix) -> Array:
+def to_dense(X: Matrix) -> Array:
     return X.toarray() if sparse.issparse(X) else X

@@ -10,12 +10,12 @@ from sklearn.utils import Tags
 from fivefold.arrays import Array, Matrix
 from fivefold.errors import InputError
 from fivefold.features.base import (
-    FLOATS,
+    FLOAT_DTYPES,
     Transformer,
-    as_arrays,
-    input_names,
-    new_rows,
-    training_rows,
+    force_array_output,
+    input_feature_names,
+    validate_fit_input,
+    validate_predict_input,
 )
 
 
@@ -30,29 +30,33 @@ class Function(Transformer):
         self.function = function
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        with as_arrays():
+        with force_array_output():
             self.fit_transform(X)
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Matrix:
         if self.function is None:
-            return training_rows(self, X)
+            return validate_fit_input(self, X)
         if not callable(self.function):
             raise InputError(f"function must be callable, not {self.function!r}.")
-        Z = self._called(self.function, X)
+        Z = self._call_and_check_shape(self.function, X)
         self._n_features_out = Z.shape[1]
         return Z
 
     def transform(self, X: Any) -> Matrix:
-        return new_rows(self, X) if self.function is None else self._called(self.function, X)
+        return (
+            validate_predict_input(self, X)
+            if self.function is None
+            else self._call_and_check_shape(self.function, X)
+        )
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         if self.function is None:
-            return input_names(self, input_features)
+            return input_feature_names(self, input_features)
         return super().get_feature_names_out(input_features)
 
     @staticmethod
-    def _called(function: Callable[[Any], Any], X: Any) -> Matrix:
+    def _call_and_check_shape(function: Callable[[Any], Any], X: Any) -> Matrix:
         Z, rows = _as_matrix(function(X)), X.shape[0] if sparse.issparse(X) else len(X)
         if Z.ndim != 2 or Z.shape[0] != rows:
             raise InputError(
@@ -70,7 +74,7 @@ class Function(Transformer):
 def _as_matrix(result: Any) -> Matrix:
     try:
         Z = result.tocsr() if sparse.issparse(result) else np.asarray(result)
-        Z = Z if Z.dtype in FLOATS else Z.astype(float)
+        Z = Z if Z.dtype in FLOAT_DTYPES else Z.astype(float)
     except (TypeError, ValueError) as error:
         raise InputError(f"The feature function must return rows of numbers: {error}") from None
     return Z[:, None] if Z.ndim == 1 else Z

@@ -10,11 +10,17 @@ from scipy import sparse, special
 
 from fivefold.arrays import Array, Matrix
 from fivefold.errors import InputError, check_count
-from fivefold.features.base import Transformer, as_arrays, input_names, new_rows, training_rows
+from fivefold.features.base import (
+    Transformer,
+    force_array_output,
+    input_feature_names,
+    validate_fit_input,
+    validate_predict_input,
+)
 from fivefold.runtime.basis import PolynomialBasis
 
-_MOST_TERMS = 2_000_000
-_MOST_BYTES = 4 * 2**30
+_MAX_OUTPUT_COLUMNS = 2_000_000
+_MAX_OUTPUT_BYTES = 4 * 2**30
 
 
 class Polynomial(Transformer):
@@ -30,7 +36,7 @@ class Polynomial(Transformer):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         check_count("degree", self.degree, 1)
-        X = training_rows(self, X)
+        X = validate_fit_input(self, X)
         self._check_size(X)
         self.terms_ = [
             term
@@ -40,18 +46,18 @@ class Polynomial(Transformer):
         return self
 
     def transform(self, X: Any) -> Matrix:
-        X = new_rows(self, X)
+        X = validate_predict_input(self, X)
         self._check_size(X)
         if sparse.issparse(X):
             from sklearn.preprocessing import PolynomialFeatures
 
-            with as_arrays():
+            with force_array_output():
                 return PolynomialFeatures(self.degree, include_bias=False).fit_transform(X)
         return self.runtime(X)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Returns the output names in scikit-learn's spelling: a, b, a^2, a b, b^2."""
-        names = input_names(self, input_features)
+        names = input_feature_names(self, input_features)
         products = (
             " ".join(names[j] + f"^{power}" * (power > 1) for j, power in Counter(term).items())
             for term in self.terms_
@@ -68,7 +74,7 @@ class Polynomial(Transformer):
         cells = rows * terms
         if sparse.issparse(X):  # only products of non-zeros are stored, each with its index
             cells = 2 * special.comb(np.diff(X.indptr) + self.degree, self.degree).sum()
-        if terms > _MOST_TERMS or cells * X.dtype.itemsize > _MOST_BYTES:
+        if terms > _MAX_OUTPUT_COLUMNS or cells * X.dtype.itemsize > _MAX_OUTPUT_BYTES:
             raise InputError(
                 f"Degree {self.degree} on {columns:,} columns makes {terms:,} features for each of "
                 f"{rows:,} rows, too many for memory. Use a lower degree, fewer columns, or RBF."

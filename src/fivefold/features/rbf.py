@@ -8,14 +8,14 @@ from scipy.spatial.distance import pdist
 
 from fivefold.arrays import Array, Matrix
 from fivefold.errors import check_count
-from fivefold.features.base import Transformer, dense, new_rows, training_rows
+from fivefold.features.base import Transformer, to_dense, validate_fit_input, validate_predict_input
 from fivefold.kernels import kmeans
-from fivefold.kernels.threads import blocks
-from fivefold.objective.settings import check_size
+from fivefold.kernels.threads import block_slices
+from fivefold.objective.setting_checks import check_positive
 from fivefold.runtime.basis import RadialBasis
 
-_CELLS_TO_CLUSTER = 2**24  # k-means runs on a sample of any larger table
-_LLOYD_STEPS = 20
+_MAX_KMEANS_SAMPLE_CELLS = 2**24  # k-means runs on a sample of any larger table
+_KMEANS_ITERATIONS = 20
 
 
 class RBF(Transformer):
@@ -42,14 +42,16 @@ class RBF(Transformer):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         check_count("centres", self.centres, 1)
-        check_size("scale", self.scale)
+        check_positive("scale", self.scale)
         if self.width is not None:
-            check_size("width", self.width)
-        X, rng = training_rows(self, X), np.random.default_rng(self.random_state)
+            check_positive("width", self.width)
+        X, rng = validate_fit_input(self, X), np.random.default_rng(self.random_state)
         order = rng.permutation(X.shape[0])
         self.centres_ = _distinct_rows(X, order, self.centres)
         if self.refine and len(self.centres_) == self.centres:
-            sample = dense(X[order[: max(2 * self.centres, _CELLS_TO_CLUSTER // X.shape[1])]])
+            sample = to_dense(
+                X[order[: max(2 * self.centres, _MAX_KMEANS_SAMPLE_CELLS // X.shape[1])]]
+            )
             self.centres_ = _cluster_centres(sample, self.centres, rng)
         self.width_ = float(self.width or self.scale * _median_distance(X, order) / 2)
         self._runtime = RadialBasis(self.centres_, self.width_)
@@ -69,15 +71,15 @@ class RBF(Transformer):
         return len(self.centres_)
 
     def transform(self, X: Any) -> Array:
-        X = new_rows(self, X)
+        X = validate_predict_input(self, X)
         return self.runtime(X)
 
 
 def _distinct_rows(X: Matrix, order: Array, count: int) -> Array:
     """Returns the first `count` distinct rows in `order`, or all of them if there are fewer."""
     found: dict[bytes, Array] = {}
-    for part in blocks(len(order), max(count, 256)):
-        for row in dense(X[order[part]]) + 0.0:  # adding zero makes −0.0 the same as 0.0
+    for part in block_slices(len(order), max(count, 256)):
+        for row in to_dense(X[order[part]]) + 0.0:  # adding zero makes −0.0 the same as 0.0
             found[row.tobytes()] = row
         if len(found) >= count:
             break
@@ -87,8 +89,8 @@ def _distinct_rows(X: Matrix, order: Array, count: int) -> Array:
 def _cluster_centres(X: Array, count: int, rng: np.random.Generator) -> Array:
     mean, weights = X.mean(axis=0), np.ones(len(X))
     X = np.subtract(X, mean, order="C")
-    start = kmeans.spread_out(X, weights, count, rng)
-    return kmeans.lloyd(X, weights, start, _LLOYD_STEPS, tolerance=0.0).centres + mean
+    start = kmeans.kmeans_plus_plus(X, weights, count, rng)
+    return kmeans.lloyd(X, weights, start, _KMEANS_ITERATIONS, tolerance=0.0).centres + mean
 
 
 def _median_distance(X: Matrix, order: Array) -> float:
@@ -97,7 +99,7 @@ def _median_distance(X: Matrix, order: Array) -> float:
     If most of the distances are zero, the median is taken over the non-zero ones.
     """
     count = int(np.clip(np.sqrt(2e7 / X.shape[1]), 100, 600))
-    distances = pdist(dense(X[order[:count]]))
+    distances = pdist(to_dense(X[order[:count]]))
     if not distances.any():
         return 2.0
     return float(np.median(distances) or np.median(distances[distances > 0]))

@@ -8,12 +8,18 @@ from sklearn.base import OneToOneFeatureMixin
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from fivefold.arrays import Array, Matrix
-from fivefold.features.base import Transformer, dense, new_rows, row_weights, training_rows
-from fivefold.kernels.threads import blocks, parallel_map
+from fivefold.features.base import (
+    Transformer,
+    to_dense,
+    validate_fit_input,
+    validate_predict_input,
+    validate_sample_weight,
+)
+from fivefold.kernels.threads import block_slices, parallel_map
 
-_CELLS_AT_ONCE = 2**16
+_CELLS_PER_BLOCK = 2**16
 # A standard deviation this small, relative to the mean, is only rounding error.
-_ROUNDING = 8 * np.finfo(float).eps
+_MIN_RELATIVE_STD = 8 * np.finfo(float).eps
 
 
 class Standardize(OneToOneFeatureMixin, Transformer):
@@ -24,36 +30,36 @@ class Standardize(OneToOneFeatureMixin, Transformer):
     """
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        X = training_rows(self, X)
-        weights = row_weights(sample_weight, X.shape[0])
+        X = validate_fit_input(self, X)
+        weights = validate_sample_weight(sample_weight, X.shape[0])
         if sparse.issparse(X):
             mean, variance = mean_variance_axis(X.astype(float), axis=0, weights=weights)
         else:
-            mean, variance = _moments(X, np.ones(len(X)) if weights is None else weights)
+            mean, variance = _mean_and_variance(X, np.ones(len(X)) if weights is None else weights)
         self.mean_ = np.zeros_like(mean) if sparse.issparse(X) else mean
-        self.scale_ = scales(mean, variance)
+        self.scale_ = safe_standard_deviations(mean, variance)
         return self
 
     def transform(self, X: Any) -> Matrix:
-        X = new_rows(self, X)
+        X = validate_predict_input(self, X)
         if sparse.issparse(X) and not self.mean_.any():
             Z = X.copy()
             Z.data /= self.scale_[Z.indices]
             return Z
-        Z = np.subtract(dense(X), self.mean_, out=np.empty(X.shape, X.dtype))
+        Z = np.subtract(to_dense(X), self.mean_, out=np.empty(X.shape, X.dtype))
         Z /= self.scale_
         return Z
 
 
-def scales(mean: Array, variance: Array) -> Array:
+def safe_standard_deviations(mean: Array, variance: Array) -> Array:
     """Returns standard deviations, with 1 for a column that varies only by rounding error."""
     spread = np.sqrt(np.maximum(variance, 0))
-    return np.where(spread > _ROUNDING * np.abs(mean), spread, 1.0)
+    return np.where(spread > _MIN_RELATIVE_STD * np.abs(mean), spread, 1.0)
 
 
-def _moments(X: Array, weights: Array) -> tuple[Array, Array]:
+def _mean_and_variance(X: Array, weights: Array) -> tuple[Array, Array]:
     """Returns each column's mean and variance, in float64, in two passes and with no copy of X."""
-    parts = blocks(len(X), max(16, _CELLS_AT_ONCE // X.shape[1]))
+    parts = block_slices(len(X), max(16, _CELLS_PER_BLOCK // X.shape[1]))
 
     def moment(about: Array, power: int) -> Array:
         sums = parallel_map(lambda part: weights[part] @ (X[part] - about) ** power, parts)

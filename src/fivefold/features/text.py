@@ -12,11 +12,11 @@ from sklearn.utils.validation import check_is_fitted
 from fivefold.arrays import Array, Matrix
 from fivefold.errors import InputError, check_count
 from fivefold.kernels import ngrams
-from fivefold.kernels.ngrams import MOST_TEXTS, TERM_BITS, TEXT_BITS
-from fivefold.runtime.text import TfIdf, by_chunk, counted, ngram_keys
+from fivefold.kernels.ngrams import MAX_TEXTS_PER_BATCH, TERM_BITS, TEXT_INDEX_BITS
+from fivefold.runtime.text import TfIdf, map_text_chunks, ngram_keys, text_count_features
 
-_BESIDE_NGRAMS = 0.25  # every row has counts, so at norm 1 they would outweigh any word
-_LEAST_SPREAD = 0.1  # stops a count that hardly varied in training from dominating on new text
+_COUNT_FEATURES_NORM = 0.25  # every row has counts, so at norm 1 they would outweigh any word
+_MIN_COUNT_STD = 0.1  # stops a count that hardly varied in training from dominating on new text
 
 
 class Text(
@@ -51,21 +51,27 @@ class Text(
 
     def fit(self, X: Any, y: Any = None) -> Self:
         self._check_settings()
-        texts = _strings(X)
+        texts = _as_string_list(X)
         if not texts:
             raise InputError("There are no texts to learn from.")
-        terms, holders = _merged(by_chunk(self._holders, texts))
-        kept = np.flatnonzero(holders >= self.min_count)
+        terms, document_counts = _merge_document_counts(
+            map_text_chunks(self._packed_document_counts, texts)
+        )
+        kept = np.flatnonzero(document_counts >= self.min_count)
         if self.max_features is not None and len(kept) > self.max_features:
-            kept = np.sort(kept[np.argsort(-holders[kept], kind="stable")[: self.max_features]])
+            kept = np.sort(
+                kept[np.argsort(-document_counts[kept], kind="stable")[: self.max_features]]
+            )
         self.vocabulary_ = terms[kept]
-        self.idf_ = (1 + np.log((1 + len(texts)) / (1 + holders[kept]))).astype(np.float32)
+        self.idf_ = (1 + np.log((1 + len(texts)) / (1 + document_counts[kept]))).astype(np.float32)
 
-        counts = np.vstack(by_chunk(lambda some: counted(some, self.counts), texts))
+        counts = np.vstack(
+            map_text_chunks(lambda some: text_count_features(some, self.counts), texts)
+        )
         spread = np.where(np.ptp(counts, axis=0) > 0, counts.std(axis=0), 1)
         self.count_mean_ = counts.mean(axis=0)
-        length = _BESIDE_NGRAMS if self.words or self.characters else 1
-        self.count_scale_ = np.maximum(spread, _LEAST_SPREAD) * np.sqrt(counts.shape[1]) / length
+        length = _COUNT_FEATURES_NORM if self.words or self.characters else 1
+        self.count_scale_ = np.maximum(spread, _MIN_COUNT_STD) * np.sqrt(counts.shape[1]) / length
         self.__dict__.pop("runtime", None)
         return self
 
@@ -76,7 +82,7 @@ class Text(
         return TfIdf(self.words, self.characters, *learned)
 
     def transform(self, X: Any) -> Matrix:
-        return self.runtime(_strings(X))
+        return self.runtime(_as_string_list(X))
 
     @property
     def _n_features_out(self) -> int:
@@ -85,10 +91,10 @@ class Text(
     def column(self, words: str) -> int | None:
         """Returns the output column of a word or phrase, or None if it is not in the vocabulary."""
         check_is_fitted(self)
-        size = len(ngrams.keys([words], range(1, 2), range(0)))
+        size = len(ngrams.hashed_ngram_keys([words], range(1, 2), range(0)))
         if size == 0:
             return None
-        [term] = ngrams.keys([words], range(size, size + 1), range(0))
+        [term] = ngrams.hashed_ngram_keys([words], range(size, size + 1), range(0))
         found = np.flatnonzero(self.vocabulary_ == term)
         return int(found[0]) if len(found) else None
 
@@ -105,14 +111,14 @@ class Text(
         if self.max_features is not None:
             check_count("max_features", self.max_features, 1)
 
-    def _holders(self, texts: list[str]) -> Array:
+    def _packed_document_counts(self, texts: list[str]) -> Array:
         """Returns each term and its document count, packed as term << TEXT_BITS | (count − 1)."""
         keys = ngram_keys(texts, self.words, self.characters)
-        pairs = (keys & ((1 << TERM_BITS) - 1)) << TEXT_BITS | keys >> TERM_BITS
+        pairs = (keys & ((1 << TERM_BITS) - 1)) << TEXT_INDEX_BITS | keys >> TERM_BITS
         pairs.sort()
-        terms = pairs[_run_starts(pairs)] >> TEXT_BITS
-        starts = _run_starts(terms)
-        return terms[starts] << TEXT_BITS | np.diff(starts, append=len(terms)) - 1
+        terms = pairs[_starts_of_equal_runs(pairs)] >> TEXT_INDEX_BITS
+        starts = _starts_of_equal_runs(terms)
+        return terms[starts] << TEXT_INDEX_BITS | np.diff(starts, append=len(terms)) - 1
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -120,30 +126,32 @@ class Text(
         return tags
 
 
-def _strings(X: Any) -> list[str]:
+def _as_string_list(X: Any) -> list[str]:
     cells = np.asarray(X, dtype=object)
     if cells.ndim == 0 or cells.shape[1:] not in ((), (1,)):
         raise InputError("Text takes a list or a single column of strings, one for each row.")
-    return [cell if isinstance(cell, str) else _as_text(cell) for cell in cells.ravel().tolist()]
+    return [
+        cell if isinstance(cell, str) else _cell_to_string(cell) for cell in cells.ravel().tolist()
+    ]
 
 
-def _as_text(cell: Any) -> str:
+def _cell_to_string(cell: Any) -> str:
     text = cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
     return "" if text in ("None", "nan", "<NA>", "NaT") else text
 
 
-def _run_starts(ordered: Array) -> Array:
+def _starts_of_equal_runs(ordered: Array) -> Array:
     new = np.ones(len(ordered), bool)
     np.not_equal(ordered[1:], ordered[:-1], out=new[1:])
     return np.flatnonzero(new)
 
 
-def _merged(chunks: list[Array]) -> tuple[Array, Array]:
+def _merge_document_counts(chunks: list[Array]) -> tuple[Array, Array]:
     """Merges the chunks' packed counts, and returns the sorted terms and their document counts."""
     packed = np.concatenate(chunks)
     chunks.clear()
     packed.sort()
-    holders = (packed & (MOST_TEXTS - 1)).astype(np.int32) + 1
-    packed >>= TEXT_BITS
-    starts = _run_starts(packed)
-    return packed[starts], np.add.reduceat(holders, starts)
+    document_counts = (packed & (MAX_TEXTS_PER_BATCH - 1)).astype(np.int32) + 1
+    packed >>= TEXT_INDEX_BITS
+    starts = _starts_of_equal_runs(packed)
+    return packed[starts], np.add.reduceat(document_counts, starts)

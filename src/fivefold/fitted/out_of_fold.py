@@ -10,13 +10,15 @@ from fivefold.folds import Fold
 
 
 @dataclass(frozen=True, eq=False)
-class OutOfFold:
+class OutOfFoldPredictions:
     rows: Array  # positions in the user's table, in increasing order
     folds: Array
     predictions: Array
 
     @classmethod
-    def of(cls, folds: Sequence[Fold], positions: Array, predictions: Array) -> "OutOfFold":
+    def from_folds(
+        cls, folds: Sequence[Fold], positions: Array, predictions: Array
+    ) -> "OutOfFoldPredictions":
         """Collects `predictions`, which are for each fold's held-out rows in turn. A row that is
         held out more than once keeps its first prediction."""
         held = np.concatenate([fold.held for fold in folds])

@@ -8,17 +8,17 @@ import numpy as np
 from fivefold.arrays import Array
 from fivefold.diagnosis import Evidence
 from fivefold.metrics.metric import Metric
-from fivefold.scoring.baselines import guessing
-from fivefold.scoring.estimate import estimate_of
-from fivefold.scoring.intervals import intervals
-from fivefold.scoring.means import audit_figures
-from fivefold.scoring.paired import paired
-from fivefold.summary import Interval, Summary
+from fivefold.scoring.baselines import with_constant_guess
+from fivefold.scoring.estimate import optimism_corrected_score
+from fivefold.scoring.intervals import score_intervals
+from fivefold.scoring.mean_intervals import audit_intervals
+from fivefold.scoring.paired import paired_difference
+from fivefold.summary import ScoreInterval, Summary
 from fivefold.targets import Targets
-from fivefold.task import HeldOut, Task
+from fivefold.task import HeldOutPredictions, Task
 
-_BANDS = 5000  # probabilities are rounded up to about this many values
-_ROUND = np.arange(1001) / 1000  # scored exactly, however many rows there are
+_MAX_PROBABILITY_BINS = 5000  # probabilities are rounded up to about this many values
+_EXACT_THRESHOLDS = np.arange(1001) / 1000  # scored exactly, however many rows there are
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,9 +36,9 @@ class ProbabilityCounts:
     weights: Array | None  # the mean weight of the rows in each count
 
     @classmethod
-    def of(cls, held: HeldOut) -> "ProbabilityCounts":
+    def from_held_out(cls, held: HeldOutPredictions) -> "ProbabilityCounts":
         weights, ordered = held.targets.weights, np.sort(held.predictions)
-        edges = np.union1d(ordered[:: len(ordered) // _BANDS + 1], _ROUND)
+        edges = np.union1d(ordered[:: len(ordered) // _MAX_PROBABILITY_BINS + 1], _EXACT_THRESHOLDS)
         alone = np.bincount(held.clusters)[held.clusters] == 1
         keys = (
             held.targets.y,
@@ -54,16 +54,16 @@ class ProbabilityCounts:
         weighted = held.targets.weight is not None
         return cls(truth, edges[band], clusters, counts, means if weighted else None)
 
-    def held_out(self, task: Task, threshold: float) -> HeldOut:
+    def to_held_out(self, task: Task, threshold: float) -> HeldOutPredictions:
         cell = np.repeat(np.arange(len(self.counts)), self.counts)
         clusters = np.where(self.clusters[cell] < 0, -1 - np.arange(len(cell)), self.clusters[cell])
         targets = Targets(self.truth[cell], None if self.weights is None else self.weights[cell])
         clusters = np.unique(clusters, return_inverse=True)[1]
-        return HeldOut(task, targets, self.probabilities[cell], clusters, threshold)
+        return HeldOutPredictions(task, targets, self.probabilities[cell], clusters, threshold)
 
 
 @dataclass(frozen=True, eq=False)
-class Rescoring:
+class ThresholdRescoring:
     """The data needed to recompute scores at another threshold. `out_of_fold`, `constant` and
     `optimism` are kept only if the chosen metric depends on the threshold."""
 
@@ -73,7 +73,9 @@ class Rescoring:
     optimism: float = 0.0  # how much the search flatters the out-of-fold score
     audited: tuple[tuple[ProbabilityCounts, ...], ...] = ()  # `unseen`, by audited column and level
 
-    def summary(self, old: Summary, task: Task, metric: Metric | None, threshold: float) -> Summary:
+    def rescored_summary(
+        self, old: Summary, task: Task, metric: Metric | None, threshold: float
+    ) -> Summary:
         """Returns the summary with its scores recomputed at this threshold.
 
         `metric` is None for a loaded model whose metric was user-defined. That metric's scores are
@@ -81,22 +83,28 @@ class Rescoring:
         """
 
         def rescored(level: dict[str, Any], counts: ProbabilityCounts) -> dict[str, Any]:
-            figures = audit_figures(counts.held_out(task, threshold))
+            figures = audit_intervals(counts.to_held_out(task, threshold))
             return level | figures | {"predicted": level["predicted"]}  # rounding would change it
 
-        undefined: Interval = dict.fromkeys(("value", "low", "high"))
+        undefined: ScoreInterval = dict.fromkeys(("value", "low", "high"))
         estimate, test = old.estimate, old.test and old.test.copy()
         if self.out_of_fold is not None:
-            held = self.out_of_fold.held_out(task, threshold)
-            estimate = undefined if metric is None else estimate_of(held, metric, self.optimism)
+            held = self.out_of_fold.to_held_out(task, threshold)
+            estimate = (
+                undefined
+                if metric is None
+                else optimism_corrected_score(held, metric, self.optimism)
+            )
         if test:
-            held = self.unseen.held_out(task, threshold)
-            deciding = [one for one in task.metrics(metric) if one.needs == "predictions"]
-            scores = {n: s for n, s in intervals(held, deciding).items() if n in test["scores"]}
+            held = self.unseen.to_held_out(task, threshold)
+            deciding = [one for one in task.metrics_to_report(metric) if one.needs == "predictions"]
+            scores = {
+                n: s for n, s in score_intervals(held, deciding).items() if n in test["scores"]
+            }
             test["scores"] = test["scores"] | scores
             if self.constant is not None and metric is not None:
-                guesses = guessing(held, self.constant)
-                test["difference"] = paired(held, guesses, metric, scores[metric.name])
+                guesses = with_constant_guess(held, self.constant)
+                test["difference"] = paired_difference(held, guesses, metric, scores[metric.name])
             elif self.constant is not None:
                 test["difference"] = test["scores"][old.metric] = undefined
         warnings = [one for one in old.warnings if one["code"] not in ("few_flagged", "flag_share")]
@@ -106,12 +114,12 @@ class Rescoring:
         ]
         return replace(old, estimate=estimate, test=test, warnings=warnings, audit=audit)
 
-    def evidence(self, old: Evidence, task: Task, threshold: float) -> Evidence:
+    def rescored_evidence(self, old: Evidence, task: Task, threshold: float) -> Evidence:
         """Returns the report's evidence with the confusion matrix recomputed at this threshold."""
-        held = self.unseen.held_out(task, threshold)
-        called = task.decide(held.predictions, threshold)
-        cells, cell = np.unique(2 * held.targets.y + called, return_inverse=True)
+        held = self.unseen.to_held_out(task, threshold)
+        predicted = task.point_predictions(held.predictions, threshold)
+        cells, cell = np.unique(2 * held.targets.y + predicted, return_inverse=True)
         counts = np.bincount(cell, held.targets.weights)
-        seen: Any = old.performance
-        seen = replace(seen, actual=cells // 2, predicted=cells % 2, counts=counts)
-        return replace(old, performance=seen)
+        performance: Any = old.performance
+        performance = replace(performance, actual=cells // 2, predicted=cells % 2, counts=counts)
+        return replace(old, performance=performance)

@@ -10,54 +10,54 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.errors import InputError, Notice, check_share
-from fivefold.fitted.out_of_fold import OutOfFold
-from fivefold.folds import Design
-from fivefold.problem.roles import Labelled, Roles
-from fivefold.runtime.heads import EVEN
-from fivefold.runtime.pipeline import Pipeline, rows_of
+from fivefold.fitted.out_of_fold import OutOfFoldPredictions
+from fivefold.folds import SplitDesign
+from fivefold.problem.roles import ColumnRoles, LabelledRows
+from fivefold.runtime.heads import DEFAULT_THRESHOLD
+from fivefold.runtime.pipeline import Pipeline, table_to_rows
 from fivefold.storage import Deferred
-from fivefold.summary import Audit, Summary
+from fivefold.summary import ColumnAudit, Summary
 from fivefold.tables import Schema
-from fivefold.tables.levels import hashed, shown
-from fivefold.tables.private import is_contact, named_as_person, without_cells
+from fivefold.tables.levels import hash_level, level_for_display
+from fivefold.tables.privacy import has_email_or_phone, is_named_like_person, redact_cell_values
 from fivefold.tables.rows import Rows
 
 if TYPE_CHECKING:  # these import SciPy, which predicting does not need
     from fivefold.metrics.metric import Metric
     from fivefold.related.derivation import Derivation
-    from fivefold.task import HeldOut
+    from fivefold.task import HeldOutPredictions
 
 
-_NEW_OUTCOMES = (
+_NEW_OUTCOMES_WARNING = (
     "{:,} rows have the same features as a training row, but many have a different target, so "
     "they were scored as new outcomes. If they are only training rows with corrected targets, the "
     "scores are too good."
 )
-_EARLIER = (
+_EARLIER_ROWS_WARNING = (
     "{:,} rows are from before the last training row, so the scores are better than later rows "
     "would get. These rows may also be training rows whose cells have changed."
 )
 
 
-class NewRows(NamedTuple):
+class EvaluationRows(NamedTuple):
     """New rows with known targets, on which a fitted model is scored."""
 
-    held: "HeldOut"
+    held_out: "HeldOutPredictions"
     positions: Array  # the rows' positions in their table
     rows: Rows
-    design: Design
-    left_out: Array  # positions of rows that the model was trained on
+    design: SplitDesign
+    skipped_training_rows: Array  # positions of rows that the model was trained on
     notices: list[Notice]
 
-    def part(self, rows: Array) -> "HeldOut":
+    def part(self, rows: Array) -> "HeldOutPredictions":
         """Returns the targets and predictions of a subset of the rows. Resampling clusters, such as
         time blocks, are formed afresh within the subset."""
-        return replace(self.held[rows], clusters=self.design[rows].clusters())
+        return replace(self.held_out[rows], clusters=self.design[rows].bootstrap_clusters())
 
 
-class AllTrainedOn(InputError):
+class OnlyTrainingRowsError(InputError):
     @classmethod
-    def of(cls, count: int) -> "AllTrainedOn":
+    def for_row_count(cls, count: int) -> "OnlyTrainingRowsError":
         return cls(
             f"All {count:,} rows were trained on, so their score would say nothing about new rows. "
             "Give newer rows. To score these anyway, give training_rows=True "
@@ -82,11 +82,11 @@ class FittedTarget:
     summary: Summary
     test_rows: Array
     pipeline: Pipeline
-    roles: Roles
+    roles: ColumnRoles
     task: Deferred
     evidence: Deferred
     lineage: Deferred  # what a refit starts from; holds None in file format 1
-    out_of_fold: OutOfFold | None
+    out_of_fold: OutOfFoldPredictions | None
     rescoring: Deferred | None  # for a model with a threshold, from file format 3
     sketch: Deferred = field(default_factory=Deferred)  # for drift; holds None in file format 1
     derivation: "Derivation | None" = None  # how features are derived from related tables
@@ -96,9 +96,9 @@ class FittedTarget:
     def metric(self) -> "Metric | None":
         """The metric that the model was chosen by. A user-defined metric is not saved, so this is
         None for one unless the model came straight from `fit`."""
-        from fivefold.metrics.names import named
+        from fivefold.metrics.lookup import metric_by_name
 
-        return None if self.summary.own_metric else named(self.summary.metric)
+        return None if self.summary.own_metric else metric_by_name(self.summary.metric)
 
     @cached_property
     def objects(self) -> dict[str, Any]:
@@ -108,9 +108,9 @@ class FittedTarget:
 
     def __copy__(self) -> "FittedTarget":
         """Returns a shallow copy that keeps the user-defined objects, which pickling would drop."""
-        own = object.__new__(FittedTarget)
-        vars(own).update(vars(self))
-        return own
+        copied = object.__new__(FittedTarget)
+        vars(copied).update(vars(self))
+        return copied
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: v for name, v in vars(self).items() if name not in ("metric", "objects")}
@@ -124,85 +124,101 @@ class FittedTarget:
         evidence. A model from a file that is too old for that keeps its old scores."""
         if self.summary.threshold is None:
             raise InputError("A threshold is only for a model of two classes.")
-        check_share("threshold", value, ends=True)
+        check_share("threshold", value, inclusive=True)
         summary, task, value = self.summary, self.task.value, float(value)
         if not self.threshold_was_set and self.rescoring is None:
             summary = replace(summary, scored_threshold=summary.threshold)
         elif not self.threshold_was_set:
             summary = replace(summary, fitted_threshold=summary.threshold)
         if self.rescoring is not None:
-            summary = self.rescoring.value.summary(summary, task, self.metric, value)
+            summary = self.rescoring.value.rescored_summary(summary, task, self.metric, value)
             self.evidence = Deferred(
-                self.rescoring.value.evidence(self.evidence.value, task, value)
+                self.rescoring.value.rescored_evidence(self.evidence.value, task, value)
             )
         self.summary = replace(summary, threshold=value)
 
-    def held_out(self, source: Any, training_rows: bool = False) -> NewRows:
+    def evaluation_rows(self, source: Any, training_rows: bool = False) -> EvaluationRows:
         """Reads and predicts the rows of `source` that have a target, ready for scoring.
 
         Rows that the model was trained on are left out unless `training_rows` is true. If no row is
         left, this raises an error.
         """
-        from fivefold.task import HeldOut
+        from fivefold.task import HeldOutPredictions
 
         pipeline, roles, task = self.pipeline, self.roles, self.task.value
-        every, notices = roles.labelled(pipeline.table(source, roles.target_names, roles.names))
-        own = every.of_target(0, roles.target, task)
-        rows, odd = rows_of(own.table, pipeline.schema, pipeline.exposure)
-        learned, known = (
-            (np.zeros(len(rows), bool), []) if training_rows else self._learned(own, rows)
+        all_targets, notices = roles.labelled_rows(
+            pipeline.read_table(source, roles.target_names, roles.column_names)
+        )
+        labelled = all_targets.for_target(0, roles.target, task)
+        rows, row_notices = table_to_rows(labelled.table, pipeline.schema, pipeline.exposure)
+        learned, overlap_notices = (
+            (np.zeros(len(rows), bool), [])
+            if training_rows
+            else self._find_training_rows(labelled, rows)
         )
         if learned.all():
-            raise AllTrainedOn.of(len(rows))
-        left_out = own.positions[learned]
+            raise OnlyTrainingRowsError.for_row_count(len(rows))
+        left_out = labelled.positions[learned]
         if learned.any():
-            own = own[np.flatnonzero(~learned)]
-            rows, odd = rows_of(own.table, pipeline.schema, pipeline.exposure)
+            labelled = labelled[np.flatnonzero(~learned)]
+            rows, row_notices = table_to_rows(labelled.table, pipeline.schema, pipeline.exposure)
         notices = [one for one in notices if one.code != "duplicates"]  # only relevant to a split
-        pipeline.warn_of(rows, notices := [*own.table.notices, *notices, *odd, *known])
-        threshold = EVEN if self.summary.threshold is None else self.summary.threshold
-        predicted = own.targets, pipeline.predict(rows), own.design.clusters()
-        held = HeldOut(task, *predicted, threshold)
-        return NewRows(held, own.positions, rows, own.design, left_out, notices)
+        pipeline.warn_about_rows(
+            rows, notices := [*labelled.table.notices, *notices, *row_notices, *overlap_notices]
+        )
+        threshold = DEFAULT_THRESHOLD if self.summary.threshold is None else self.summary.threshold
+        predicted = labelled.targets, pipeline.predict(rows), labelled.design.bootstrap_clusters()
+        held = HeldOutPredictions(task, *predicted, threshold)
+        return EvaluationRows(held, labelled.positions, rows, labelled.design, left_out, notices)
 
-    def _learned(self, own: Labelled, rows: Rows) -> tuple[Array, list[Notice]]:
+    def _find_training_rows(self, labelled: LabelledRows, rows: Rows) -> tuple[Array, list[Notice]]:
         """Returns a mask of the rows that the model was trained on, and any overlap warning."""
         if (hashes := self.hashes.value) is None:
             return np.zeros(len(rows), bool), []
-        learned, known = hashes.among(rows, own.targets.y, own.design.time)
+        learned, new_outcomes = hashes.find_training_rows(
+            rows, labelled.targets.y, labelled.design.time
+        )
         if self.derivation and self.derivation.target:
-            overlaps, notices = self.derivation.overlap(own.design.time, hashes.last_time)
+            overlaps, notices = self.derivation.training_overlap(
+                labelled.design.time, hashes.last_time
+            )
             return learned | overlaps, notices
-        earlier, time = 0, own.design.time
+        earlier, time = 0, labelled.design.time
         if time is not None and hashes.last_time is not None:
             earlier = int(np.sum(~learned & (time < hashes.last_time)))
-        said = [_NEW_OUTCOMES.format(known)] * bool(known)
-        said += [_EARLIER.format(earlier)] * bool(2 * earlier > np.sum(~learned))
-        return learned, [Notice("test_overlap", message) for message in said[:1]]
+        messages = [_NEW_OUTCOMES_WARNING.format(new_outcomes)] * bool(new_outcomes)
+        messages += [_EARLIER_ROWS_WARNING.format(earlier)] * bool(2 * earlier > np.sum(~learned))
+        return learned, [Notice("test_overlap", message) for message in messages[:1]]
 
-    def anonymous(self, schema: Schema, without_rows: bool) -> "FittedTarget":
+    def anonymised(self, schema: Schema, without_rows: bool) -> "FittedTarget":
         """Returns a copy with nothing that may name a person. `schema` is the model's schema with
         its private levels hashed. `without_rows` also drops the data kept about single rows."""
-        own, evidence = copy(self), self.evidence.value.anonymous(schema)
-        own.pipeline = replace(self.pipeline, schema=schema)
-        own.evidence = Deferred(evidence.without_rows() if without_rows else evidence)
-        own.out_of_fold = None if without_rows else self.out_of_fold
+        copied, evidence = copy(self), self.evidence.value.anonymised(schema)
+        copied.pipeline = replace(self.pipeline, schema=schema)
+        copied.evidence = Deferred(evidence.without_rows() if without_rows else evidence)
+        copied.out_of_fold = None if without_rows else self.out_of_fold
         levels = (level for column in schema.columns for level in column.levels)
         names = (*schema.kinds, *(column.name for column in schema.columns))
         readable = *names, *levels, *(self.pipeline.head.classes or ())
-        own.summary = self.summary.with_warnings(without_cells(self.summary.warnings, readable))
-        if own.summary.audit:
-            own.summary = replace(own.summary, audit=list(map(_unnamed, own.summary.audit)))
-        return own
+        copied.summary = self.summary.with_warnings(
+            redact_cell_values(self.summary.warnings, readable)
+        )
+        if copied.summary.audit:
+            copied.summary = replace(
+                copied.summary, audit=list(map(_anonymised_audit, copied.summary.audit))
+            )
+        return copied
 
 
-def _unnamed(audit: Audit) -> Audit:
+def _anonymised_audit(audit: ColumnAudit) -> ColumnAudit:
     """Hashes the audited levels that clearly name people. Other levels stay readable, because a
     religion or an ethnic group may merely look like a name."""
-    of_people = named_as_person(audit["column"])
+    of_people = is_named_like_person(audit["column"])
 
     def level(name: Any) -> Any:
-        private = isinstance(name, str) and name[:1] != "#" and (of_people or is_contact(name))
-        return shown(hashed(name)) if private else name
+        private = (
+            isinstance(name, str) and name[:1] != "#" and (of_people or has_email_or_phone(name))
+        )
+        return level_for_display(hash_level(name)) if private else name
 
     return audit | {"levels": [one | {"level": level(one["level"])} for one in audit["levels"]]}

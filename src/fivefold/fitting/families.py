@@ -5,14 +5,14 @@ from copy import copy
 from dataclasses import replace
 from typing import Any
 
-from fivefold.errors import InputError, Notice, unknown
+from fivefold.errors import InputError, Notice, unknown_name_error
+from fivefold.tuning.custom_family import Family
 from fivefold.tuning.families import FAMILIES
 from fivefold.tuning.family import BaseFamily
-from fivefold.tuning.own_family import Family
 from fivefold.tuning.search import SearchRecord
 from fivefold.tuning.stats import DatasetStats
 
-_RESERVED = "blend", "constant"  # the leaderboard has rows with these names
+_RESERVED_FAMILY_NAMES = "blend", "constant"  # the leaderboard has rows with these names
 
 
 def chosen_families(wanted: Any, recorded: list[str] | None = None) -> dict[str, BaseFamily]:
@@ -23,10 +23,10 @@ def chosen_families(wanted: Any, recorded: list[str] | None = None) -> dict[str,
     if wanted is None:
         usual = [name for name, family in FAMILIES.items() if family.by_default]
         wanted = [name for name in recorded or usual if name in usual] or usual
-    return families_among(wanted, FAMILIES)
+    return resolve_families(wanted, FAMILIES)
 
 
-def without_row_holders(families: dict[str, BaseFamily]) -> dict[str, BaseFamily]:
+def drop_row_storing_families(families: dict[str, BaseFamily]) -> dict[str, BaseFamily]:
     """Drops the families whose models always store training rows, which `rows=False` forbids."""
     if kept := {name: one for name, one in families.items() if not one.holds_rows}:
         return kept
@@ -36,7 +36,7 @@ def without_row_holders(families: dict[str, BaseFamily]) -> dict[str, BaseFamily
     )
 
 
-def families_among(wanted: Any, built_in: Mapping[str, BaseFamily]) -> dict[str, BaseFamily]:
+def resolve_families(wanted: Any, built_in: Mapping[str, BaseFamily]) -> dict[str, BaseFamily]:
     """Returns the `wanted` families by name: the built-in ones in their usual order, then the
     user-defined ones."""
     single = isinstance(wanted, str) or hasattr(wanted, "fit") or not isinstance(wanted, Iterable)
@@ -45,25 +45,25 @@ def families_among(wanted: Any, built_in: Mapping[str, BaseFamily]) -> dict[str,
     names = [name.strip().lower() for text in texts for name in text.split(",")]
     for name in names:
         if name not in built_in:
-            raise unknown("family", name, list(built_in))
-    own: dict[str, BaseFamily] = {}
+            raise unknown_name_error("family", name, list(built_in))
+    user_defined: dict[str, BaseFamily] = {}
     for entry in entries:
         if not isinstance(entry, str):
-            family = _named(
-                entry if isinstance(entry, Family) else Family(entry), [*built_in, *own]
+            family = _with_unique_name(
+                entry if isinstance(entry, Family) else Family(entry), [*built_in, *user_defined]
             )
-            own[family.name] = family
-    return {name: family for name, family in built_in.items() if name in names} | own
+            user_defined[family.name] = family
+    return {name: family for name, family in built_in.items() if name in names} | user_defined
 
 
-def _named(family: Family, taken: list[str]) -> Family:
+def _with_unique_name(family: Family, taken: list[str]) -> Family:
     """Returns a copy of the family with a name that is not `taken`.
 
     Several estimators of one class are numbered. A clash with a name that the user chose is an
     error.
     """
     name, family, count = family.name, copy(family), 1
-    while family.name in (*taken, *_RESERVED):
+    while family.name in (*taken, *_RESERVED_FAMILY_NAMES):
         if name != type(family.estimator).__name__:
             raise InputError(f"The name {name!r} is taken. Give that family another name.")
         count += 1
@@ -71,30 +71,32 @@ def _named(family: Family, taken: list[str]) -> Family:
     return family
 
 
-def family_notices(search: SearchRecord) -> list[Notice]:
+def slow_family_notices(search: SearchRecord) -> list[Notice]:
     """Warns of each user-defined family that ran out of time before it finished any trial."""
-    heard, schedule = {outcome.plan.family for outcome in search.outcomes}, search.schedule
-    late = dict.fromkeys(outcome.plan.family for outcome in schedule.lost)
+    finished, schedule = {outcome.plan.family for outcome in search.outcomes}, search.schedule
+    timed_out = dict.fromkeys(outcome.plan.family for outcome in schedule.timed_out)
     return [
         Notice(
             "slow_family",
             f"{name} was too slow for the budget, and was left out. Raise the budget.",
         )
-        for name in late
-        if name not in heard and not schedule.evaluator.families[name].minds_deadline
+        for name in timed_out
+        if name not in finished and not schedule.evaluator.families[name].is_interruptible
     ]
 
 
-def check_families(families: Mapping[str, BaseFamily], stats: DatasetStats, named: bool) -> None:
+def check_families(
+    families: Mapping[str, BaseFamily], stats: DatasetStats, user_chose_families: bool
+) -> None:
     """Raises if a family that the user chose does not suit the task, or if no family is usable.
 
     A family that merely cannot keep a monotonic constraint is no error: the search skips that
     family.
     """
-    objections = {name: family.objection(stats) for name, family in families.items()}
+    objections = {name: family.unsupported_reason(stats) for name, family in families.items()}
     unconstrained = replace(stats, monotonic={})
     for name, family in families.items():
-        if named and (objection := family.objection(unconstrained)):
+        if user_chose_families and (objection := family.unsupported_reason(unconstrained)):
             raise InputError(f"The family {name} {objection}. Leave it out.")
     if all(objections.values()):
         name, objection = next(iter(objections.items()))

@@ -8,35 +8,35 @@ from typing import Any
 import numpy as np
 
 from fivefold.budget import Stopwatch
-from fivefold.budget.loops import in_time
+from fivefold.budget.loops import while_time_allows
 from fivefold.errors import Notice
 from fivefold.problem.problem import TableProblem
 from fivefold.runtime.blend import Blend
-from fivefold.runtime.fused import fused
-from fivefold.runtime.ranges import Ranges
-from fivefold.scoring.paired import paired
-from fivefold.tables.direct import DirectReader
+from fivefold.runtime.fused_blend import fuse_for_few_rows
+from fivefold.runtime.training_ranges import TrainingRanges
+from fivefold.scoring.paired import paired_difference
+from fivefold.tables.fast_path import DirectReader
 from fivefold.tables.records import Records
 from fivefold.tables.rows import Rows
-from fivefold.task import HeldOut
-from fivefold.tuning.finish import SearchResult
+from fivefold.task import HeldOutPredictions
+from fivefold.tuning.faster_blends import BlendOption, blend_options
 from fivefold.tuning.outcome import Outcome
-from fivefold.tuning.pruning import Choice, choices
+from fivefold.tuning.search_result import SearchResult
 
-_HEADROOM = 0.8  # below 1, because timings vary from run to run
+_TARGET_SHARE_OF_LIMIT = 0.8  # below 1, because timings vary from run to run
 # If no model is quick enough, the most accurate within this factor of the quickest is chosen.
-_NEARLY_AS_QUICK = 1.1
-_MOST_TIMED = 8
-_TIME_SHARE = 0.3
+_NEARLY_FASTEST_FACTOR = 1.1
+_MAX_BLENDS_TIMED = 8
+_TIMING_SHARE_OF_TIME_LEFT = 0.3
 # One timing stops at the most rows, or once it has both the fewest rows and enough seconds.
-_ROWS = 25
-_FEWEST_ROWS = 3
-_PATIENCE = 0.02
+_MAX_TIMED_ROWS = 25
+_MIN_TIMED_ROWS = 3
+_ENOUGH_TIMING_SECONDS = 0.02
 # A cost model of predicting one row.
-_ANSWERING = 3e-5  # to turn a raw prediction into the output
-_A_ROW = 7e-5  # to check the row and average the bags
-_A_CELL = 2e-6
-_A_COLUMN = 3e-3
+_OUTPUT_SECONDS_PER_ROW = 3e-5  # to turn a raw prediction into the output
+_OVERHEAD_SECONDS_PER_ROW = 7e-5  # to check the row and average the bags
+_READ_SECONDS_PER_PLAIN_CELL = 2e-6
+_POLARS_SECONDS_PER_COLUMN = 3e-3
 
 
 def _median_seconds(step: Callable[[int], object], rows: int) -> float:
@@ -48,7 +48,7 @@ def _median_seconds(step: Callable[[int], object], rows: int) -> float:
         watch = Stopwatch()
         step(row)
         times.append(watch.elapsed())
-        if len(times) >= _FEWEST_ROWS and sum(times) > _PATIENCE:
+        if len(times) >= _MIN_TIMED_ROWS and sum(times) > _ENOUGH_TIMING_SECONDS:
             break
     return float(np.median(times))
 
@@ -58,70 +58,86 @@ class RowTimer:
     dict."""
 
     def __init__(self, problem: TableProblem, measures: bool) -> None:
-        some = np.unique(np.linspace(0, len(problem.rows) - 1, _ROWS).astype(int))
-        self.measures, self.rows = measures, [problem.rows[[i]] for i in some]
-        self.ranges = Ranges.of(problem.rows[some])
+        some = np.unique(np.linspace(0, len(problem.rows) - 1, _MAX_TIMED_ROWS).astype(int))
+        self.uses_real_timings, self.rows = measures, [problem.rows[[i]] for i in some]
+        self.ranges = TrainingRanges.from_rows(problem.rows[some])
         self.reader = DirectReader(problem.table.layout, problem.schema, problem.roles.exposure)
         self.records: list[Records] = [
-            {name: [row[name]] for name in self.reader.needed}
+            {name: [row[name]] for name in self.reader.needed_columns}
             for row in problem.train.table.frame[some].iter_rows(named=True)
         ]
-        columns = float(np.median([len(self.reader.not_plain(one)) for one in self.records]))
-        self.slow_reading = _A_COLUMN * columns  # timed only once
+        columns = float(
+            np.median([len(self.reader.slow_path_columns(one)) for one in self.records])
+        )
+        self.polars_read_seconds = _POLARS_SECONDS_PER_COLUMN * columns  # timed only once
         if measures and columns:
-            self.slow_reading = _median_seconds(lambda i: self.reader(self.records[i]), len(some))
+            self.polars_read_seconds = _median_seconds(
+                lambda i: self.reader(self.records[i]), len(some)
+            )
 
-    def measured(self, blend: Blend) -> float:
+    def measured_seconds(self, blend: Blend) -> float:
         """Times reading, checking and predicting a row together, because each step timed alone
         would have the CPU caches to itself."""
-        quick = fused(blend, self.rows[0])
+        quick = fuse_for_few_rows(blend, self.rows[0])
 
         def answer(i: int) -> None:
-            if not self.slow_reading:
+            if not self.polars_read_seconds:
                 self.reader(self.records[i])
-            self.ranges.notices(self.rows[i])
+            self.ranges.out_of_range_notices(self.rows[i])
             quick.predict(self.rows[i])
 
-        return self.slow_reading + _median_seconds(answer, len(self.rows)) + _ANSWERING
+        return (
+            self.polars_read_seconds
+            + _median_seconds(answer, len(self.rows))
+            + _OUTPUT_SECONDS_PER_ROW
+        )
 
-    def modelled(self, choice: Choice) -> float:
-        reading = self.slow_reading + _A_ROW + _A_CELL * len(self.reader.needed)
-        return reading + choice.seconds + _ANSWERING
+    def estimated_seconds(self, choice: BlendOption) -> float:
+        reading = (
+            self.polars_read_seconds
+            + _OVERHEAD_SECONDS_PER_ROW
+            + _READ_SECONDS_PER_PLAIN_CELL * len(self.reader.needed_columns)
+        )
+        return reading + choice.latency_seconds + _OUTPUT_SECONDS_PER_ROW
 
-    def __call__(self, choice: Choice) -> float:
-        can_measure = self.measures and choice.members
-        return self.measured(choice.blend) if can_measure else self.modelled(choice)
+    def __call__(self, choice: BlendOption) -> float:
+        can_measure = self.uses_real_timings and choice.members
+        return (
+            self.measured_seconds(choice.blend) if can_measure else self.estimated_seconds(choice)
+        )
 
 
 @dataclass(frozen=True, eq=False)
-class Latency:
+class LatencyChoice:
     """The model that was `chosen` to meet the latency `limit`, and the `full` blend it replaces."""
 
     limit: float
     timer: RowTimer
-    chosen: Choice
-    full: Choice
-    full_seconds: float
-    found: SearchResult  # the search's result, with the full blend
+    chosen: BlendOption
+    full_blend: BlendOption
+    full_blend_seconds: float
+    search_result: SearchResult  # the search's result, with the full blend
 
     @classmethod
     def of(
         cls,
         limit: float,
         timer: RowTimer,
-        found: SearchResult,
+        search_result: SearchResult,
         outcomes: list[Outcome],
         may_bag: bool,
-    ) -> "Latency":
+    ) -> "LatencyChoice":
         """Times smaller blends until one is quick enough. Each timing corrects the cost model that
         picks the next blend to time."""
-        full = Choice(found.members, may_bag)
-        aim, timed, last = _HEADROOM * limit, {full: timer(full)}, full
-        others = choices(found, outcomes, may_bag) if timed[full] > aim else []
-        left = {choice: timer.modelled(choice) for choice in others}
-        for _ in in_time(range(min(len(left), _MOST_TIMED)), _TIME_SHARE):
-            allowed = timer.modelled(last) * aim / timed[last]
-            allowed = max(allowed, _NEARLY_AS_QUICK * min(left.values()))
+        full = BlendOption(search_result.members, may_bag)
+        aim, timed, last = _TARGET_SHARE_OF_LIMIT * limit, {full: timer(full)}, full
+        others = blend_options(search_result, outcomes, may_bag) if timed[full] > aim else []
+        left = {choice: timer.estimated_seconds(choice) for choice in others}
+        for _ in while_time_allows(
+            range(min(len(left), _MAX_BLENDS_TIMED)), _TIMING_SHARE_OF_TIME_LEFT
+        ):
+            allowed = timer.estimated_seconds(last) * aim / timed[last]
+            allowed = max(allowed, _NEARLY_FASTEST_FACTOR * min(left.values()))
             last = next(choice for choice in left if left[choice] <= allowed)
             timed[last] = timer(last)
             del left[last]
@@ -130,35 +146,43 @@ class Latency:
         # Take the first timed blend that meets the aim, else the limit, else is about the quickest.
         enough = limit if timed[last] > aim else aim
         if min(timed.values()) > enough:
-            enough = _NEARLY_AS_QUICK * min(timed.values())
+            enough = _NEARLY_FASTEST_FACTOR * min(timed.values())
         chosen = next(choice for choice in timed if timed[choice] <= enough)
-        return cls(limit, timer, chosen, full, timed[full], found)
+        return cls(limit, timer, chosen, full, timed[full], search_result)
 
-    def section(
-        self, shipped: Blend, result: SearchResult, unseen: HeldOut, test_rows: Rows | None
+    def summary_section(
+        self,
+        final_blend: Blend,
+        result: SearchResult,
+        unseen: HeldOutPredictions,
+        test_rows: Rows | None,
     ) -> dict[str, Any]:
         """Returns `summary["latency"]`. `unseen` holds the final model's predictions for any
         `test_rows`."""
-        ours, full = result.out_of_fold, self.found.out_of_fold
-        if self.chosen is self.full:
+        ours, full = result.out_of_fold, self.search_result.out_of_fold
+        if self.chosen is self.full_blend:
             ours = full = unseen
-        elif test_rows is not None and self.full.bagged:  # otherwise it was never refitted
-            predictions = self.found.blend.predict(test_rows)
+        elif test_rows is not None and self.full_blend.is_bagged:  # otherwise it was never refitted
+            predictions = self.search_result.blend.predict(test_rows)
             ours, full = unseen, replace(unseen, predictions=predictions, threshold=full.threshold)
         timer = self.timer
-        seconds = timer.measured(shipped) if timer.measures else timer.modelled(self.chosen)
+        seconds = (
+            timer.measured_seconds(final_blend)
+            if timer.uses_real_timings
+            else timer.estimated_seconds(self.chosen)
+        )
         return {
             "limit": self.limit,
             "seconds": seconds,
-            "measured": timer.measures,
-            "learners": _learners(shipped),
-            "full_seconds": seconds if self.chosen is self.full else self.full_seconds,
-            "full_learners": _learners(self.full.blend) or 1,
-            "difference": paired(ours, full, result.evaluator.metric),
+            "measured": timer.uses_real_timings,
+            "learners": _learner_count(final_blend),
+            "full_seconds": seconds if self.chosen is self.full_blend else self.full_blend_seconds,
+            "full_learners": _learner_count(self.full_blend.blend) or 1,
+            "difference": paired_difference(ours, full, result.evaluator.metric),
         }
 
 
-def _learners(blend: Blend) -> int:
+def _learner_count(blend: Blend) -> int:
     return sum(len(bag.members) for bag in blend.bags)
 
 

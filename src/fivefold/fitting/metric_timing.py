@@ -14,21 +14,21 @@ from fivefold.budget import Budget, Stopwatch
 from fivefold.errors import Notice
 from fivefold.tuning.evaluator import TrialEvaluator
 
-_STEERING_CALLS = 2500  # even the shortest search calls its metric this often
+_MIN_METRIC_CALLS_PER_SEARCH = 2500  # even the shortest search calls its metric this often
 # Each pair is a number of metric calls in the finishing steps, and the largest share of the budget
 # that is reserved for those calls.
-_LIKED = 2000, 0.15
-_NEEDED = 50, 0.7
-_MOST_TIMED = 0.1  # a first call that takes more of the budget is not repeated
+_WANTED_CALLS_AND_MAX_SHARE = 2000, 0.15
+_NEEDED_CALLS_AND_MAX_SHARE = 50, 0.7
+_MAX_TIMING_BUDGET_SHARE = 0.1  # a first call that takes more of the budget is not repeated
 
 
 def with_timed_metric(evaluator: TrialEvaluator, budget: Budget) -> TrialEvaluator:
     """Times one call of a metric that is not built in. Returns the evaluator with that time, and
     with whether the metric is too slow to rank candidates by."""
-    if not budget.timed or evaluator.metric.vectorised:
+    if not budget.is_timed or evaluator.metric.vectorised:
         return evaluator
     scorer = evaluator.scorer
-    guess = scorer.task.constant(scorer.targets, evaluator.loss)
+    guess = scorer.task.constant_for_loss(scorer.targets, evaluator.loss)
     guesses = np.full((len(scorer.targets), *np.shape(guess)), guess)
 
     def call() -> float:
@@ -39,26 +39,29 @@ def with_timed_metric(evaluator: TrialEvaluator, budget: Budget) -> TrialEvaluat
         return watch.elapsed()
 
     # The first call may import or compile, so a second call is timed too.
-    if (seconds := call()) < budget.share(_MOST_TIMED):
+    if (seconds := call()) < budget.share_in_seconds(_MAX_TIMING_BUDGET_SHARE):
         seconds = min(seconds, call())
-    slow = _STEERING_CALLS * seconds > budget.seconds
-    return replace(evaluator, metric_seconds=seconds, slow_metric=slow)
+    slow = _MIN_METRIC_CALLS_PER_SEARCH * seconds > budget.seconds
+    return replace(evaluator, metric_seconds=seconds, has_slow_metric=slow)
 
 
-def metric_reserve(evaluator: TrialEvaluator, budget: Budget) -> float:
+def metric_reserve_seconds(evaluator: TrialEvaluator, budget: Budget) -> float:
     """Returns the seconds to reserve for calls of the metric after the search."""
     seconds = evaluator.metric_seconds
-    return max(min(calls * seconds, budget.share(share)) for calls, share in (_LIKED, _NEEDED))
+    return max(
+        min(calls * seconds, budget.share_in_seconds(share))
+        for calls, share in (_WANTED_CALLS_AND_MAX_SHARE, _NEEDED_CALLS_AND_MAX_SHARE)
+    )
 
 
 def slow_metric_notices(evaluator: TrialEvaluator) -> list[Notice]:
-    metric, steering = evaluator.metric, evaluator.scorer.steering
-    if not evaluator.slow_metric or metric.proxy is not metric:
+    metric, steering = evaluator.metric, evaluator.scorer.search_metric
+    if not evaluator.has_slow_metric or metric.tuning_proxy is not metric:
         return []
     message = (
         f"A call of {metric.name} takes {1000 * evaluator.metric_seconds:.3g} ms, too long to "
         f"guide the search within the budget, so {steering.name} chose the model. It is still "
         f"scored by {metric.name}. To search by your metric, give trials, or a budget above "
-        f"{_STEERING_CALLS * evaluator.metric_seconds:,.0f} s."
+        f"{_MIN_METRIC_CALLS_PER_SEARCH * evaluator.metric_seconds:,.0f} s."
     )
     return [Notice("slow_metric", message)]

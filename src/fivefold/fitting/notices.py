@@ -4,19 +4,19 @@ import numpy as np
 
 from fivefold.errors import Notice
 from fivefold.fitting.baseline import Baseline
-from fivefold.fitting.families import family_notices
+from fivefold.fitting.families import slow_family_notices
 from fivefold.fitting.metric_timing import slow_metric_notices
-from fivefold.metrics.metric import Builtin
-from fivefold.tuning.finish import SearchResult
-from fivefold.tuning.outcome import results_of
+from fivefold.metrics.metric import BuiltinMetric
+from fivefold.tuning.outcome import completed_trials
 from fivefold.tuning.search import SearchRecord
+from fivefold.tuning.search_result import SearchResult
 
-_ROWS_A_COLUMN = 5  # with fewer rows, even a linear model is mostly noise
+_MIN_ROWS_PER_COLUMN = 5  # with fewer rows, even a linear model is mostly noise
 
 
-def search_notices(found: SearchResult, search: SearchRecord) -> list[Notice]:
-    outcomes, timed = search.outcomes, np.isfinite(search.schedule.budget.end)
-    short = timed and len(results_of(outcomes)) < min(2, len(search.schedule.families))
+def search_notices(search_result: SearchResult, search: SearchRecord) -> list[Notice]:
+    outcomes, timed = search.outcomes, np.isfinite(search.schedule.budget.deadline)
+    short = timed and len(completed_trials(outcomes)) < min(2, len(search.schedule.families))
     notices = [
         Notice("trial_failed", f"A trial was skipped: {error}")
         for error in dict.fromkeys(
@@ -30,59 +30,61 @@ def search_notices(found: SearchResult, search: SearchRecord) -> list[Notice]:
     elif outcomes and all(outcome.error for outcome in outcomes):
         message = "Every trial failed, so the model is only a naive guess."
         notices.append(Notice("all_failed", f"{message} Fix the cause, or try other families."))
-    elif timed and (rows := _starved_sample(found)):
-        size = _size(found)
+    elif timed and (rows := _undersized_sample_rows(search_result)):
+        size = _describe_data_size(search_result)
         message = (
             f"The budget was so short that the best trial learned from only {rows:,} rows ({size})."
         )
         notices.append(Notice("short_budget", f"{message} Raise the budget, or drop columns."))
     elif short:
-        what = "few trials could run" if found.members else "the model is a constant guess"
-        size = _size(found)
+        what = "few trials could run" if search_result.members else "the model is a constant guess"
+        size = _describe_data_size(search_result)
         message = f"The budget was so short that {what} ({size}). Raise the budget."
         notices.append(Notice("short_budget", message))
     return [
         *notices,
-        *slow_metric_notices(found.evaluator),
+        *slow_metric_notices(search_result.evaluator),
         *search.notices,
-        *family_notices(search),
+        *slow_family_notices(search),
     ]
 
 
-def _starved_sample(found: SearchResult) -> int:
+def _undersized_sample_rows(search_result: SearchResult) -> int:
     """Returns the number of rows that the highest-weighted member was trained on, if that was a
     subsample with too few rows for the columns. Otherwise returns 0."""
-    stats = found.evaluator.stats
-    rows = found.members[0][0].plan.rows if found.members else 0
-    return rows if rows < min(stats.rows, _ROWS_A_COLUMN * stats.width) else 0
+    stats = search_result.evaluator.stats
+    rows = search_result.members[0][0].plan.rows if search_result.members else 0
+    return rows if rows < min(stats.rows, _MIN_ROWS_PER_COLUMN * stats.width) else 0
 
 
-def _size(found: SearchResult) -> str:
+def _describe_data_size(search_result: SearchResult) -> str:
     """Describes the size of the training data in words, such as "900 rows, 12 columns"."""
-    data = found.evaluator.data
+    data = search_result.evaluator.data
     counts = {
         "rows": len(data.y),
-        "columns": len(data.X.sources()),
-        "classes": found.evaluator.task.outputs,
+        "columns": len(data.X.positions_by_source()),
+        "classes": search_result.evaluator.task.output_count,
         "characters of text": sum(map(len, data.X.texts)),
     }
     return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count > 1)
 
 
-def model_notices(found: SearchResult, baseline: Baseline, beats_constant: bool) -> list[Notice]:
+def model_notices(
+    search_result: SearchResult, baseline: Baseline, beats_constant: bool
+) -> list[Notice]:
     metric = baseline.metric
-    if baseline.wrong_direction():  # then nothing else about the model means much
+    if baseline.is_metric_direction_wrong():  # then nothing else about the model means much
         sought = "maximised" if metric.higher_is_better else "minimised"
         message = (
             f"Perfect predictions score worse by {metric.name} than a guess, yet that metric was "
             f"{sought}. Fit again with Metric(..., higher_is_better={not metric.higher_is_better})."
         )
         return [Notice("metric_direction", message)]
-    if not found.members:
+    if not search_result.members:
         return []
     notices = list[Notice]()
     if not beats_constant:
-        by = "" if isinstance(metric, Builtin) else f" by {metric.name}"
+        by = "" if isinstance(metric, BuiltinMetric) else f" by {metric.name}"
         message = (
             f"The model does no better{by} than a constant guess, within the noise. "
             "The columns may not predict the target: add other columns, or more rows."

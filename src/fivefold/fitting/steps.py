@@ -9,98 +9,110 @@ from polars.exceptions import ColumnNotFoundError
 
 from fivefold.budget import Budget, Stopwatch
 from fivefold.errors import InputError
-from fivefold.fitted.joint import Joint
+from fivefold.fitted.multi_target import MultiTargetInfo
 from fivefold.fitted.target import FittedTarget
-from fivefold.fitting.all_rows import AllRows
-from fivefold.fitting.families import chosen_families, without_row_holders
-from fivefold.fitting.finishing import EVIDENCE_SHARE, finish, refits_on_training_rows
-from fivefold.fitting.learning_curve import all_rows_seconds, more_search_seconds
-from fivefold.fitting.other_uses import other_uses_seconds
+from fivefold.fitting.all_rows_training import AllRowsTrainer
+from fivefold.fitting.extended_test import extended_test_seconds
+from fivefold.fitting.families import chosen_families, drop_row_storing_families
+from fivefold.fitting.finishing import (
+    EVIDENCE_BUDGET_SHARE,
+    finish_targets,
+    refits_on_training_rows,
+)
+from fivefold.fitting.learning_curve import all_rows_reserve_seconds, extra_search_seconds
 from fivefold.fitting.progress import Progress
-from fivefold.fitting.related_tables import related_tables_seconds
-from fivefold.fitting.searching import search
-from fivefold.fitting.wider_test import widening_seconds
-from fivefold.kernels.nodes import load_walk
-from fivefold.kernels.threads import limit, serial_blas
+from fivefold.fitting.related_importance import table_importance_seconds
+from fivefold.fitting.search_driver import search
+from fivefold.fitting.untested_scenarios import scenario_reserve_seconds
+from fivefold.kernels.nodes import load_tree_walk_kernel
+from fivefold.kernels.threads import limit_threads, serial_blas
 from fivefold.options import Options
-from fivefold.problem.flattening import Flat, flattened
+from fivefold.problem.budget_sizing import truncate_texts_to_budget
+from fivefold.problem.flattening import FlatTable, flatten_related_tables
 from fivefold.problem.folding import with_folds
+from fivefold.problem.journal_record import (
+    digest_cells_and_options,
+    drop_stale_problem,
+    open_journal,
+)
 from fivefold.problem.problem import TableProblem
-from fivefold.problem.recording import digest_of, head_for, journal_for
 from fivefold.problem.sampling import read_sample
-from fivefold.problem.sealing import read_for, seal, seal_flat
-from fivefold.problem.sizing import with_affordable_texts
+from fivefold.problem.sealing import read_table_for_fit, seal, seal_flat_table
 from fivefold.problem.text_encoding import with_text_encoder
 from fivefold.tables.frames import is_pandas
 from fivefold.tables.raw import RawTable
 from fivefold.tables.reservoir import Sample
-from fivefold.tasks.choosing import asked_kinds
-from fivefold.tasks.loss_and_metric import with_median_as_mae
-from fivefold.tuning.connection import client_for, worker_memory
+from fivefold.tasks.loss_and_metric import replace_pinball_with_mae
+from fivefold.tasks.task_choice import task_kinds_implied
+from fivefold.tuning.dask_client import client_for, min_worker_memory
 from fivefold.tuning.journal import JournalHead
-from fivefold.tuning.warmup import gauge
+from fivefold.tuning.warmup import record_machine_slowness
 
-_MOST_SAMPLING_SHARE = 0.1  # the most of the budget that sampling a data frame is charged
+_MAX_SAMPLING_BUDGET_SHARE = 0.1  # the most of the budget that sampling a data frame is charged
 
 
-def fit_table(options: Options) -> tuple[tuple[FittedTarget, ...], Joint | None]:
+def fit_table(options: Options) -> tuple[tuple[FittedTarget, ...], MultiTargetInfo | None]:
     """Runs a whole fit. Returns each target's model and, for a list of targets, what they share."""
     if options.target is None:
         raise InputError("Name the column to predict, as target.")
-    asked_kinds(options)  # a misspelt name is refused before a long read
-    options, head = with_median_as_mae(options), JournalHead.of(options.journal)
+    task_kinds_implied(options)  # a misspelt name is refused before a long read
+    options, head = replace_pinball_with_mae(options), JournalHead.read(options.journal)
     families = chosen_families(options.families, head.families)
-    families = without_row_holders(families) if options.rows is False else families
-    if not any(family.blends for family in families.values()):
+    families = drop_row_storing_families(families) if options.rows is False else families
+    if not any(family.can_blend for family in families.values()):
         options = replace(options, blend=False)
-    budget = Budget.of(options.budget, options.trials, resumable=options.journal is not None)
-    with running(options.threads) as progress, ExitStack() as stack:
-        with budget.watch.paused():
+    budget = Budget.for_fit(options.budget, options.trials, resumable=options.journal is not None)
+    with threads_and_progress(options.threads) as progress, ExitStack() as stack:
+        with budget.stopwatch.paused():
             client = stack.enter_context(client_for(options.scheduler))
         # An old journal, with no recorded problem, has predictions only for a sample's folds. So
         # no family is then trained on the rows outside the sample.
-        trained = () if head.families and head.problem is None else families.values()
-        read = partial(read_sample, options, budget, trained, worker_memory(client))
+        all_rows_families = () if head.families and head.problem is None else families.values()
+        read = partial(read_sample, options, budget, all_rows_families, min_worker_memory(client))
         problem, head, digest = read_problem(options, budget, head, read)
         problem = with_folds(problem, options, budget, head)
-        with budget.watch.paused(), progress.compiling():
-            gauge(budget)
-            if options.max_latency and budget.timed:
-                load_walk()
-        reserves = closing_reserves(problem, budget)
-        later = budget.without_overrun().child(**reserves)
+        with budget.stopwatch.paused(), progress.announcing_compilation():
+            record_machine_slowness(budget)
+            if options.max_latency and budget.is_timed:
+                load_tree_walk_kernel()
+        reserves = post_search_reserves(problem, budget)
+        after_search = budget.without_overrun().child(**reserves)
         records = search(
             problem,
             families,
             budget,
             progress,
             seed=options.seed,
-            named=options.families is not None,
+            user_chose_families=options.families is not None,
             refits=refits_on_training_rows(problem, options)
             + bool(problem.refits_all and problem.test),
             blend=options.blend,
             reserves=reserves
-            | {"all rows": all_rows_seconds(problem, budget, sum(reserves.values()))},
-            more=partial(more_search_seconds, problem, later) if problem.extends else None,
+            | {"all rows": all_rows_reserve_seconds(problem, budget, sum(reserves.values()))},
+            extra_seconds=partial(extra_search_seconds, problem, after_search)
+            if problem.trains_beyond_sample
+            else None,
             scheduler=client,
-            journal=partial(journal_for, problem, options, digest, families)
+            journal=partial(open_journal, problem, options, digest, families)
             if options.journal is not None
             else None,
         )
-        if not problem.extends:
-            return finish(problem, records, budget, options)
-        step = AllRows(problem, records[0], options, client)
-        step.train(later, progress.watcher([problem.targets[0].metric], budget))
-        return finish(step.problem, [step.record], budget.without_overrun(), options, all_rows=step)
+        if not problem.trains_beyond_sample:
+            return finish_targets(problem, records, budget, options)
+        step = AllRowsTrainer(problem, records[0], options, client)
+        step.train(after_search, progress.trial_callback([problem.targets[0].metric], budget))
+        return finish_targets(
+            step.problem, [step.record], budget.without_overrun(), options, all_rows=step
+        )
 
 
-def closing_reserves(problem: TableProblem, budget: Budget) -> dict[str, float]:
+def post_search_reserves(problem: TableProblem, budget: Budget) -> dict[str, float]:
     """Returns the seconds that the search must leave for each finishing step, by step name."""
     return {
-        "evidence": EVIDENCE_SHARE * budget.seconds,
-        "other uses": other_uses_seconds(problem, budget),
-        "related tables": related_tables_seconds(problem, budget),
-        "wider test": widening_seconds(problem, budget),
+        "evidence": EVIDENCE_BUDGET_SHARE * budget.seconds,
+        "other uses": scenario_reserve_seconds(problem, budget),
+        "related tables": table_importance_seconds(problem, budget),
+        "wider test": extended_test_seconds(problem, budget),
     }
 
 
@@ -117,32 +129,42 @@ def read_problem(
     but deriving features and sampling a data frame are.
     """
     watch = Stopwatch()
-    with budget.watch.paused():
+    with budget.stopwatch.paused():
         cells, sample = read()
-    if sample and sample.extends and sample.source and sample.source.in_memory:
-        budget.watch.add(min(watch.elapsed(), budget.share(_MOST_SAMPLING_SHARE)))
+    if sample and sample.trains_on_all_rows and sample.source and sample.source.in_memory:
+        budget.stopwatch.add_seconds(
+            min(watch.elapsed(), budget.share_in_seconds(_MAX_SAMPLING_BUDGET_SHARE))
+        )
     if sample and is_pandas(options.table) and options.related is None:
         options = replace(options, table=options.table.iloc[sample.positions])  # for class labels
-    flat = None if options.related is None else _flat(cells, sample, options, budget, head)
-    with budget.watch.paused():
+    flat = (
+        None
+        if options.related is None
+        else _with_derived_features(cells, sample, options, budget, head)
+    )
+    with budget.stopwatch.paused():
         digest = (
-            "" if options.journal is None else digest_of(flat.cells if flat else cells, options)
+            ""
+            if options.journal is None
+            else digest_cells_and_options(flat.cells if flat else cells, options)
         )
-        head = head_for(head, digest)
-        table = flat or read_for(options, cells, head)
+        head = drop_stale_problem(head, digest)
+        table = flat or read_table_for_fit(options, cells, head)
         del cells, flat
     sealed = (
-        seal_flat(table, head) if isinstance(table, Flat) else seal(table, options, head, sample)
+        seal_flat_table(table, head)
+        if isinstance(table, FlatTable)
+        else seal(table, options, head, sample)
     )
-    problem = with_affordable_texts(sealed, budget)
+    problem = truncate_texts_to_budget(sealed, budget)
     del table, sealed
-    with budget.watch.paused():
+    with budget.stopwatch.paused():
         return with_text_encoder(problem, options), head, digest
 
 
-def _flat(
+def _with_derived_features(
     cells: RawTable, sample: Sample | None, options: Options, budget: Budget, head: JournalHead
-) -> Flat:
+) -> FlatTable:
     """Adds the features derived from related tables to the main table.
 
     The features recorded in the journal are reused, unless the journal was written for other tables
@@ -150,14 +172,14 @@ def _flat(
     """
     if head.problem and head.problem.features:
         with suppress(InputError, LookupError, ColumnNotFoundError):
-            flat = flattened(cells, sample, options, budget, head.problem.features)
-            if digest_of(flat.cells, options) == head.problem.given:
+            flat = flatten_related_tables(cells, sample, options, budget, head.problem.features)
+            if digest_cells_and_options(flat.cells, options) == head.problem.given:
                 return flat
-    return flattened(cells, sample, options, budget)
+    return flatten_related_tables(cells, sample, options, budget)
 
 
 @contextmanager
-def running(threads: int | None, quiet: bool = False) -> Iterator[Progress]:
+def threads_and_progress(threads: int | None, quiet: bool = False) -> Iterator[Progress]:
     """A context that limits the number of threads, and yields the progress display."""
-    with Progress(quiet) as progress, limit(threads), serial_blas:
+    with Progress(quiet) as progress, limit_threads(threads), serial_blas:
         yield progress

@@ -5,101 +5,130 @@ from dataclasses import replace
 import numpy as np
 
 from fivefold.errors import Notice
-from fivefold.fitting.finishing import closing
+from fivefold.fitting.finishing import post_search_budget
 from fivefold.fitting.notices import search_notices
 from fivefold.forecasting import summarising
-from fivefold.forecasting.choosing import Choice, Run
 from fivefold.forecasting.forecaster import Forecaster
-from fivefold.forecasting.pipeline import ForecastPipeline, Outcomes
+from fivefold.forecasting.model_search import ForecastRun, SearchChoice
+from fivefold.forecasting.pipeline import ForecastPipeline, ForecastResult
+from fivefold.forecasting.pretrained_weight import fit_pretrained_weights
 from fivefold.forecasting.scoring import with_actuals
-from fivefold.forecasting.weighing import weighed
-from fivefold.forecasting.windows import TrainingWindows
+from fivefold.forecasting.training_windows import TrainingWindows
 from fivefold.runtime.blend import Blend
-from fivefold.series.bands import LEVEL, Bands, Forecasts
+from fivefold.series.prediction_bands import DEFAULT_COVERAGE, Forecasts, PredictionBands
 from fivefold.series.snapshot import Snapshot
 from fivefold.summary import ForecastSummary
-from fivefold.tuning.forecast_families import CLASSICAL
+from fivefold.tuning.forecast_families import CLASSICAL_FAMILIES
 
 
-def finish(run: Run, choice: Choice | None) -> Forecaster:
-    sealed, reader = run.sealed, run.sealed.source.reader
-    pipeline = _pipeline(run, choice.trained(run.budget) if choice else None, choice, None)
-    series, latest = run.tested_series(choice.pretrained if choice else None), sealed.latest()
-    summary, recent = summarising.of_series(sealed, run.options), latest.some(series)
+def build_forecaster(run: ForecastRun, choice: SearchChoice | None) -> Forecaster:
+    sealed, reader = run.sealed, run.sealed.adapter.reader
+    pipeline = _build_pipeline(
+        run, choice.refit_blend(run.budget) if choice else None, choice, None
+    )
+    series, latest = (
+        run.series_to_test(choice.pretrained_backtest if choice else None),
+        sealed.latest_snapshot(),
+    )
+    summary, recent = summarising.series_summary(sealed, run.options), latest.select_series(series)
     shown = Forecasts(*[np.empty(0, int)] * 5)
-    if sealed.tested:
-        test = pipeline.forecasts(sealed.train, reader, series, LEVEL)
+    if sealed.has_test:
+        test = pipeline.forecast(sealed.training_snapshot, reader, series, DEFAULT_COVERAGE)
         test, shown = (
-            replace(test, windows=with_actuals(sealed.train, test.windows)),
+            replace(test, windows=with_actuals(sealed.training_snapshot, test.windows)),
             test.forecasts,
         )
-        summary["test"] = summarising.test_section(sealed, test)
+        summary["test"] = summarising.summarise_test(sealed, test)
         # The test has been scored, so its values can be learned from, except the suspect ones.
-        at = recent.panel.starts[np.searchsorted(series, shown.series)] + shown.position
+        at = recent.panel.start_indices[np.searchsorted(series, shown.series)] + shown.position
         test = replace(test, windows=replace(test.windows, actual=recent.panel.values[at]))
-        pipeline = _pipeline(run, _retrained(run, choice, latest) or pipeline.blend, choice, test)
+        pipeline = _build_pipeline(
+            run, _refit_on_latest_rows(run, choice, latest) or pipeline.blend, choice, test
+        )
     elif choice:
-        shown = _latest_backtest(choice, pipeline.bands)
+        shown = _latest_backtest_forecasts(choice, pipeline.bands)
     if choice:
-        summary |= summarising.of_search(choice)
+        summary |= summarising.search_summary(choice)
     if pipeline.pretrained:
-        summary |= summarising.of_pretrained(summary, pipeline.pretrained, choice)
-    notices = sealed.notices + latest.notices(reader, recent.in_doubt()) + _notices(choice)
+        summary |= summarising.pretrained_summary(summary, pipeline.pretrained, choice)
+    notices = (
+        sealed.notices
+        + latest.suspect_value_notices(reader, recent.suspect_value_summary())
+        + _backtest_notices(choice)
+    )
     summary |= {
         "warnings": [n.as_dict() for n in notices],
         "seconds": round(run.budget.elapsed(), 3),
     }
-    return Forecaster(ForecastSummary.of(**summary), sealed.source, sealed.history, pipeline, shown)
+    return Forecaster(
+        ForecastSummary.from_fields(**summary), sealed.adapter, sealed.history, pipeline, shown
+    )
 
 
-def _pipeline(
-    run: Run, blend: Blend | None, choice: Choice | None, test: Outcomes | None
+def _build_pipeline(
+    run: ForecastRun, blend: Blend | None, choice: SearchChoice | None, test: ForecastResult | None
 ) -> ForecastPipeline:
     """Builds the pipeline, fitting its bands and any pretrained weight to the backtest and test."""
-    framing, lengths = run.sealed.framing, run.sealed.train.history.panel.lengths
-    unseen, beside, independent = [], [], 0.0
+    framing, lengths = run.sealed.framing, run.sealed.training_snapshot.history.panel.lengths
+    held_out, with_pretrained, effective_windows = [], [], 0.0
     if choice:
-        training, beside = choice.training, choice.beside_pretrained()
-        windows, independent = training.windows[choice.held], training.independent(choice.held)
+        training, with_pretrained = choice.training_windows, choice.paired_with_pretrained()
+        windows, effective_windows = (
+            training.windows[choice.held_out_rows],
+            training.effective_window_count(choice.held_out_rows),
+        )
         past = windows.origin / lengths[training.sample.series[windows.series]]
-        unseen.append((windows, choice.predictions, past))
+        held_out.append((windows, choice.out_of_fold_predictions, past))
     if test:
         windows = test.windows
-        unseen.append((windows, test.scaled, windows.origin / lengths[windows.series]))
-        beside.append((windows, test.scaled, test.pretrained))
-        independent += len(np.unique(windows.series))
-    bands = Bands.of(unseen, framing.horizon, independent)
-    pretrained = weighed(run.model, beside, bands, framing.power) if run.model else None
+        held_out.append(
+            (windows, test.standardised_blend, windows.origin / lengths[windows.series])
+        )
+        with_pretrained.append((windows, test.standardised_blend, test.pretrained_forecasts))
+        effective_windows += len(np.unique(windows.series))
+    bands = PredictionBands.fit(held_out, framing.horizon, effective_windows)
+    pretrained = (
+        fit_pretrained_weights(run.pretrained_model, with_pretrained, bands, framing.power)
+        if run.pretrained_model
+        else None
+    )
     return ForecastPipeline(framing, blend, bands, pretrained)
 
 
-def _retrained(run: Run, choice: Choice | None, latest: Snapshot) -> Blend | None:
+def _refit_on_latest_rows(
+    run: ForecastRun, choice: SearchChoice | None, latest: Snapshot
+) -> Blend | None:
     """Refits the blend with the test's steps; None if it has nothing to learn, or time is short."""
-    if not choice or all(o.plan.family in CLASSICAL for o, *_ in choice.found.members):
+    if not choice or all(
+        o.plan.family in CLASSICAL_FAMILIES for o, *_ in choice.search_result.members
+    ):
         return None
-    if not choice.shrinkage or closing(run.budget).left() <= choice.seconds:
+    if (
+        not choice.shrinkage
+        or post_search_budget(run.budget).seconds_left() <= choice.window_building_seconds
+    ):
         return None
-    training = TrainingWindows.of(latest, run.counts, run.sealed.metric, run.options.seed)
-    return choice.trained(run.budget, training)
+    training = TrainingWindows.of(latest, run.window_counts, run.sealed.metric, run.options.seed)
+    return choice.refit_blend(run.budget, training)
 
 
-def _latest_backtest(choice: Choice, bands: Bands) -> Forecasts:
-    windows = choice.training.windows[choice.held]
+def _latest_backtest_forecasts(choice: SearchChoice, bands: PredictionBands) -> Forecasts:
+    windows = choice.training_windows.windows[choice.held_out_rows]
     latest = np.zeros(windows.series.max() + 1, np.int64)
     np.maximum.at(latest, windows.series, windows.origin)
-    ends = bands.around(windows, choice.predictions, LEVEL)
-    series = choice.training.sample.series[windows.series]
-    forecasts = Forecasts(series, windows.origin + windows.step, *ends)
+    ends = bands.forecast_with_band(windows, choice.out_of_fold_predictions, DEFAULT_COVERAGE)
+    series = choice.training_windows.sample.series[windows.series]
+    forecasts = Forecasts(series, windows.origin + windows.step_ahead, *ends)
     return forecasts[windows.origin == latest[windows.series]]
 
 
-def _notices(choice: Choice | None) -> list[Notice]:
+def _backtest_notices(choice: SearchChoice | None) -> list[Notice]:
     if choice is None:
         message = (
             "The series are too short or too constant for a backtest. The forecast is that of "
             "exponential smoothing and Theta, and its bands rest on those methods' own estimates."
         )
         return [Notice("no_backtest", message)]
-    notices = search_notices(choice.found, choice.search)
+    notices = search_notices(choice.search_result, choice.search)
     short = "The budget was so short that little could be learned across the series. Raise it."
     return [replace(n, message=short) if n.code == "short_budget" else n for n in notices]

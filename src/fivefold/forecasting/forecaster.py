@@ -12,32 +12,37 @@ import polars as pl
 from fivefold import storage
 from fivefold.arrays import Array
 from fivefold.errors import InputError, Notice, check_share
-from fivefold.forecasting.asking import Question
-from fivefold.forecasting.evaluating import evaluated
-from fivefold.forecasting.explaining import reasons
+from fivefold.forecasting.evaluating import evaluate_forecaster
+from fivefold.forecasting.explaining import forecast_components
 from fivefold.forecasting.pipeline import ForecastPipeline
-from fivefold.options import check_rows
-from fivefold.series.bands import LEVEL, Forecasts
+from fivefold.forecasting.request import ForecastRequest
+from fivefold.options import check_rows_option
+from fivefold.series.hierarchy import Hierarchy
 from fivefold.series.history import History
-from fivefold.series.reading import Name
-from fivefold.series.snapshot import DOUBTS
-from fivefold.series.source import SeriesSource
-from fivefold.series.totals import Hierarchy
+from fivefold.series.prediction_bands import DEFAULT_COVERAGE, Forecasts
+from fivefold.series.reading import SeriesName
+from fivefold.series.snapshot import SUSPECT_VALUE_WARNING_CODES
+from fivefold.series.table_adapter import SeriesTableAdapter
 from fivefold.summary import ForecastSummary
-from fivefold.tables import Table, queried
-from fivefold.tables.levels import is_tag, tag
-from fivefold.tables.private import hold_given_names, is_contact, named_as_person, without_cells
+from fivefold.tables import Table, as_query_if_url
+from fivefold.tables.levels import hash_name, is_hashed_name
+from fivefold.tables.privacy import (
+    has_email_or_phone,
+    has_given_names,
+    is_named_like_person,
+    redact_cell_values,
+)
 from fivefold.urls import is_url
 
-_HASHED_NAMES = Notice(
+_HASHED_NAMES_NOTICE = Notice(
     "hashed_names",
     "The series' names may be people's, so the file holds only their hashes. "
     "To see the names, give the table as history, or save with rows=True.",
 )
 
 
-def _has_tags(history: History) -> bool:
-    return any(is_tag(cell or "") for name in history.names for cell in name)
+def _has_hashed_names(history: History) -> bool:
+    return any(is_hashed_name(cell or "") for name in history.names for cell in name)
 
 
 @dataclass(eq=False, repr=False)
@@ -45,7 +50,7 @@ class Forecaster:
     """A fitted forecaster. It holds its series' history, so it can forecast without a table."""
 
     _summary: ForecastSummary
-    _source: SeriesSource
+    _source: SeriesTableAdapter
     _history: History
     _pipeline: ForecastPipeline
     _backtest: Forecasts  # the test's forecasts, or else those of the latest backtest origin
@@ -60,7 +65,7 @@ class Forecaster:
         self,
         future: Any = None,
         history: Any = None,
-        level: float = LEVEL,
+        level: float = DEFAULT_COVERAGE,
         *,
         query: str | None = None,
     ) -> pl.DataFrame:
@@ -77,11 +82,11 @@ class Forecaster:
             query: The rows to read from a database, if `future` or `history` is a URL.
         """
         check_share("level", level)
-        question, table = self._question(future, history, query)
-        snapshot = question.snapshot(table)
-        forecasts = question.outcomes(snapshot, level).forecasts
-        question.warn()
-        return question.frame(snapshot, forecasts)
+        request, table = self._prepare_request(future, history, query)
+        snapshot = request.current_snapshot(table)
+        forecasts = request.run_pipeline(snapshot, level).forecasts
+        request.emit_warnings()
+        return request.to_frame(snapshot, forecasts)
 
     def explain(
         self, future: Any = None, history: Any = None, *, query: str | None = None
@@ -92,10 +97,10 @@ class Forecaster:
         of each known column against its usual value, and the `adjustment` that learners, limits and
         totals make to the rest.
         """
-        question, table = self._question(future, history, query)
-        found = reasons(question, table)
-        question.warn()
-        return found
+        request, table = self._prepare_request(future, history, query)
+        explanation = forecast_components(request, table)
+        request.emit_warnings()
+        return explanation
 
     def evaluate(
         self, rows: Any, *, query: str | None = None, strict: bool = False
@@ -111,10 +116,12 @@ class Forecaster:
         """
         source, reader = self._source, self._source.reader
         needed = [*reader.time, reader.target, *source.known]
-        table = source.table(queried(rows, query), "rows", needed)
-        question = Question(source, self._pipeline, source.named_as_in(self._history, table), [])
-        scores = evaluated(question, table, self._summary, strict)
-        question.warn()
+        table = source.read_table(as_query_if_url(rows, query), "rows", needed)
+        request = ForecastRequest(
+            source, self._pipeline, source.restore_hashed_names(self._history, table), []
+        )
+        scores = evaluate_forecaster(request, table, self._summary, strict)
+        request.emit_warnings()
         return scores
 
     def report(
@@ -149,40 +156,43 @@ class Forecaster:
         return notebook_html(self._page())
 
     def _saved(self, rows: bool | None = None) -> "Forecaster":
-        check_rows(rows)
-        saved, source, found = copy(self), self._source, self._summary.as_dict()
-        saved._added = {key: value for key, value in self.summary.items() if key not in found}
+        check_rows_option(rows)
+        saved, source, standard = copy(self), self._source, self._summary.as_dict()
+        saved._added = {key: value for key, value in self.summary.items() if key not in standard}
         if rows:
             return saved
         if source.schema is not None:
-            saved._source = replace(source, schema=(schema := source.schema.hashed()))
+            saved._source = replace(
+                source, schema=(schema := source.schema.with_private_levels_hashed())
+            )
             framing = replace(self._pipeline.framing, known=schema.columns)
             saved._pipeline = replace(self._pipeline, framing=framing)
-        names = self._private(self._history.names)
+        names = self._hash_personal_names(self._history.names)
         saved._history = replace(self._history, names=names)
         readable = [*source.reader.layout.readers, *(cell for name in names for cell in name)]
         saved._summary = self._summary.with_warnings(
-            without_cells(self._summary.warnings, readable)
+            redact_cell_values(self._summary.warnings, readable)
         )
         return saved
 
-    def _private(self, names: list[Name]) -> list[Name]:
+    def _hash_personal_names(self, names: list[SeriesName]) -> list[SeriesName]:
         """Returns the series' names, with a hash in place of each cell that may name a person."""
         personal = [
-            named_as_person(column) or hold_given_names(column, {name[j] or "" for name in names})
+            is_named_like_person(column)
+            or has_given_names(column, {name[j] or "" for name in names})
             for j, column in enumerate(self._source.reader.series)
         ]
         return [
             tuple(
-                tag(cell) if cell and (always or is_contact(cell)) else cell
+                hash_name(cell) if cell and (always or has_email_or_phone(cell)) else cell
                 for cell, always in zip(name, personal, strict=True)
             )
             for name in names
         ]
 
-    def _question(
-        self, future: Any, history: Any, query: str | None = None, fewest: int | None = None
-    ) -> tuple[Question, Table | None]:
+    def _prepare_request(
+        self, future: Any, history: Any, query: str | None = None, min_rows: int | None = None
+    ) -> tuple[ForecastRequest, Table | None]:
         """Returns the request, and the table of the steps ahead if that table is of any use.
 
         A new series needs `min_rows` rows in that table. The default is the whole horizon if there
@@ -190,23 +200,27 @@ class Forecaster:
         """
         if query is not None and not (is_url(future) or is_url(history)):
             raise InputError("query is for a database, so give its URL as future or history.")
-        future, history = (queried(t, query) if is_url(t) else t for t in (future, history))
+        future, history = (as_query_if_url(t, query) if is_url(t) else t for t in (future, history))
         source, past, notices, table = self._source, self._history, list[Notice](), None
         if history is not None:
-            past, notices = source.history(history, past)
+            past, notices = source.read_history(history, past)
             future = history if future is None and source.known else future
-        if future is not None and (source.known or source.described or fewest or _has_tags(past)):
-            table = source.table(
+        if future is not None and (
+            source.known or source.described or min_rows or _has_hashed_names(past)
+        ):
+            table = source.read_table(
                 future, "future", [*source.reader.time, *source.known] * bool(source.known)
             )
-            fewest = fewest or (self._summary.horizon if source.known else 1)
-            past = source.with_new(source.named_as_in(past, table), table, fewest)
-        notices += [_HASHED_NAMES] * _has_tags(past)
-        told = {w["code"] for w in self._summary.warnings if history is None} & DOUBTS
-        return Question(source, self._pipeline, past, notices, told), table
+            min_rows = min_rows or (self._summary.horizon if source.known else 1)
+            past = source.with_new_series(source.restore_hashed_names(past, table), table, min_rows)
+        notices += [_HASHED_NAMES_NOTICE] * _has_hashed_names(past)
+        already_reported = {
+            w["code"] for w in self._summary.warnings if history is None
+        } & SUSPECT_VALUE_WARNING_CODES
+        return ForecastRequest(source, self._pipeline, past, notices, already_reported), table
 
-    def _answers(
-        self, rows: Any, history: Any = None, level: float = LEVEL
+    def _predict_for_server(
+        self, rows: Any, history: Any = None, level: float = DEFAULT_COVERAGE
     ) -> tuple[pl.DataFrame, Array]:
         """Returns the forecasts that the rows ask for, and the number of the row that each answers.
 
@@ -215,33 +229,39 @@ class Forecaster:
         if not len(rows):
             return (answers := self.predict(None, history, level)), np.full(len(answers), -1)
         check_share("level", level)
-        question, table = self._question(rows, history, fewest=1)
+        request, table = self._prepare_request(rows, history, min_rows=1)
         assert table is not None
-        found = question.of_rows(table, level)
-        question.warn()
-        return found
+        result = request.forecast_rows(table, level)
+        request.emit_warnings()
+        return result
 
-    def _warmed_up(self) -> pl.DataFrame:
+    def _warm_up_forecast(self) -> pl.DataFrame:
         """Forecasts the first series, to load kernels and weights and show the output's types."""
-        question = Question(self._source, self._pipeline, self._history, [])
-        snapshot = question.snapshot(None, whole=False)
-        none = np.zeros((len(snapshot.pasts), question.horizon), bool)
-        found = self._pipeline.forecasts(snapshot, self._source.reader, np.arange(1), LEVEL, none)
-        return question.frame(snapshot, found.forecasts)
+        request = ForecastRequest(self._source, self._pipeline, self._history, [])
+        snapshot = request.current_snapshot(None, require_all=False)
+        none = np.zeros((len(snapshot.past_lengths), request.horizon), bool)
+        result = self._pipeline.forecast(
+            snapshot, self._source.reader, np.arange(1), DEFAULT_COVERAGE, none
+        )
+        return request.to_frame(snapshot, result.forecasts)
 
     def _page(self, future: Any = None, rows: bool | None = None) -> str:
         from fivefold.report import forecast_page
 
-        (question, table), source = self._question(future, None), self._source
-        snapshot, ahead = question.snapshot(table, whole=table is not None), None
+        (request, table), source = self._prepare_request(future, None), self._source
+        snapshot, ahead = request.current_snapshot(table, require_all=table is not None), None
         if table is not None or not source.known:
-            ahead = question.outcomes(snapshot, LEVEL).forecasts
-        history, fitted = snapshot.history, question.history.names[: len(self._history)]
+            ahead = request.run_pipeline(snapshot, DEFAULT_COVERAGE).forecasts
+        history, fitted = snapshot.history, request.history.names[: len(self._history)]
         # New series come between the fitted ones and their totals.
         numbers = {name: number for number, name in enumerate(history.names)}
-        moved = [numbers[n] for n in (Hierarchy.of(fitted)[1] if history.hierarchy else fitted)]
+        moved = [
+            numbers[n] for n in (Hierarchy.from_names(fitted)[1] if history.hierarchy else fitted)
+        ]
         backtest = replace(self._backtest, series=np.array(moved)[self._backtest.series])
-        history = history if rows else replace(history, names=self._private(history.names))
+        history = (
+            history if rows else replace(history, names=self._hash_personal_names(history.names))
+        )
         zone = None if source.reader.timeline.local else source.reader.timeline.zone
         reader = source.reader.layout.readers[source.reader.target]
         return forecast_page(self._saved(rows)._summary, history, zone, backtest, ahead, reader)

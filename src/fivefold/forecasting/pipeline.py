@@ -6,165 +6,197 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.errors import Notice
-from fivefold.kernels.threads import blocks
+from fivefold.kernels.threads import block_slices
 from fivefold.runtime.blend import Blend
-from fivefold.series.bands import Bands, Forecasts, normal_reach
 from fivefold.series.chronos import Chronos
-from fivefold.series.framing import Framing
+from fivefold.series.framing import WindowFraming
+from fivefold.series.prediction_bands import Forecasts, PredictionBands, normal_half_width
 from fivefold.series.reading import SeriesReader
-from fivefold.series.snapshot import Sample, Snapshot
-from fivefold.series.windows import Windows
-from fivefold.tables.names import listed
+from fivefold.series.snapshot import SeriesSample, Snapshot
+from fivefold.series.windows import WindowRows
+from fivefold.tables.column_names import quoted_list
 
-_ROWS_AT_ONCE = 100_000
-_STEPS_AT_ONCE = 2_000_000
-_YOUNG = 15  # a series with a shorter past is young
+_ROWS_PER_BATCH = 100_000
+_STEPS_PER_BATCH = 2_000_000
+_YOUNG_SERIES_STEPS = 15  # a series with a shorter past is young
 # In reconciling, a total's uncertainty includes this multiple of its young series' forecasts.
-_UNSEEN = 10.0
-_DRAWS = 8
+_YOUNG_UNCERTAINTY_FACTOR = 10.0
+_DRAWS_PER_MISSING_VALUE = 8
 # If no more of a known column's past is missing, a learner cannot learn what a missing value means.
-_FEW_BLANKS = 0.02
+_MAX_MISSING_SHARE_TO_IMPUTE = 0.02
 
 
 @dataclass(frozen=True, eq=False)
-class Pretrained:
+class WeightedPretrained:
     """A pretrained model, with its weights in the forecast and in the ends of the band."""
 
     model: Chronos
     weight: float
     band_weight: float
 
-    def mixed(self, ours: Array, its: Array) -> Array:
+    def mix(self, blended: Array, pretrained: Array) -> Array:
         """Mixes two arrays of [3, rows]: the forecast, and the two ends of the default band."""
         weights = np.array([self.weight, self.band_weight, self.band_weight])[:, None]
-        return ours + weights * (its - ours)
+        return blended + weights * (pretrained - blended)
 
 
 @dataclass(frozen=True, eq=False)
-class Outcomes:
+class ForecastResult:
     """Forecasts, and the rows from which they were made, without those rows' features."""
 
-    windows: Windows
-    scaled: Array  # the blend's forecasts alone, in units of the expected error
-    pretrained: Array  # [3, rows]: forecast, low and high; NaN without such a model
+    windows: WindowRows
+    standardised_blend: Array  # the blend's forecasts alone, in units of the expected error
+    pretrained_forecasts: Array  # [3, rows]: forecast, low and high; NaN without such a model
     forecasts: Forecasts
     notices: list[Notice]
 
 
 @dataclass(frozen=True, eq=False)
 class ForecastPipeline:
-    framing: Framing
+    framing: WindowFraming
     blend: Blend | None
-    bands: Bands
-    pretrained: Pretrained | None = None
+    bands: PredictionBands
+    pretrained: WeightedPretrained | None = None
 
-    def forecasts(
+    def forecast(
         self,
         snapshot: Snapshot,
         reader: SeriesReader,
         series: Array,
         level: float,
         wanted: Array | None = None,
-    ) -> Outcomes:
+    ) -> ForecastResult:
         """Forecasts these series over the horizon after the snapshot.
 
         Totals are reconciled only if `series` includes every series that has a past. Only the steps
         that `wanted`, [all series, horizon], marks need their known columns.
         """
-        horizon, doubts = self.framing.horizon, list[Notice]()
-        size = min(_ROWS_AT_ONCE // horizon, _STEPS_AT_ONCE // int(snapshot.pasts.max())) + 1
-        parts, found = [], []
-        for some in blocks(len(series), size):
-            sample = snapshot.some(series[some], horizon)
-            parts.append(self._with_blanks(sample, level, wanted, doubts))
-            found.append(sample.in_doubt())
-        windows = Windows.joined([part[0] for part in parts])
-        scaled, its, ends = (
+        horizon, missing_notices = self.framing.horizon, list[Notice]()
+        size = (
+            min(_ROWS_PER_BATCH // horizon, _STEPS_PER_BATCH // int(snapshot.past_lengths.max()))
+            + 1
+        )
+        parts, suspect = [], []
+        for batch in block_slices(len(series), size):
+            sample = snapshot.select_series(series[batch], horizon)
+            parts.append(self._forecast_with_missing_known(sample, level, wanted, missing_notices))
+            suspect.append(sample.suspect_value_summary())
+        windows = WindowRows.concatenate([part[0] for part in parts])
+        standardised, pretrained, ends = (
             np.concatenate([part[k] for part in parts], axis=-1) for k in (1, 2, 3)
         )
-        if snapshot.history.hierarchy and len(series) == np.count_nonzero(snapshot.pasts):
-            ends = _reconciled(snapshot, windows, ends)
-        forecasts = Forecasts(windows.series, windows.origin + windows.step, *ends)
-        notices = [*dict.fromkeys(doubts), *snapshot.notices(reader, np.hstack(found))]
-        return Outcomes(windows, scaled, its, forecasts, notices)
+        if snapshot.history.hierarchy and len(series) == np.count_nonzero(snapshot.past_lengths):
+            ends = _reconcile_with_totals(snapshot, windows, ends)
+        forecasts = Forecasts(windows.series, windows.origin + windows.step_ahead, *ends)
+        notices = [
+            *dict.fromkeys(missing_notices),
+            *snapshot.suspect_value_notices(reader, np.hstack(suspect)),
+        ]
+        return ForecastResult(windows, standardised, pretrained, forecasts, notices)
 
-    def _answers(self, sample: Sample, level: float) -> tuple[Windows, Array, Array, Array]:
+    def _forecast_sample(
+        self, sample: SeriesSample, level: float
+    ) -> tuple[WindowRows, Array, Array, Array]:
         """Returns the first four fields of `ForecastResult`, with the forecasts as [3, rows]."""
         framing, every = self.framing, np.arange(len(sample.series))
-        windows = Windows.of(framing, sample.panel, sample.peers, every, sample.pasts)
-        scaled = (
-            self.blend.predict(windows.rows(framing.known))
+        windows = WindowRows.of(framing, sample.panel, sample.peers, every, sample.past_lengths)
+        standardised = (
+            self.blend.predict(windows.feature_rows(framing.known))
             if self.blend and len(windows)
             else np.zeros(len(windows))
         )
-        ends, its = self.bands.around(windows, scaled, level), np.full((3, len(windows)), np.nan)
+        ends, pretrained = (
+            self.bands.forecast_with_band(windows, standardised, level),
+            np.full((3, len(windows)), np.nan),
+        )
         if self.pretrained and len(windows):
-            its = self.pretrained.model.forecasts(framing, sample.panel, windows)
-            ends = self.bands.mixed(windows, scaled, level, self.pretrained.mixed, its)
+            pretrained = self.pretrained.model.forecasts(framing, sample.panel, windows)
+            ends = self.bands.mix_with_pretrained(
+                windows, standardised, level, self.pretrained.mix, pretrained
+            )
         light = replace(
             windows, series=sample.series[windows.series], features=windows.features[:, :0].copy()
         )
-        return light, scaled, its, ends
+        return light, standardised, pretrained, ends
 
-    def _with_blanks(
-        self, sample: Sample, level: float, wanted: Array | None, notices: list[Notice]
-    ) -> tuple[Windows, Array, Array, Array]:
+    def _forecast_with_missing_known(
+        self, sample: SeriesSample, level: float, wanted: Array | None, notices: list[Notice]
+    ) -> tuple[WindowRows, Array, Array, Array]:
         """Forecasts the sample, allowing for missing future values of the known columns.
 
         If such a column was hardly ever missing in the past, the forecast is averaged over its past
         values.
         """
-        windows, scaled, its, ends = self._answers(sample, level)
+        windows, standardised, pretrained, ends = self._forecast_sample(sample, level)
         panel, every, horizon = sample.panel, np.arange(len(sample.series)), self.framing.horizon
-        ahead = panel.places(every, sample.pasts, np.arange(horizon))
-        blank = np.isnan(panel.known[ahead])
-        blank &= True if wanted is None else wanted[sample.series, :, None]
-        known = np.repeat(panel.known[None], _DRAWS * bool(blank.any()), axis=0)
-        for one, j in np.argwhere(blank.any(axis=1)):
-            own = slice(panel.starts[one], ahead[one, 0])
-            past = panel.known[own, j][~np.isnan(panel.values[own])][-self.framing.context :]
-            if not len(past) or np.isnan(past).mean() > _FEW_BLANKS:
-                blank[one, :, j] = False
+        ahead = panel.flat_indices(every, sample.past_lengths, np.arange(horizon))
+        missing = np.isnan(panel.known[ahead])
+        missing &= True if wanted is None else wanted[sample.series, :, None]
+        known = np.repeat(panel.known[None], _DRAWS_PER_MISSING_VALUE * bool(missing.any()), axis=0)
+        for one, j in np.argwhere(missing.any(axis=1)):
+            past_steps = slice(panel.start_indices[one], ahead[one, 0])
+            past = panel.known[past_steps, j][~np.isnan(panel.values[past_steps])][
+                -self.framing.lookback_steps :
+            ]
+            if not len(past) or np.isnan(past).mean() > _MAX_MISSING_SHARE_TO_IMPUTE:
+                missing[one, :, j] = False
                 continue
-            draws = np.nanquantile(past, (np.arange(_DRAWS) + 0.5) / _DRAWS, method="nearest")
-            known[:, ahead[one, blank[one, :, j]], j] = draws[:, None]
-        if blank.any():
-            names = [self.framing.known[j].source for j in np.flatnonzero(blank.any(axis=(0, 1)))]
+            draws = np.nanquantile(
+                past,
+                (np.arange(_DRAWS_PER_MISSING_VALUE) + 0.5) / _DRAWS_PER_MISSING_VALUE,
+                method="nearest",
+            )
+            known[:, ahead[one, missing[one, :, j]], j] = draws[:, None]
+        if missing.any():
+            names = [self.framing.known[j].source for j in np.flatnonzero(missing.any(axis=(0, 1)))]
             message = (
-                f"{listed(names)} is missing in some steps ahead, though not in the past. Their "
-                "forecasts are averaged over its past values, and their bands are wider."
+                f"{quoted_list(names)} is missing in some steps ahead, though not in the past. "
+                "Their forecasts are averaged over its past values, and their bands are wider."
             )
             notices.append(Notice("missing_known", message, tuple(names)))
             filled = (replace(sample, panel=replace(panel, known=one)) for one in known)
-            draws = np.array([self._answers(one, level)[3] for one in filled])
-            middle, reach = draws[:, 0].mean(axis=0), normal_reach(level) * draws[:, 0].std(axis=0)
-            down, up = np.hypot((draws[:, 1:] - draws[:, :1]).mean(axis=0), reach)
-            rows = np.asarray(blank.any(axis=2))[
-                np.searchsorted(sample.series, windows.series), windows.step
+            draws = np.array([self._forecast_sample(one, level)[3] for one in filled])
+            middle, half_width = (
+                draws[:, 0].mean(axis=0),
+                normal_half_width(level) * draws[:, 0].std(axis=0),
+            )
+            down, up = np.hypot((draws[:, 1:] - draws[:, :1]).mean(axis=0), half_width)
+            rows = np.asarray(missing.any(axis=2))[
+                np.searchsorted(sample.series, windows.series), windows.step_ahead
             ]
-            ends[:, rows] = windows.bounded(np.stack([middle, middle - down, middle + up]))[:, rows]
-        return windows, scaled, its, ends
+            ends[:, rows] = windows.clip_to_limits(np.stack([middle, middle - down, middle + up]))[
+                :, rows
+            ]
+        return windows, standardised, pretrained, ends
 
 
-def _reconciled(snapshot: Snapshot, windows: Windows, ends: Array) -> Array:
+def _reconcile_with_totals(snapshot: Snapshot, windows: WindowRows, ends: Array) -> Array:
     """Adjusts the forecasts so that the totals add up. Each band moves with its forecast.
 
     A total's past hardly reflects its young series. The more those contribute, the less weight the
     total's own forecast has, and the wider its band is.
     """
-    hierarchy, parts, pasts = snapshot.history.hierarchy, snapshot.history.parts, snapshot.pasts
+    hierarchy, parts, past_lengths = (
+        snapshot.history.hierarchy,
+        snapshot.history.bottom_series_count,
+        snapshot.past_lengths,
+    )
     assert hierarchy is not None
     rows, (forecasts, widths) = (
-        (windows.series, windows.step),
-        np.zeros((2, len(pasts), snapshot.framing.horizon)),
+        (windows.series, windows.step_ahead),
+        np.zeros((2, len(past_lengths), snapshot.framing.horizon)),
     )
     forecasts[rows], widths[rows] = ends[0], ends[2] - ends[1]
-    young = (pasts[:parts, None] < min(_YOUNG, pasts[-1])) * 1.0
-    brought, doubt = (hierarchy.added_up(young * own[:parts]) for own in (forecasts, widths**2))
-    brought[:parts] = doubt[:parts] = 0
-    forecasts[:parts] = hierarchy.reconciled(forecasts, np.hypot(widths, _UNSEEN * brought))
-    forecasts[rows] = windows.bounded(forecasts[rows])
-    summed = hierarchy.added_up(forecasts[:parts])[rows]
-    down, up = np.hypot(ends[1:] - ends[0], np.sqrt(doubt[rows]) / 2)
-    low, high = windows.bounded(np.stack([summed - down, summed + up]))
+    young = (past_lengths[:parts, None] < min(_YOUNG_SERIES_STEPS, past_lengths[-1])) * 1.0
+    young_sum, young_variance = (
+        hierarchy.append_totals(young * values[:parts]) for values in (forecasts, widths**2)
+    )
+    young_sum[:parts] = young_variance[:parts] = 0
+    forecasts[:parts] = hierarchy.reconcile(
+        forecasts, np.hypot(widths, _YOUNG_UNCERTAINTY_FACTOR * young_sum)
+    )
+    forecasts[rows] = windows.clip_to_limits(forecasts[rows])
+    summed = hierarchy.append_totals(forecasts[:parts])[rows]
+    down, up = np.hypot(ends[1:] - ends[0], np.sqrt(young_variance[rows]) / 2)
+    low, high = windows.clip_to_limits(np.stack([summed - down, summed + up]))
     return np.stack([summed, np.minimum(low, summed), np.maximum(high, summed)])

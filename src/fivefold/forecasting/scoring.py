@@ -7,78 +7,96 @@ import numpy as np
 from scipy.special import stdtrit
 
 from fivefold.arrays import Array
-from fivefold.series.bands import LEVEL, Forecasts
-from fivefold.series.options import POWERS
-from fivefold.series.panel import in_parts
-from fivefold.series.scores import by_group
+from fivefold.series.options import ERROR_EXPONENTS
+from fivefold.series.panel import series_batches
+from fivefold.series.prediction_bands import DEFAULT_COVERAGE, Forecasts
+from fivefold.series.scores import scaled_error_by_group
 from fivefold.series.snapshot import Snapshot
-from fivefold.series.windows import Windows
+from fivefold.series.windows import WindowRows
 
-_FEW_MISSING = 0.1  # the missing series count at their last values
-_FEWEST_FOR_INTERVAL = 5
-_UPPER_END = 0.975  # of a 95% interval
+_MAX_MISSING_SHARE_IN_TOTAL = 0.1  # the missing series count at their last values
+_MIN_SERIES_FOR_INTERVAL = 5
+_UPPER_QUANTILE_LEVEL = 0.975  # of a 95% interval
 
 
-def with_actuals(snapshot: Snapshot, windows: Windows) -> Windows:
+def with_actuals(snapshot: Snapshot, windows: WindowRows) -> WindowRows:
     """Fills in the actual values for the horizon after the snapshot.
 
     A total has an actual value only where nearly all the series in it have one.
     """
     history, panel = snapshot.history, snapshot.history.panel
     steps = np.arange(snapshot.framing.horizon)
-    actual = panel.values_at(panel.places(np.arange(len(panel)), snapshot.pasts, steps))
+    actual = panel.values_at(
+        panel.flat_indices(np.arange(len(panel)), snapshot.past_lengths, steps)
+    )
     if hierarchy := history.hierarchy:
-        missing = np.isnan(actual[: history.parts]) & (snapshot.pasts[: history.parts, None] > 0)
-        actual[hierarchy.added_up(missing - _FEW_MISSING) > 0] = np.nan
-    return replace(windows, actual=actual[windows.series, windows.step])
+        missing = np.isnan(actual[: history.bottom_series_count]) & (
+            snapshot.past_lengths[: history.bottom_series_count, None] > 0
+        )
+        actual[hierarchy.append_totals(missing - _MAX_MISSING_SHARE_IN_TOTAL) > 0] = np.nan
+    return replace(windows, actual=actual[windows.series, windows.step_ahead])
 
 
-def by_step(windows: Windows, predictions: Array, scale: Array, power: int) -> dict[str, Any]:
+def errors_by_step_ahead(
+    windows: WindowRows, predictions: Array, scale: Array, power: int
+) -> dict[str, Any]:
     """Returns the scaled errors of the forecast and of seasonal naive at each step ahead.
 
     Steps at which no row can be scored are left out.
     """
-    steps = np.unique(windows.step[~np.isnan(windows.actual) & (scale > 0)]) + 1
-    ours, naive = (
-        by_group(windows.step, guess - windows.actual, scale, power)
+    steps = np.unique(windows.step_ahead[~np.isnan(windows.actual) & (scale > 0)]) + 1
+    errors, naive = (
+        scaled_error_by_group(windows.step_ahead, guess - windows.actual, scale, power)
         for guess in (predictions, windows.seasonal_naive)
     )
-    return {"steps": steps, "errors": ours, "seasonal_naive": naive}
+    return {"steps": steps, "errors": errors, "seasonal_naive": naive}
 
 
-def _with_interval(value: float, each: Array, least: float) -> dict[str, float]:
+def _with_t_interval(value: float, per_series: Array, minimum: float) -> dict[str, float]:
     """Adds Student's t interval to a mean of `per_series` terms, if there are enough series."""
-    count, reach = len(each), np.nan
-    if count >= _FEWEST_FOR_INTERVAL:
-        reach = stdtrit(count - 1, _UPPER_END) * each.std(ddof=1) / np.sqrt(count)
-    return {"value": value, "low": np.maximum(value - reach, least), "high": value + reach}
+    count, half_width = len(per_series), np.nan
+    if count >= _MIN_SERIES_FOR_INTERVAL:
+        half_width = (
+            stdtrit(count - 1, _UPPER_QUANTILE_LEVEL) * per_series.std(ddof=1) / np.sqrt(count)
+        )
+    return {
+        "value": value,
+        "low": np.maximum(value - half_width, minimum),
+        "high": value + half_width,
+    }
 
 
 @dataclass(frozen=True, eq=False)
-class Scored:
+class ScoredForecasts:
     """Forecasts that have an actual value. Each series' errors are scaled by its whole past."""
 
-    windows: Windows
+    windows: WindowRows
     forecasts: Forecasts
-    scales: dict[str, Array]  # by metric, the chosen one first
+    error_scales: dict[str, Array]  # by metric, the chosen one first
 
     @classmethod
-    def of(cls, past: Snapshot, windows: Windows, forecasts: Forecasts, metric: str) -> "Scored":
+    def of(
+        cls, past: Snapshot, windows: WindowRows, forecasts: Forecasts, metric: str
+    ) -> "ScoredForecasts":
         series, scales = np.unique(windows.series), {}
-        for name in dict.fromkeys([metric, *POWERS]):
-            scale = np.ones(len(past.pasts))
-            for some in in_parts(past.pasts[series]) if name != "mae" else ():
-                panel = past.history.panel.some(series[some], past.pasts[series[some]])
-                errors = panel.naive_errors(past.framing.season, POWERS[name])
-                scale[series[some]] = errors ** (1 / POWERS[name])
+        for name in dict.fromkeys([metric, *ERROR_EXPONENTS]):
+            scale = np.ones(len(past.past_lengths))
+            for batch in series_batches(past.past_lengths[series]) if name != "mae" else ():
+                panel = past.history.panel.select_series(
+                    series[batch], past.past_lengths[series[batch]]
+                )
+                errors = panel.seasonal_naive_errors(
+                    past.framing.shortest_season, ERROR_EXPONENTS[name]
+                )
+                scale[series[batch]] = errors ** (1 / ERROR_EXPONENTS[name])
             scales[name] = scale[windows.series]
         return cls(windows, forecasts, scales)[~np.isnan(windows.actual)]
 
-    def __getitem__(self, rows: Array) -> "Scored":
-        scales = {name: scale[rows] for name, scale in self.scales.items()}
-        return Scored(self.windows[rows], self.forecasts[rows], scales)
+    def __getitem__(self, rows: Array) -> "ScoredForecasts":
+        scales = {name: scale[rows] for name, scale in self.error_scales.items()}
+        return ScoredForecasts(self.windows[rows], self.forecasts[rows], scales)
 
-    def among(self, first: int, count: int) -> "Scored":
+    def for_series_range(self, first: int, count: int) -> "ScoredForecasts":
         """Keeps the rows of `count` consecutive series, starting at `first`."""
         return self[(self.windows.series >= first) & (self.windows.series < first + count)]
 
@@ -86,39 +104,41 @@ class Scored:
         """Returns each metric with its interval, and `bias`: Σ (forecast − actual) / Σ |actual|."""
         series, actual, scores = self.windows.series, self.windows.actual, {}
         errors = (self.forecasts.prediction if predictions is None else predictions) - actual
-        for name, scale in self.scales.items():
-            each = by_group(series, errors, scale, POWERS[name])
-            scores[name] = _with_interval(each.mean() if len(each) else np.nan, each, 0.0)
+        for name, scale in self.error_scales.items():
+            each = scaled_error_by_group(series, errors, scale, ERROR_EXPONENTS[name])
+            scores[name] = _with_t_interval(each.mean() if len(each) else np.nan, each, 0.0)
         which = np.unique(series, return_inverse=True)[1]
         off, sizes = np.bincount(which, errors), np.bincount(which, np.abs(actual))
         bias = off.sum() / sizes.sum() if sizes.any() else np.nan
         each = (off - bias * sizes) / sizes.mean() if sizes.any() else off[:0]
-        return scores | {"bias": _with_interval(bias, each, -np.inf)}
+        return scores | {"bias": _with_t_interval(bias, each, -np.inf)}
 
     @property
-    def coverage(self) -> float:
+    def band_coverage(self) -> float:
         forecasts, actual = self.forecasts, self.windows.actual
         return float(np.mean((forecasts.low <= actual) & (actual <= forecasts.high)))
 
-    def section(self) -> dict[str, Any]:
+    def summary_section(self) -> dict[str, Any]:
         """Returns the scores in the form of the summary's `test` section."""
-        windows, (metric, scale) = self.windows, next(iter(self.scales.items()))
+        windows, (metric, scale) = self.windows, next(iter(self.error_scales.items()))
         naive = self.scores(windows.seasonal_naive)
         return {
             "rows": len(windows),
             "series_count": len(np.unique(windows.series)),
             "scores": self.scores(),
             "seasonal_naive": {name: score["value"] for name, score in naive.items()},
-            "level": LEVEL,
-            "coverage": self.coverage,
-            "by_step": by_step(windows, self.forecasts.prediction, scale, POWERS[metric]),
+            "level": DEFAULT_COVERAGE,
+            "coverage": self.band_coverage,
+            "by_step": errors_by_step_ahead(
+                windows, self.forecasts.prediction, scale, ERROR_EXPONENTS[metric]
+            ),
         }
 
-    def totals(self, counts: list[int], columns: tuple[str, ...]) -> list[dict[str, Any]]:
+    def scores_of_totals(self, counts: list[int], columns: tuple[str, ...]) -> list[dict[str, Any]]:
         """Scores each level of totals that has a value. `counts` gives the series in each level."""
-        levels = map(self.among, np.cumsum(counts), counts[1:])
+        levels = map(self.for_series_range, np.cumsum(counts), counts[1:])
         return [
-            {"by": columns[: -1 - k], "scores": level.scores(), "coverage": level.coverage}
+            {"by": columns[: -1 - k], "scores": level.scores(), "coverage": level.band_coverage}
             for k, level in enumerate(levels)
             if len(level.windows)
         ]

@@ -6,31 +6,31 @@ from typing import Any
 import numpy as np
 
 from fivefold.budget import Budget
-from fivefold.fitting.families import families_among
-from fivefold.fitting.steps import running
-from fivefold.forecasting.choosing import Run
-from fivefold.forecasting.finishing import finish
+from fivefold.fitting.families import resolve_families
+from fivefold.fitting.steps import threads_and_progress
+from fivefold.forecasting.finishing import build_forecaster
 from fivefold.forecasting.forecaster import Forecaster
+from fivefold.forecasting.model_search import ForecastRun
 from fivefold.forecasting.sealing import read_series, seal_series
-from fivefold.forecasting.windows import WindowCounts
-from fivefold.kernels.shocks import shocked
-from fivefold.options import takes
+from fivefold.forecasting.training_windows import WindowCounts
+from fivefold.kernels.shocks import shock_mask
+from fivefold.options import takes_options
 from fivefold.series.calendars import Calendar
 from fivefold.series.chronos import Chronos
-from fivefold.series.framing import Framing
+from fivefold.series.framing import WindowFraming
+from fivefold.series.frequency import DAY
 from fivefold.series.options import ForecastOptions
 from fivefold.series.panel import Panel
-from fivefold.series.steps import DAY
-from fivefold.series.windows import Windows
+from fivefold.series.windows import WindowRows
 from fivefold.tables.rows import Column
 from fivefold.tuning.families import FAMILIES
 from fivefold.tuning.family import BaseFamily
 from fivefold.tuning.forecast_families import FORECAST_FAMILIES
 from fivefold.tuning.journal import JournalHead
-from fivefold.tuning.warmup import gauge
+from fivefold.tuning.warmup import record_machine_slowness
 
 
-@takes(ForecastOptions)
+@takes_options(ForecastOptions)
 def forecast(options: ForecastOptions) -> Forecaster:
     """Find a way to forecast one or many series, and test it on their last `horizon` steps.
 
@@ -44,37 +44,40 @@ def forecast(options: ForecastOptions) -> Forecaster:
             a list of a date's parts, such as a year and a month.
         horizon: How many steps ahead to forecast.
     """
-    families, recorded = _families(options.families), JournalHead.of(options.journal).windows
-    budget = Budget.of(options.budget, options.trials)
-    with running(options.threads) as progress:
-        with budget.watch.paused():
-            model = None if options.pretrained is None else Chronos.found(options.pretrained)
+    families, recorded = (
+        _resolve_families(options.families),
+        JournalHead.read(options.journal).windows,
+    )
+    budget = Budget.for_fit(options.budget, options.trials)
+    with threads_and_progress(options.threads) as progress:
+        with budget.stopwatch.paused():
+            model = None if options.pretrained is None else Chronos.load(options.pretrained)
             table = read_series(options)
         sealed = seal_series(table, options)
         del table
-        with budget.watch.paused(), progress.compiling():
+        with budget.stopwatch.paused(), progress.announcing_compilation():
             _load_kernels()
-            gauge(budget)
-        counts = WindowCounts.of(sealed.train, budget)
+            record_machine_slowness(budget)
+        counts = WindowCounts.for_budget(sealed.training_snapshot, budget)
         counts = WindowCounts(recorded.windows, recorded.rows) if recorded else counts
-        run = Run(sealed, options, budget, counts, model)
-        return finish(run, run.choose(families, progress))
+        run = ForecastRun(sealed, options, budget, counts, model)
+        return build_forecaster(run, run.search_for_blend(families, progress))
 
 
-def _families(wanted: Any) -> dict[str, BaseFamily]:
+def _resolve_families(wanted: Any) -> dict[str, BaseFamily]:
     """Returns the families to search, which may include any of `fit`'s.
 
     The linear and tree families are versions with settings suited to windows.
     """
     if wanted is None:
         return FORECAST_FAMILIES
-    return families_among(wanted, FAMILIES | FORECAST_FAMILIES)
+    return resolve_families(wanted, FAMILIES | FORECAST_FAMILIES)
 
 
 @cache
 def _load_kernels() -> None:
     steps = np.arange(1.0, 13)
     panel = Panel(np.array([len(steps)]), steps, steps * DAY, steps[:, None] % 3)
-    framing = Framing(1, (2,), 1, True, (Column("x", "number"),), Calendar(DAY))
-    Windows.of(framing, panel, None, np.arange(1), panel.lengths - 1)
-    shocked(steps, 0, 1, 2, 2)
+    framing = WindowFraming(1, (2,), 1, True, (Column("x", "number"),), Calendar(DAY))
+    WindowRows.of(framing, panel, None, np.arange(1), panel.lengths - 1)
+    shock_mask(steps, 0, 1, 2, 2)

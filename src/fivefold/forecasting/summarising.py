@@ -6,19 +6,19 @@ from typing import Any
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.forecasting.choosing import Choice
-from fivefold.forecasting.pipeline import Outcomes, Pretrained
-from fivefold.forecasting.scoring import Scored, by_step
+from fivefold.forecasting.model_search import SearchChoice
+from fivefold.forecasting.pipeline import ForecastResult, WeightedPretrained
+from fivefold.forecasting.scoring import ScoredForecasts, errors_by_step_ahead
 from fivefold.forecasting.sealing import SealedSeries
-from fivefold.series.framing import METHODS
+from fivefold.series.framing import CLASSICAL_METHODS
 from fivefold.series.options import ForecastOptions
-from fivefold.series.scores import scaled_error
-from fivefold.tuning.outcome import results_of
+from fivefold.series.scores import mean_scaled_error
+from fivefold.tuning.outcome import completed_trials
 
 
-def of_series(sealed: SealedSeries, options: ForecastOptions) -> dict[str, Any]:
+def series_summary(sealed: SealedSeries, options: ForecastOptions) -> dict[str, Any]:
     """Returns the summary's facts about the series, with defaults in case no search is run."""
-    source, framing = sealed.source, sealed.framing
+    source, framing = sealed.adapter, sealed.framing
     return {
         "task": "forecast",
         "target": source.reader.target,
@@ -36,7 +36,7 @@ def of_series(sealed: SealedSeries, options: ForecastOptions) -> dict[str, Any]:
         "totals": options.totals,
         "peers": source.grouping,
         "dated": framing.dated,
-        "season": framing.season,
+        "season": framing.shortest_season,
         "seasons": framing.seasons,
         "metric": sealed.metric,
         "higher_is_better": False,
@@ -45,75 +45,88 @@ def of_series(sealed: SealedSeries, options: ForecastOptions) -> dict[str, Any]:
         "backtest": None,
         "test": None,
         "leaderboard": [],
-        "weights": {METHODS[0]: 1.0},
+        "weights": {CLASSICAL_METHODS[0]: 1.0},
     }
 
 
-def of_search(choice: Choice) -> dict[str, Any]:
+def search_summary(choice: SearchChoice) -> dict[str, Any]:
     """Returns the summary's backtest, leaderboard and weights.
 
     These scores are optimistic, since the blend was chosen on the same backtest.
     """
-    found, search, shrinkage = choice.found, choice.search, choice.shrinkage
-    held, framing = choice.training.windows[choice.held], choice.training.framing
+    search_result, search, shrinkage = choice.search_result, choice.search, choice.shrinkage
+    held_out, framing = (
+        choice.training_windows.windows[choice.held_out_rows],
+        choice.training_windows.framing,
+    )
 
     def score(predictions: Array) -> float:
-        return scaled_error(held.series, predictions - held.actual, held.scale, framing.power)
+        return mean_scaled_error(
+            held_out.series, predictions - held_out.actual, held_out.scale, framing.power
+        )
 
-    chosen = {outcome.plan.number: shrinkage * weight for outcome, _, weight in found.members}
-    weights = {METHODS[0]: 1 - shrinkage}
-    for outcome, _, weight in found.members:
+    chosen = {
+        outcome.plan.number: shrinkage * weight for outcome, _, weight in search_result.members
+    }
+    weights = {CLASSICAL_METHODS[0]: 1 - shrinkage}
+    for outcome, _, weight in search_result.members:
         weights[outcome.plan.family] = weights.get(outcome.plan.family, 0.0) + shrinkage * weight
     leaderboard: list[dict[str, Any]] = [
         {
             "family": outcome.plan.family,
             "settings": result.settings,
-            "score": score(held.unscaled(result.predictions)),
+            "score": score(held_out.to_series_units(result.predictions)),
             "seconds": round(outcome.seconds, 3),
             "weight": chosen.get(outcome.plan.number, 0.0),
         }
-        for outcome, result in results_of(search.outcomes)
+        for outcome, result in completed_trials(search.outcomes)
     ]
-    predictions = held.unscaled(shrinkage * found.out_of_fold.predictions)
+    predictions = held_out.to_series_units(shrinkage * search_result.out_of_fold.predictions)
     return {
         "trials": len(search.outcomes),
         "backtest": {
-            "windows": int(np.sum(held.step == 0)),
+            "windows": int(np.sum(held_out.step_ahead == 0)),
             "score": score(predictions),
-            "seasonal_naive": score(held.seasonal_naive),
-            "by_step": by_step(held, predictions, held.scale, framing.power),
+            "seasonal_naive": score(held_out.seasonal_naive),
+            "by_step": errors_by_step_ahead(held_out, predictions, held_out.scale, framing.power),
         },
         "leaderboard": sorted(leaderboard, key=lambda row: row["score"]),
-        "weights": _heaviest_first(weights),
+        "weights": _nonzero_weights_descending(weights),
     }
 
 
-def test_section(sealed: SealedSeries, tested: Outcomes) -> dict[str, Any] | None:
-    history = sealed.train.history
-    scored = Scored.of(sealed.train, tested.windows, tested.forecasts, sealed.metric)
-    if not len((parts := scored.among(0, history.parts)).windows):
+def summarise_test(sealed: SealedSeries, tested: ForecastResult) -> dict[str, Any] | None:
+    history = sealed.training_snapshot.history
+    scored = ScoredForecasts.of(
+        sealed.training_snapshot, tested.windows, tested.forecasts, sealed.metric
+    )
+    if not len((parts := scored.for_series_range(0, history.bottom_series_count)).windows):
         return None
     if history.hierarchy is None:
-        return parts.section()
-    totals = scored.totals(history.hierarchy.counts, sealed.source.reader.series)
-    return parts.section() | {"totals": totals}
+        return parts.summary_section()
+    totals = scored.scores_of_totals(
+        history.hierarchy.series_per_level, sealed.adapter.reader.series
+    )
+    return parts.summary_section() | {"totals": totals}
 
 
-def of_pretrained(
-    summary: dict[str, Any], pretrained: Pretrained, choice: Choice | None
+def pretrained_summary(
+    summary: dict[str, Any], pretrained: WeightedPretrained, choice: SearchChoice | None
 ) -> dict[str, Any]:
     """Adds the pretrained model to the weights and the leaderboard, scaling the others down."""
     rest = 1 - pretrained.weight
     weights = {name: rest * w for name, w in summary["weights"].items()}
     rows = [row | {"weight": rest * row["weight"]} for row in summary["leaderboard"]]
-    if choice and choice.pretrained:
-        rows.append(choice.pretrained.leaderboard_row(choice.training, pretrained.weight))
+    if choice and choice.pretrained_backtest:
+        rows.append(
+            choice.pretrained_backtest.leaderboard_row(choice.training_windows, pretrained.weight)
+        )
     return {
         "pretrained": asdict(pretrained.model),
-        "weights": _heaviest_first(weights | {"pretrained": pretrained.weight}),
+        "weights": _nonzero_weights_descending(weights | {"pretrained": pretrained.weight}),
         "leaderboard": sorted(rows, key=lambda row: row["score"]),
     }
 
 
-def _heaviest_first(weights: dict[str, float]) -> dict[str, float]:
+def _nonzero_weights_descending(weights: dict[str, float]) -> dict[str, float]:
     return {name: w for name, w in sorted(weights.items(), key=lambda pair: -pair[1]) if w}

@@ -10,11 +10,13 @@ import math
 from fivefold.arrays import Array
 from fivefold.kernels.jit import kernel
 
-_JITTER = 1e-11  # added to the diagonal, so that dependent columns can be factorised
+_RELATIVE_JITTER = 1e-11  # added to the diagonal, so that dependent columns can be factorised
 
 
 @kernel
-def _factorise(hessian: Array, ridge: float, active: Array, L: Array, start: int, end: int) -> None:
+def _update_cholesky_rows(
+    hessian: Array, ridge: float, active: Array, L: Array, start: int, end: int
+) -> None:
     """Computes rows `start` to `end` of L, the lower Cholesky factor for the active columns."""
     for a in range(start, end):
         for b in range(a + 1):
@@ -24,11 +26,13 @@ def _factorise(hessian: Array, ridge: float, active: Array, L: Array, start: int
             if b < a:
                 L[a, b] = total / L[b, b]
             else:
-                L[a, a] = math.sqrt(max(total, 0) + ridge + _JITTER * hessian[active[a], active[a]])
+                L[a, a] = math.sqrt(
+                    max(total, 0) + ridge + _RELATIVE_JITTER * hessian[active[a], active[a]]
+                )
 
 
 @kernel
-def _solve(L: Array, v: Array, count: int) -> float:
+def _cholesky_solve(L: Array, v: Array, count: int) -> float:
     """Replaces v with (L Lᵀ)⁻¹ v, and returns the dot product of the old v and the new."""
     product = 0.0
     for a in range(count):
@@ -51,7 +55,7 @@ def lasso_path(
     w: Array,
     l1: Array,
     ridge: Array,
-    enough: float,
+    min_decrease: float,
     path: Array,
     L: Array,
     active: Array,
@@ -69,16 +73,16 @@ def lasso_path(
     for i in range(len(l1)):
         if i > 0 and ridge[i] != ridge[i - 1]:
             factorised = 0
-        for turn in range(4 * size + 21):
-            if turn == 4 * size + 20:  # rounding errors have made the active set cycle
+        for iteration in range(4 * size + 21):
+            if iteration == 4 * size + 20:  # rounding errors have made the active set cycle
                 return i
-            _factorise(hessian, ridge[i], active, L, factorised, count)
+            _update_cholesky_rows(hessian, ridge[i], active, L, factorised, count)
             factorised = count
             for a in range(count):
                 j = active[a]
                 step[a] = -(slope[j] + ridge[i] * w[j] + l1[i] * signs[j])
-            gain = _solve(L, step, count)
-            if gain > enough:  # step until the first weight reaches zero
+            gain = _cholesky_solve(L, step, count)
+            if gain > min_decrease:  # step until the first weight reaches zero
                 length, leaving = 1.0, -1
                 for a in range(count):
                     j = active[a]
@@ -95,7 +99,7 @@ def lasso_path(
                     for a in range(leaving, count):
                         active[a] = active[a + 1]
                     continue
-            best, joining = enough, -1
+            best, joining = min_decrease, -1
             for j in range(size):
                 excess, curvature = abs(slope[j]) - l1[i], hessian[j, j] + ridge[i]
                 if signs[j] == 0 and excess > 0 and excess * excess > best * curvature > 0:
@@ -103,7 +107,7 @@ def lasso_path(
             if joining >= 0:
                 active[count], signs[joining] = joining, -1.0 if slope[joining] > 0 else 1.0
                 count += 1
-            elif gain <= enough:
+            elif gain <= min_decrease:
                 break
         for j in range(size):
             path[i, j] = w[j]

@@ -8,12 +8,12 @@ import numpy as np
 from fivefold.arrays import Array
 from fivefold.kernels.jit import exact_kernel
 
-CUTS = 2  # so each update to a numeric column's curve has three constant pieces
-_BACKFITS = 3  # over the rows and columns of an interaction's table
+CUTS_PER_STEP = 2  # so each update to a numeric column's curve has three constant pieces
+_BACKFITTING_PASSES = 3  # over the rows and columns of an interaction's table
 
 
 @exact_kernel
-def _pool(G: Array, H: Array, draws: Array, l2: float) -> int:
+def _pool_bins_into_pieces(G: Array, H: Array, draws: Array, l2: float) -> int:
     """Cuts a curve's bins into pieces, and replaces each bin's G and H with its piece's totals.
 
     Returns the number of pieces. Each cut is the best of a few random candidates. Bin 0, for
@@ -23,7 +23,7 @@ def _pool(G: Array, H: Array, draws: Array, l2: float) -> int:
     sum_G, sum_H = np.cumsum(G), np.cumsum(H)
     last = np.zeros(size, np.bool_)  # whether a bin ends its piece
     last[0] = last[size - 1] = True
-    for cut in range(CUTS if size > 2 else 0):
+    for cut in range(CUTS_PER_STEP if size > 2 else 0):
         best, best_gain = 0, 0.0
         for draw in draws[cut]:
             at = before = after = 1 + int(draw * (size - 2))
@@ -31,10 +31,10 @@ def _pool(G: Array, H: Array, draws: Array, l2: float) -> int:
                 before -= 1
             while not last[after]:
                 after += 1
-            left, right = sum_G[at] - sum_G[before], sum_G[after] - sum_G[at]
-            light, heavy = sum_H[at] - sum_H[before], sum_H[after] - sum_H[at]
-            gain = left**2 / (light + l2) + right**2 / (heavy + l2)
-            gain -= (left + right) ** 2 / (light + heavy + l2)
+            G_left, G_right = sum_G[at] - sum_G[before], sum_G[after] - sum_G[at]
+            H_left, H_right = sum_H[at] - sum_H[before], sum_H[after] - sum_H[at]
+            gain = G_left**2 / (H_left + l2) + G_right**2 / (H_right + l2)
+            gain -= (G_left + G_right) ** 2 / (H_left + H_right + l2)
             if gain > best_gain:
                 best, best_gain = at, gain
         last[best] = True
@@ -48,9 +48,9 @@ def _pool(G: Array, H: Array, draws: Array, l2: float) -> int:
 
 
 @exact_kernel
-def _purify(step: Array, H: Array, l2: float, width: int) -> None:
+def _remove_main_effects(step: Array, H: Array, l2: float, width: int) -> None:
     """Removes an interaction table's main effects, which belong to each column's own term."""
-    for turn in range(2 * _BACKFITS):
+    for turn in range(2 * _BACKFITTING_PASSES):
         sums, totals = np.zeros(len(step)), np.zeros(len(step))
         for cell in range(len(step)):
             line = cell % width if turn % 2 else cell // width
@@ -89,26 +89,30 @@ def sweep(
     for term in range(len(cells)):
         if rates[term] == 0:
             continue
-        own, size = cells[term], starts[term + 1] - starts[term]
+        row_bins, size = cells[term], starts[term + 1] - starts[term]
         G, H = np.zeros(size), np.zeros(size)
-        for row in range(len(own)):
-            G[own[row]] += slope[row]
-            H[own[row]] += curvature[row]
+        for row in range(len(row_bins)):
+            G[row_bins[row]] += slope[row]
+            H[row_bins[row]] += curvature[row]
         step = np.zeros(size)
         for repeat in range(draws.shape[1]):
             sums, weights = G + H * step, H.copy()
             unpooled, freedom = sums.copy(), np.sum(H / (H + l2[term])) - 1
             if curves[term]:
-                freedom = _pool(sums, weights, draws[term, repeat], l2[term]) - 1 - (H[0] == 0)
+                freedom = (
+                    _pool_bins_into_pieces(sums, weights, draws[term, repeat], l2[term])
+                    - 1
+                    - (H[0] == 0)
+                )
             newton = -sums / (weights + l2[term])
             if widths[term] > 0:
-                _purify(newton, H, l2[term], widths[term])
-            gain, chance = -np.sum(unpooled * newton), noise * max(freedom, 0)
-            if gain > chance:
-                step += rates[term] * (1 - chance / gain) * newton
+                _remove_main_effects(newton, H, l2[term], widths[term])
+            gain, noise_gain = -np.sum(unpooled * newton), noise * max(freedom, 0)
+            if gain > noise_gain:
+                step += rates[term] * (1 - noise_gain / gain) * newton
         if not step.any():
             continue
         values[starts[term] : starts[term + 1]] += step
-        for row in range(len(own)):
-            scores[row] += step[own[row]]
-            slope[row] += curvature[row] * step[own[row]]
+        for row in range(len(row_bins)):
+            scores[row] += step[row_bins[row]]
+            slope[row] += curvature[row] * step[row_bins[row]]

@@ -7,7 +7,7 @@ from fivefold.kernels.jit import kernel
 
 
 @kernel
-def _total_below(tree: Array, rank: int) -> float:
+def _fenwick_prefix_sum(tree: Array, rank: int) -> float:
     """Returns the total weight of the ranks below `rank`, from a Fenwick tree."""
     total = 0.0
     while rank > 0:
@@ -17,24 +17,26 @@ def _total_below(tree: Array, rank: int) -> float:
 
 
 @kernel
-def _event_weights(turns: Array, weights: Array, last: int) -> Array:
+def _inverse_censoring_weights(time_codes: Array, weights: Array, last: int) -> Array:
     """Returns the inverse-probability-of-censoring weights: each row's weight divided by G².
 
     G is the Kaplan-Meier probability of not being censored before the row's time. The result is 0
     for a censored row, and for a row whose time code is above `last`.
     """
-    found, left, watched = np.zeros(len(turns)), weights.sum(), 1.0
-    for i in range(np.searchsorted(turns, last + 1)):
-        if turns[i] % 2 == 0 and watched > 0:
-            found[i] = weights[i] / watched**2
-        elif left > 0:
-            watched *= 1 - weights[i] / left
-        left -= weights[i]
-    return found
+    event_weights, at_risk, uncensored = np.zeros(len(time_codes)), weights.sum(), 1.0
+    for i in range(np.searchsorted(time_codes, last + 1)):
+        if time_codes[i] % 2 == 0 and uncensored > 0:
+            event_weights[i] = weights[i] / uncensored**2
+        elif at_risk > 0:
+            uncensored *= 1 - weights[i] / at_risk
+        at_risk -= weights[i]
+    return event_weights
 
 
 @kernel
-def uno_concordance(order: Array, turns: Array, ranks: Array, resamples: Array, last: int) -> Array:
+def uno_concordance(
+    order: Array, time_codes: Array, ranks: Array, resamples: Array, last: int
+) -> Array:
     """Returns Uno's concordance index for each row of weights in `resamples`.
 
     Among the pairs whose earlier row is an event, the index is the share in which the later row's
@@ -47,16 +49,25 @@ def uno_concordance(order: Array, turns: Array, ranks: Array, resamples: Array, 
     shares, size = np.zeros(len(resamples)), ranks.max() + 2
     for draw in range(len(resamples)):
         weights = resamples[draw][order]
-        firsts, right, every = _event_weights(turns, weights, last), 0.0, 0.0
-        tree, later, unentered = np.zeros(size), 0.0, len(turns) - 1
-        for i in np.flatnonzero(firsts)[::-1]:
-            while turns[unentered] > turns[i]:
+        event_weights, concordant, comparable = (
+            _inverse_censoring_weights(time_codes, weights, last),
+            0.0,
+            0.0,
+        )
+        tree, later, unentered = np.zeros(size), 0.0, len(time_codes) - 1
+        for i in np.flatnonzero(event_weights)[::-1]:
+            while time_codes[unentered] > time_codes[i]:
                 place = ranks[unentered] + 1
                 while place < size:
                     tree[place] += weights[unentered]
                     place += place & -place
                 later, unentered = later + weights[unentered], unentered - 1
-            lower = (_total_below(tree, ranks[i]) + _total_below(tree, ranks[i] + 1)) / 2
-            right, every = right + firsts[i] * (later - lower), every + firsts[i] * later
-        shares[draw] = right / every
+            lower = (
+                _fenwick_prefix_sum(tree, ranks[i]) + _fenwick_prefix_sum(tree, ranks[i] + 1)
+            ) / 2
+            concordant, comparable = (
+                concordant + event_weights[i] * (later - lower),
+                comparable + event_weights[i] * later,
+            )
+        shares[draw] = concordant / comparable
     return shares

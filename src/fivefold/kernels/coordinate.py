@@ -6,7 +6,13 @@ from fivefold.kernels.jit import kernel
 
 @kernel
 def coordinate_descent(
-    hessian: Array, slope: Array, w: Array, l1: Array, ridge: float, enough: float, sweeps: int
+    hessian: Array,
+    slope: Array,
+    w: Array,
+    l1: Array,
+    ridge: float,
+    min_decrease: float,
+    sweeps: int,
 ) -> bool:
     """Minimises q(w) + Σ l1ⱼ|wⱼ| + ½ ridge Σwⱼ² in place, and returns whether it converged.
 
@@ -28,6 +34,6 @@ def coordinate_descent(
                 for k in range(size):
                     slope[k] += move * hessian[j, k]
                 largest = max(largest, curvature * move * move)
-        if largest <= enough:
+        if largest <= min_decrease:
             return True
     return False

@@ -8,11 +8,11 @@ import numpy as np
 from fivefold.arrays import Array
 from fivefold.kernels.jit import exact_kernel, kernel
 
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio
+_FIBONACCI_HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio
 
 
 @kernel
-def leave_one_out(bins: Array, axes: Array, y: Array, smoothing: float, means: Array) -> None:
+def leave_one_out_means(bins: Array, axes: Array, y: Array, smoothing: float, means: Array) -> None:
     """Writes to `means`, for each row, the shrunk mean of y over the other rows in its cell.
 
     A row's cell is its combination of `bins`, [axes, rows], on the given `axes`. Cells are hashed
@@ -22,11 +22,11 @@ def leave_one_out(bins: Array, axes: Array, y: Array, smoothing: float, means: A
     keys, bits = np.zeros(len(y), np.uint64), int(np.log2(len(y))) + 2
     for axis in axes:
         for i in range(len(y)):
-            keys[i] = (keys[i] + np.uint64(bins[axis, i])) * _GOLDEN
+            keys[i] = (keys[i] + np.uint64(bins[axis, i])) * _FIBONACCI_HASH_MULTIPLIER
             keys[i] ^= keys[i] >> np.uint64(32)
     table, shift = np.zeros((1 << bits, 2), np.float32), np.uint64(64 - bits)
     for i in range(len(y)):
-        keys[i] = (keys[i] * _GOLDEN) >> shift
+        keys[i] = (keys[i] * _FIBONACCI_HASH_MULTIPLIER) >> shift
         table[keys[i], 0] += y[i]
         table[keys[i], 1] += np.float32(1)
     for i in range(len(y)):
@@ -34,7 +34,7 @@ def leave_one_out(bins: Array, axes: Array, y: Array, smoothing: float, means: A
 
 
 @exact_kernel
-def cell_totals(cells: Array, rows: Array, y: Array, weights: Array, totals: Array) -> None:
+def add_cell_totals(cells: Array, rows: Array, y: Array, weights: Array, totals: Array) -> None:
     """Adds each of `rows` to its cells' `totals`, [cells, outputs + 1]: weight × y, then weight."""
     outputs = y.shape[1]
     for cross in range(len(cells)):

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.kernels import compiled
+from fivefold.kernels import import_kernels
 
-LEVEL_WORDS = 8  # 32-bit words: a categorical split has one bit for each of 256 levels
+BITSET_WORDS = 8  # 32-bit words: a categorical split has one bit for each of 256 levels
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +30,7 @@ class Forest:
     @classmethod
     def constant(cls, values: Array) -> "Forest":
         """Returns a forest that predicts `values` for every row, with one leaf for each output."""
-        none, levels = np.empty(0, np.int32), np.empty((0, LEVEL_WORDS), np.uint32)
+        none, levels = np.empty(0, np.int32), np.empty((0, BITSET_WORDS), np.uint32)
         splits = none, none, none.astype(np.float32), none.astype(bool), levels
         return cls(np.zeros(len(values), np.int32), *splits, values.astype(np.float32))
 
@@ -41,5 +41,7 @@ class Forest:
     def __call__(self, X: Array, outputs: int) -> Array:
         """Returns the sum of the trees' predictions, [rows, outputs]."""
         total = np.zeros((outputs, len(X)))
-        compiled("trees").replay(np.ascontiguousarray(X, np.float32), total, *vars(self).values())
+        import_kernels("trees").replay_splits(
+            np.ascontiguousarray(X, np.float32), total, *vars(self).values()
+        )
         return total.T

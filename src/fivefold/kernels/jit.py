@@ -11,10 +11,10 @@ from numba.core import caching, serialize
 
 # Reordering sums lets loops use vector instructions. Unlike full fast-math, these flags keep NaN
 # and infinity working correctly.
-_REORDER = {"reassoc", "contract", "nsz", "arcp"}
+_FASTMATH_FLAGS = {"reassoc", "contract", "nsz", "arcp"}
 
 
-class _Checksummed(caching.CompileResultCacheImpl):
+class _ChecksummedCacheFormat(caching.CompileResultCacheImpl):
     """Stores a checksum with cached machine code, because damaged code would crash the process."""
 
     def reduce(self, cres: Any) -> tuple[int, bytes]:
@@ -28,10 +28,10 @@ class _Checksummed(caching.CompileResultCacheImpl):
         return super().rebuild(target_context, pickle.loads(data))
 
 
-class _Cache(caching.FunctionCache):
+class _FaultTolerantCache(caching.FunctionCache):
     """A Numba disk cache that never raises: on any error, the kernel is compiled in memory."""
 
-    _impl_class = _Checksummed
+    _impl_class = _ChecksummedCacheFormat
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         with suppress(Exception):
@@ -47,10 +47,10 @@ class _Cache(caching.FunctionCache):
 
 def kernel(function: Callable[..., Any], *, reorder: bool = True) -> Callable[..., Any]:
     """Makes a Numba kernel that compiles on first use, is cached on disk and releases the GIL."""
-    jit = numba.njit(nogil=True, error_model="numpy", fastmath=reorder and _REORDER)
+    jit = numba.njit(nogil=True, error_model="numpy", fastmath=reorder and _FASTMATH_FLAGS)
     compiled: Any = jit(function)
     with suppress(RuntimeError, OSError):  # no folder is writable
-        compiled._cache = _Cache(function)
+        compiled._cache = _FaultTolerantCache(function)
     return compiled
 
 

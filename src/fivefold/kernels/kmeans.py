@@ -10,20 +10,20 @@ import numpy as np
 
 from fivefold.budget import check_deadline
 from fivefold.kernels.jit import kernel
-from fivefold.kernels.threads import blocks, parallel_map
+from fivefold.kernels.threads import block_slices, parallel_map
 
-_ROWS_A_TASK = 16_384  # fixed, so that sums do not depend on the number of threads
-_CELLS_A_TILE = 2**15
+_ROWS_PER_TASK = 16_384  # fixed, so that sums do not depend on the number of threads
+_CELLS_PER_TILE = 2**15
 
 
-class Partition(NamedTuple):
+class KMeansResult(NamedTuple):
     centres: np.ndarray
     labels: np.ndarray
     inertia: float  # Σ weight · |x − its centre|²
     steps: int
 
 
-def spread_out(
+def kmeans_plus_plus(
     X: np.ndarray, weights: np.ndarray, count: int, rng: np.random.Generator
 ) -> np.ndarray:
     """Returns `count` initial centres, chosen by greedy k-means++.
@@ -54,15 +54,15 @@ def spread_out(
 
 
 def lloyd(
-    X: np.ndarray, weights: np.ndarray, centres: np.ndarray, most_steps: int, tolerance: float
-) -> Partition:
+    X: np.ndarray, weights: np.ndarray, centres: np.ndarray, max_steps: int, tolerance: float
+) -> KMeansResult:
     """Runs Lloyd's algorithm, which repeatedly moves each centre to the mean of its rows.
 
     The algorithm stops when the centres' squared moves sum to at most `tolerance`.
     """
-    labels, sums, masses = assign(X, weights, centres)
+    labels, sums, masses = assign_to_centres(X, weights, centres)
     steps, moved = 0, np.inf
-    while steps < most_steps and moved > tolerance:
+    while steps < max_steps and moved > tolerance:
         means = (sums / np.where(masses > 0, masses, 1)[:, None]).astype(X.dtype)
         empty = np.flatnonzero(masses == 0)
         if len(empty):  # an empty cluster restarts at one of the rows furthest from their centres
@@ -71,24 +71,28 @@ def lloyd(
             means[empty] = np.where(errors[worst, None] > 0, X[worst], centres[empty])
         moved, centres, steps = np.square(means - centres).sum(), means, steps + 1
         if moved > 0:
-            labels, sums, masses = assign(X, weights, centres)
-    return Partition(centres, labels, float(weights @ _squared_errors(X, centres, labels)), steps)
+            labels, sums, masses = assign_to_centres(X, weights, centres)
+    return KMeansResult(
+        centres, labels, float(weights @ _squared_errors(X, centres, labels)), steps
+    )
 
 
-def assign(
+def assign_to_centres(
     X: np.ndarray, weights: np.ndarray, centres: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Returns each row's nearest centre, and each cluster's weighted row sum and total weight."""
-    labels, halves = np.zeros(len(X), np.int32), np.einsum("ij,ij->i", centres, centres) / 2
+    labels, half_norms = np.zeros(len(X), np.int32), np.einsum("ij,ij->i", centres, centres) / 2
 
-    tile, centres = max(128, _CELLS_A_TILE // len(centres)), np.ascontiguousarray(centres)
+    tile, centres = max(128, _CELLS_PER_TILE // len(centres)), np.ascontiguousarray(centres)
 
     def task(part: slice) -> tuple[np.ndarray, np.ndarray]:
         sums, masses = np.zeros(centres.shape), np.zeros(len(centres))
-        _assign(X[part], weights[part], centres, halves, tile, labels[part], sums, masses)
+        _assign_in_tiles(
+            X[part], weights[part], centres, half_norms, tile, labels[part], sums, masses
+        )
         return sums, masses
 
-    done = parallel_map(task, blocks(len(X), _ROWS_A_TASK))
+    done = parallel_map(task, block_slices(len(X), _ROWS_PER_TASK))
     return labels, np.sum([d[0] for d in done], axis=0), np.sum([d[1] for d in done], axis=0)
 
 
@@ -97,15 +101,15 @@ def _squared_errors(X: np.ndarray, centres: np.ndarray, labels: np.ndarray) -> n
         errors = X[part] - centres[labels[part]]
         return np.einsum("ij,ij->i", errors, errors)
 
-    return np.concatenate(parallel_map(task, blocks(len(X), _ROWS_A_TASK)))
+    return np.concatenate(parallel_map(task, block_slices(len(X), _ROWS_PER_TASK)))
 
 
 @kernel
-def _assign(
+def _assign_in_tiles(
     X: np.ndarray,
     weights: np.ndarray,
     centres: np.ndarray,
-    halves: np.ndarray,
+    half_norms: np.ndarray,
     tile: int,
     labels: np.ndarray,
     sums: np.ndarray,
@@ -118,18 +122,22 @@ def _assign(
     """
     for start in range(0, len(X), tile):
         rows, nearest = X[start : start + tile], labels[start : start + tile]
-        _choose(np.dot(centres, rows.T), halves, np.full(len(rows), np.inf, X.dtype), nearest)
-        _add_up(rows, weights[start : start + tile], nearest, sums, masses)
+        _label_nearest_centre(
+            np.dot(centres, rows.T), half_norms, np.full(len(rows), np.inf, X.dtype), nearest
+        )
+        _add_to_cluster_totals(rows, weights[start : start + tile], nearest, sums, masses)
 
 
 @kernel
-def _choose(products: np.ndarray, halves: np.ndarray, best: np.ndarray, labels: np.ndarray) -> None:
+def _label_nearest_centre(
+    products: np.ndarray, half_norms: np.ndarray, best: np.ndarray, labels: np.ndarray
+) -> None:
     """Sets each row's label to the centre c that minimises |c|² / 2 − c·x.
 
     The inner loop runs over rows, so that many rows are compared at once.
     """
-    for centre in range(len(halves)):
-        half, row = halves[centre], products[centre]
+    for centre in range(len(half_norms)):
+        half, row = half_norms[centre], products[centre]
         for i in range(len(labels)):
             score, least, label = half - row[i], best[i], labels[i]
             labels[i] = centre if score < least else label
@@ -137,7 +145,7 @@ def _choose(products: np.ndarray, halves: np.ndarray, best: np.ndarray, labels: 
 
 
 @kernel
-def _add_up(
+def _add_to_cluster_totals(
     X: np.ndarray, weights: np.ndarray, labels: np.ndarray, sums: np.ndarray, masses: np.ndarray
 ) -> None:
     for i in range(len(X)):

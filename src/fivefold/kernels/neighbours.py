@@ -15,16 +15,16 @@ import numpy as np
 from scipy import sparse
 
 from fivefold.kernels.jit import exact_kernel, kernel
-from fivefold.kernels.threads import blocks
+from fivefold.kernels.threads import block_slices
 
-QUERIES_AT_ONCE = 256
-_CELLS_A_TILE = 96 * 1024  # a tile and its minima fit in the L2 cache together
-_SMALL_PRODUCT = 10**6  # up to this, OpenBLAS does not copy its operands
-TIE = 1 + 1e-12  # two sums within this ratio differ only by rounding
-_UNDERFLOW = 1e-30  # exceeds any error from float32 underflow
+QUERIES_PER_BATCH = 256
+_CELLS_PER_TILE = 96 * 1024  # a tile and its minima fit in the L2 cache together
+_MAX_SMALL_MATMUL_OPERATIONS = 10**6  # up to this, OpenBLAS does not copy its operands
+TIE_RATIO = 1 + 1e-12  # two sums within this ratio differ only by rounding
+_UNDERFLOW_MARGIN = 1e-30  # exceeds any error from float32 underflow
 
 
-class Matches(NamedTuple):
+class NeighbourLists(NamedTuple):
     """The neighbours found for a slice of the queries, each query's sorted nearest first.
 
     Query `queries.start + i` has the entries from `starts[i]` to `starts[i + 1]`. They are all the
@@ -34,10 +34,12 @@ class Matches(NamedTuple):
     queries: slice
     starts: np.ndarray
     rows: np.ndarray
-    squared: np.ndarray
+    squared_distances: np.ndarray
 
 
-def _limits(bounds: np.ndarray, count: int, norms: np.ndarray, error: float) -> np.ndarray:
+def _kth_distance_upper_bounds(
+    bounds: np.ndarray, count: int, norms: np.ndarray, error: float
+) -> np.ndarray:
     """Returns, for each query v, a squared distance within which lie at least `count` rows.
 
     This follows from two facts about a row u: its bound is at least |u − v|² − 2 error (|u|² +
@@ -46,7 +48,7 @@ def _limits(bounds: np.ndarray, count: int, norms: np.ndarray, error: float) -> 
     if count > bounds.shape[1]:
         return np.full(len(bounds), np.inf)
     kth = np.partition(bounds, count - 1, axis=1)[:, count - 1].astype(float)
-    return (kth + 6 * error * norms + _UNDERFLOW) / (1 - 4 * error) + _UNDERFLOW
+    return (kth + 6 * error * norms + _UNDERFLOW_MARGIN) / (1 - 4 * error) + _UNDERFLOW_MARGIN
 
 
 class DenseIndex:
@@ -64,57 +66,70 @@ class DenseIndex:
         # Rounding moves |u|² + |v|² − 2 u·v by less than this share of |u|² + |v|².
         self.error = 2 * (columns + 8) * 2.0**-24
         # Each centred row u is stored as the column (u, (1 − error) |u|², 1).
-        self.image = np.ones((columns + 2, rows), np.float32)
-        for part in blocks(rows, 1 + _CELLS_A_TILE // columns):
+        self.augmented_rows = np.ones((columns + 2, rows), np.float32)
+        for part in block_slices(rows, 1 + _CELLS_PER_TILE // columns):
             U, norms = self._centred(X[part])
-            self.image[:-2, part], self.image[-2, part] = U.T, norms * (1 - self.error)
+            self.augmented_rows[:-2, part], self.augmented_rows[-2, part] = (
+                U.T,
+                norms * (1 - self.error),
+            )
 
     def _centred(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         U = (X - self.origin) * self.scale
         return U, np.einsum("ij,ij->i", U, U)
 
-    def search(self, queries: Any, count: int) -> Iterator[Matches]:
+    def search(self, queries: Any, count: int) -> Iterator[NeighbourLists]:
         """Yields at least the `count` nearest rows to each query, and all rows tied with them."""
         Q = np.array(queries.toarray() if sparse.issparse(queries) else queries, float, order="C")
         rows, columns = self.X.shape
         # Larger groups mean fewer bounds to scan, but more exact distances to compute.
         depth = max(1, int(math.sqrt(rows / (count * (5 + 0.3 * columns)))))
-        width = min(_CELLS_A_TILE // len(Q), -(-rows // depth))
+        width = min(_CELLS_PER_TILE // len(Q), -(-rows // depth))
         with np.errstate(over="ignore", invalid="ignore"):  # after an overflow, no row is ruled out
             V, norms = self._centred(Q)
-            bounds = self._least_bounds(V, norms, width, depth)
+            bounds = self._group_lower_bounds(V, norms, width, depth)
             least = bounds.min(axis=1)  # any grouping gives a limit; a coarser one is faster
             sets = least if width > 4 * count else bounds.reshape(len(Q), -1)
-            limits = _limits(sets, count, norms, self.error)
-        done, room = 0, rows + 2 * count * len(Q)
+            limits = _kth_distance_upper_bounds(sets, count, norms, self.error)
+        done, capacity = 0, rows + 2 * count * len(Q)
         near = np.empty(bounds[0].size + width, np.int64)
         while done < len(Q):  # repeats only if ties fill the output buffers
             starts = np.zeros(len(Q) - done + 1, np.int64)
-            found, squared = np.empty(room, np.int64), np.empty(room)
+            neighbours, squared = np.empty(capacity, np.int64), np.empty(capacity)
             left = Q[done:], bounds[done:], least[done:], limits[done:]
-            more = _measure(self.X, *left, self.scale**2, depth, starts, found, squared, near)
+            more = _collect_exact_neighbours(
+                self.X, *left, self.scale**2, depth, starts, neighbours, squared, near
+            )
             end = starts[more]
-            yield Matches(slice(done, done + more), starts[: more + 1], found[:end], squared[:end])
+            yield NeighbourLists(
+                slice(done, done + more), starts[: more + 1], neighbours[:end], squared[:end]
+            )
             done += more
 
-    def _least_bounds(self, V: np.ndarray, norms: np.ndarray, width: int, depth: int) -> np.ndarray:
+    def _group_lower_bounds(
+        self, V: np.ndarray, norms: np.ndarray, width: int, depth: int
+    ) -> np.ndarray:
         """Returns each group's lower bound on the squared distance, [queries, stacks, places].
 
         A tile is `width` consecutive rows, and a stack is `depth` consecutive tiles. A group is the
         rows at the same place in every tile of one stack.
         """
-        size, rows = self.image.shape
+        size, rows = self.augmented_rows.shape
         left = np.ones((len(V), size), np.float32)
         left[:, :-2], left[:, -1] = -2 * V, norms * (1 - self.error)
-        small = (n for n in (64, 32) if len(V) % n == 0 and n * width * size <= _SMALL_PRODUCT)
+        small = (
+            n
+            for n in (64, 32)
+            if len(V) % n == 0 and n * width * size <= _MAX_SMALL_MATMUL_OPERATIONS
+        )
         left = left.reshape(-1, next(small, len(V)), size)
-        stacks = blocks(rows, width * depth)
+        stacks = block_slices(rows, width * depth)
         bounds = np.empty((*left.shape[:2], len(stacks) * width), np.float32)
         bounds[..., -width:] = np.inf  # the last stack may have less than one whole tile
         least, tile = np.empty((2, *left.shape[:2], width), np.float32)
         for number, stack in enumerate(stacks):
             for start in range(stack.start, stack.stop, width):
-                right = self.image[:, start : start + width]
+                right = self.augmented_rows[:, start : start + width]
                 some = np.s_[..., : right.shape[1]]
                 if start == stack.start:
                     first = np.matmul(left, right, out=least[some])
@@ -130,25 +145,25 @@ class SparseIndex:
     def __init__(self, X: Any) -> None:
         self.X = sparse.csr_array(X, dtype=float)
         self.transposed, self.norms = self.X.T.tocsr(), (self.X * self.X).sum(axis=1)
-        self.error = 2 * (X.shape[1] + 8) * 2.0**-53 + (TIE - 1)
+        self.error = 2 * (X.shape[1] + 8) * 2.0**-53 + (TIE_RATIO - 1)
 
-    def search(self, queries: Any, count: int) -> Iterator[Matches]:
+    def search(self, queries: Any, count: int) -> Iterator[NeighbourLists]:
         queries = sparse.csr_array(queries, dtype=float)
-        for part in blocks(queries.shape[0], 1 + _CELLS_A_TILE // len(self.norms)):
+        for part in block_slices(queries.shape[0], 1 + _CELLS_PER_TILE // len(self.norms)):
             Q = queries[part]
             norms = (Q * Q).sum(axis=1)
             bounds = (norms[:, None] + self.norms) * (1 - self.error)
             bounds -= 2 * (Q @ self.transposed).toarray()
-            limits = _limits(bounds, count, norms, self.error)
+            limits = _kth_distance_upper_bounds(bounds, count, norms, self.error)
             query, rows = np.nonzero(~(bounds > limits[:, None]))
             squared = (Q[query] - self.X[rows]).power(2).sum(axis=1)
             order = np.lexsort((squared, query))
             starts = np.searchsorted(query, np.arange(len(norms) + 1))
-            yield Matches(part, starts, rows[order], squared[order])
+            yield NeighbourLists(part, starts, rows[order], squared[order])
 
 
 @kernel
-def _measure(
+def _collect_exact_neighbours(
     X: np.ndarray,
     Q: np.ndarray,
     bounds: np.ndarray,
@@ -157,7 +172,7 @@ def _measure(
     unit: float,
     depth: int,
     starts: np.ndarray,
-    found: np.ndarray,
+    neighbours: np.ndarray,
     squared: np.ndarray,
     near: np.ndarray,
 ) -> int:
@@ -168,41 +183,41 @@ def _measure(
     groups (in the scratch array `near`), and then the rows, are listed before any is measured, so
     that no memory read waits on a branch.
     """
-    size, at = starts[0], np.uint64  # unsigned indices skip Numba's check for negatives
+    size, index = starts[0], np.uint64  # unsigned indices skip Numba's check for negatives
     _, stacks, width = bounds.shape
     for q in range(len(Q)):
-        if size + len(X) > len(found):
+        if size + len(X) > len(neighbours):
             return q
-        limit, places, listed = limits[q], at(0), size
+        limit, places, listed = limits[q], index(0), size
         for place in range(width):
             near[places] = place
-            places += at(not least[q, place] > limit)
+            places += index(not least[q, place] > limit)
         groups = places
         for stack in range(stacks):
             for i in range(places):
                 near[groups] = stack * width * depth + near[i]
-                groups += at(not bounds[q, stack, at(near[i])] > limit)
+                groups += index(not bounds[q, stack, index(near[i])] > limit)
         for i in range(places, groups):
             for tile in range(depth):
                 if near[i] + tile * width < len(X):
-                    found[listed] = near[i] + tile * width
+                    neighbours[listed] = near[i] + tile * width
                     listed += 1
         for i in range(size, listed):
-            total, source = 0.0, at(found[i])
+            total, source = 0.0, index(neighbours[i])
             for j in range(X.shape[1]):
                 difference = X[source, j] - Q[q, j]
                 total += difference * difference
             squared[i] = total
         for i in range(size, listed):
-            found[size], squared[size] = found[i], squared[i]
+            neighbours[size], squared[size] = neighbours[i], squared[i]
             size += not squared[i] * unit > limit
-        _sort(squared, found, starts[q], size)
+        _shell_sort(squared, neighbours, starts[q], size)
         starts[q + 1] = size
     return len(Q)
 
 
 @kernel
-def _sort(keys: np.ndarray, rows: np.ndarray, start: int, end: int) -> None:
+def _shell_sort(keys: np.ndarray, rows: np.ndarray, start: int, end: int) -> None:
     """Sorts `keys[start:end]`, and `rows` with them, by Shell sort.
 
     Shell sort is quick on short lists, and on long ones that are full of ties.
@@ -244,19 +259,19 @@ def vote(
         e, end, i, taken, mass, nearest = starts[q], starts[q + 1], 0, 0.0, 0.0, 0.0
         while e < end and i < len(ks):
             radius, weight = squared[e], 0.0
-            while e < end and squared[e] <= radius * TIE:
+            while e < end and squared[e] <= radius * TIE_RATIO:
                 for c in range(values.shape[1]):
                     ring[offsets[e] + c] += weights[e] * values[e, c]
                 e, weight = e + 1, weight + weights[e]
             if taken == 0:
                 nearest = radius
             # The weight is 1 / distance relative to the nearest, so exact matches take every vote.
-            say = np.sqrt(nearest / radius) if by_distance and radius > nearest else 1.0
-            while i < len(ks) and ks[i] <= (taken + weight) * TIE:
-                share = say * (ks[i] - taken) / weight
+            distance_weight = np.sqrt(nearest / radius) if by_distance and radius > nearest else 1.0
+            while i < len(ks) and ks[i] <= (taken + weight) * TIE_RATIO:
+                share = distance_weight * (ks[i] - taken) / weight
                 for c in range(len(inside)):
                     out[q, i, c] = (inside[c] + share * ring[c]) / (mass + share * weight)
                 i += 1
             for c in range(len(inside)):
-                inside[c], ring[c] = inside[c] + say * ring[c], 0
-            taken, mass = taken + weight, mass + say * weight
+                inside[c], ring[c] = inside[c] + distance_weight * ring[c], 0
+            taken, mass = taken + weight, mass + distance_weight * weight

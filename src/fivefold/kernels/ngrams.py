@@ -13,27 +13,46 @@ import numpy as np
 
 from fivefold.kernels.jit import kernel
 
-TERM_BITS, TEXT_BITS = 54, 9
-MOST_TEXTS = 1 << TEXT_BITS
+TERM_BITS, TEXT_INDEX_BITS = 54, 9
+MAX_TEXTS_PER_BATCH = 1 << TEXT_INDEX_BITS
 _HASH_BITS = TERM_BITS - 1
-_ODD = 0x5851F42D4C957F2D  # a large odd number, which mixes low bits into high ones
+_HASH_MULTIPLIER = 0x5851F42D4C957F2D  # a large odd number, which mixes low bits into high ones
 
 # Kinds of character. The kinds up to COMBINING_MARK make up words. A letter of a script that has no
 # spaces, such as Chinese, is a word by itself.
-LETTER, CAPITAL, DIGIT, MARK, UNSPACED, SPACE, PUNCTUATION, EXCLAMATION, CURRENCY, SYMBOL = range(
-    1, 11
-)
+(
+    LETTER,
+    CAPITAL,
+    DIGIT,
+    COMBINING_MARK,
+    UNSPACED_SCRIPT_LETTER,
+    SPACE,
+    PUNCTUATION,
+    EXCLAMATION,
+    CURRENCY,
+    SYMBOL,
+) = range(1, 11)
 # In the result of `count_characters`, column 0 is the length and columns 1 to 10 count the kinds.
-WORDS = 11
-LONGEST_NUMBER = 12
-COUNTED = [0, WORDS, DIGIT, CAPITAL, PUNCTUATION, EXCLAMATION, CURRENCY, SYMBOL, LONGEST_NUMBER]
-_BY_CATEGORY = {"Lu": CAPITAL, "Sc": CURRENCY, "Pc": LETTER}
-_BY_CLASS = {"L": LETTER, "N": DIGIT, "M": MARK, "P": PUNCTUATION}
+WORD_COUNT_COLUMN = 11
+LONGEST_NUMBER_COLUMN = 12
+COUNT_FEATURE_COLUMNS = [
+    0,
+    WORD_COUNT_COLUMN,
+    DIGIT,
+    CAPITAL,
+    PUNCTUATION,
+    EXCLAMATION,
+    CURRENCY,
+    SYMBOL,
+    LONGEST_NUMBER_COLUMN,
+]
+_KIND_BY_UNICODE_CATEGORY = {"Lu": CAPITAL, "Sc": CURRENCY, "Pc": LETTER}
+_KIND_BY_UNICODE_CLASS = {"L": LETTER, "N": DIGIT, "M": COMBINING_MARK, "P": PUNCTUATION}
 _UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR")
-_kinds = np.zeros(0x110000, np.uint8)  # filled in as characters are first seen
+_kind_by_code_point = np.zeros(0x110000, np.uint8)  # filled in as characters are first seen
 
 
-class Spelling(NamedTuple):
+class CodePoints(NamedTuple):
     """The code points of concatenated texts. Text i runs from `starts[i]` to `starts[i + 1]`."""
 
     codes: np.ndarray
@@ -41,55 +60,59 @@ class Spelling(NamedTuple):
     starts: np.ndarray
 
 
-def _kind(character: str) -> int:
+def _character_kind(character: str) -> int:
     category = unicodedata.category(character)
     if character.isspace():
         return SPACE
     if character in "!！":
         return EXCLAMATION
     if category == "Lo" and unicodedata.name(character, "").startswith(_UNSPACED_SCRIPTS):
-        return UNSPACED
-    return _BY_CATEGORY.get(category) or _BY_CLASS.get(category[0], SYMBOL)
+        return UNSPACED_SCRIPT_LETTER
+    return _KIND_BY_UNICODE_CATEGORY.get(category) or _KIND_BY_UNICODE_CLASS.get(
+        category[0], SYMBOL
+    )
 
 
-def spell(texts: Sequence[str]) -> Spelling:
+def to_code_points(texts: Sequence[str]) -> CodePoints:
     codes = np.frombuffer("".join(texts).encode("utf-32-le", "surrogatepass"), "<i4")
-    kinds = _kinds.take(codes)
+    kinds = _kind_by_code_point.take(codes)
     if not kinds.all():
         for code in np.unique(codes[kinds == 0]):
-            _kinds[code] = _kind(chr(code))
-        kinds = _kinds.take(codes)
-    return Spelling(codes, kinds, np.array([0, *map(len, texts)]).cumsum())
+            _kind_by_code_point[code] = _character_kind(chr(code))
+        kinds = _kind_by_code_point.take(codes)
+    return CodePoints(codes, kinds, np.array([0, *map(len, texts)]).cumsum())
 
 
-def tally(texts: Sequence[str]) -> np.ndarray:
+def count_characters(texts: Sequence[str]) -> np.ndarray:
     """Returns counts for each text, [texts, 13].
 
     The columns are the length, the number of characters of each kind, the number of words, and the
     length of the longest run of digits.
     """
-    _, kinds, starts = spell(texts)
-    counts = np.zeros((len(texts), LONGEST_NUMBER + 1))
-    _tally(kinds, starts, counts)
+    _, kinds, starts = to_code_points(texts)
+    counts = np.zeros((len(texts), LONGEST_NUMBER_COLUMN + 1))
+    _fill_character_counts(kinds, starts, counts)
     return counts
 
 
-def keys(texts: Sequence[str], words: range, characters: range) -> np.ndarray:
+def hashed_ngram_keys(texts: Sequence[str], words: range, characters: range) -> np.ndarray:
     """Returns the key, text << TERM_BITS | term, of every n-gram in the case-folded texts.
 
     `words` and `characters` are the sizes of the word n-grams and of the character n-grams.
     """
-    codes, kinds, starts = spell([unicodedata.normalize("NFKC", text).casefold() for text in texts])
-    found = np.empty(len(codes) * (len(words) + len(characters)), np.int64)
+    codes, kinds, starts = to_code_points(
+        [unicodedata.normalize("NFKC", text).casefold() for text in texts]
+    )
+    ngram_keys = np.empty(len(codes) * (len(words) + len(characters)), np.int64)
     tokens, ends, count = np.empty(len(codes), np.int64), np.empty(len(texts), np.int64), 0
     for part, sizes in enumerate((words, characters)):
         if sizes:
             _tokenise(codes, kinds, starts, part == 0, tokens, ends)
-            count += _hash_runs(tokens, ends, sizes[0], sizes[-1], part, found[count:])
-    return found[:count]
+            count += _hash_ngrams(tokens, ends, sizes[0], sizes[-1], part, ngram_keys[count:])
+    return ngram_keys[:count]
 
 
-def directory(vocabulary: np.ndarray) -> tuple[np.ndarray, int]:
+def vocabulary_lookup(vocabulary: np.ndarray) -> tuple[np.ndarray, int]:
     """Returns a look-up table for a sorted vocabulary, and the `shift` that indexes the table.
 
     Entry `term >> shift` is the position at which terms with those high bits start. Hashes are
@@ -101,18 +124,18 @@ def directory(vocabulary: np.ndarray) -> tuple[np.ndarray, int]:
 
 
 @kernel
-def _tally(kinds: np.ndarray, starts: np.ndarray, counts: np.ndarray) -> None:
+def _fill_character_counts(kinds: np.ndarray, starts: np.ndarray, counts: np.ndarray) -> None:
     for text in range(len(counts)):
         before, digits = SPACE, 0
         for i in range(starts[text], starts[text + 1]):
             kind = kinds[i]
             counts[text, 0] += 1
             counts[text, kind] += 1
-            if kind == UNSPACED or (before == SPACE and kind != SPACE):
-                counts[text, WORDS] += 1
+            if kind == UNSPACED_SCRIPT_LETTER or (before == SPACE and kind != SPACE):
+                counts[text, WORD_COUNT_COLUMN] += 1
             before, digits = kind, digits + 1 if kind == DIGIT else 0
-            if digits > counts[text, LONGEST_NUMBER]:
-                counts[text, LONGEST_NUMBER] = digits
+            if digits > counts[text, LONGEST_NUMBER_COLUMN]:
+                counts[text, LONGEST_NUMBER_COLUMN] = digits
 
 
 @kernel
@@ -134,14 +157,15 @@ def _tokenise(
         for i in range(starts[text], starts[text + 1]):
             kind = kinds[i]
             if by_word and (
-                (kind <= MARK and before <= MARK) or (kind == MARK and before == UNSPACED)
+                (kind <= COMBINING_MARK and before <= COMBINING_MARK)
+                or (kind == COMBINING_MARK and before == UNSPACED_SCRIPT_LETTER)
             ):
-                stirred = tokens[count - 1] * _ODD
+                stirred = tokens[count - 1] * _HASH_MULTIPLIER
                 tokens[count - 1] = (stirred ^ (stirred >> 29)) + codes[i]
                 continue
-            if kind == MARK and by_word:  # it follows no letter, as after an emoji
+            if kind == COMBINING_MARK and by_word:  # it follows no letter, as after an emoji
                 continue
-            if kind <= UNSPACED if by_word else kind != SPACE or before != SPACE:
+            if kind <= UNSPACED_SCRIPT_LETTER if by_word else kind != SPACE or before != SPACE:
                 tokens[count] = 32 if kind == SPACE else codes[i] + 0x110000
                 count += 1
             before = kind
@@ -149,8 +173,8 @@ def _tokenise(
 
 
 @kernel
-def _hash_runs(
-    tokens: np.ndarray, ends: np.ndarray, least: int, most: int, part: int, found: np.ndarray
+def _hash_ngrams(
+    tokens: np.ndarray, ends: np.ndarray, min_n: int, max_n: int, part: int, ngram_keys: np.ndarray
 ) -> int:
     """Writes a key for each n-gram of `min_n` to `max_n` tokens, and returns the number of keys."""
     count = start = 0
@@ -158,18 +182,18 @@ def _hash_runs(
         label, end = (2 * text + part) << _HASH_BITS, ends[text]
         for first in range(start, end):
             state = 0
-            for i in range(first, first + most if first + most < end else end):
-                state = (state + tokens[i]) * _ODD
-                state = (state ^ (state >> 29)) * _ODD
-                if i - first + 1 >= least:
-                    found[count] = label | ((state >> 11) & ((1 << _HASH_BITS) - 1))
+            for i in range(first, first + max_n if first + max_n < end else end):
+                state = (state + tokens[i]) * _HASH_MULTIPLIER
+                state = (state ^ (state >> 29)) * _HASH_MULTIPLIER
+                if i - first + 1 >= min_n:
+                    ngram_keys[count] = label | ((state >> 11) & ((1 << _HASH_BITS) - 1))
                     count += 1
         start = end
     return count
 
 
 @kernel
-def weigh(
+def fill_tfidf_matrix(
     keys: np.ndarray,
     vocabulary: np.ndarray,
     idf: np.ndarray,

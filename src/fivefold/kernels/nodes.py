@@ -14,27 +14,27 @@ from typing import Any
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.budget import setting
-from fivefold.kernels import compiled
-from fivefold.kernels.forest import LEVEL_WORDS, Forest
+from fivefold.budget import context_variable_set
+from fivefold.kernels import import_kernels
+from fivefold.kernels.forest import BITSET_WORDS, Forest
 
-_FEW_ROWS = 16  # walking this many rows costs as much as replaying the splits
-_FEW_ROWS_ONCE = 100  # walking this many in NumPy costs as much as loading Numba
-_answering_once = ContextVar("answering_once", default=False)
+_MAX_WALK_ROWS = 16  # walking this many rows costs as much as replaying the splits
+_MAX_WALK_ROWS_WITHOUT_NUMBA = 100  # walking this many in NumPy costs as much as loading Numba
+_is_avoiding_numba = ContextVar("is_avoiding_numba", default=False)
 
 
-def few_rows() -> int:
+def max_small_batch_rows() -> int:
     """Returns the largest number of rows that `LinkedForest` predicts faster than `Forest`."""
-    return _FEW_ROWS_ONCE if _answering_once.get() else _FEW_ROWS
+    return _MAX_WALK_ROWS_WITHOUT_NUMBA if _is_avoiding_numba.get() else _MAX_WALK_ROWS
 
 
-def answering_once() -> Any:
+def avoiding_numba() -> Any:
     """Returns a context in which small batches of rows are predicted without loading Numba."""
-    return setting(_answering_once, True)
+    return context_variable_set(_is_avoiding_numba, True)
 
 
 @dataclass(frozen=True, eq=False)
-class Nodes:
+class LinkedForest:
     """One or more forests as linked nodes. A link is a split's index, or ~i for leaf i.
 
     A row goes right if its value is above the threshold, or if its level's bit is set. The row is
@@ -46,23 +46,23 @@ class Nodes:
     levels: Array  # uint32 [1 + categorical splits, BITSET_WORDS]; numeric splits use empty row 0
     value: Array  # float32 [leaves]
     roots: Array  # int32 [trees]: the link to each tree's root, grouped by output
-    starts: Array  # [outputs + 1]: where each output's trees start in `roots`
+    output_starts: Array  # [outputs + 1]: where each output's trees start in `roots`
 
     @classmethod
-    def of(cls, forests: Sequence[tuple[Forest, int, Array]], width: int) -> "Nodes":
+    def of(cls, forests: Sequence[tuple[Forest, int, Array]], width: int) -> "LinkedForest":
         """Merges forests into one linked structure, for rows that have `width` columns.
 
         Each forest comes with its number of outputs and the positions of its columns in a row.
         """
         fields = zip(*(vars(forest).values() for forest, _, _ in forests), strict=True)
         whole = Forest(*map(np.concatenate, fields))
-        left, right, roots = _links(whole)
+        left, right, roots = _child_and_root_links(whole)
         on_category = np.isnan(whole.threshold)
         column = np.concatenate([places[forest.column] for forest, _, places in forests])
         column += width * ~(whole.missing_left | on_category)
         row = np.cumsum(on_category) * on_category
         parts = column, whole.threshold.view(np.int32), row, left, right
-        levels = np.vstack([np.zeros((1, LEVEL_WORDS), np.uint32), ~whole.levels])
+        levels = np.vstack([np.zeros((1, BITSET_WORDS), np.uint32), ~whole.levels])
 
         firsts = np.cumsum([0, *(outputs for _, outputs, _ in forests)])
         pairs = zip(forests, firsts, strict=False)
@@ -73,17 +73,17 @@ class Nodes:
 
     def __call__(self, X: Array) -> Array:
         """Returns every output of every forest, [rows, outputs]. X must be float32."""
-        sums = np.empty((len(X), len(self.starts) - 1))
-        if _answering_once.get():
-            return np.stack([self._walk(row) for row in X], out=sums)
-        compiled("trees").walk(
-            X, sums, self.splits, self.levels, self.value, self.roots, self.starts
+        sums = np.empty((len(X), len(self.output_starts) - 1))
+        if _is_avoiding_numba.get():
+            return np.stack([self._walk_in_numpy(row) for row in X], out=sums)
+        import_kernels("trees").walk_nodes(
+            X, sums, self.splits, self.levels, self.value, self.roots, self.output_starts
         )
         return sums
 
-    def _walk(self, row: Array) -> Array:
+    def _walk_in_numpy(self, row: Array) -> Array:
         twice = np.concatenate([np.fmax(row, -np.inf), np.fmin(row, np.inf)])
-        codes = twice.clip(0, 32 * LEVEL_WORDS - 1).astype(np.uint32)
+        codes = twice.clip(0, 32 * BITSET_WORDS - 1).astype(np.uint32)
         at, moving = self.roots.copy(), np.flatnonzero(self.roots >= 0)
         while len(moving):
             column, threshold, levels, left, right = self.splits.take(at[moving], axis=0).T
@@ -92,18 +92,18 @@ class Nodes:
             links = np.where((twice[column] > threshold.view(np.float32)) | (bit > 0), right, left)
             at[moving] = links
             moving = moving[links >= 0]
-        count = len(self.starts) - 1
-        sums = np.repeat(np.arange(count), np.diff(self.starts))
+        count = len(self.output_starts) - 1
+        sums = np.repeat(np.arange(count), np.diff(self.output_starts))
         return np.bincount(sums, self.value[~at], count)
 
 
-def load_walk() -> None:
+def load_tree_walk_kernel() -> None:
     """Compiles or loads the tree-walking kernel in advance, so that no timed step pays for it."""
     stump = Forest.constant(np.zeros(1))
-    Nodes.of([(stump, 1, np.arange(1))], 1)(np.zeros((1, 1), np.float32))
+    LinkedForest.of([(stump, 1, np.arange(1))], 1)(np.zeros((1, 1), np.float32))
 
 
-def _links(forest: Forest) -> tuple[Array, Array, Array]:
+def _child_and_root_links(forest: Forest) -> tuple[Array, Array, Array]:
     """Returns each split's left and right link, and the link to each tree's root.
 
     A split's left child is the next split of the same leaf. Its right child is the first split of

@@ -9,16 +9,16 @@ import numpy as np
 from fivefold.arrays import Array
 from fivefold.kernels.jit import kernel
 
-_SMOOTHED_SHARE = 12  # seasonal effects are smoothed over less than season / 12 each way
+_SMOOTHING_RADIUS_DIVISOR = 12  # seasonal effects are smoothed over less than season / 12 each way
 # A seasonal pattern, or a regression slope, with a smaller squared t statistic is treated as noise.
-_SEASON_NOISE = 4.0
-_EFFECT_NOISE = 3.0
-_SWEEPS = 20  # plenty for a few columns
-_TINY = 1e-300
+_MIN_SEASON_T_SQUARED = 4.0
+_MIN_SLOPE_T_SQUARED = 3.0
+_COORDINATE_DESCENT_SWEEPS = 20  # plenty for a few columns
+_DIVISION_GUARD = 1e-300
 
 
 @kernel
-def interpolated(pasts: Array, starts: Array) -> Array:
+def interpolate_missing(pasts: Array, starts: Array) -> Array:
     """Fills missing values by linear interpolation, and trailing ones with the last known value."""
     filled = pasts.copy()
     for w in range(len(pasts)):
@@ -34,23 +34,23 @@ def interpolated(pasts: Array, starts: Array) -> Array:
 
 
 @kernel
-def moving_average(y: Array, reach: int) -> Array:
+def moving_average(y: Array, radius: int) -> Array:
     """Returns the centred moving average: the mean of the values within `radius` steps of each."""
     n = len(y)
     sums, means = np.zeros(n + 1), np.empty(n)
     for t in range(n):
         sums[t + 1] = sums[t] + y[t]
     for t in range(n):
-        low, high = max(0, t - reach), min(n, t + reach + 1)
+        low, high = max(0, t - radius), min(n, t + radius + 1)
         means[t] = (sums[high] - sums[low]) / (high - low)
     return means
 
 
 @kernel
-def moving_averages(pasts: Array, starts: Array, reach: int) -> Array:
+def moving_average_per_window(pasts: Array, starts: Array, radius: int) -> Array:
     means = pasts.copy()
     for w in range(len(pasts)):
-        means[w, starts[w] :] = moving_average(pasts[w, starts[w] :], reach)
+        means[w, starts[w] :] = moving_average(pasts[w, starts[w] :], radius)
     return means
 
 
@@ -58,24 +58,26 @@ def moving_averages(pasts: Array, starts: Array, reach: int) -> Array:
 def _detrended(y: Array, season: int) -> Array:
     """Returns y minus its centred moving average over one season, extended linearly at each end."""
     n, half = len(y), season // 2
-    rest, pairs = moving_average(y, half), min(season, n - season)
+    detrended, pairs = moving_average(y, half), min(season, n - season)
     if season % 2 == 0:  # the window's two ends are the same phase, so each counts half
         for t in range(half, n - half):
-            rest[t] = (rest[t] * (season + 1) - (y[t - half] + y[t + half]) / 2) / season
+            detrended[t] = (detrended[t] * (season + 1) - (y[t - half] + y[t + half]) / 2) / season
     first = last = 0.0
     for t in range(pairs):
         first += (y[t + season] - y[t]) / (season * pairs)
         last += (y[n - 1 - t] - y[n - 1 - t - season]) / (season * pairs)
     for t in range(1, half + 1):
-        rest[half - t] = rest[half] - t * first
-        rest[n - 1 - half + t] = rest[n - 1 - half] + t * last
+        detrended[half - t] = detrended[half] - t * first
+        detrended[n - 1 - half + t] = detrended[n - 1 - half] + t * last
     for t in range(n):
-        rest[t] = y[t] - rest[t]
-    return rest
+        detrended[t] = y[t] - detrended[t]
+    return detrended
 
 
 @kernel
-def _pattern(rest: Array, season: int, reach: int) -> tuple[Array, float, float]:
+def _shrunk_seasonal_pattern(
+    detrended: Array, season: int, radius: int
+) -> tuple[Array, float, float]:
     """Estimates the seasonal pattern of a detrended series, shrunk towards zero.
 
     Returns each phase's effect, in which later cycles count more; the share of variance that the
@@ -85,7 +87,7 @@ def _pattern(rest: Array, season: int, reach: int) -> tuple[Array, float, float]
     that regression, and again by its t statistic, for which autocorrelated residuals count as a
     smaller sample.
     """
-    n, smooth = len(rest), moving_average(rest, reach)
+    n, smooth = len(detrended), moving_average(detrended, radius)
     sums, weights, others = np.zeros(season), np.zeros(season), np.zeros(n)
     for phase in range(season):
         for t in range(phase, n, season):
@@ -96,27 +98,31 @@ def _pattern(rest: Array, season: int, reach: int) -> tuple[Array, float, float]
                 others[t] = (sums[phase] - (t + season) * smooth[t]) / (weights[phase] - t - season)
     xy = xx = yy = 0.0
     for t in range(n):
-        xy, xx, yy = xy + others[t] * rest[t], xx + others[t] ** 2, yy + rest[t] ** 2
-    slope = min(1.0, max(0.0, xy / (xx + _TINY)))
+        xy, xx, yy = xy + others[t] * detrended[t], xx + others[t] ** 2, yy + detrended[t] ** 2
+    slope = min(1.0, max(0.0, xy / (xx + _DIVISION_GUARD)))
     lagged = unexplained = before = 0.0
     for t in range(n):
-        residual = rest[t] - slope * others[t]
+        residual = detrended[t] - slope * others[t]
         lagged, unexplained = lagged + residual * before, unexplained + residual**2
         before = residual
-    memory = (lagged / (unexplained + _TINY)) ** 2
+    rho_squared = (lagged / (unexplained + _DIVISION_GUARD)) ** 2
     t_squared = (
-        (n - season) * (1 - memory) / (1 + memory) * (yy - unexplained) / (unexplained + _TINY)
+        (n - season)
+        * (1 - rho_squared)
+        / (1 + rho_squared)
+        * (yy - unexplained)
+        / (unexplained + _DIVISION_GUARD)
     )
     cycles = n / season
     # The Spearman-Brown formula turns the slope for all cycles but one into that for all cycles.
-    shrunk = slope * cycles / (cycles - 1 + slope)
-    shrunk *= 1 - _SEASON_NOISE / max(t_squared, _SEASON_NOISE)
+    shrinkage = slope * cycles / (cycles - 1 + slope)
+    shrinkage *= 1 - _MIN_SEASON_T_SQUARED / max(t_squared, _MIN_SEASON_T_SQUARED)
     mean = 0.0
     for phase in range(season):
         mean += sums[phase] / weights[phase] / season
     for phase in range(season):
-        sums[phase] = shrunk * (sums[phase] / weights[phase] - mean)
-    return sums, 1 - unexplained / (yy + _TINY), shrunk / cycles / (2 * reach + 1)
+        sums[phase] = shrinkage * (sums[phase] / weights[phase] - mean)
+    return sums, 1 - unexplained / (yy + _DIVISION_GUARD), shrinkage / cycles / (2 * radius + 1)
 
 
 @kernel
@@ -132,15 +138,15 @@ def seasonal_effects(pasts: Array, starts: Array, season: int, horizon: int) -> 
         y = pasts[w, starts[w] :]
         if len(y) < season + max(season // 2, 4):
             continue
-        rest, best, reach = _detrended(y, season), 0.0, np.intp(0)
-        while reach * _SMOOTHED_SHARE < season:
-            pattern, explained, weight = _pattern(rest, season, reach)
+        detrended, best, radius = _detrended(y, season), 0.0, np.intp(0)
+        while radius * _SMOOTHING_RADIUS_DIVISOR < season:
+            pattern, explained, weight = _shrunk_seasonal_pattern(detrended, season, radius)
             if explained > best:
                 best, leverage[w] = explained, weight
                 for phase in range(season):
                     for t in range(starts[w] + phase, effects.shape[1], season):
                         effects[w, t] = pattern[phase]
-            reach = 2 * reach + 1
+            radius = 2 * radius + 1
     return effects, leverage
 
 
@@ -159,18 +165,20 @@ def regression_slopes(y: Array, X: Array) -> Array:
             used += residual[t] != 0
             for j in range(len(sizes)):
                 sizes[j] += X[w, j, t] ** 2
-        for _ in range(_SWEEPS):
+        for _ in range(_COORDINATE_DESCENT_SWEEPS):
             for j in range(len(sizes)):
                 move = 0.0
                 for t in range(len(residual)):
                     move += X[w, j, t] * residual[t]
-                move /= sizes[j] + _TINY
+                move /= sizes[j] + _DIVISION_GUARD
                 slopes[w, j] += move
                 for t in range(len(residual)):
                     residual[t] -= move * X[w, j, t]
         for t in range(len(residual)):
             error += residual[t] ** 2
         for j in range(len(sizes)):
-            t_squared = slopes[w, j] ** 2 * sizes[j] * (used - len(sizes)) / (error + _TINY)
-            slopes[w, j] *= 1 - _EFFECT_NOISE / max(t_squared, _EFFECT_NOISE)
+            t_squared = (
+                slopes[w, j] ** 2 * sizes[j] * (used - len(sizes)) / (error + _DIVISION_GUARD)
+            )
+            slopes[w, j] *= 1 - _MIN_SLOPE_T_SQUARED / max(t_squared, _MIN_SLOPE_T_SQUARED)
     return slopes

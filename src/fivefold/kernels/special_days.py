@@ -9,20 +9,25 @@ import numpy as np
 from fivefold.arrays import Array
 from fivefold.kernels.jit import kernel
 
-_MOST_KINDS = 48
-_LEAST_EFFECT = 0.03
-_TINY = 1e-300
+_MAX_SELECTED_DAY_KINDS = 48
+_MIN_RELATIVE_EFFECT = 0.03
+_DIVISION_GUARD = 1e-300
 
 
 @kernel
-def _effects(
-    residual: Array, expected: Array, keys: Array, limits: Array, relative: bool, least: float
+def _forward_select_effects(
+    residual: Array,
+    expected: Array,
+    keys: Array,
+    limits: Array,
+    relative: bool,
+    min_gain_share: float,
 ) -> Array:
     """Returns each key's effect in one series. `keys` is [days, schemes], with −1 for no key."""
-    fewest, bars, used = limits[0], limits[1], int(np.sum(expected != 0))
-    effects, largest = np.zeros(len(bars)), 0.0
-    for _ in range(_MOST_KINDS):
-        counts, ee, er, rr = np.zeros((4, len(bars)))
+    min_days, min_t_squared, used = limits[0], limits[1], int(np.sum(expected != 0))
+    effects, largest = np.zeros(len(min_t_squared)), 0.0
+    for _ in range(_MAX_SELECTED_DAY_KINDS):
+        counts, ee, er, rr = np.zeros((4, len(min_t_squared)))
         for day in range(len(expected)):
             e, r = expected[day], residual[day]
             for key in keys[day]:
@@ -31,20 +36,32 @@ def _effects(
                     ee[key] += e * e
                     er[key] += e * r
                     rr[key] += r * r
-        total, best, most, move = np.sum(residual * residual), -1, least * largest, 0.0
-        for key in range(len(bars)):
-            if counts[key] < fewest[key] or effects[key]:
+        total, best, best_gain, move = (
+            np.sum(residual * residual),
+            -1,
+            min_gain_share * largest,
+            0.0,
+        )
+        for key in range(len(min_t_squared)):
+            if counts[key] < min_days[key] or effects[key]:
                 continue
             slope = er[key] / ee[key]
             gain = slope * er[key]
             # Higher counts vary more, and a key whose days disagree has a more uncertain effect.
             noise = (total - rr[key]) / max(1, used - counts[key]) * max(1.0, 1 + slope * relative)
-            noise = max(noise, (rr[key] - gain) / max(1, counts[key] - 1)) + _TINY
-            if gain > max(most, bars[key] * noise) and abs(slope) >= _LEAST_EFFECT * relative:
-                best, most, move = key, gain, slope * (1 - (bars[key] * noise / gain) ** 2)
+            noise = max(noise, (rr[key] - gain) / max(1, counts[key] - 1)) + _DIVISION_GUARD
+            if (
+                gain > max(best_gain, min_t_squared[key] * noise)
+                and abs(slope) >= _MIN_RELATIVE_EFFECT * relative
+            ):
+                best, best_gain, move = (
+                    key,
+                    gain,
+                    slope * (1 - (min_t_squared[key] * noise / gain) ** 2),
+                )
         if best < 0:
             break
-        effects[best], largest = move, max(largest, most)
+        effects[best], largest = move, max(largest, best_gain)
         for day in range(len(expected)):
             for key in keys[day]:
                 residual[day] -= (key == best) * move * expected[day]
@@ -59,7 +76,7 @@ def day_effects(
     keys: Array,
     limits: Array,
     relative: Array,
-    least: float,
+    min_gain_share: float,
 ) -> Array:
     """Returns the special-day effect at each step, as a multiple of the expected value.
 
@@ -77,8 +94,10 @@ def day_effects(
                 rows[count], count = days[w, t], count + 1
             r[count - 1] += residuals[w, t]
             e[count - 1] += expected[w, t]
-        own = _effects(r[:count], e[:count], keys[rows[:count]], limits, relative[w], least)
+        key_effects = _forward_select_effects(
+            r[:count], e[:count], keys[rows[:count]], limits, relative[w], min_gain_share
+        )
         for t in range(days.shape[1]):
             for key in keys[days[w, t]]:
-                effects[w, t] += own[key] if key >= 0 else 0.0
+                effects[w, t] += key_effects[key] if key >= 0 else 0.0
     return effects

@@ -13,34 +13,34 @@ from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Any, TypeVar
 
-from fivefold.budget import check_deadline, setting
+from fivefold.budget import check_deadline, context_variable_set
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-_limit: ContextVar[int | None] = ContextVar("limit", default=None)
+_thread_limit: ContextVar[int | None] = ContextVar("limit", default=None)
 
 
 @cache
-def _cores() -> int:
+def _core_count() -> int:
     from joblib import cpu_count  # respects affinity masks and container quotas
 
     return int(cpu_count())
 
 
-def allowed() -> int:
+def allowed_threads() -> int:
     """Returns the number of threads that the caller may use."""
-    return _limit.get() or _cores()
+    return _thread_limit.get() or _core_count()
 
 
-def limit(threads: int | None) -> Any:
+def limit_threads(threads: int | None) -> Any:
     """Returns a context in which at most `threads` threads are used. None keeps the limit."""
-    return setting(_limit, min(threads or allowed(), allowed()))
+    return context_variable_set(_thread_limit, min(threads or allowed_threads(), allowed_threads()))
 
 
 @cache
-def _blas() -> Any:
+def _blas_controller() -> Any:
     import scipy.linalg  # noqa: F401  (threadpoolctl sees SciPy's own BLAS only once it is loaded)
     from threadpoolctl import ThreadpoolController
 
@@ -54,32 +54,35 @@ class _SerialBlas:
     """
 
     def __init__(self) -> None:
-        self._lock, self._inside = threading.Lock(), 0
+        self._lock, self._threads_inside = threading.Lock(), 0
 
     def __enter__(self) -> None:
         with self._lock:
-            if self._inside == 0:
-                self._limiter = _blas().limit(limits=1)
-            self._inside += 1
+            if self._threads_inside == 0:
+                self._limiter = _blas_controller().limit(limits=1)
+            self._threads_inside += 1
 
     def __exit__(self, *error: object) -> None:
         with self._lock:
-            self._inside -= 1
-            if self._inside == 0:
+            self._threads_inside -= 1
+            if self._threads_inside == 0:
                 self._limiter.restore_original_limits()
 
 
 serial_blas = _SerialBlas()
 
 
-_own = threading.local()
+_thread_local = threading.local()
 
 
-def _pool(size: int) -> ThreadPoolExecutor:
+def _thread_pool(size: int) -> ThreadPoolExecutor:
     """Returns the calling thread's pool. A forked process has no threads, so gets a new pool."""
-    if getattr(_own, "key", None) != (size, os.getpid()):
-        _own.key, _own.pool = (size, os.getpid()), ThreadPoolExecutor(size, "fivefold")
-    return _own.pool
+    if getattr(_thread_local, "key", None) != (size, os.getpid()):
+        _thread_local.key, _thread_local.pool = (
+            (size, os.getpid()),
+            ThreadPoolExecutor(size, "fivefold"),
+        )
+    return _thread_local.pool
 
 
 def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
@@ -93,42 +96,42 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
         check_deadline()
         return function(item)
 
-    def alone(item: Item) -> Result:
-        with limit(1):
+    def single_threaded(item: Item) -> Result:
+        with limit_threads(1):
             return checked(item)
 
-    if len(items) <= 1 or (threads := allowed()) == 1:
+    if len(items) <= 1 or (threads := allowed_threads()) == 1:
         return [checked(item) for item in items]
     with serial_blas:
-        pool = _pool(threads)
-        futures = [pool.submit(copy_context().run, alone, item) for item in items]
+        pool = _thread_pool(threads)
+        futures = [pool.submit(copy_context().run, single_threaded, item) for item in items]
         try:
             return [future.result() for future in futures]
         finally:
             wait([future for future in futures if not future.cancel()])
 
 
-def map_ahead(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def prefetching_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Yields `function(item)` lazily and in order, while threads work on the next few items."""
 
-    def alone(item: Item) -> Result:
-        with limit(1):
+    def single_threaded(item: Item) -> Result:
+        with limit_threads(1):
             return function(item)
 
-    threads, waiting = allowed(), deque[Future[Result]]()
+    threads, waiting = allowed_threads(), deque[Future[Result]]()
     with ThreadPoolExecutor(threads, "fivefold") as pool:
         for item in items:
             check_deadline()
             if threads == 1:
                 yield function(item)
                 continue
-            waiting.append(pool.submit(copy_context().run, alone, item))
+            waiting.append(pool.submit(copy_context().run, single_threaded, item))
             if len(waiting) > threads:
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
 
 
-def blocks(count: int, size: int) -> list[slice]:
+def block_slices(count: int, size: int) -> list[slice]:
     """Splits `range(count)` into consecutive slices of at most `size` items."""
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]

@@ -2,7 +2,7 @@
 term at a time.
 
 The method follows Lou, Caruana and Gehrke's explainable boosting machine. The model's features are
-one `Encoder` of `Terms`, so each encoded column holds cell numbers in one term's table.
+one `Encoder` of `AdditiveTerms`, so each encoded column holds cell numbers in one term's table.
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,21 +13,21 @@ from typing import Any, Self
 import numpy as np
 from scipy.optimize import isotonic_regression
 
-from fivefold.arrays import Array, Matrix, Output
+from fivefold.arrays import Array, Matrix, OutputKind
 from fivefold.budget import check_deadline
-from fivefold.kernels.additive import CUTS, sweep
-from fivefold.learners.base import Supervised
-from fivefold.learners.own_loss import best_start, with_curvature
+from fivefold.kernels.additive import CUTS_PER_STEP, sweep
+from fivefold.learners.base import SupervisedLearner
+from fivefold.learners.custom_loss import best_constant_scores, with_usable_curvature
 from fivefold.runtime.additive import AdditiveTables
-from fivefold.runtime.encoding import directions
+from fivefold.runtime.encoding import monotonic_directions
 
-_STEPS = 4  # in each round; the steps share one pass over the rows
-_PAIR_RATE = 0.5  # a pair's learning rate, relative to a single column's
-_CURVE_ROWS = 2  # a segment of a curve is shrunk as if it had this many more rows
-_LEAST_CURVATURE = 0.05  # of the mean curvature; prevents huge steps where the loss is flat
+_STEPS_PER_TERM = 4  # in each round; the steps share one pass over the rows
+_PAIR_LEARNING_RATE_FACTOR = 0.5  # a pair's learning rate, relative to a single column's
+_CURVE_SMOOTHING_ROWS = 2  # a segment of a curve is shrunk as if it had this many more rows
+_MIN_CURVATURE_SHARE = 0.05  # of the mean curvature; prevents huge steps where the loss is flat
 
 
-class AdditiveModel(Supervised):
+class AdditiveModel(SupervisedLearner):
     """Boosts for `rounds` rounds, in each of which every term takes a few steps of size `rate`.
 
     A split point in a numeric column's curve is the best of `tries` random ones, and fewer tries
@@ -71,15 +71,15 @@ class AdditiveModel(Supervised):
         for before, rounds in pairwise([0, *stops]):
             for _ in range(before, rounds):
                 check_deadline()
-                booster.boost()
+                booster.boost_one_round()
             model = copy(model)
-            model.rounds, model.tables_ = rounds, booster.tables()
+            model.rounds, model.tables_ = rounds, booster.centred_tables()
             yield model
 
     def predictor(self) -> AdditiveTables:
         return self.tables_
 
-    def predict_encoded(self, Z: Matrix, output: Output = "scores") -> Array:
+    def predict_encoded(self, Z: Matrix, output: OutputKind = "scores") -> Array:
         """Returns a regressor's predictions, or a classifier's raw scores, whatever `output` is."""
         return self.tables_(Z)
 
@@ -92,53 +92,74 @@ class _Booster:
     ) -> None:
         encoding = model.features_[0].encoding_
         self.model, self.y, self.weights = model, y, weights / weights.mean()
-        self.loss, self.rng = with_curvature(model.loss), np.random.default_rng(model.random_state)
-        self.cells = np.ascontiguousarray(Z.T, np.uint16)
-        self.starts = np.cumsum([0, *(term.size for term in encoding.blocks)])
-        self.curves = np.array([term.is_curve for term in encoding.blocks])
-        self.widths = np.array([term.shape[-1] * (len(term.axes) > 1) for term in encoding.blocks])
-        self.ways = directions(encoding.origins(), model.monotonic or {})
-        sizes = zip(self.cells, np.diff(self.starts), strict=True)
-        self.totals = [np.bincount(own, self.weights, size) for own, size in sizes]
-        self.start = best_start(model.loss, y, weights, outputs)
-        self.values = np.zeros((outputs, self.starts[-1]))
+        self.loss, self.rng = (
+            with_usable_curvature(model.loss),
+            np.random.default_rng(model.random_state),
+        )
+        self.cell_indices = np.ascontiguousarray(Z.T, np.uint16)
+        self.term_offsets = np.cumsum([0, *(term.cell_count for term in encoding.blocks)])
+        self.is_curve = np.array([term.is_single_number for term in encoding.blocks])
+        self.pair_table_widths = np.array(
+            [term.shape[-1] * (len(term.axes) > 1) for term in encoding.blocks]
+        )
+        self.monotonic_directions = monotonic_directions(encoding.origins(), model.monotonic or {})
+        sizes = zip(self.cell_indices, np.diff(self.term_offsets), strict=True)
+        self.cell_weights = [
+            np.bincount(term_cells, self.weights, size) for term_cells, size in sizes
+        ]
+        self.start = best_constant_scores(model.loss, y, weights, outputs)
+        self.cell_values = np.zeros((outputs, self.term_offsets[-1]))
         self.scores = np.repeat(self.start[:, None], len(y), axis=1)
 
-    def boost(self) -> None:
+    def boost_one_round(self) -> None:
         model, given = self.model, self.scores[0] if len(self.scores) == 1 else self.scores.T
-        rates = model.rate * ~np.isnan(self.ways) * np.where(self.widths, _PAIR_RATE, 1)
-        rows = np.where(self.curves, _CURVE_ROWS, model.smoothing)
+        rates = (
+            model.rate
+            * ~np.isnan(self.monotonic_directions)
+            * np.where(self.pair_table_widths, _PAIR_LEARNING_RATE_FACTOR, 1)
+        )
+        rows = np.where(self.is_curve, _CURVE_SMOOTHING_ROWS, model.smoothing)
         slopes, curvatures = (np.atleast_2d(d.T) for d in self.loss.derivatives(given, self.y))
         for values, scores, slope, curvature in zip(
-            self.values, self.scores, slopes, curvatures, strict=True
+            self.cell_values, self.scores, slopes, curvatures, strict=True
         ):
             typical = float(curvature.mean()) or 1.0
             slope = slope * self.weights
-            curvature = np.maximum(curvature, _LEAST_CURVATURE * typical) * self.weights
+            curvature = np.maximum(curvature, _MIN_CURVATURE_SHARE * typical) * self.weights
             noise = model.threshold * float(np.square(slope).sum() / curvature.sum())
-            draws = self.rng.random((len(rates), _STEPS, CUTS, model.tries))
-            terms = self.cells, self.starts, self.curves, self.widths, rates, draws, rows * typical
+            draws = self.rng.random((len(rates), _STEPS_PER_TERM, CUTS_PER_STEP, model.tries))
+            terms = (
+                self.cell_indices,
+                self.term_offsets,
+                self.is_curve,
+                self.pair_table_widths,
+                rates,
+                draws,
+                rows * typical,
+            )
             sweep(*terms, noise, slope, curvature, values, scores)
-        for term in np.flatnonzero(np.nan_to_num(self.ways)).tolist():
-            self._constrain(term)
+        for term in np.flatnonzero(np.nan_to_num(self.monotonic_directions)).tolist():
+            self._make_monotonic(term)
 
-    def _constrain(self, term: int) -> None:
+    def _make_monotonic(self, term: int) -> None:
         """Replaces a term's curve by the nearest monotonic curve, using isotonic regression."""
-        curve = self.values[0, self.starts[term] : self.starts[term + 1]]
-        before, weights = curve.copy(), self.totals[term][1:] + np.finfo(float).tiny
+        curve = self.cell_values[0, self.term_offsets[term] : self.term_offsets[term + 1]]
+        before, weights = curve.copy(), self.cell_weights[term][1:] + np.finfo(float).tiny
         curve[1:] = isotonic_regression(
-            curve[1:], weights=weights, increasing=self.ways[term] > 0
+            curve[1:], weights=weights, increasing=self.monotonic_directions[term] > 0
         ).x
-        self.scores[0] += (curve - before)[self.cells[term]]
+        self.scores[0] += (curve - before)[self.cell_indices[term]]
 
-    def tables(self) -> AdditiveTables:
+    def centred_tables(self) -> AdditiveTables:
         """Returns the fitted tables. Each term is centred to average zero over the training rows,
         and a cell with no training rows is zero."""
-        values, intercept = self.values.T.copy(), self.start.copy()
-        for table, totals in zip(np.split(values, self.starts[1:-1]), self.totals, strict=True):
+        values, intercept = self.cell_values.T.copy(), self.start.copy()
+        for table, totals in zip(
+            np.split(values, self.term_offsets[1:-1]), self.cell_weights, strict=True
+        ):
             mean = totals @ table / totals.sum()
             table -= mean
             table[totals == 0] = 0
             intercept += mean
         log_link = getattr(self.model.loss, "log_link", False)
-        return AdditiveTables(intercept, self.starts[:-1], values, log_link)
+        return AdditiveTables(intercept, self.term_offsets[:-1], values, log_link)

@@ -11,12 +11,12 @@ from sklearn.utils.validation import check_is_fitted
 from fivefold.arrays import Array, Matrix
 from fivefold.errors import InputError, check_count
 from fivefold.features.base import (
-    FLOATS,
+    FLOAT_DTYPES,
     Transformer,
-    as_input_error,
-    dense,
-    new_rows,
-    training_rows,
+    reraise_as_input_error,
+    to_dense,
+    validate_fit_input,
+    validate_predict_input,
 )
 from fivefold.hypotheses import MLP
 from fivefold.learners.learner import Learner
@@ -79,7 +79,7 @@ class Autoencoder(Transformer):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        X, network = dense(training_rows(self, X)), self._network()
+        X, network = to_dense(validate_fit_input(self, X)), self._build_network()
         optimizer = self.optimizer or (Adam() if network.encoder.hidden else LBFGS())
         self.mean_ = X.mean(axis=0, dtype=float).astype(X.dtype)
         # All columns share one scale, so that the reconstruction error weighs them as PCA does.
@@ -91,7 +91,7 @@ class Autoencoder(Transformer):
 
     def transform(self, X: Any) -> Array:
         """Returns each row's codes: [rows, n_components]."""
-        X, learner = dense(new_rows(self, X)), self.learner_
+        X, learner = to_dense(validate_predict_input(self, X)), self.learner_
         codes = learner.hypothesis.encode(learner.parameters_, (X - self.mean_) / self.scale_)
         return codes.astype(X.dtype, copy=False)
 
@@ -102,14 +102,14 @@ class Autoencoder(Transformer):
     def inverse_transform(self, Z: Any) -> Array:
         """Reconstructs rows from their codes."""
         check_is_fitted(self)
-        with as_input_error():
-            Z = check_array(Z, dtype=FLOATS, ensure_min_samples=0)
+        with reraise_as_input_error():
+            Z = check_array(Z, dtype=FLOAT_DTYPES, ensure_min_samples=0)
         network = self.learner_.hypothesis
         if Z.shape[1] != network.codes:
             raise InputError(f"Give {network.codes} codes per row, not {Z.shape[1]}.")
         return network.decode(self.learner_.parameters_, Z) * self.scale_ + self.mean_
 
-    def _network(self) -> Hourglass:
+    def _build_network(self) -> Hourglass:
         check_count("n_components", self.n_components, 1)
         given = MLP(self.hidden, self.activation)
         hidden = () if self.activation in ("linear", "identity") else given.hidden

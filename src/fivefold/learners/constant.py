@@ -1,11 +1,11 @@
 """The constant guess: a baseline that ignores every column, and that any model has to beat."""
 
-from fivefold.arrays import Array, Matrix, Output
-from fivefold.learners.base import Supervised
+from fivefold.arrays import Array, Matrix, OutputKind
+from fivefold.learners.base import SupervisedLearner
 from fivefold.runtime import predictors
 
 
-class Constant(Supervised):
+class ConstantLearner(SupervisedLearner):
     """Always predicts `guess`, which is a number or the share of each class."""
 
     def __init__(self, guess: Array) -> None:
@@ -14,5 +14,5 @@ class Constant(Supervised):
     def predictor(self) -> predictors.Constant:
         return predictors.Constant(self.guess)
 
-    def predict_encoded(self, Z: Matrix, output: Output = "probabilities") -> Array:
+    def predict_encoded(self, Z: Matrix, output: OutputKind = "probabilities") -> Array:
         return self.predictor()(Z)

@@ -8,7 +8,7 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.budget import check_deadline
-from fivefold.errors import InputError, require
+from fivefold.errors import InputError, import_optional
 from fivefold.features import Standardize
 from fivefold.learners.policy import (
     Actions,
@@ -19,53 +19,59 @@ from fivefold.learners.policy import (
     Observations,
 )
 
-Player: TypeAlias = Callable[[Array], Array]  # each episode's feature row -> its choice
+ActionChooser: TypeAlias = Callable[[Array], Array]  # each episode's feature row -> its choice
 
-_USUAL_HORIZON = 1000
-_RANDOM_EPISODES = 16
+_DEFAULT_MAX_EPISODE_STEPS = 1000
+_EPISODES_FOR_STANDARDISING = 16
 
 
 class Step(NamedTuple):
     """One time step of each parallel episode. Where `is_running` is False, the episode had already
     ended and the other fields are meaningless."""
 
-    live: Array
-    rows: Array
-    choices: Array
+    is_running: Array
+    features: Array
+    chosen_actions: Array
     rewards: Array
-    next_rows: Array
+    next_features: Array
     terminated: Array  # the task ended, unlike a truncation, after which more reward was possible
 
 
-class Arena:
+class EpisodeRunner:
     """Runs episodes in copies of an environment, and counts the total `steps` taken."""
 
     def __init__(self, env: Any, horizon: int | None, rng: np.random.Generator) -> None:
-        self.gym, self.rng, self.steps = require("gymnasium", "rl"), rng, 0
-        self.id = env if isinstance(env, str) else None
-        self.env = self._made(env) if isinstance(env, str) else self._checked(env)
-        self.threshold = getattr(self.env.spec, "reward_threshold", None)
-        self.horizon = horizon or self._time_limit() or _USUAL_HORIZON
-        self._vectors: dict[int, Any] = {}
-        self.actions = self._actions(self.env.action_space)
-        self.observations = self._observations(self.env.observation_space)
+        self.gym, self.rng, self.steps = import_optional("gymnasium", "rl"), rng, 0
+        self.env_id = env if isinstance(env, str) else None
+        self.env = self._make_env(env) if isinstance(env, str) else self._validate_env(env)
+        self.reward_threshold = getattr(self.env.spec, "reward_threshold", None)
+        self.horizon = horizon or self._time_limit() or _DEFAULT_MAX_EPISODE_STEPS
+        self._vector_envs: dict[int, Any] = {}
+        self.actions = self._wrap_action_space(self.env.action_space)
+        self.observations = self._wrap_observation_space(self.env.observation_space)
         if isinstance(self.observations, BoxObservations):
-            self.observations = self._standardized(self.observations)
+            self.observations = self._fit_observation_scaling(self.observations)
 
-    def play(self, player: Player, episodes: int, seed: Any = None) -> Iterator[Step]:
+    def run_episodes(
+        self, choose_actions: ActionChooser, episodes: int, seed: Any = None
+    ) -> Iterator[Step]:
         """Runs one episode in each copy of the environment, and yields each step.
 
         The starting states are random unless a `seed` is given. A copy whose episode has ended
         returns its last observation, resets at the next step, and is ignored until all episodes
         have ended.
         """
-        envs, live = self._vector(episodes), np.ones(episodes, bool)
-        rows = self.observations.rows(envs.reset(seed=self.seed() if seed is None else seed)[0])
+        envs, live = self._vector_env(episodes), np.ones(episodes, bool)
+        rows = self.observations.to_features(
+            envs.reset(seed=self.new_seed() if seed is None else seed)[0]
+        )
         for _ in range(self.horizon):
             check_deadline()
-            choices = player(rows)
-            seen, rewards, terminated, truncated, _ = envs.step(self.actions.actions(choices))
-            next_rows = self.observations.rows(seen)
+            choices = choose_actions(rows)
+            seen, rewards, terminated, truncated, _ = envs.step(
+                self.actions.to_env_actions(choices)
+            )
+            next_rows = self.observations.to_features(seen)
             if not (np.isfinite(rewards).all() and np.isfinite(next_rows).all()):
                 raise InputError("The environment gave a reward or observation that is not finite.")
             self.steps += int(live.sum())
@@ -74,35 +80,37 @@ class Arena:
             if not live.any():
                 return
 
-    def returns(self, player: Player, episodes: int, seed: Any = None) -> Array:
+    def episode_returns(
+        self, choose_actions: ActionChooser, episodes: int, seed: Any = None
+    ) -> Array:
         """Runs the episodes, and returns the total reward of each."""
-        steps = self.play(player, episodes, seed)
-        return sum((step.live * step.rewards for step in steps), np.zeros(episodes))
+        steps = self.run_episodes(choose_actions, episodes, seed)
+        return sum((step.is_running * step.rewards for step in steps), np.zeros(episodes))
 
-    def seed(self) -> int:
+    def new_seed(self) -> int:
         return int(self.rng.integers(2**31))
 
-    def same_start(self, episodes: int) -> Any:
+    def shared_start_seed(self, episodes: int) -> Any:
         """Returns a new seed that gives all episodes the same starting state, if the copies of the
         environment can be seeded separately."""
-        separate = isinstance(self._vector(episodes), self.gym.vector.SyncVectorEnv)
-        return [self.seed()] * episodes if separate else self.seed()
+        separate = isinstance(self._vector_env(episodes), self.gym.vector.SyncVectorEnv)
+        return [self.new_seed()] * episodes if separate else self.new_seed()
 
     def close(self) -> None:
         """Closes the environments that this object created, but not one that the user passed in."""
-        for envs in [*self._vectors.values(), *([self.env] if self.id else [])]:
+        for envs in [*self._vector_envs.values(), *([self.env] if self.env_id else [])]:
             envs.close()
 
-    def _vector(self, count: int) -> Any:
-        if count not in self._vectors:
-            self._vectors[count] = (
-                self.gym.make_vec(self.id, count)
-                if self.id
-                else self.gym.vector.SyncVectorEnv([self._copy] * count)
+    def _vector_env(self, count: int) -> Any:
+        if count not in self._vector_envs:
+            self._vector_envs[count] = (
+                self.gym.make_vec(self.env_id, count)
+                if self.env_id
+                else self.gym.vector.SyncVectorEnv([self._copy_env] * count)
             )
-        return self._vectors[count]
+        return self._vector_envs[count]
 
-    def _copy(self) -> Any:
+    def _copy_env(self) -> Any:
         try:
             return copy.deepcopy(self.env)
         except TypeError as error:
@@ -110,14 +118,14 @@ class Arena:
                 f"The environment cannot be copied ({error}). Register it and give its id."
             ) from None
 
-    def _made(self, name: str) -> Any:
+    def _make_env(self, name: str) -> Any:
         try:
             return self.gym.make(name)
         except (self.gym.error.Error, ImportError) as error:
             reason = " ".join(str(error).split())
             raise InputError(f"Cannot make the environment {name!r}. {reason}") from None
 
-    def _checked(self, env: Any) -> Any:
+    def _validate_env(self, env: Any) -> Any:
         if not isinstance(env, self.gym.Env):
             raise InputError(
                 "env must be a single Gymnasium environment, or an id such as 'CartPole-v1', "
@@ -131,7 +139,7 @@ class Arena:
         limited = self.env.has_wrapper_attr("_max_episode_steps")
         return self.env.get_wrapper_attr("_max_episode_steps") if limited else None
 
-    def _actions(self, space: Any) -> Actions:
+    def _wrap_action_space(self, space: Any) -> Actions:
         if isinstance(space, self.gym.spaces.Discrete):
             return DiscreteActions(int(space.n), int(space.start))
         if isinstance(space, self.gym.spaces.Box) and space.dtype.kind == "f":
@@ -141,7 +149,7 @@ class Arena:
             "Use Discrete, or a Box of floats."
         )
 
-    def _observations(self, space: Any) -> Observations:
+    def _wrap_observation_space(self, space: Any) -> Observations:
         if isinstance(space, self.gym.spaces.Discrete):
             return DiscreteObservations(int(space.n), int(space.start))
         if isinstance(space, self.gym.spaces.Box):
@@ -151,10 +159,12 @@ class Arena:
             "Box, or wrap the environment in gymnasium.wrappers.FlattenObservation."
         )
 
-    def _standardized(self, raw: BoxObservations) -> BoxObservations:
+    def _fit_observation_scaling(self, raw: BoxObservations) -> BoxObservations:
         """Returns observations standardised by their mean and standard deviation under a random
         policy, so that their units do not matter."""
-        scores = np.zeros((_RANDOM_EPISODES, self.actions.size))
-        steps = self.play(lambda rows: self.actions.draw(scores, self.rng), _RANDOM_EPISODES)
-        met = Standardize().fit(np.vstack([step.rows[step.live] for step in steps]))
-        return BoxObservations(raw.shape, met.mean_, met.scale_)
+        scores = np.zeros((_EPISODES_FOR_STANDARDISING, self.actions.size))
+        steps = self.run_episodes(
+            lambda rows: self.actions.sample_choice(scores, self.rng), _EPISODES_FOR_STANDARDISING
+        )
+        scaler = Standardize().fit(np.vstack([step.features[step.is_running] for step in steps]))
+        return BoxObservations(raw.shape, scaler.mean_, scaler.scale_)

@@ -9,17 +9,17 @@ from sklearn.base import ClusterMixin
 from sklearn.utils import Tags, check_array
 
 from fivefold.arrays import Array
-from fivefold.errors import InputError, check_count, unknown
+from fivefold.errors import InputError, check_count, unknown_name_error
 from fivefold.features.base import (
     Transformer,
-    as_input_error,
-    new_rows,
-    row_weights,
-    training_rows,
+    reraise_as_input_error,
+    validate_fit_input,
+    validate_predict_input,
+    validate_sample_weight,
 )
-from fivefold.kernels.kmeans import Partition, assign, lloyd, spread_out
+from fivefold.kernels.kmeans import KMeansResult, assign_to_centres, kmeans_plus_plus, lloyd
 from fivefold.kernels.threads import parallel_map
-from fivefold.objective.settings import check_size
+from fivefold.objective.setting_checks import check_positive
 
 
 class KMeans(ClusterMixin, Transformer):
@@ -48,41 +48,43 @@ class KMeans(ClusterMixin, Transformer):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        X = training_rows(self, _not_sparse(X))
+        X = validate_fit_input(self, _reject_sparse(X))
         self._check_settings(len(X))
-        given = row_weights(sample_weight, len(X))
+        given = validate_sample_weight(sample_weight, len(X))
         weights = np.ones(len(X)) if given is None else np.array(given)
         shares = (weights / weights.sum()).astype(X.dtype)
         mean = shares @ X
         X = np.subtract(X, mean, order="C")
         tolerance = self.tol * float(shares @ np.einsum("ij,ij->i", X, X)) / X.shape[1]
 
-        def run(start: Array) -> Partition:
+        def run(start: Array) -> KMeansResult:
             return lloyd(X, weights, start, self.max_iter, tolerance)
 
         if isinstance(self.init, str):
             seeds = np.random.default_rng(self.random_state).integers(2**63, size=self.n_init)
             runs = parallel_map(
-                lambda rng: run(spread_out(X, weights, self.n_clusters, rng)),
+                lambda rng: run(kmeans_plus_plus(X, weights, self.n_clusters, rng)),
                 map(np.random.default_rng, seeds),
             )
-            best = _in_order(min(runs, key=lambda found: found.inertia))
+            best = _sort_clusters(min(runs, key=lambda partition: partition.inertia))
         else:
-            best = run((self._given_centres() - mean).astype(X.dtype, order="C"))
+            best = run((self._validated_init_centres() - mean).astype(X.dtype, order="C"))
         self.cluster_centers_, self.labels_ = best.centres + mean, best.labels
         self.inertia_, self.n_iter_ = best.inertia, best.steps
         return self
 
     def predict(self, X: Any) -> Array:
         """Returns the index of the nearest centre to each row."""
-        X = new_rows(self, _not_sparse(X))
+        X = validate_predict_input(self, _reject_sparse(X))
         origin = self.cluster_centers_.mean(axis=0)
         X = np.subtract(X, origin, order="C")
-        return assign(X, np.ones(len(X)), (self.cluster_centers_ - origin).astype(X.dtype))[0]
+        return assign_to_centres(
+            X, np.ones(len(X)), (self.cluster_centers_ - origin).astype(X.dtype)
+        )[0]
 
     def transform(self, X: Any) -> Array:
         """Returns the distance from each row to each centre: [rows, clusters]."""
-        X = new_rows(self, _not_sparse(X))
+        X = validate_predict_input(self, _reject_sparse(X))
         return cdist(X, self.cluster_centers_).astype(X.dtype, copy=False)
 
     @property
@@ -92,23 +94,23 @@ class KMeans(ClusterMixin, Transformer):
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Returns minus the inertia of X, so that higher is better."""
         squared = np.asarray(self.transform(X)).min(axis=1).astype(float) ** 2
-        weights = row_weights(sample_weight, len(squared))
+        weights = validate_sample_weight(sample_weight, len(squared))
         return -float(squared.sum() if weights is None else weights @ squared)
 
     def _check_settings(self, rows: int) -> None:
         for name in ("n_clusters", "n_init", "max_iter"):
             check_count(name, getattr(self, name), 1)
         if self.tol != 0:
-            check_size("tol", self.tol)
+            check_positive("tol", self.tol)
         if isinstance(self.init, str) and self.init != "k-means++":
-            raise unknown("init", self.init, ["k-means++", "an array of centres"])
+            raise unknown_name_error("init", self.init, ["k-means++", "an array of centres"])
         if rows < self.n_clusters:
             raise InputError(
                 f"Too few rows (n_samples={rows}) for {self.n_clusters} clusters. Ask for fewer."
             )
 
-    def _given_centres(self) -> Array:
-        with as_input_error():
+    def _validated_init_centres(self) -> Array:
+        with reraise_as_input_error():
             centres = check_array(self.init, input_name="init")
         wanted = self.n_clusters, self.n_features_in_
         if centres.shape != wanted:
@@ -121,14 +123,14 @@ class KMeans(ClusterMixin, Transformer):
         return tags
 
 
-def _in_order(found: Partition) -> Partition:
+def _sort_clusters(partition: KMeansResult) -> KMeansResult:
     """Renumbers clusters in order of their centres, so that labels do not depend on the start."""
-    order = np.lexsort(found.centres.T[::-1])
-    labels = np.argsort(order).astype(found.labels.dtype)[found.labels]
-    return found._replace(centres=found.centres[order], labels=labels)
+    order = np.lexsort(partition.centres.T[::-1])
+    labels = np.argsort(order).astype(partition.labels.dtype)[partition.labels]
+    return partition._replace(centres=partition.centres[order], labels=labels)
 
 
-def _not_sparse(X: Any) -> Any:
+def _reject_sparse(X: Any) -> Any:
     if sparse.issparse(X):
         raise InputError("KMeans does not take a sparse matrix. Put it through PCA first.")
     return X

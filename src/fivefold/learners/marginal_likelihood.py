@@ -14,17 +14,17 @@ from scipy.linalg import lapack
 
 from fivefold.arrays import Array
 from fivefold.budget import check_deadline
-from fivefold.kernels.matern import FARTHEST
+from fivefold.kernels.matern import MAX_SCALED_DISTANCE
 
-LEAST_NOISE = 2e-4  # relative to the signal's; with less, float32 Cholesky fails
-_FIRST_NOISE = 0.1
-_RATE = 0.15
-_MOMENTUM = 0.7
-_MEMORY = 0.95
-_PULL = 2.0  # of a normal prior on the log of each column's weight
+MIN_NOISE_VARIANCE = 2e-4  # relative to the signal's; with less, float32 Cholesky fails
+_INITIAL_NOISE_VARIANCE = 0.1
+_ADAM_LEARNING_RATE = 0.15
+_ADAM_BETA1 = 0.7
+_ADAM_BETA2 = 0.95
+_PRIOR_PRECISION = 2.0  # of a normal prior on the log of each column's weight
 # This share of the column weights' mean squared gradient is added to each weight's squared
 # gradient, so that Adam takes only small steps where a gradient is weak.
-_TIMID = 0.1
+_WEAK_GRADIENT_DAMPING = 0.1
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class LearnedDistance:
     noise: float
 
 
-def factorised(kernel: Callable[[], Array], noise: Array) -> tuple[Array, Array]:
+def cholesky_with_jitter(kernel: Callable[[], Array], noise: Array) -> tuple[Array, Array]:
     """Returns the Cholesky factor of K + diag(noise), and the noise that was used.
 
     The noise is increased until the factorisation succeeds in float32. `kernel` builds K, whose
@@ -49,7 +49,7 @@ def factorised(kernel: Callable[[], Array], noise: Array) -> tuple[Array, Array]
         noise = 4 * noise
 
 
-def slopes(U: Array, Y: Array, noise: Array) -> tuple[Array, float]:
+def log_likelihood_gradients(U: Array, Y: Array, noise: Array) -> tuple[Array, float]:
     """Returns the gradients of the log marginal likelihood per output, with respect to the rows'
     coordinates U and to the log of the noise.
 
@@ -59,9 +59,9 @@ def slopes(U: Array, Y: Array, noise: Array) -> tuple[Array, float]:
     r, norms = U @ (-2 * U.T), np.einsum("ij,ij->i", U, U)
     r += norms
     r += norms[:, None]
-    np.sqrt(r.clip(0, FARTHEST**2, out=r), out=r)
+    np.sqrt(r.clip(0, MAX_SCALED_DISTANCE**2, out=r), out=r)
     decay = np.exp(-r)  # equals −k′(r) / r
-    factor, noise = factorised(lambda: decay + r * decay, noise)
+    factor, noise = cholesky_with_jitter(lambda: decay + r * decay, noise)
     inverse = lapack.strtri(factor, lower=True, overwrite_c=True)[0]
     precision = np.matmul(inverse.T, inverse, out=r)
     alpha = precision @ Y
@@ -72,7 +72,7 @@ def slopes(U: Array, Y: Array, noise: Array) -> tuple[Array, float]:
     return along_kernel @ U - along_kernel.sum(axis=1, keepdims=True) * U, along_noise
 
 
-def learned_distance(
+def learn_distance(
     Z: Array,
     Y: Array,
     weights: Array,
@@ -88,34 +88,42 @@ def learned_distance(
     """
     width, unit = Z.shape[1], 1 / (np.sqrt(2 * Z.var(axis=0).sum()) or 1)
     # The logs of each column's weight, of a scale that all columns share, and of the noise.
-    logs = np.append(np.zeros(width + 1), np.log(_FIRST_NOISE))
+    logs = np.append(np.zeros(width + 1), np.log(_INITIAL_NOISE_VARIANCE))
     mixer = np.eye(width if mixing else 0, dtype=np.float32)
-    climb, climb_mixer = _Adam(), _Adam()
+    adam, mixer_adam = _Adam(), _Adam()
 
     def current() -> tuple[Array, float]:
         scales = (unit * np.exp(logs[:width] + logs[width])).astype(np.float32)
-        return scales, float(np.exp(logs[-1]) + LEAST_NOISE)
+        return scales, float(np.exp(logs[-1]) + MIN_NOISE_VARIANCE)
 
     for step in range(steps):
         check_deadline()
         scales, noise = current()
-        batch = _batch(Z, scales, size, step % 2 == 0, rng)
+        batch = _sample_batch(Z, scales, size, step % 2 == 0, rng)
         V = Z[batch] * scales
-        noises = np.maximum(noise / weights[batch], LEAST_NOISE)
-        along_places, along_noise = slopes(V @ mixer if mixing else V, Y[batch], noises)
-        along_logs = ((along_places @ mixer.T if mixing else along_places) * V).sum(axis=0)
-        slope = np.append(along_logs - _PULL * logs[:width], [along_logs.sum(), along_noise])
-        squares, rate = slope**2, _RATE * min(1, 2 * (1 - (step + 1) / (steps + 1)))
-        squares[:width] += _TIMID * squares[:width].mean()
-        logs += rate * climb(slope, squares)
+        noises = np.maximum(noise / weights[batch], MIN_NOISE_VARIANCE)
+        along_coordinates, along_noise = log_likelihood_gradients(
+            V @ mixer if mixing else V, Y[batch], noises
+        )
+        along_logs = ((along_coordinates @ mixer.T if mixing else along_coordinates) * V).sum(
+            axis=0
+        )
+        slope = np.append(
+            along_logs - _PRIOR_PRECISION * logs[:width], [along_logs.sum(), along_noise]
+        )
+        squares, rate = slope**2, _ADAM_LEARNING_RATE * min(1, 2 * (1 - (step + 1) / (steps + 1)))
+        squares[:width] += _WEAK_GRADIENT_DAMPING * squares[:width].mean()
+        logs += rate * adam(slope, squares)
         if mixing:
-            slope = V.T @ along_places
-            mixer += mixing * rate / np.sqrt(width) * climb_mixer(slope, np.mean(slope**2))
+            slope = V.T @ along_coordinates
+            mixer += mixing * rate / np.sqrt(width) * mixer_adam(slope, np.mean(slope**2))
     scales, noise = current()
     return LearnedDistance(scales[:, None] * mixer if mixing else np.diag(scales), noise)
 
 
-def _batch(Z: Array, scales: Array, size: int, near: bool, rng: np.random.Generator) -> Array:
+def _sample_batch(
+    Z: Array, scales: Array, size: int, near: bool, rng: np.random.Generator
+) -> Array:
     """Returns `size` random row indices. If `near`, they are drawn from the 2 × `size` rows nearest
     to a random row."""
     rows = np.arange(len(Z))
@@ -129,11 +137,11 @@ class _Adam:
     """Computes Adam's step direction from a gradient and a caller-supplied squared gradient."""
 
     def __init__(self) -> None:
-        self.steps, self.mean, self.square = 0, np.zeros(()), np.zeros(())
+        self.steps, self.first_moment, self.second_moment = 0, np.zeros(()), np.zeros(())
 
     def __call__(self, slope: Array, square: Array) -> Array:
         self.steps += 1
-        self.mean = _MOMENTUM * self.mean + (1 - _MOMENTUM) * slope
-        self.square = _MEMORY * self.square + (1 - _MEMORY) * square
-        size = np.sqrt(self.square / (1 - _MEMORY**self.steps) + 1e-12)
-        return self.mean / (1 - _MOMENTUM**self.steps) / size
+        self.first_moment = _ADAM_BETA1 * self.first_moment + (1 - _ADAM_BETA1) * slope
+        self.second_moment = _ADAM_BETA2 * self.second_moment + (1 - _ADAM_BETA2) * square
+        size = np.sqrt(self.second_moment / (1 - _ADAM_BETA2**self.steps) + 1e-12)
+        return self.first_moment / (1 - _ADAM_BETA1**self.steps) / size

@@ -10,24 +10,30 @@ from sklearn.utils import Tags, check_array, check_consistent_length, column_or_
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from fivefold.arrays import Array, Matrix, Output
-from fivefold.errors import InputError, check_count, unknown
-from fivefold.features.base import FLOATS, as_input_error, new_rows, row_weights, training_rows
-from fivefold.kernels.neighbours import QUERIES_AT_ONCE
-from fivefold.kernels.threads import blocks, parallel_map
+from fivefold.arrays import Array, Matrix, OutputKind
+from fivefold.errors import InputError, check_count, unknown_name_error
+from fivefold.features.base import (
+    FLOAT_DTYPES,
+    reraise_as_input_error,
+    validate_fit_input,
+    validate_predict_input,
+    validate_sample_weight,
+)
+from fivefold.kernels.neighbours import QUERIES_PER_BATCH
+from fivefold.kernels.threads import block_slices, parallel_map
 from fivefold.learners.base import (
-    Supervised,
+    SupervisedLearner,
     apply_features,
-    as_steps,
-    checked_numbers,
+    as_transformer_list,
     fit_features,
+    validate_encoded_features,
 )
 from fivefold.runtime.neighbours import Neighbours, Voters
 
-_WEIGHTS = ["uniform", "distance"]
+_VOTE_WEIGHTINGS = ["uniform", "distance"]
 
 
-class _Neighbours(Supervised):
+class _KNNBase(SupervisedLearner):
     """Predicts the mean vote of the k training rows that are nearest in Euclidean distance.
 
     A row of weight w counts as w rows. Rows tied at the k-th distance share the remaining votes, so
@@ -43,31 +49,31 @@ class _Neighbours(Supervised):
         check_count("k", self.k, 1)
         if y is None:
             raise InputError("k-NN requires y to be passed, but the target y is None.")
-        if not as_steps(self.features):
-            X = training_rows(self, X)
-        with as_input_error():
-            y = self._checked_targets(y)
+        if not as_transformer_list(self.features):
+            X = validate_fit_input(self, X)
+        with reraise_as_input_error():
+            y = self._validate_targets(y)
             check_consistent_length(X, y)
-        weights = row_weights(sample_weight, len(y))
+        weights = validate_sample_weight(sample_weight, len(y))
         self.features_, Z = fit_features(self.features, X, y, weights)
         if self.features_ and hasattr(self.features_[0], "n_features_in_"):
             self.n_features_in_ = self.features_[0].n_features_in_
-        return self.fit_encoded(checked_numbers(Z), y, weights)
+        return self.fit_encoded(validate_encoded_features(Z), y, weights)
 
     def fit_encoded(self, Z: Matrix, y: Array, weights: Array | None) -> Self:
-        if self.weights not in _WEIGHTS:
-            raise unknown("choice of weights", self.weights, _WEIGHTS)
-        self.X_ = Z if Z.dtype in FLOATS else Z.astype(float)
-        self.y_ = self._learn_targets(y)
+        if self.weights not in _VOTE_WEIGHTINGS:
+            raise unknown_name_error("choice of weights", self.weights, _VOTE_WEIGHTINGS)
+        self.X_ = Z if Z.dtype in FLOAT_DTYPES else Z.astype(float)
+        self.y_ = self._encode_targets(y)
         self.weights_ = None if weights is None else np.asarray(weights, float)
-        self._voters = self._gather_voters()
+        self._voters = self._build_voters()
         return self
 
-    def _gather_voters(self) -> Voters:
+    def _build_voters(self) -> Voters:
         labels = len(getattr(self, "classes_", ()))
         return Voters(self.X_, self.y_, self.weights_, labels, self.weights == "distance")
 
-    _voters = cached_property(_gather_voters)  # not saved, so rebuilt after loading
+    _voters = cached_property(_build_voters)  # not saved, so rebuilt after loading
 
     def predictor(self) -> Neighbours:
         return Neighbours(self._voters, self.k)
@@ -78,12 +84,12 @@ class _Neighbours(Supervised):
 
         Each row counts once, whatever its weight. When rows are tied, the earlier row comes first.
         """
-        Z, count = self._encoded(X), self.k if k is None else k
-        _check_enough(count, len(self.y_))
+        Z, count = self._encode_features(X), self.k if k is None else k
+        _check_enough_rows_for_k(count, len(self.y_))
         distances, indices = np.empty((Z.shape[0], count)), np.empty((Z.shape[0], count), np.intp)
 
         def fill(part: slice) -> None:
-            for queries, starts, rows, squared in self._voters.index.search(Z[part], count):
+            for queries, starts, rows, squared in self._voters.search_index.search(Z[part], count):
                 new = np.append(True, squared[1:] != squared[:-1])
                 new[starts[:-1]] = True
                 order = np.argsort(new.cumsum() * len(self.y_) + rows, kind="stable")
@@ -91,37 +97,43 @@ class _Neighbours(Supervised):
                 distances[part][queries] = np.sqrt(squared[nearest])
                 indices[part][queries] = rows[nearest]
 
-        parallel_map(fill, blocks(Z.shape[0], QUERIES_AT_ONCE))
+        parallel_map(fill, block_slices(Z.shape[0], QUERIES_PER_BATCH))
         return distances, indices
 
-    def predict_encoded(self, Z: Matrix, output: Output = "predictions") -> Array:
-        return self.predict_for(Z, [self.k], output)[0]
+    def predict_encoded(self, Z: Matrix, output: OutputKind = "predictions") -> Array:
+        return self.predict_for_each_k(Z, [self.k], output)[0]
 
-    def predict_for(self, Z: Matrix, ks: Sequence[int], output: Output = "predictions") -> Array:
+    def predict_for_each_k(
+        self, Z: Matrix, ks: Sequence[int], output: OutputKind = "predictions"
+    ) -> Array:
         """Returns the predictions for each of `ks`, from one neighbour search: [ks, rows, ...]."""
-        return self._votes(Z, ks, output)
+        return self._predict_by_vote(Z, ks, output)
 
-    def _votes(self, Z: Matrix, ks: Sequence[int], output: Output | None) -> Array:
+    def _predict_by_vote(self, Z: Matrix, ks: Sequence[int], output: OutputKind | None) -> Array:
         voters = self._voters
         if voters.by_distance != (self.weights == "distance"):  # the setting changed after the fit
-            voters = self._voters = self._gather_voters()
+            voters = self._voters = self._build_voters()
         for k in ks:
-            _check_enough(k, voters.total)
-        return voters.votes(Z, ks, lambda means: self._answers(means, output))
+            _check_enough_rows_for_k(k, voters.total)
+        return voters.votes_for_each_k(Z, ks, lambda means: self._votes_to_output(means, output))
 
-    def _encoded(self, X: Any) -> Matrix:
+    def _encode_features(self, X: Any) -> Matrix:
         if not hasattr(self, "X_"):
             check_is_fitted(self)
         features = getattr(self, "features_", None)
-        return checked_numbers(apply_features(features, X)) if features else new_rows(self, X)
+        return (
+            validate_encoded_features(apply_features(features, X))
+            if features
+            else validate_predict_input(self, X)
+        )
 
-    def _checked_targets(self, y: Any) -> Array:
+    def _validate_targets(self, y: Any) -> Array:
         raise NotImplementedError
 
-    def _learn_targets(self, y: Array) -> Array:
+    def _encode_targets(self, y: Array) -> Array:
         raise NotImplementedError
 
-    def _answers(self, means: Array, output: Output | None) -> Array:
+    def _votes_to_output(self, means: Array, output: OutputKind | None) -> Array:
         """Converts mean votes, [..., outputs], to the requested `output`. None keeps a column for
         each class."""
         raise NotImplementedError
@@ -132,7 +144,7 @@ class _Neighbours(Supervised):
         return tags
 
 
-class KNNClassifier(ClassifierMixin, _Neighbours):
+class KNNClassifier(ClassifierMixin, _KNNBase):
     """A k-nearest-neighbours classifier. A class's probability is its share of the k votes.
 
     A row of weight w counts as w rows, and rows tied at the k-th distance share the remaining
@@ -141,28 +153,28 @@ class KNNClassifier(ClassifierMixin, _Neighbours):
     """
 
     def predict(self, X: Any) -> Array:
-        indices = self.predict_encoded(self._encoded(X), "predictions")
+        indices = self.predict_encoded(self._encode_features(X), "predictions")
         return self.classes_[indices]
 
     def predict_proba(self, X: Any) -> Array:
-        return self._votes(self._encoded(X), [self.k], None)[0]
+        return self._predict_by_vote(self._encode_features(X), [self.k], None)[0]
 
-    def _checked_targets(self, y: Any) -> Array:
+    def _validate_targets(self, y: Any) -> Array:
         y = column_or_1d(y, warn=True)
         check_classification_targets(check_array(y, ensure_2d=False, dtype=None, input_name="y"))
         return y
 
-    def _learn_targets(self, y: Array) -> Array:
+    def _encode_targets(self, y: Array) -> Array:
         self.classes_, indices = np.unique(y, return_inverse=True)
         return indices
 
-    def _answers(self, means: Array, output: Output | None) -> Array:
+    def _votes_to_output(self, means: Array, output: OutputKind | None) -> Array:
         if output == "predictions":
             return means.argmax(axis=-1)
-        return self._voters.compact(means) if output else means
+        return self._voters.squeeze_outputs(means) if output else means
 
 
-class KNNRegressor(RegressorMixin, _Neighbours):
+class KNNRegressor(RegressorMixin, _KNNBase):
     """Predicts the mean target of the k nearest training rows. y may have several columns.
 
     A row of weight w counts as w rows, and rows tied at the k-th distance share the remaining
@@ -170,16 +182,16 @@ class KNNRegressor(RegressorMixin, _Neighbours):
     """
 
     def predict(self, X: Any) -> Array:
-        return self.predict_encoded(self._encoded(X))
+        return self.predict_encoded(self._encode_features(X))
 
-    def _checked_targets(self, y: Any) -> Array:
+    def _validate_targets(self, y: Any) -> Array:
         return check_array(y, ensure_2d=False, dtype=float, input_name="y")
 
-    def _learn_targets(self, y: Array) -> Array:
+    def _encode_targets(self, y: Array) -> Array:
         return np.asarray(y, float)
 
-    def _answers(self, means: Array, output: Output | None) -> Array:
-        return self._voters.compact(means)
+    def _votes_to_output(self, means: Array, output: OutputKind | None) -> Array:
+        return self._voters.squeeze_outputs(means)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -187,7 +199,7 @@ class KNNRegressor(RegressorMixin, _Neighbours):
         return tags
 
 
-def _check_enough(k: int, total: float) -> None:
+def _check_enough_rows_for_k(k: int, total: float) -> None:
     check_count("k", k, 1)
     if k > total * (1 + 1e-13):
         raise InputError(

@@ -7,12 +7,12 @@ import numpy as np
 from scipy import sparse
 
 from fivefold.arrays import Matrix
-from fivefold.errors import InputError, check_count, unknown
+from fivefold.errors import InputError, check_count, unknown_name_error
 from fivefold.hypotheses import Linear
-from fivefold.learners.base import Supervised
+from fivefold.learners.base import SupervisedLearner
 from fivefold.losses import Squared
-from fivefold.objective.protocols import has_curvature, is_elastic
-from fivefold.objective.settings import name_of
+from fivefold.objective.protocols import has_curvature, is_elastic_net
+from fivefold.objective.setting_checks import part_name
 from fivefold.optimizers import LBFGS, Adam, Analytic, Genetic, Newton
 
 
@@ -22,20 +22,20 @@ def default_optimizer(hypothesis: Any, loss: Any, penalty: Any, is_sparse: bool 
         return Genetic()
     if not getattr(hypothesis, "affine", False):
         return Adam()
-    if not (has_curvature(loss) and is_elastic(penalty)):
+    if not (has_curvature(loss) and is_elastic_net(penalty)):
         return LBFGS()
     closed_form = type(loss) is Squared and not is_sparse and not getattr(penalty, "l1", 0)
     return Analytic() if closed_form else Newton()
 
 
-def _check_part(name: str, part: Any, needs: str, example: str) -> None:
+def _check_part(name: str, part: Any, required_attribute: str, example: str) -> None:
     if isinstance(part, type):
         raise InputError(f"{name} must be an instance: write {part.__name__}(), with brackets.")
-    if not hasattr(part, needs):
+    if not hasattr(part, required_attribute):
         raise InputError(f"{name} must be a part such as {example}, not {part!r}.")
 
 
-def _own_settings(part: Any) -> dict[str, Any]:
+def _direct_settings(part: Any) -> dict[str, Any]:
     if isinstance(part, type):
         return {}
     if is_dataclass(part):
@@ -45,11 +45,11 @@ def _own_settings(part: Any) -> dict[str, Any]:
     return part.get_params(deep=False) if hasattr(part, "get_params") else {}
 
 
-def _settings_of(part: Any, prefix: str) -> dict[str, Any]:
+def _nested_settings(part: Any, prefix: str) -> dict[str, Any]:
     """Returns every setting inside a part, at any depth, with names such as `penalty__strength`."""
     settings: dict[str, Any] = {}
-    for name, value in _own_settings(part).items():
-        settings |= {f"{prefix}__{name}": value} | _settings_of(value, f"{prefix}__{name}")
+    for name, value in _direct_settings(part).items():
+        settings |= {f"{prefix}__{name}": value} | _nested_settings(value, f"{prefix}__{name}")
     return settings
 
 
@@ -57,28 +57,30 @@ def _with_settings(part: Any, changes: dict[str, Any]) -> Any:
     """Returns the part with settings changed, at any depth. A frozen part or a list is copied."""
     if hasattr(part, "set_params"):
         return part.set_params(**changes)
-    settings = _own_settings(part)
-    own, nested = _split_names(changes)
-    for name in [*own, *nested]:
+    settings = _direct_settings(part)
+    direct, nested = _split_nested_names(changes)
+    for name in [*direct, *nested]:
         if name not in settings:
-            raise unknown(f"setting of {name_of(part)} named", name, list(settings))
-    settings |= own
+            raise unknown_name_error(f"setting of {part_name(part)} named", name, list(settings))
+    settings |= direct
     settings |= {name: _with_settings(settings[name], inner) for name, inner in nested.items()}
     return list(settings.values()) if isinstance(part, list) else replace(part, **settings)
 
 
-def _split_names(changes: dict[str, Any]) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
+def _split_nested_names(
+    changes: dict[str, Any],
+) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
     """Separates direct settings from nested ones: {"a": 1, "b__c": 2} becomes {"a": 1} and {"b":
     {"c": 2}}."""
-    own: dict[str, Any] = {}
+    direct: dict[str, Any] = {}
     nested: dict[str, dict[str, Any]] = {}
     for path, value in changes.items():
         name, _, rest = path.partition("__")
         if rest:
             nested.setdefault(name, {})[rest] = value
         else:
-            own[name] = value
-    return own, nested
+            direct[name] = value
+    return direct, nested
 
 
 def check_parts(hypothesis: Any, loss: Any, penalty: Any, optimizer: Any) -> None:
@@ -89,7 +91,7 @@ def check_parts(hypothesis: Any, loss: Any, penalty: Any, optimizer: Any) -> Non
         _check_part("penalty", penalty, "__call__", "penalties.L2(0.01)")
 
 
-def seed_from(random_state: Any) -> int | None:
+def seed_from_random_state(random_state: Any) -> int | None:
     """Returns an integer `random_state` unchanged, or a seed drawn from a generator. None stays
     None, which means a fresh seed each time."""
     if isinstance(random_state, np.random.Generator | np.random.RandomState):
@@ -99,7 +101,7 @@ def seed_from(random_state: Any) -> int | None:
     return random_state
 
 
-class FiveParts(Supervised):
+class LearnerParts(SupervisedLearner):
     """The settings of a `Learner`. `get_params` and `set_params` reach inside every part."""
 
     def __init__(
@@ -131,7 +133,7 @@ class FiveParts(Supervised):
         return Squared() if self.loss is None else self.loss
 
     @property
-    def _classifies(self) -> bool:
+    def _is_classifier(self) -> bool:
         return getattr(self.loss, "classifies", False)
 
     def _optimizer(self, Z: Matrix = None) -> Any:
@@ -139,7 +141,7 @@ class FiveParts(Supervised):
             return self.optimizer
         return default_optimizer(self._hypothesis, self._loss, self.penalty, sparse.issparse(Z))
 
-    def _part(self, name: str) -> Any:
+    def _part_or_default(self, name: str) -> Any:
         """Returns the part with this name, or the default part if none was given."""
         if name == "optimizer":
             return self._optimizer()
@@ -148,15 +150,15 @@ class FiveParts(Supervised):
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         params = super().get_params(deep=False)
         for name in list(params) if deep else []:
-            params |= _settings_of(self._part(name), name)
+            params |= _nested_settings(self._part_or_default(name), name)
         return params
 
     def set_params(self, **params: Any) -> Self:
-        own, nested = _split_names(params)
-        super().set_params(**own)
+        direct, nested = _split_nested_names(params)
+        super().set_params(**direct)
         # The optimiser comes last, because the default optimiser depends on the other parts.
         for name in sorted(nested, key=lambda name: name == "optimizer"):
-            if name not in self.get_params(deep=False) or self._part(name) is None:
+            if name not in self.get_params(deep=False) or self._part_or_default(name) is None:
                 raise InputError(f"This learner has no {name} whose settings could be changed.")
-            setattr(self, name, _with_settings(self._part(name), nested[name]))
+            setattr(self, name, _with_settings(self._part_or_default(name), nested[name]))
         return self

@@ -23,7 +23,7 @@ class DiscreteObservations:
     start: int
     shape: ClassVar[tuple[int, ...]] = ()
 
-    def rows(self, observations: Array) -> Array:
+    def to_features(self, observations: Array) -> Array:
         rows = observations[:, None] == self.start + np.arange(self.size)
         if rows.sum() != len(rows):
             last = self.start + self.size - 1
@@ -43,7 +43,7 @@ class BoxObservations:
     def size(self) -> int:
         return len(self.mean)
 
-    def rows(self, observations: Array) -> Array:
+    def to_features(self, observations: Array) -> Array:
         return (observations.reshape(len(observations), -1) - self.mean) / self.scale
 
 
@@ -57,16 +57,16 @@ class DiscreteActions:
 
     size: int
     start: int
-    surprise: ClassVar[Any] = CrossEntropy()  # of a choice
+    negative_log_likelihood: ClassVar[Any] = CrossEntropy()  # of a choice
 
-    def best(self, scores: Array) -> Array:
+    def greedy_choice(self, scores: Array) -> Array:
         return scores.argmax(axis=1)
 
-    def draw(self, scores: Array, rng: np.random.Generator) -> Array:
+    def sample_choice(self, scores: Array, rng: np.random.Generator) -> Array:
         """Samples from the softmax of the scores, by the Gumbel-max trick."""
-        return self.best(scores + rng.gumbel(size=scores.shape))
+        return self.greedy_choice(scores + rng.gumbel(size=scores.shape))
 
-    def actions(self, choices: Array) -> Array:
+    def to_env_actions(self, choices: Array) -> Array:
         return self.start + choices
 
 
@@ -80,20 +80,20 @@ class BoxActions:
 
     low: Array
     high: Array
-    spread: ClassVar[float] = 0.5
-    surprise: ClassVar[Any] = Squared()  # of a choice, up to constants
+    exploration_std: ClassVar[float] = 0.5
+    negative_log_likelihood: ClassVar[Any] = Squared()  # of a choice, up to constants
 
     @property
     def size(self) -> int:
         return self.low.size
 
-    def best(self, scores: Array) -> Array:
+    def greedy_choice(self, scores: Array) -> Array:
         return scores
 
-    def draw(self, scores: Array, rng: np.random.Generator) -> Array:
-        return rng.normal(scores, self.spread)
+    def sample_choice(self, scores: Array, rng: np.random.Generator) -> Array:
+        return rng.normal(scores, self.exploration_std)
 
-    def actions(self, choices: Array) -> Array:
+    def to_env_actions(self, choices: Array) -> Array:
         bounded = np.isfinite(self.low) & np.isfinite(self.high)
         low, high = np.where(bounded, self.low, -1) / 2, np.where(bounded, self.high, 1) / 2
         actions = high + low + (high - low) * choices.reshape(-1, *self.low.shape)
@@ -131,8 +131,8 @@ class Policy:
             )
         if not np.isfinite(given).all():
             raise InputError("The observation contains NaN or infinity.")
-        scores = self.hypothesis(self.parameters, self.observations.rows(given[None]))
-        action = self.actions.actions(self.actions.best(scores))[0, ...]
+        scores = self.hypothesis(self.parameters, self.observations.to_features(given[None]))
+        action = self.actions.to_env_actions(self.actions.greedy_choice(scores))[0, ...]
         return int(action) if isinstance(self.actions, DiscreteActions) else action
 
     def save(self, path: str | os.PathLike[str]) -> None:

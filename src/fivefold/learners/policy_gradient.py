@@ -11,13 +11,13 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.features import RBF
-from fivefold.learners.episodes import Arena, Step
+from fivefold.learners.episodes import EpisodeRunner, Step
 from fivefold.learners.learner import Learner
-from fivefold.objective import Layout, Objective
+from fivefold.objective import Objective, ParameterLayout
 from fivefold.penalties import L2
 
-_EPISODES = 16
-_TRACE = 0.95  # the weight of observed later rewards, against the baseline's estimate
+_EPISODES_PER_UPDATE = 16
+_TD_LAMBDA = 0.95  # the weight of observed later rewards, against the baseline's estimate
 
 
 def lambda_returns(steps: Step, next_values: Array, discount: float) -> Array:
@@ -31,12 +31,12 @@ def lambda_returns(steps: Step, next_values: Array, discount: float) -> Array:
     for t in reversed(range(len(returns))):
         future = next_values[t]
         if t + 1 < len(returns):
-            future = future + _TRACE * steps.live[t + 1] * (returns[t + 1] - future)
+            future = future + _TD_LAMBDA * steps.is_running[t + 1] * (returns[t + 1] - future)
         returns[t] = steps.rewards[t] + discount * ~steps.terminated[t] * future
     return returns
 
 
-class Baseline:
+class ValueBaseline:
     """Predicts the return from an observation, by ridge regression on the last round's episodes."""
 
     def __init__(self, discount: float) -> None:
@@ -45,39 +45,42 @@ class Baseline:
 
     def advantages(self, steps: Step) -> Array:
         """Returns each step's λ-return minus the predicted return, then refits the baseline."""
-        rows, next_values = steps.rows[steps.live], np.zeros(steps.live.shape)
-        next_values[steps.live] = self._values(steps.next_rows[steps.live])
-        returns = lambda_returns(steps, next_values, self.discount)[steps.live]
-        advantages = returns - self._values(rows)
+        rows, next_values = steps.features[steps.is_running], np.zeros(steps.is_running.shape)
+        next_values[steps.is_running] = self._predict_values(steps.next_features[steps.is_running])
+        returns = lambda_returns(steps, next_values, self.discount)[steps.is_running]
+        advantages = returns - self._predict_values(rows)
         self.learner = Learner(RBF(64, refine=False), penalty=L2(1e-5)).fit(rows, returns)
         return advantages
 
-    def _values(self, rows: Array) -> Array:
+    def _predict_values(self, rows: Array) -> Array:
         return np.zeros(len(rows)) if self.learner is None else self.learner.predict(rows)
 
 
-def ascend(
-    arena: Arena, hypothesis: Any, optimizer: Any, start: Array, discount: float
+def policy_gradient_ascent(
+    runner: EpisodeRunner, hypothesis: Any, optimizer: Any, start: Array, discount: float
 ) -> Iterator[Array]:
     """Runs policy-gradient ascent for the optimiser's `epochs` or `steps`, and yields the flat
     parameter vector after each update."""
-    actions, parameters, baseline = arena.actions, start.copy(), Baseline(discount)
-    views = Layout(hypothesis.shapes(arena.observations.size, actions.size)).split(parameters)
+    actions, parameters, baseline = runner.actions, start.copy(), ValueBaseline(discount)
+    views = ParameterLayout(hypothesis.shapes(runner.observations.size, actions.size)).split(
+        parameters
+    )
     updates = optimizer.epochs if hasattr(optimizer, "epochs") else optimizer.steps
     rate = 0.1 if getattr(hypothesis, "affine", False) else 0.02
     update = optimizer.start(parameters, updates, rate)
     for _ in range(updates):
-        played = arena.play(
-            lambda rows: actions.draw(hypothesis(views, rows), arena.rng), _EPISODES
+        played = runner.run_episodes(
+            lambda rows: actions.sample_choice(hypothesis(views, rows), runner.rng),
+            _EPISODES_PER_UPDATE,
         )
         steps = Step(*map(np.array, zip(*played, strict=True)))
-        rows, choices = steps.rows[steps.live], steps.choices[steps.live]
+        rows, choices = steps.features[steps.is_running], steps.chosen_actions[steps.is_running]
         targets = choices.ravel() if actions.size == 1 else choices
         advantages = baseline.advantages(steps)
         # Advantages are standardised, so that the learning rate is independent of reward units.
         weights = (advantages - advantages.mean()) / (advantages.std() + 1e-12) / len(rows)
-        surprise = Objective(
-            hypothesis, actions.surprise, None, rows, targets, weights, actions.size
+        objective = Objective(
+            hypothesis, actions.negative_log_likelihood, None, rows, targets, weights, actions.size
         )
-        update(surprise.value_and_gradient(parameters)[1].astype(float))
+        update(objective.value_and_gradient(parameters)[1].astype(float))
         yield parameters.copy()

@@ -9,19 +9,19 @@ from typing import Any, Self
 import numpy as np
 
 from fivefold import losses
-from fivefold.arrays import Array, Matrix, Output
+from fivefold.arrays import Array, Matrix, OutputKind
 from fivefold.budget import check_deadline
-from fivefold.kernels.forest import LEVEL_WORDS, Forest
-from fivefold.kernels.threads import allowed
-from fivefold.learners.base import Supervised
-from fivefold.learners.own_loss import best_start, with_curvature
-from fivefold.runtime.encoding import directions
+from fivefold.kernels.forest import BITSET_WORDS, Forest
+from fivefold.kernels.threads import allowed_threads
+from fivefold.learners.base import SupervisedLearner
+from fivefold.learners.custom_loss import best_constant_scores, with_usable_curvature
+from fivefold.runtime.encoding import monotonic_directions
 from fivefold.runtime.predictors import TreeEnsemble
 
 # For each loss that is built into LightGBM: the objective's name, and a map from LightGBM's
 # parameters to the loss's attributes. Any other loss is passed as a custom objective. So is a
 # non-smooth loss under monotonic constraints, because LightGBM refuses that combination.
-_OBJECTIVES: dict[type, tuple[str, dict[str, str]]] = {
+_LIGHTGBM_OBJECTIVES: dict[type, tuple[str, dict[str, str]]] = {
     losses.Squared: ("l2", {}),
     losses.Absolute: ("l1", {}),
     losses.Poisson: ("poisson", {}),
@@ -29,31 +29,36 @@ _OBJECTIVES: dict[type, tuple[str, dict[str, str]]] = {
     losses.Tweedie: ("tweedie", {"tweedie_variance_power": "power"}),
     losses.CrossEntropy: ("binary", {}),
 }
-_LEAST_CURVATURE = 0.05  # of the mean curvature; prevents huge steps where the loss is flat
-_SQUARED = losses.Squared()
-_BINNING_CELLS = 2_000_000  # a sample of this size is enough to place the bin edges
-_BINNING_ROWS = 2000, 50_000
-_REPEATABLE = {"deterministic": True, "force_col_wise": True, "verbosity": -1, "metric": "None"}
-_CELLS_A_THREAD = 100_000
+_MIN_CURVATURE_SHARE = 0.05  # of the mean curvature; prevents huge steps where the loss is flat
+_DEFAULT_LOSS = losses.Squared()
+_BINNING_SAMPLE_CELLS = 2_000_000  # a sample of this size is enough to place the bin edges
+_BINNING_SAMPLE_ROW_RANGE = 2000, 50_000
+_DETERMINISTIC_SETTINGS = {
+    "deterministic": True,
+    "force_col_wise": True,
+    "verbosity": -1,
+    "metric": "None",
+}
+_MIN_CELLS_PER_THREAD = 100_000
 
 
-def _threads(rows: int, columns: int) -> int:
+def _thread_count(rows: int, columns: int) -> int:
     """Returns how many threads LightGBM should use. On a small table, extra threads mostly wait."""
-    return max(1, min(allowed(), rows * columns // _CELLS_A_THREAD))
+    return max(1, min(allowed_threads(), rows * columns // _MIN_CELLS_PER_THREAD))
 
 
-class BoostedTrees(Supervised):
+class BoostedTrees(SupervisedLearner):
     """A gradient-boosted ensemble of `rounds` trees.
 
     The last `categories` columns hold level numbers below 256. `settings` are passed to LightGBM.
     `monotonic` maps a column's position in the `Rows` to the direction, 1 or −1, in which the
-    prediction must move with that column; see `runtime.encoding.directions`.
+    prediction must move with that column; see `runtime.encoding.monotonic_directions`.
     """
 
     def __init__(
         self,
         features: Any = None,
-        loss: Any = _SQUARED,
+        loss: Any = _DEFAULT_LOSS,
         rounds: int = 100,
         bins: int = 255,
         categories: int = 0,
@@ -71,42 +76,44 @@ class BoostedTrees(Supervised):
         self.monotonic = monotonic
 
     @property
-    def _classifies(self) -> bool:
+    def _is_classifier(self) -> bool:
         return getattr(self.loss, "classifies", False)
 
-    def _directions(self) -> Array:
-        return directions(self.features_[0].encoding_.origins(), self.monotonic or {})
+    def _monotonic_directions(self) -> Array:
+        return monotonic_directions(self.features_[0].encoding_.origins(), self.monotonic or {})
 
-    def _usable(self, Z: Matrix) -> Matrix:
+    def _zero_unusable_columns(self, Z: Matrix) -> Matrix:
         """Returns Z with zeros in the columns that would break a monotonic constraint."""
-        return np.where(np.isnan(self._directions()), 0, Z) if self.monotonic else Z
+        return np.where(np.isnan(self._monotonic_directions()), 0, Z) if self.monotonic else Z
 
-    def _dataset(self, data: Any, shape: tuple[int, int], **more: Any) -> Any:
+    def _lightgbm_dataset(self, data: Any, shape: tuple[int, int], **more: Any) -> Any:
         import lightgbm
 
         settings = {
             "max_bin": self.bins,
             "feature_pre_filter": False,
-            "bin_construct_sample_cnt": int(np.clip(_BINNING_CELLS // shape[1], *_BINNING_ROWS)),
-            "num_threads": _threads(*shape),
+            "bin_construct_sample_cnt": int(
+                np.clip(_BINNING_SAMPLE_CELLS // shape[1], *_BINNING_SAMPLE_ROW_RANGE)
+            ),
+            "num_threads": _thread_count(*shape),
         }
         categories = list(range(shape[1] - self.categories, shape[1]))
         return lightgbm.Dataset(
-            data, categorical_feature=categories, params=_REPEATABLE | settings, **more
+            data, categorical_feature=categories, params=_DETERMINISTIC_SETTINGS | settings, **more
         ).construct()
 
-    def binned(self, Z: Matrix, y: Array, weights: Array | None) -> Any:
+    def binned_dataset(self, Z: Matrix, y: Array, weights: Array | None) -> Any:
         """Returns the rows as a binned LightGBM `Dataset`, which fits with any `settings` can
         share."""
-        label = np.unique(y, return_inverse=True)[1] if self._classifies else y
-        return self._dataset(
-            self._usable(Z),
+        label = np.unique(y, return_inverse=True)[1] if self._is_classifier else y
+        return self._lightgbm_dataset(
+            self._zero_unusable_columns(Z),
             Z.shape,
             label=label if label.ndim == 1 else None,  # several outputs use a custom objective
             weight=None if weights is None else weights / weights.mean(),
         )
 
-    def binned_batches(
+    def binned_dataset_from_batches(
         self, example: Array, sizes: list[int], batches: Iterator[tuple[Array, Array, Array | None]]
     ) -> tuple[Any, Array]:
         """Returns a LightGBM `Dataset` and the encoded y, from batches of Z, y and weights.
@@ -127,86 +134,99 @@ class BoostedTrees(Supervised):
 
             def __getitem__(self, rows: Any) -> Array:
                 check_deadline()
-                Z, y, own = next(batch for batch in batches if len(batch[1]))
-                labels.append(trees.coded(y).astype(np.int16 if trees._classifies else np.float32))
-                weights.append(own)
-                return trees._usable(Z)
+                Z, y, batch_weights = next(batch for batch in batches if len(batch[1]))
+                labels.append(
+                    trees.encode_labels(y).astype(np.int16 if trees._is_classifier else np.float32)
+                )
+                weights.append(batch_weights)
+                return trees._zero_unusable_columns(Z)
 
-        reference = self._dataset(self._usable(example), example.shape)
+        reference = self._lightgbm_dataset(self._zero_unusable_columns(example), example.shape)
         parts, shape = [NextBatch(size) for size in sizes if size], (sum(sizes), example.shape[1])
-        binned, y = self._dataset(parts, shape, reference=reference), np.concatenate(labels)
+        binned, y = (
+            self._lightgbm_dataset(parts, shape, reference=reference),
+            np.concatenate(labels),
+        )
         if y.ndim == 1:
             binned.set_label(y.astype(np.float32))
-        if any(own is not None for own in weights):
+        if any(batch_weights is not None for batch_weights in weights):
             pairs = zip(weights, labels, strict=True)
-            filled = [np.ones(len(rows)) if own is None else own for own, rows in pairs]
+            filled = [
+                np.ones(len(rows)) if batch_weights is None else batch_weights
+                for batch_weights, rows in pairs
+            ]
             binned.set_weight(np.concatenate(filled, dtype=np.float32))
         return binned, y
 
-    def _objective(self, outputs: int) -> dict[str, Any]:
-        name, named = _OBJECTIVES.get(type(self.loss), ("custom", {}))
+    def _objective_settings(self, outputs: int) -> dict[str, Any]:
+        name, named = _LIGHTGBM_OBJECTIVES.get(type(self.loss), ("custom", {}))
         if self.monotonic and getattr(self.loss, "kinked", False):
             name = "custom"
         name = "multiclass" if name == "binary" and outputs > 1 else name
         objective = {"objective": name, "num_class": outputs}
         if self.monotonic:
             objective["monotone_constraints"] = (
-                np.nan_to_num(self._directions()).astype(int).tolist()
+                np.nan_to_num(self._monotonic_directions()).astype(int).tolist()
             )
-        return objective | {key: getattr(self.loss, own) for key, own in named.items()}
+        return objective | {key: getattr(self.loss, attribute) for key, attribute in named.items()}
 
-    def for_target(self, y: Array) -> Self:
+    def with_classes_and_outputs(self, y: Array) -> Self:
         """Returns a copy with `outputs_`, and for a classifier `classes_`, set from y."""
         model = copy(self)
         model.outputs_ = y[0].size
-        if self._classifies:
+        if self._is_classifier:
             model.classes_ = np.unique(y)
             model.outputs_ = len(model.classes_) if len(model.classes_) > 2 else 1
         return model
 
-    def coded(self, y: Array) -> Array:
-        return np.searchsorted(self.classes_, y) if self._classifies else y
+    def encode_labels(self, y: Array) -> Array:
+        return np.searchsorted(self.classes_, y) if self._is_classifier else y
 
     def start(self, y: Array, weights: Array | None) -> Array | None:
         """Returns the best constant scores for encoded y, or None if LightGBM computes them."""
-        custom = self._objective(self.outputs_)["objective"] == "custom"
-        return best_start(self.loss, y, weights, self.outputs_) if custom else None
+        custom = self._objective_settings(self.outputs_)["objective"] == "custom"
+        return best_constant_scores(self.loss, y, weights, self.outputs_) if custom else None
 
-    def with_trees(self, rounds: int, added: Forest | None) -> Self:
+    def with_added_trees(self, rounds: int, added: Forest | None) -> Self:
         """Returns a copy with the `added` trees appended to this model's trees."""
-        model, own = copy(self), getattr(self, "forest_", None)
-        model.rounds, model.forest_ = rounds, own + added if own and added else own or added
+        model, existing = copy(self), getattr(self, "forest_", None)
+        model.rounds, model.forest_ = (
+            rounds,
+            existing + added if existing and added else existing or added,
+        )
         return model
 
     def grow(self, binned: Any, y: Array, stops: Iterable[int]) -> Iterator[Self]:
         """Trains on binned rows, and yields a fitted copy after each round count in `stops`."""
-        model = self.for_target(y)
-        model.forest_, y = None, model.coded(y)
-        boosting = Boosting(model, binned, y, model.start(y, binned.get_weight()))
+        model = self.with_classes_and_outputs(y)
+        model.forest_, y = None, model.encode_labels(y)
+        boosting = BoostingRun(model, binned, y, model.start(y, binned.get_weight()))
         for before, rounds in pairwise([0, *stops]):
-            yield (model := model.with_trees(rounds, boosting.advance(rounds - before)))
+            yield (
+                model := model.with_added_trees(rounds, boosting.boost_more_rounds(rounds - before))
+            )
 
     outputs_: int
     forest_: Any
 
     def fit_encoded(self, Z: Matrix, y: Array, weights: Array | None) -> Self:
-        grown = next(self.grow(self.binned(Z, y, weights), y, [self.rounds]))
+        grown = next(self.grow(self.binned_dataset(Z, y, weights), y, [self.rounds]))
         self.__dict__.update(grown.__dict__)
         return self
 
     def predictor(self) -> TreeEnsemble:
         return TreeEnsemble(self.forest_, self.outputs_, getattr(self.loss, "log_link", False))
 
-    def predict_encoded(self, Z: Matrix, output: Output) -> Array:
+    def predict_encoded(self, Z: Matrix, output: OutputKind) -> Array:
         scores = self.predictor()(Z)
-        if not self._classifies or output == "scores":
+        if not self._is_classifier or output == "scores":
             return scores
         if output == "probabilities":
             return self.loss.probabilities(scores)
         return (scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)
 
 
-class Boosting:
+class BoostingRun:
     """One LightGBM training run on binned rows. `extra_settings` are passed to LightGBM."""
 
     def __init__(
@@ -215,47 +235,58 @@ class Boosting:
         binned: Any,
         y: Array,
         start: Array | None,
-        more: dict[str, Any] | None = None,
+        extra_settings: dict[str, Any] | None = None,
     ) -> None:
         import lightgbm
 
-        own = {"seed": trees.random_state, "num_threads": _threads(len(y), binned.num_feature())}
-        settings = trees._objective(trees.outputs_) | own | (trees.settings or {}) | (more or {})
-        self._booster, self._done = lightgbm.Booster(_REPEATABLE | settings, binned), 0
-        self._first = self._derivatives = None
+        run_settings = {
+            "seed": trees.random_state,
+            "num_threads": _thread_count(len(y), binned.num_feature()),
+        }
+        settings = (
+            trees._objective_settings(trees.outputs_)
+            | run_settings
+            | (trees.settings or {})
+            | (extra_settings or {})
+        )
+        self._booster, self._rounds_returned = (
+            lightgbm.Booster(_DETERMINISTIC_SETTINGS | settings, binned),
+            0,
+        )
+        self._initial_constant_trees = self._objective_function = None
         if start is not None:
-            self._first = Forest.constant(start)
-            self._derivatives = _derivatives(trees.loss, y, binned.get_weight(), start)
+            self._initial_constant_trees = Forest.constant(start)
+            self._objective_function = _custom_objective(trees.loss, y, binned.get_weight(), start)
 
-    def advance(self, rounds: int, rate: float | None = None) -> Forest | None:
+    def boost_more_rounds(self, rounds: int, rate: float | None = None) -> Forest | None:
         """Boosts for `rounds` more rounds, and returns the new trees. A round that finds no split
         adds no tree."""
-        booster, first = self._booster, self._first
+        booster, first = self._booster, self._initial_constant_trees
         if rate is not None:
             booster.reset_parameter({"learning_rate": rate})
         for _ in range(rounds):
             check_deadline()
-            booster.update(fobj=self._derivatives)
-        self._first = None
-        if booster.current_iteration() == self._done:
+            booster.update(fobj=self._objective_function)
+        self._initial_constant_trees = None
+        if booster.current_iteration() == self._rounds_returned:
             return first
-        grown = parse_forest(booster.model_to_string(start_iteration=self._done))
-        self._done = booster.current_iteration()
+        grown = parse_forest(booster.model_to_string(start_iteration=self._rounds_returned))
+        self._rounds_returned = booster.current_iteration()
         return first + grown if first else grown
 
     def close(self) -> None:
         self._booster.free_network()
 
 
-def _derivatives(loss: Any, y: Array, weights: Array | None, start: Array) -> Any:
+def _custom_objective(loss: Any, y: Array, weights: Array | None, start: Array) -> Any:
     """Returns `loss` as a LightGBM custom objective, scaled to a mean curvature of 1, which
     LightGBM's penalties assume."""
-    loss, shares = with_curvature(loss), np.ones(len(y)) if weights is None else weights
+    loss, shares = with_usable_curvature(loss), np.ones(len(y)) if weights is None else weights
 
     def derivatives(added: Array, binned: Any) -> tuple[Array, Array]:
         slope, curvature = loss.derivatives(added + start, y)
         typical = curvature.mean() or 1.0
-        curvature = np.maximum(curvature, _LEAST_CURVATURE * typical)
+        curvature = np.maximum(curvature, _MIN_CURVATURE_SHARE * typical)
         return (slope.T * (shares / typical)).T, (curvature.T * (shares / typical)).T
 
     return derivatives
@@ -287,8 +318,8 @@ def parse_forest(text: str) -> Forest:
 
     words = np.diff(numbers("cat_boundaries", np.int32))
     words = words[words > 0]  # the count starts again in each tree
-    levels = np.zeros((len(words), LEVEL_WORDS), np.uint32)
-    levels[np.arange(LEVEL_WORDS) < words[:, None]] = numbers("cat_threshold", np.uint32)
+    levels = np.zeros((len(words), BITSET_WORDS), np.uint32)
+    levels[np.arange(BITSET_WORDS) < words[:, None]] = numbers("cat_threshold", np.uint32)
 
     column, value = numbers("split_feature", np.int32), numbers("leaf_value", np.float32)
     return Forest(splits, column, ~leaf, threshold, missing_left, levels, value)

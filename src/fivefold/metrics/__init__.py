@@ -1,6 +1,6 @@
 """Metrics that score predictions. Each built-in metric can score many candidates at once."""
 
-from fivefold.metrics import averages, survival  # noqa: F401  (they register their metrics)
+from fivefold.metrics import class_averages, survival  # noqa: F401  (they register their metrics)
 from fivefold.metrics.classification import (
     accuracy,
     auc,

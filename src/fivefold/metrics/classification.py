@@ -15,7 +15,7 @@ from fivefold.arrays import Array
 from fivefold.metrics.metric import builtin, mean
 
 
-def _tally(index: Array, weights: Array, classes: int) -> Array:
+def _weight_per_class(index: Array, weights: Array, classes: int) -> Array:
     """Returns each class's total weight in `index`, turning [..., rows] into [..., classes]."""
     if classes == 2:
         second = np.einsum("...i,...i->...", index.astype(float), weights)
@@ -31,15 +31,18 @@ def class_counts(y: Array, predictions: Array, weights: Array | None, classes: i
     """Returns three weighted counts for each class: true positives, rows that are of the class, and
     rows predicted as the class."""
     weights = np.ones(len(y)) if weights is None else weights
-    found = _tally(y, weights * (predictions == y), classes)
-    actual, called = _tally(y, weights, classes), _tally(predictions, weights, classes)
-    return list(np.broadcast_arrays(found, actual, called))
+    correct = _weight_per_class(y, weights * (predictions == y), classes)
+    actual, predicted = (
+        _weight_per_class(y, weights, classes),
+        _weight_per_class(predictions, weights, classes),
+    )
+    return list(np.broadcast_arrays(correct, actual, predicted))
 
 
-def by_class(top: Array, bottom: Array, present: Array) -> Array:
+def binary_or_macro_ratio(numerator: Array, denominator: Array, present: Array) -> Array:
     """Returns numerator / denominator (0 if undefined) for the positive one of two classes. With
     more classes, returns the mean ratio over the classes that are `present`."""
-    ratios = np.where(bottom > 0, top / bottom, 0)
+    ratios = np.where(denominator > 0, numerator / denominator, 0)
     return ratios[..., 1] if ratios.shape[-1] == 2 else mean(ratios, 1.0 * (present > 0))
 
 
@@ -52,43 +55,43 @@ def accuracy(y: Array, predictions: Array, weights: Array | None, classes: int) 
 @builtin("classification", higher_is_better=True)
 def balanced_accuracy(y: Array, predictions: Array, weights: Array | None, classes: int) -> Array:
     """The mean recall of the classes in y."""
-    found, actual, _ = class_counts(y, predictions, weights, classes)
-    return mean(np.where(actual > 0, found / actual, 0), 1.0 * (actual > 0))
+    correct, actual, _ = class_counts(y, predictions, weights, classes)
+    return mean(np.where(actual > 0, correct / actual, 0), 1.0 * (actual > 0))
 
 
 @builtin("classification", higher_is_better=True)
 def precision(y: Array, predictions: Array, weights: Array | None, classes: int) -> Array:
     """The share of predicted positives that are truly positive: TP / (TP + FP)."""
-    found, actual, called = class_counts(y, predictions, weights, classes)
-    return by_class(found, called, actual + called)
+    correct, actual, predicted = class_counts(y, predictions, weights, classes)
+    return binary_or_macro_ratio(correct, predicted, actual + predicted)
 
 
 @builtin("classification", higher_is_better=True)
 def recall(y: Array, predictions: Array, weights: Array | None, classes: int) -> Array:
     """The share of positive rows that are predicted positive: TP / (TP + FN)."""
-    found, actual, called = class_counts(y, predictions, weights, classes)
-    return by_class(found, actual, actual + called)
+    correct, actual, predicted = class_counts(y, predictions, weights, classes)
+    return binary_or_macro_ratio(correct, actual, actual + predicted)
 
 
 @builtin("classification", higher_is_better=True)
 def f1(y: Array, predictions: Array, weights: Array | None, classes: int) -> Array:
     """The harmonic mean of precision and recall: 2 TP / (2 TP + FP + FN)."""
-    found, actual, called = class_counts(y, predictions, weights, classes)
-    return by_class(2 * found, actual + called, actual + called)
+    correct, actual, predicted = class_counts(y, predictions, weights, classes)
+    return binary_or_macro_ratio(2 * correct, actual + predicted, actual + predicted)
 
 
 @builtin("classification", higher_is_better=True)
 def mcc(y: Array, predictions: Array, weights: Array | None, classes: int) -> Array:
     """The Matthews correlation coefficient; with more than two classes, Gorodkin's form of it."""
-    found, actual, called = class_counts(y, predictions, weights, classes)
+    correct, actual, predicted = class_counts(y, predictions, weights, classes)
     total = actual.sum(axis=-1, keepdims=True)
-    found, actual, called = found / total, actual / total, called / total
-    covariance = (found - actual * called).sum(axis=-1)
-    variances = (1 - (actual**2).sum(axis=-1)) * (1 - (called**2).sum(axis=-1))
+    correct, actual, predicted = correct / total, actual / total, predicted / total
+    covariance = (correct - actual * predicted).sum(axis=-1)
+    variances = (1 - (actual**2).sum(axis=-1)) * (1 - (predicted**2).sum(axis=-1))
     return np.where(variances > 1e-14, covariance / np.sqrt(variances), 0)
 
 
-def given_to_truth(y: Array, probabilities: Array, classes: int) -> Array:
+def true_class_probability(y: Array, probabilities: Array, classes: int) -> Array:
     """Returns the probability that was predicted for each row's true class."""
     if classes == 2:
         return np.where(y == 1, probabilities, 1 - probabilities)
@@ -98,7 +101,7 @@ def given_to_truth(y: Array, probabilities: Array, classes: int) -> Array:
 @builtin("classification", higher_is_better=False, needs="probabilities")
 def log_loss(y: Array, probabilities: Array, weights: Array | None, classes: int) -> Array:
     """Mean of −log p(y), with p floored at float64's epsilon."""
-    given = np.maximum(given_to_truth(y, probabilities, classes), np.finfo(float).eps)
+    given = np.maximum(true_class_probability(y, probabilities, classes), np.finfo(float).eps)
     return -mean(np.log(given), weights)
 
 
@@ -109,10 +112,10 @@ def brier(y: Array, probabilities: Array, weights: Array | None, classes: int) -
     if classes == 2:
         return mean((probabilities - y) ** 2, weights)
     squares = np.square(probabilities, dtype=float).sum(axis=-1)
-    return mean(squares - 2 * given_to_truth(y, probabilities, classes) + 1, weights)
+    return mean(squares - 2 * true_class_probability(y, probabilities, classes) + 1, weights)
 
 
-def _above(positive: Array, scores: Array, weights: Array) -> tuple[Array, Array, Array]:
+def _roc_counts(positive: Array, scores: Array, weights: Array) -> tuple[Array, Array, Array]:
     """Returns the points of a ROC curve, from the highest threshold down: the weights of the
     positive and of the negative rows that score at least each distinct score, and those scores."""
     order = np.argsort(-scores)
@@ -123,7 +126,7 @@ def _above(positive: Array, scores: Array, weights: Array) -> tuple[Array, Array
     return true, false, ranked[last]
 
 
-def _above_positives(positive: Array, scores: Array, weights: Array) -> tuple[Array, Array]:
+def _compressed_roc_counts(positive: Array, scores: Array, weights: Array) -> tuple[Array, Array]:
     """Returns the cumulative weights of the positive and the negative rows, with all thresholds
     between two positive rows' scores merged into one step.
 
@@ -141,7 +144,7 @@ def _above_positives(positive: Array, scores: Array, weights: Array) -> tuple[Ar
     return totals[..., 1::2].cumsum(axis=-1), totals[..., ::2].cumsum(axis=-1)
 
 
-def _area(
+def _area_over_recall(
     height: Callable[[Array, Array], Array],
     y: Array,
     scores: Array,
@@ -153,14 +156,14 @@ def _area(
     if scores.ndim > 1 + (classes > 2):
         each = weights if weights is not None and weights.ndim > 1 else [weights] * len(scores)
         return np.array(
-            [_area(height, y, s, w, classes) for s, w in zip(scores, each, strict=True)]
+            [_area_over_recall(height, y, s, w, classes) for s, w in zip(scores, each, strict=True)]
         )
     weights = np.ones(len(y)) if weights is None else weights
     if classes == 2:
-        curves = [_above(y == 1, scores, weights)[:2]]
+        curves = [_roc_counts(y == 1, scores, weights)[:2]]
     else:
         by_class, weights = np.ascontiguousarray(scores.T), np.asfortranarray(weights)
-        curves = [_above_positives(y == k, by_class[k], weights) for k in np.unique(y)]
+        curves = [_compressed_roc_counts(y == k, by_class[k], weights) for k in np.unique(y)]
     areas = []
     for true, false in curves:
         steps = np.diff(true, axis=-1, prepend=0)
@@ -177,13 +180,13 @@ def auc(y: Array, scores: Array, weights: Array | None, classes: int) -> Array:
     def outscored(true: Array, false: Array) -> Array:
         return 1 - (false - np.diff(false, axis=-1, prepend=0) / 2) / false[..., -1:]
 
-    return _area(outscored, y, scores, weights, classes)
+    return _area_over_recall(outscored, y, scores, weights, classes)
 
 
 @builtin("classification", higher_is_better=True, needs="scores")
 def average_precision(y: Array, scores: Array, weights: Array | None, classes: int) -> Array:
     """The mean, over positive rows, of the precision when that row's score is the threshold."""
-    return _area(
+    return _area_over_recall(
         lambda true, false: np.where(true > 0, true / (true + false), 0),
         y,
         scores,
@@ -200,12 +203,12 @@ def confusion_matrix(
     labels = np.union1d(y, predictions) if labels is None else np.asarray(labels)
     order, count = np.argsort(labels), len(labels)
     listed = np.isin(y, labels) & np.isin(predictions, labels)
-    actual, called = (
+    actual, predicted = (
         order[np.searchsorted(labels, np.asarray(v)[listed], sorter=order)]
         for v in (y, predictions)
     )
     weights = None if sample_weight is None else np.asarray(sample_weight)[listed]
-    return np.bincount(actual * count + called, weights, count**2).reshape(count, count)
+    return np.bincount(actual * count + predicted, weights, count**2).reshape(count, count)
 
 
 def roc_curve(y: Any, scores: Any, sample_weight: Any = None) -> tuple[Array, Array, Array]:
@@ -213,7 +216,7 @@ def roc_curve(y: Any, scores: Any, sample_weight: Any = None) -> tuple[Array, Ar
     label is the positive class."""
     y = np.asarray(y)
     weights = np.ones(len(y)) if sample_weight is None else np.asarray(sample_weight, float)
-    true, false, thresholds = _above(y == np.unique(y)[-1], np.asarray(scores, float), weights)
+    true, false, thresholds = _roc_counts(y == np.unique(y)[-1], np.asarray(scores, float), weights)
     return (
         np.append(0, false / false[-1]),
         np.append(0, true / true[-1]),

@@ -9,15 +9,15 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.errors import InputError
-from fivefold.metrics.metric import Builtin, Metric, mean
+from fivefold.metrics.metric import BuiltinMetric, Metric, mean
 
 
 @dataclass(frozen=True)
-class Cost(Builtin):
+class CostMetric(BuiltinMetric):
     costs: tuple[float, ...] = ()  # by class index; empty if the metric was only looked up by name
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return cost_of, (self.costs,)
+        return cost_metric, (self.costs,)
 
     def for_classes(self, classes: Array | None) -> Metric:
         if not self.costs:
@@ -26,8 +26,8 @@ class Cost(Builtin):
 
 
 @cache
-def cost_of(costs: tuple[float, ...]) -> Cost:
+def cost_metric(costs: tuple[float, ...]) -> CostMetric:
     def cost(y: Array, predictions: Array, weights: Array | None, classes: int) -> Array:
         return mean((predictions != y) * np.take(costs, y), weights)
 
-    return Cost(cost, "classification", costs=costs, higher_is_better=False)
+    return CostMetric(cost, "classification", costs=costs, higher_is_better=False)

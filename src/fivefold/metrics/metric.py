@@ -8,13 +8,13 @@ from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
-from fivefold.arrays import Array, Output
-from fivefold.errors import InputError, unknown
+from fivefold.arrays import Array, OutputKind
+from fivefold.errors import InputError, unknown_name_error
 
-Kind = Literal["classification", "regression", "survival"]
+MetricKind = Literal["classification", "regression", "survival"]
 
 
-class Undefined(InputError):
+class UndefinedMetricError(InputError):
     """Raised when a user-defined metric or loss is not finite. Unlike a failed trial, this error
     ends the search."""
 
@@ -34,7 +34,7 @@ class Metric:
     function: Callable[..., Any]
     _: KW_ONLY
     higher_is_better: bool | None = None
-    needs: Output = "predictions"
+    needs: OutputKind = "predictions"
     name: str = ""
     vectorised: ClassVar[bool] = False  # whether one call scores many candidates or resamples
 
@@ -42,7 +42,9 @@ class Metric:
         if not callable(self.function):
             raise InputError(f"A metric needs a function, not {self.function!r}.")
         if self.needs not in ("predictions", "probabilities", "scores"):
-            raise unknown("output", self.needs, ["predictions", "probabilities", "scores"])
+            raise unknown_name_error(
+                "output", self.needs, ["predictions", "probabilities", "scores"]
+            )
         if not self.name:
             name = getattr(self.function, "__name__", "<lambda>")
             object.__setattr__(self, "name", "custom" if name == "<lambda>" else name)
@@ -53,13 +55,13 @@ class Metric:
         return -1 if self.higher_is_better or self.higher_is_better is None else 1
 
     @property
-    def proxy(self) -> "Metric":
+    def tuning_proxy(self) -> "Metric":
         """The metric that training and tuning optimise in place of this one. Most metrics are their
         own proxy."""
         return self
 
     @property
-    def fewest_draws(self) -> int:
+    def min_resamples(self) -> int:
         """The fewest bootstrap resamples to score, however short the time. Forty resamples estimate
         a standard error to within 11%, and five to within 35%."""
         return 40 if self.vectorised else 5
@@ -70,38 +72,40 @@ class Metric:
         A user-defined metric is tried on plausible, imperfect predictions, since it may well be
         undefined for perfect or constant ones.
         """
-        classes = len(self.function.classes) if isinstance(self.function, _Labelled) else 0
+        classes = (
+            len(self.function.classes) if isinstance(self.function, _LabelDecodingFunction) else 0
+        )
         if len(np.unique(y)) < max(2, classes):
             return
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             try:
-                score = float(self.score(y, self._fair_answers(y, classes), None, classes))
+                score = float(self.score(y, self._plausible_predictions(y, classes), None, classes))
             except Exception as error:  # the user's code may raise anything
                 cause = f"{type(error).__name__}: {error}"
                 raise InputError(f"The metric {self.name} fails on {name}: {cause}") from error
         if not np.isfinite(score):
-            raise self.undefined(score, f"plausible predictions of {name}")
+            raise self.undefined_error(score, f"plausible predictions of {name}")
 
-    def _fair_answers(self, y: Array, classes: int) -> Array:
+    def _plausible_predictions(self, y: Array, classes: int) -> Array:
         """Returns synthetic predictions of y that are neither all right nor all wrong for any
         class. Predicted numbers stay within the range of y."""
         if not classes:
             return 0.6 * y + 0.2 * np.roll(y, 1, axis=0) + 0.2 * y.mean(axis=0)
-        order, calls = np.argsort(y, kind="stable"), y.copy()
-        calls[order[1::3]] = (y[order[1::3]] + 1) % classes
+        order, predicted = np.argsort(y, kind="stable"), y.copy()
+        predicted[order[1::3]] = (y[order[1::3]] + 1) % classes
         if self.needs == "predictions":
-            return calls
-        probabilities = 0.6 * np.eye(classes)[calls] + 0.4 / classes
+            return predicted
+        probabilities = 0.6 * np.eye(classes)[predicted] + 0.4 / classes
         return probabilities[:, 1] if classes == 2 else probabilities
 
-    def undefined(self, score: float, given: str) -> InputError:
-        return Undefined(
+    def undefined_error(self, score: float, given: str) -> InputError:
+        return UndefinedMetricError(
             f"The metric {self.name} gives {score} for {given}, so no model can be chosen by it. "
             "Make it a finite number for any predictions: look for a division by zero, or the log "
             "or root of a negative number."
         )
 
-    def bounded(self, score: float) -> float:
+    def clip_to_range(self, score: float) -> float:
         """Clips a score to the range of values that the metric can take."""
         return score
 
@@ -110,7 +114,7 @@ class Metric:
         receives the original labels."""
         if classes is None:
             return self
-        return replace(self, function=_Labelled(self.function, classes, self.needs))
+        return replace(self, function=_LabelDecodingFunction(self.function, classes, self.needs))
 
     def score(self, y: Array, predictions: Array, weights: Array | None, classes: int) -> Array:
         """Returns one score for each index along the leading axes of `predictions` (candidates) or
@@ -118,23 +122,25 @@ class Metric:
 
         `classes` is the number of classes, or zero for regression.
         """
-        own_axes = y.ndim + (classes > 2 and self.needs != "predictions")
-        shape = predictions.shape[predictions.ndim - own_axes :]
-        candidates = predictions.shape[: predictions.ndim - own_axes]
+        prediction_axes = y.ndim + (classes > 2 and self.needs != "predictions")
+        shape = predictions.shape[predictions.ndim - prediction_axes :]
+        candidates = predictions.shape[: predictions.ndim - prediction_axes]
         lead = np.broadcast_shapes(candidates, () if weights is None else weights.shape[:-1])
         predictions = np.broadcast_to(predictions, lead + shape)
         if weights is not None:
             weights = np.broadcast_to(weights, (*lead, len(y)))
         scores = np.empty(lead)
         for at in np.ndindex(lead):
-            scores[at] = _call(
+            scores[at] = _call_user_metric(
                 self.function, y, predictions[at], None if weights is None else weights[at]
             )
         return scores
 
 
-def _call(function: Callable[..., Any], y: Array, predictions: Array, weights: Array | None) -> Any:
-    if isinstance(function, _Labelled):
+def _call_user_metric(
+    function: Callable[..., Any], y: Array, predictions: Array, weights: Array | None
+) -> Any:
+    if isinstance(function, _LabelDecodingFunction):
         labels = function.classes
         predictions = labels[predictions] if function.needs == "predictions" else predictions
         function, y = function.function, labels[y]
@@ -149,52 +155,52 @@ def _call(function: Callable[..., Any], y: Array, predictions: Array, weights: A
 
 
 @dataclass(frozen=True, eq=False)
-class _Labelled:
+class _LabelDecodingFunction:
     function: Callable[..., Any]
     classes: Array
-    needs: Output
+    needs: OutputKind
 
     def __call__(self, y: Array, predictions: Array) -> Any:
-        return _call(self, y, predictions, None)
+        return _call_user_metric(self, y, predictions, None)
 
 
-class Domain(NamedTuple):
+class TargetDomain(NamedTuple):
     """The target values on which a metric is defined."""
 
-    holds: Callable[[Array], Array]
-    outside: str  # describes the other values in an error message, such as "below zero"
+    contains: Callable[[Array], Array]
+    excluded: str  # describes the other values in an error message, such as "below zero"
 
 
 # A higher-is-better score lies between 0 and 1, except that these metrics can go below 0.
-_SHARES_EXPLAINED = "r2 explained_variance d2_absolute_error_score d2_brier_score d2_log_loss_score"
-_LEAST = {"mcc": -1.0} | dict.fromkeys(_SHARES_EXPLAINED.split(), -np.inf)
+_R2_LIKE_METRICS = "r2 explained_variance d2_absolute_error_score d2_brier_score d2_log_loss_score"
+_MIN_SCORES = {"mcc": -1.0} | dict.fromkeys(_R2_LIKE_METRICS.split(), -np.inf)
 
 
 @dataclass(frozen=True)
-class Builtin(Metric):
+class BuiltinMetric(Metric):
     """A built-in metric, whose `function(y, predictions, weights, classes)` scores many candidates
     or resamples at once."""
 
     higher_is_better: bool = field(default=True, kw_only=True)
-    kind: Kind = "regression"
+    kind: MetricKind = "regression"
     reported: bool = True  # whether reports show this metric beside the chosen one
-    domain: Domain | None = None
+    domain: TargetDomain | None = None
     vectorised: ClassVar[bool] = True
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _registered, (self.name,)
+        return _builtin_by_name, (self.name,)
 
     def check_targets(self, y: Array, name: str) -> None:
-        if self.domain is not None and (count := np.count_nonzero(~self.domain.holds(y))):
+        if self.domain is not None and (count := np.count_nonzero(~self.domain.contains(y))):
             raise InputError(
-                f"{self.name} is undefined for values {self.domain.outside}, which {name} has in "
+                f"{self.name} is undefined for values {self.domain.excluded}, which {name} has in "
                 f"{count:,} of {y.size:,} rows. Choose another metric, such as mae."
             )
 
-    def bounded(self, score: float) -> float:
+    def clip_to_range(self, score: float) -> float:
         if not self.higher_is_better:
             return max(score, 0.0)
-        return min(max(score, _LEAST.get(self.name, 0.0)), 1.0)
+        return min(max(score, _MIN_SCORES.get(self.name, 0.0)), 1.0)
 
     def for_classes(self, classes: Array | None) -> Metric:
         if self.kind != ("regression" if classes is None else "classification"):
@@ -234,44 +240,44 @@ class Builtin(Metric):
 
 
 @dataclass(frozen=True)
-class Adjustable(Builtin):
+class ParametrisedMetric(BuiltinMetric):
     """A built-in metric with one numeric parameter: a quantile level, or a Tweedie power."""
 
     parameter: float = 0.0
     # Builds this metric for another value of the parameter.
-    series: Callable[[float], "Adjustable"] = field(kw_only=True)
+    series: Callable[[float], "ParametrisedMetric"] = field(kw_only=True)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.series, (self.parameter,)
 
-    def at(self, parameter: float) -> "Adjustable":
+    def at(self, parameter: float) -> "ParametrisedMetric":
         """Returns the same metric at another level or power. The new metric's name ends with that
         number."""
         return self.series(float(parameter))
 
 
-BUILTIN: dict[str, Builtin] = {}
+BUILTIN_METRICS: dict[str, BuiltinMetric] = {}
 
 
-def _registered(name: str) -> Builtin:
-    return BUILTIN[name]
+def _builtin_by_name(name: str) -> BuiltinMetric:
+    return BUILTIN_METRICS[name]
 
 
 def builtin(
-    kind: Kind,
+    kind: MetricKind,
     higher_is_better: bool,
-    needs: Output = "predictions",
+    needs: OutputKind = "predictions",
     reported: bool = True,
-    domain: Domain | None = None,
-) -> Callable[[Callable[..., Array]], Builtin]:
+    domain: TargetDomain | None = None,
+) -> Callable[[Callable[..., Array]], BuiltinMetric]:
     """Returns a decorator that registers a function as a built-in metric, under the function's
     name."""
 
-    def register(function: Callable[..., Array]) -> Builtin:
-        metric = Builtin(
+    def register(function: Callable[..., Array]) -> BuiltinMetric:
+        metric = BuiltinMetric(
             function, kind, reported, domain, higher_is_better=higher_is_better, needs=needs
         )
-        BUILTIN[metric.name] = metric
+        BUILTIN_METRICS[metric.name] = metric
         return metric
 
     return register
@@ -284,6 +290,8 @@ def mean(values: Array, weights: Array | None) -> Array:
     return np.einsum("...i,...i->...", values, weights) / weights.sum(axis=-1)
 
 
-def reported(kind: str) -> tuple[Metric, ...]:
+def reported_metrics(kind: str) -> tuple[Metric, ...]:
     """Returns the metrics of this kind that reports show beside the chosen metric."""
-    return tuple(metric for metric in BUILTIN.values() if metric.kind == kind and metric.reported)
+    return tuple(
+        metric for metric in BUILTIN_METRICS.values() if metric.kind == kind and metric.reported
+    )

@@ -7,15 +7,15 @@ from scipy.special import xlogy
 
 from fivefold.arrays import Array
 from fivefold.errors import InputError, check_share
-from fivefold.metrics.metric import BUILTIN, Adjustable, Domain, builtin, mean
+from fivefold.metrics.metric import BUILTIN_METRICS, ParametrisedMetric, TargetDomain, builtin, mean
 
-_LEAST_MEAN = 1e-12  # keeps a deviance finite
-_USUAL_POWER = 1.5
-_MEDIAN = 0.5
-_NONZERO = Domain(lambda y: y != 0, "of zero")
-_FROM_ZERO = Domain(lambda y: y >= 0, "below zero")
-_POSITIVE = Domain(lambda y: y > 0, "of zero or below")
-_adjustable = partial(Adjustable, higher_is_better=False, reported=False)
+_MIN_PREDICTED_MEAN = 1e-12  # keeps a deviance finite
+_DEFAULT_TWEEDIE_POWER = 1.5
+_DEFAULT_PINBALL_LEVEL = 0.5
+_NONZERO_TARGETS = TargetDomain(lambda y: y != 0, "of zero")
+_NON_NEGATIVE_TARGETS = TargetDomain(lambda y: y >= 0, "below zero")
+_POSITIVE_TARGETS = TargetDomain(lambda y: y > 0, "of zero or below")
+_make_parametrised_metric = partial(ParametrisedMetric, higher_is_better=False, reported=False)
 
 
 @builtin("regression", higher_is_better=False)
@@ -46,34 +46,34 @@ def r2(y: Array, predictions: Array, weights: Array | None, classes: int) -> Arr
     return np.where(np.ptp(y) > 0, 1 - error / variance, error == 0)
 
 
-@builtin("regression", higher_is_better=False, reported=False, domain=_NONZERO)
+@builtin("regression", higher_is_better=False, reported=False, domain=_NONZERO_TARGETS)
 def mape(y: Array, predictions: Array, weights: Array | None, classes: int) -> Array:
     """Mean of |y − ŷ| / |y|: a share, not a percentage."""
     return mean(np.abs((predictions - y) / y), weights)
 
 
-@builtin("regression", higher_is_better=False, reported=False, domain=_FROM_ZERO)
+@builtin("regression", higher_is_better=False, reported=False, domain=_NON_NEGATIVE_TARGETS)
 def rmsle(y: Array, predictions: Array, weights: Array | None, classes: int) -> Array:
     """Root of the mean of (log(1 + y) − log(1 + ŷ))². ŷ is floored at zero."""
     return rmse.function(np.log1p(y), np.log1p(np.maximum(predictions, 0)), weights, classes)
 
 
-@builtin("regression", higher_is_better=False, reported=False, domain=_FROM_ZERO)
+@builtin("regression", higher_is_better=False, reported=False, domain=_NON_NEGATIVE_TARGETS)
 def poisson_deviance(y: Array, predictions: Array, weights: Array | None, classes: int) -> Array:
     """Mean of 2 (y log(y / ŷ) − y + ŷ), for counts. ŷ is floored just above zero."""
-    expected = np.maximum(predictions, _LEAST_MEAN)
+    expected = np.maximum(predictions, _MIN_PREDICTED_MEAN)
     return mean(2 * (xlogy(y, y) - y * np.log(expected) - y + expected), weights)
 
 
-@builtin("regression", higher_is_better=False, reported=False, domain=_POSITIVE)
+@builtin("regression", higher_is_better=False, reported=False, domain=_POSITIVE_TARGETS)
 def gamma_deviance(y: Array, predictions: Array, weights: Array | None, classes: int) -> Array:
     """Mean of 2 (log(ŷ / y) + y / ŷ − 1), for amounts. ŷ is floored just above zero."""
-    ratio = y / np.maximum(predictions, _LEAST_MEAN)
+    ratio = y / np.maximum(predictions, _MIN_PREDICTED_MEAN)
     return mean(2 * (ratio - np.log(ratio) - 1), weights)
 
 
 @cache
-def _tweedie_at(power: float) -> Adjustable:
+def _tweedie_at_power(power: float) -> ParametrisedMetric:
     if not 1 < power < 2:
         raise InputError(
             f"The Tweedie power must lie between 1 and 2, not {power:g}. "
@@ -82,15 +82,17 @@ def _tweedie_at(power: float) -> Adjustable:
 
     def deviance(y: Array, predictions: Array, weights: Array | None, classes: int) -> Array:
         """Mean of 2 (y²⁻ᵖ / ((1 − p)(2 − p)) − y ŷ¹⁻ᵖ / (1 − p) + ŷ²⁻ᵖ / (2 − p))."""
-        expected, a, b = np.maximum(predictions, _LEAST_MEAN), 1 - power, 2 - power
+        expected, a, b = np.maximum(predictions, _MIN_PREDICTED_MEAN), 1 - power, 2 - power
         return mean(2 * (y**b / (a * b) + expected**a * (expected / b - y / a)), weights)
 
-    name = "tweedie_deviance" if power == _USUAL_POWER else f"tweedie_deviance_{power}"
-    return _adjustable(deviance, name=name, domain=_FROM_ZERO, parameter=power, series=_tweedie_at)
+    name = "tweedie_deviance" if power == _DEFAULT_TWEEDIE_POWER else f"tweedie_deviance_{power}"
+    return _make_parametrised_metric(
+        deviance, name=name, domain=_NON_NEGATIVE_TARGETS, parameter=power, series=_tweedie_at_power
+    )
 
 
 @cache
-def _pinball_at(level: float) -> Adjustable:
+def _pinball_at_level(level: float) -> ParametrisedMetric:
     check_share("The pinball level", level)
 
     def loss(y: Array, predictions: Array, weights: Array | None, classes: int) -> Array:
@@ -98,9 +100,9 @@ def _pinball_at(level: float) -> Adjustable:
         shortfall = y - predictions
         return mean(np.maximum(level * shortfall, (level - 1) * shortfall), weights)
 
-    name = "pinball" if level == _MEDIAN else f"pinball_{level}"
-    return _adjustable(loss, name=name, parameter=level, series=_pinball_at)
+    name = "pinball" if level == _DEFAULT_PINBALL_LEVEL else f"pinball_{level}"
+    return _make_parametrised_metric(loss, name=name, parameter=level, series=_pinball_at_level)
 
 
-tweedie_deviance = BUILTIN["tweedie_deviance"] = _tweedie_at(_USUAL_POWER)
-pinball = BUILTIN["pinball"] = _pinball_at(_MEDIAN)
+tweedie_deviance = BUILTIN_METRICS["tweedie_deviance"] = _tweedie_at_power(_DEFAULT_TWEEDIE_POWER)
+pinball = BUILTIN_METRICS["pinball"] = _pinball_at_level(_DEFAULT_PINBALL_LEVEL)

@@ -15,8 +15,8 @@ from fivefold.kernels.concordance import uno_concordance
 from fivefold.metrics.metric import builtin
 
 # Scoring stops when less than this share of rows is at risk, as later weights would be unstable.
-_STILL_WATCHED = 0.1
-_BRIER_TIMES = 20
+_MIN_SHARE_AT_RISK = 0.1
+_BRIER_TIME_COUNT = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,10 +27,10 @@ class LifeTable:
     times: Array
     events: Array
     censored: Array
-    places: Array  # each row's position in `times`
+    row_time_indices: Array  # each row's position in `times`
 
     @classmethod
-    def of(cls, y: Array, weights: Array | None = None) -> "LifeTable":
+    def from_outcomes(cls, y: Array, weights: Array | None = None) -> "LifeTable":
         weights = np.ones(len(y)) if weights is None else weights
         times, places = np.unique(durations(y), return_inverse=True)
         cells, size = 2 * places + (y < 0), 2 * len(times)
@@ -45,25 +45,27 @@ class LifeTable:
     @cached_property
     def survival(self) -> Array:
         """The Kaplan-Meier survival probability: 1, and then the value after each of `times`."""
-        return _product_limit(self.events, self.at_risk)
+        return _kaplan_meier(self.events, self.at_risk)
 
     @cached_property
-    def watched(self) -> Array:
+    def uncensored_probability(self) -> Array:
         """The Kaplan-Meier probability of not yet being censored: 1, and then the value after each
         of `times`."""
-        return _product_limit(self.censored, self.at_risk - self.events)
+        return _kaplan_meier(self.censored, self.at_risk - self.events)
 
-    def passed(self, times: Array | float) -> Array:
+    def count_times_until(self, times: Array | float) -> Array:
         """Returns each time's position in `survival` and `uncensored_probability`."""
         return np.searchsorted(self.times, times, "right")
 
     @cached_property
-    def horizon(self) -> float:
+    def last_scored_time(self) -> float:
         """The last time that is scored."""
-        return float(self.times[self.at_risk >= _STILL_WATCHED * self.at_risk[0] * (1 - 1e-9)][-1])
+        return float(
+            self.times[self.at_risk >= _MIN_SHARE_AT_RISK * self.at_risk[0] * (1 - 1e-9)][-1]
+        )
 
 
-def signed(times: Array, happened: Array) -> Array:
+def signed_durations(times: Array, happened: Array) -> Array:
     """Encodes outcomes as y: each duration, negated if the row was censored.
 
     A row censored at 0 gets a value just below 0, because much arithmetic loses the sign of −0.
@@ -75,16 +77,16 @@ def durations(y: Array) -> Array:
     return np.where(y == -np.finfo(np.float32).tiny, 0.0, np.abs(y))
 
 
-def _product_limit(leaving: Array, at_risk: Array) -> Array:
+def _kaplan_meier(leaving: Array, at_risk: Array) -> Array:
     hazards = np.divide(leaving, at_risk, out=np.zeros_like(leaving), where=at_risk > 0)
     stays = np.concatenate([np.ones_like(hazards[..., :1]), (1 - hazards).clip(0)], axis=-1)
     return np.cumprod(stays, axis=-1)
 
 
-def inverse(chances: Array) -> Array:
+def inverse_probability_weights(probabilities: Array) -> Array:
     """Returns the weights 1 / probability. A probability of 0 gives 0, since there is then no row
     to weight."""
-    return np.divide(1, chances, out=np.zeros_like(chances), where=chances > 0)
+    return np.divide(1, probabilities, out=np.zeros_like(probabilities), where=probabilities > 0)
 
 
 @builtin("survival", higher_is_better=True)
@@ -99,33 +101,38 @@ def concordance(y: Array, predictions: Array, weights: Array | None, classes: in
         return np.array([concordance.score(y, own, weights, classes) for own in predictions])
     weights = np.ones(len(y)) if weights is None else weights
     resamples = np.require(weights.reshape(-1, len(y)), float, ["C", "W"])
-    table = LifeTable.of(y, resamples.sum(axis=0))
+    table = LifeTable.from_outcomes(y, resamples.sum(axis=0))
     order, last = (
-        np.argsort(turns := 2 * table.places + (y < 0)),
-        2 * table.passed(table.horizon) - 2,
+        np.argsort(sort_keys := 2 * table.row_time_indices + (y < 0)),
+        2 * table.count_times_until(table.last_scored_time) - 2,
     )
     ranks = np.unique(predictions, return_inverse=True)[1]
-    shares = uno_concordance(order, turns[order], ranks[order], resamples, int(last))
+    shares = uno_concordance(order, sort_keys[order], ranks[order], resamples, int(last))
     return shares.reshape(weights.shape[:-1])
 
 
 def brier_times(y: Array, weights: Array) -> Array:
     """Returns the times at which the Brier score is computed. They are the midpoints of equal steps
     up to the last scored time, so that their mean score approximates an integral."""
-    horizon = LifeTable.of(y, weights.reshape(-1, len(y)).sum(axis=0)).horizon
-    return (np.arange(_BRIER_TIMES) + 0.5) / _BRIER_TIMES * horizon
+    horizon = LifeTable.from_outcomes(y, weights.reshape(-1, len(y)).sum(axis=0)).last_scored_time
+    return (np.arange(_BRIER_TIME_COUNT) + 0.5) / _BRIER_TIME_COUNT * horizon
 
 
-def mean_brier(y: Array, chances: Array, weights: Array, times: Array) -> Array:
+def integrated_brier_score(y: Array, probabilities: Array, weights: Array, times: Array) -> Array:
     """Returns Graf's integrated Brier score: the squared error of the survival `probabilities`,
     [rows, times], averaged over `times`.
 
     At each time, the rows whose outcome is known are weighted up to stand for the rows that were
     censored earlier.
     """
-    table = LifeTable.of(y, weights)
-    later, stands_for = durations(y)[:, None] > times, inverse(table.watched)
-    of_events = (y >= 0) * (np.square(chances) * ~later).sum(axis=1)
-    ended = (weights * stands_for[..., table.places]) @ of_events
-    going = (weights @ (np.square(1 - chances) * later)) * stands_for[..., table.passed(times)]
-    return (ended + going.sum(axis=-1)) / weights.sum(axis=-1) / len(times)
+    table = LifeTable.from_outcomes(y, weights)
+    later, censoring_weights = (
+        durations(y)[:, None] > times,
+        inverse_probability_weights(table.uncensored_probability),
+    )
+    of_events = (y >= 0) * (np.square(probabilities) * ~later).sum(axis=1)
+    ended = (weights * censoring_weights[..., table.row_time_indices]) @ of_events
+    surviving = (weights @ (np.square(1 - probabilities) * later)) * censoring_weights[
+        ..., table.count_times_until(times)
+    ]
+    return (ended + surviving.sum(axis=-1)) / weights.sum(axis=-1) / len(times)

@@ -5,16 +5,21 @@ from typing import Any
 import numpy as np
 
 from fivefold.errors import InputError
-from fivefold.fitted.target import AllTrainedOn, FittedTarget, NewRows, warn_of_training_rows
-from fivefold.metrics.metric import Builtin
+from fivefold.fitted.target import (
+    EvaluationRows,
+    FittedTarget,
+    OnlyTrainingRowsError,
+    warn_of_training_rows,
+)
+from fivefold.metrics.metric import BuiltinMetric
 from fivefold.model.model import Model
 from fivefold.model.related_input import RelatedInput
 from fivefold.options import Options
-from fivefold.scoring.paired import paired
-from fivefold.scoring.promise import Promise
-from fivefold.scoring.same_rows import mirrored, on_the_same_rows
-from fivefold.tables import queried
-from fivefold.tables.names import listed
+from fivefold.scoring.alignment import align_on_common_rows, swap_positive_class
+from fivefold.scoring.expected_scores import ExpectedScores
+from fivefold.scoring.paired import paired_difference
+from fivefold.tables import as_query_if_url
+from fivefold.tables.column_names import quoted_list
 
 
 def compare(
@@ -48,51 +53,59 @@ def compare(
         and `high` ends of its 95% interval; and `expected`, the same difference between the scores
         that the two fits reported.
     """
-    _check_alike(a, b)
-    rows, one, other = queried(rows, query), a._only(), b._only()
+    _check_comparable(a, b)
+    rows, one, other = as_query_if_url(rows, query), a._single_target(), b._single_target()
     derives = bool(one.derivation or other.derivation)
 
-    def held_out(own: FittedTarget) -> NewRows:
+    def held_out(own: FittedTarget) -> EvaluationRows:
         flat = derives and not own.derivation  # the related tables are then the other model's
-        source = rows if flat else RelatedInput(own, related, at).labelled(rows)
-        return own.held_out(source, training_rows)
+        source = rows if flat else RelatedInput(own, related, at).with_features_and_target(rows)
+        return own.evaluation_rows(source, training_rows)
 
     first, second = held_out(one), held_out(other)
-    left_out = len(np.union1d(first.left_out, second.left_out))
+    left_out = len(np.union1d(first.skipped_training_rows, second.skipped_training_rows))
     if left_out and not len(np.intersect1d(first.positions, second.positions)):
-        raise AllTrainedOn.of(left_out)
-    ours, theirs = first.held, second.held
-    priced = ours.task
+        raise OnlyTrainingRowsError.for_row_count(left_out)
+    held_a, held_b = first.held_out, second.held_out
+    task = held_a.task
     if costs := one.summary.costs or other.summary.costs:
-        priced = priced.of(one.roles.target, Options(None, costs=costs))
-    metrics = {metric.name: metric for metric in priced.metrics(one.metric)}
-    if isinstance(other.metric, Builtin):  # a user-defined metric is tied to b's positive class
+        task = task.from_options(one.roles.target, Options(None, costs=costs))
+    metrics = {metric.name: metric for metric in task.metrics_to_report(one.metric)}
+    if isinstance(
+        other.metric, BuiltinMetric
+    ):  # a user-defined metric is tied to b's positive class
         metrics.setdefault(other.metric.name, other.metric)
     if mirror := one.summary.positive != other.summary.positive:
-        theirs = mirrored(theirs)
-    ours, theirs = on_the_same_rows(ours, first.positions, theirs, second.positions)
-    warn_of_training_rows(left_out, len(ours.targets), stacklevel=3)
-    promises = [Promise.of(own.summary, list(metrics.values())).stated for own in (one, other)]
+        held_b = swap_positive_class(held_b)
+    held_a, held_b = align_on_common_rows(held_a, first.positions, held_b, second.positions)
+    warn_of_training_rows(left_out, len(held_a.targets), stacklevel=3)
+    fit_scores = [
+        ExpectedScores.from_summary(own.summary, list(metrics.values())).fit_scores
+        for own in (one, other)
+    ]
 
     def expected(name: str) -> float | None:
         """Returns the difference of the fits' scores; None if positive classes or costs differ."""
-        alike = not mirror and (name != "cost" or one.summary.costs == other.summary.costs)
-        stated = [own[name]["value"] for own in promises if name in own]
-        return stated[0] - stated[1] if alike and len(stated) == 2 else None
+        comparable = not mirror and (name != "cost" or one.summary.costs == other.summary.costs)
+        stated = [own[name]["value"] for own in fit_scores if name in own]
+        return stated[0] - stated[1] if comparable and len(stated) == 2 else None
 
-    return {n: paired(ours, theirs, m) | {"expected": expected(n)} for n, m in metrics.items()}
+    return {
+        n: paired_difference(held_a, held_b, m) | {"expected": expected(n)}
+        for n, m in metrics.items()
+    }
 
 
-def _check_alike(a: Model, b: Model) -> None:
+def _check_comparable(a: Model, b: Model) -> None:
     for model in (a, b):
         if not isinstance(model, Model):
             raise InputError(f"compare takes models from fit or load, not {type(model).__name__}.")
-    first, second = (model._only().summary.target for model in (a, b))
+    first, second = (model._single_target().summary.target for model in (a, b))
     if first != second:
         raise InputError(
             f"One model predicts {first!r} and the other {second!r}. Compare models of one target."
         )
-    each = (model._only().summary.cut_offs for model in (a, b))
+    each = (model._single_target().summary.cut_offs for model in (a, b))
     first, second = (made["target"] if made else "a column" for made in each)
     if first != second:
         raise InputError(f"One model predicts {first}, and the other {second}.")
@@ -100,7 +113,7 @@ def _check_alike(a: Model, b: Model) -> None:
     if any(event for event, _ in events) and events[0] != events[1]:
         raise InputError("The models must predict the time to the same event, or neither to any.")
     if a.classes != b.classes:
-        first, second = (listed(m.classes) if m.classes else "a number" for m in (a, b))
+        first, second = (quoted_list(m.classes) if m.classes else "a number" for m in (a, b))
         raise InputError(
             f"One model predicts {first}, and the other {second}. Their classes must match."
         )

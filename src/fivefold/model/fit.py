@@ -2,10 +2,10 @@
 
 from fivefold.fitting.steps import fit_table
 from fivefold.model.model import Model
-from fivefold.options import Options, takes
+from fivefold.options import Options, takes_options
 
 
-@takes(Options)
+@takes_options(Options)
 def fit(options: Options) -> Model:
     """Find a model that predicts a column of a table, and test it on rows that it never saw.
 

@@ -16,17 +16,21 @@ import polars as pl
 from fivefold import storage
 from fivefold.arrays import Array
 from fivefold.errors import InputError
-from fivefold.fitted.joint import Joint, averaged, mean_importance
+from fivefold.fitted.multi_target import MultiTargetInfo, mean_importance, nested_mean
 from fivefold.fitted.target import FittedTarget
 from fivefold.model.related_input import RelatedInput
-from fivefold.model.times import elapsed_for, times_for
-from fivefold.options import check_rows
+from fivefold.model.survival_times import parse_elapsed, parse_times
+from fivefold.options import check_rows_option
 from fivefold.runtime.blend import Blend
+from fivefold.runtime.multi_target import (
+    MultiTargetBlend,
+    MultiTargetHead,
+    prefix_columns_by_target,
+)
 from fivefold.runtime.pipeline import Pipeline
-from fivefold.runtime.several import Blends, Heads, by_target
-from fivefold.runtime.terms import terms_of
+from fivefold.runtime.terms_table import additive_terms_table
 from fivefold.storage import write_atomically
-from fivefold.tables import queried
+from fivefold.tables import as_query_if_url
 from fivefold.tables.rows import Rows
 
 if TYPE_CHECKING:
@@ -43,7 +47,7 @@ class Model:
 
     _fitted: tuple[FittedTarget, ...]
     _joint: (
-        Joint | None
+        MultiTargetInfo | None
     )  # set if `fit` was given a list of targets; outputs then have a target axis
     _added: dict[str, Any] = field(default_factory=dict)  # keys that the user added to the summary
     _on_targets: Sequence[dict[str, Any]] = ()  # what the user added to each of `targets`
@@ -51,7 +55,7 @@ class Model:
     @cached_property
     def summary(self) -> dict[str, Any]:
         """The results of the fit as a plain dict: the problem, scores, leaderboard and warnings."""
-        return self._found() | self._added
+        return self._summary_from_fit() | self._added
 
     @property
     def test_rows(self) -> Array:
@@ -85,17 +89,19 @@ class Model:
     @threshold.setter
     def threshold(self, value: Any) -> None:
         if self._joint:
-            self._decided(self._pipeline.head.nothing(), value)  # validates `value`
+            self._final_predictions(
+                self._pipeline.head.empty_predictions(), value
+            )  # validates `value`
         listed = self._joint and isinstance(value, list)
         for k, one in enumerate(self._fitted):
             one.set_threshold(value[k] if listed else value)
         for model in (self, *self.targets.values()):
-            model.summary = model.summary | model._found()
+            model.summary = model.summary | model._summary_from_fit()
 
     @property
     def learners(self) -> list[tuple[Any, float]]:
         """The fitted learners in the blend, as a list of (estimator, weight) pairs."""
-        blend = self._only(".learners").pipeline.blend
+        blend = self._single_target(".learners").pipeline.blend
         return [
             (member.estimator.value, weight / len(bag.members))
             for bag, weight in zip(blend.bags, blend.weights, strict=True)
@@ -118,10 +124,10 @@ class Model:
                     "or in format 1. Fit again."
                 )
             head, where = one.pipeline.head, {"row": held.rows, "fold": held.folds}
-            decided = head.decide(held.predictions, one.summary.threshold).tolist()
+            decided = head.point_predictions(held.predictions, one.summary.threshold).tolist()
             return pl.DataFrame({**where, "prediction": decided, **head.columns(held.predictions)})
 
-        return self._stacked([of(one) for one in self._fitted])
+        return self._stack_target_frames([of(one) for one in self._fitted])
 
     @property
     def terms(self) -> pl.DataFrame:
@@ -131,10 +137,10 @@ class Model:
         table. A prediction is the sum of the values of the cells that a row falls in, passed
         through the `link` function. Only a model fitted with `families=["additive"]` has terms.
         """
-        each = [terms_of(one.pipeline) for one in self._fitted]
+        each = [additive_terms_table(one.pipeline) for one in self._fitted]
         if any(terms is None for terms in each):
             raise InputError('Only an additive model has terms. Fit with families=["additive"].')
-        return self._stacked(cast(list[pl.DataFrame], each))
+        return self._stack_target_frames(cast(list[pl.DataFrame], each))
 
     def refit(self, table: Any, **options: Any) -> "Model":
         """Train the same members with the same settings on new data, without a search.
@@ -176,8 +182,8 @@ class Model:
             at: With `related`, the time to predict at, or the name of a column of such times. Rows
                 that have their own time do not need it. The default is just after the last event.
         """
-        return self._decided(
-            self._pipeline.predict(self._rows(rows, query, related, at)), threshold
+        return self._final_predictions(
+            self._pipeline.predict(self._parse_rows(rows, query, related, at)), threshold
         )
 
     def predict_proba(
@@ -185,7 +191,7 @@ class Model:
     ) -> Array:
         """Predict class probabilities: an array [rows, classes], in the order of `classes`."""
         return self._pipeline.head.probabilities(
-            self._pipeline.predict(self._rows(rows, query, related, at))
+            self._pipeline.predict(self._parse_rows(rows, query, related, at))
         )
 
     def predict_interval(
@@ -202,8 +208,8 @@ class Model:
 
         `level` is the share of rows whose true value should lie within their range.
         """
-        rows = self._rows(rows, query, related, at)
-        return self._pipeline.answering.interval(rows, self._pipeline.predict(rows), level)
+        rows = self._parse_rows(rows, query, related, at)
+        return self._pipeline.widened_head.interval(rows, self._pipeline.predict(rows), level)
 
     def predict_quantiles(
         self, rows: Any, *, query: str | None = None, related: Any = None, at: Any = None
@@ -212,8 +218,8 @@ class Model:
 
         Quantiles never cross: a higher level never gets a lower value.
         """
-        rows = self._rows(rows, query, related, at)
-        return self._pipeline.answering.quantiles(rows, self._pipeline.predict(rows))
+        rows = self._parse_rows(rows, query, related, at)
+        return self._pipeline.widened_head.quantiles(rows, self._pipeline.predict(rows))
 
     def predict_survival(
         self,
@@ -240,19 +246,19 @@ class Model:
             related: As in `predict`.
             at: As in `predict`.
         """
-        pipeline, times = self._pipeline, times_for(times, self._pipeline)
-        source = self._related(related, at).flat(queried(rows, query))
+        pipeline, times = self._pipeline, parse_times(times, self._pipeline)
+        source = self._related_input(related, at).flat(as_query_if_url(rows, query))
         if elapsed is not None:
-            source = pipeline.layout.load(source, pipeline.needed)
-            elapsed = elapsed_for(source, elapsed, pipeline.layout)
-        curves = pipeline.predict(pipeline.read(source, self._importance))
-        return pipeline.head.at(times, elapsed).survival(curves)
+            source = pipeline.layout.load_raw(source, pipeline.required_columns)
+            elapsed = parse_elapsed(source, elapsed, pipeline.layout)
+        curves = pipeline.predict(pipeline.read(source, self._column_importance))
+        return pipeline.head.at_survival_times(times, elapsed).survival_probabilities(curves)
 
     def features(
         self, rows: Any, *, query: str | None = None, related: Any = None, at: Any = None
     ) -> pl.DataFrame:
         """Return the features that the model derives from its related tables, for each row."""
-        return self._related(related, at).features(queried(rows, query))
+        return self._related_input(related, at).derived_features(as_query_if_url(rows, query))
 
     def explain(
         self, rows: Any, *, query: str | None = None, related: Any = None, at: Any = None
@@ -264,7 +270,9 @@ class Model:
             adds up to the predicted number, to the probability of the positive class or, with many
             classes, to the probability of the predicted class.
         """
-        return self._stacked(self._explained(self._rows(rows, query, related, at)))
+        return self._stack_target_frames(
+            self._contributions_by_target(self._parse_rows(rows, query, related, at))
+        )
 
     def evaluate(
         self,
@@ -317,8 +325,8 @@ class Model:
             score with the `_low` and `_high` ends of its interval, and whether the slice is
             clearly `worse` than the fit's score.
         """
-        found = self._evaluation(rows, threshold, query, related, at, training_rows)
-        return self._stacked(found.frames(column))
+        evaluation = self._evaluation(rows, threshold, query, related, at, training_rows)
+        return self._stack_target_frames(evaluation.slice_frames(column))
 
     def check(
         self, rows: Any, *, query: str | None = None, related: Any = None, at: Any = None
@@ -333,14 +341,16 @@ class Model:
             it changed), `weight` (how much that moves predictions), `score` (their product) and
             `change` (a description in words).
         """
-        from fivefold.model.drift import check, checked_rows
+        from fivefold.model.drift import check_drift, read_batches_to_check
 
         if self._fitted[0].sketch.value is None:
             raise InputError(
                 "A file of format 1 holds no histograms to compare new rows with. Fit again."
             )
-        source = self._related(related, at).flat(queried(rows, query), counted=True)
-        return check(self._fitted, self._importance, checked_rows(source, self._pipeline))
+        source = self._related_input(related, at).flat(as_query_if_url(rows, query), counted=True)
+        return check_drift(
+            self._fitted, self._column_importance, read_batches_to_check(source, self._pipeline)
+        )
 
     def report(self, path: str | os.PathLike[str], *, rows: bool | None = None) -> None:
         """Write a report on the model as one HTML page. The training data is not needed.
@@ -357,7 +367,7 @@ class Model:
         from fivefold.export import to_onnx
 
         self._check_holds_no_rows(rows)
-        one = self._written(rows)._only(".export(path)")
+        one = self._redacted_copy(rows)._single_target(".export(path)")
         write_atomically(path, to_onnx(one.pipeline, one.summary.target, one.summary.threshold))
 
     def save(self, path: str | os.PathLike[str], *, rows: bool | None = None) -> None:
@@ -379,20 +389,20 @@ class Model:
     def __copy__(self) -> "Model":
         """Returns a copy whose threshold can be set without changing this model's."""
         model = Model(tuple(map(copy, self._fitted)), self._joint)
-        vars(model).update(self._users_own())
+        vars(model).update(self._user_added_state())
         if self._joint:
-            model._on_targets = [one._users_own() for one in self.targets.values()]
+            model._on_targets = [one._user_added_state() for one in self.targets.values()]
         return model
 
-    def _users_own(self) -> dict[str, Any]:
+    def _user_added_state(self) -> dict[str, Any]:
         """Returns the attributes and the summary keys that the user added to this model."""
-        found, ours = self._found(), {*dir(Model), *(one.name for one in fields(self))}
+        found, ours = self._summary_from_fit(), {*dir(Model), *(one.name for one in fields(self))}
         added = {key: value for key, value in self.summary.items() if key not in found}
         return {"_added": added} | {k: v for k, v in vars(self).items() if k not in ours}
 
     def __repr__(self) -> str:
         first, each = self._fitted[0].summary, [one.summary for one in self._fitted]
-        score = averaged([own.score["value"] for own in each])
+        score = nested_mean([own.score["value"] for own in each])
         shown = "undefined" if score is None else f"{score:.4g}"
         target = [own.target for own in each] if self._joint else first.target
         source = "test" if first.test else "estimated"
@@ -403,17 +413,17 @@ class Model:
 
         return notebook_html(self._page())
 
-    def _found(self) -> dict[str, Any]:
+    def _summary_from_fit(self) -> dict[str, Any]:
         each = [one.summary for one in self._fitted]
-        return self._joint.summary(each) if self._joint else each[0].as_dict()
+        return self._joint.merged_summary(each) if self._joint else each[0].as_dict()
 
-    def _only(self, use: str = "") -> FittedTarget:
+    def _single_target(self, member: str = "") -> FittedTarget:
         """Returns the single target, or raises if there are several. `member` is named in the
         error."""
         if self._joint:
             raise InputError(
                 f"This model has several targets, but this works on one at a time. "
-                f"In Python, use model.targets[{self._fitted[0].summary.target!r}]{use}."
+                f"In Python, use model.targets[{self._fitted[0].summary.target!r}]{member}."
             )
         return self._fitted[0]
 
@@ -423,23 +433,25 @@ class Model:
         the pipeline of the target that had the most training rows."""
         if not self._joint:
             return self._fitted[0].pipeline
-        blends = Blends(tuple(one.pipeline.blend for one in self._fitted))
-        heads = Heads({one.summary.target: one.pipeline.answering for one in self._fitted})
+        blends = MultiTargetBlend(tuple(one.pipeline.blend for one in self._fitted))
+        heads = MultiTargetHead(
+            {one.summary.target: one.pipeline.widened_head for one in self._fitted}
+        )
         fullest = max(self._fitted, key=lambda one: one.summary.training_rows)
         return replace(fullest.pipeline, blend=cast(Blend, blends), head=heads)
 
     @cached_property
-    def _importance(self) -> dict[str, Any]:
+    def _column_importance(self) -> dict[str, Any]:
         each = [one.summary.importance for one in self._fitted]
         return mean_importance(each) if self._joint else each[0]
 
-    def _rows(
+    def _parse_rows(
         self, rows: Any, query: str | None = None, related: Any = None, at: Any = None
     ) -> Rows:
-        source = self._related(related, at).flat(queried(rows, query))
-        return self._pipeline.read(source, self._importance)
+        source = self._related_input(related, at).flat(as_query_if_url(rows, query))
+        return self._pipeline.read(source, self._column_importance)
 
-    def _related(self, related: Any, at: Any) -> RelatedInput:
+    def _related_input(self, related: Any, at: Any) -> RelatedInput:
         return RelatedInput(self._fitted[0], related, at)
 
     def _evaluation(
@@ -447,14 +459,16 @@ class Model:
     ) -> "Evaluation":
         from fivefold.model.evaluating import Evaluation
 
-        source = self._related(related, at).labelled(queried(rows, query))
+        source = self._related_input(related, at).with_features_and_target(
+            as_query_if_url(rows, query)
+        )
         return Evaluation(self._fitted, source, threshold, training_rows)
 
-    def _decided(self, predictions: Array, threshold: float | None) -> Array:
+    def _final_predictions(self, predictions: Array, threshold: float | None) -> Array:
         threshold = self.threshold if threshold is None else threshold
-        return self._pipeline.head.decide(predictions, threshold)
+        return self._pipeline.head.point_predictions(predictions, threshold)
 
-    def _answers(
+    def _output_columns(
         self,
         rows: Rows,
         predictions: Array,
@@ -464,11 +478,11 @@ class Model:
         elapsed: Array | None = None,
     ) -> dict[str, Any]:
         threshold = self.threshold if threshold is None else threshold
-        return self._pipeline.answering.at(times, elapsed).answers(
+        return self._pipeline.widened_head.at_survival_times(times, elapsed).output_columns(
             rows, predictions, threshold, level
         )
 
-    def _explained(self, rows: Rows) -> list[pl.DataFrame]:
+    def _contributions_by_target(self, rows: Rows) -> list[pl.DataFrame]:
         from fivefold.diagnosis import explain
 
         return [
@@ -476,15 +490,15 @@ class Model:
             for one in self._fitted
         ]
 
-    def _shares(self, rows: Rows) -> dict[str, Any]:
+    def _contribution_columns(self, rows: Rows) -> dict[str, Any]:
         """Returns the columns that `fivefold predict --explain` adds to its output."""
         each = [
             {f"share_{column.name}": column for column in columns} | {"base": base}
-            for *columns, base in self._explained(rows)
+            for *columns, base in self._contributions_by_target(rows)
         ]
-        return by_target(self.targets, each) if self._joint else each[0]
+        return prefix_columns_by_target(self.targets, each) if self._joint else each[0]
 
-    def _stacked(self, each: list[pl.DataFrame]) -> pl.DataFrame:
+    def _stack_target_frames(self, each: list[pl.DataFrame]) -> pl.DataFrame:
         """Concatenates the targets' frames, with a first column that holds each target's name."""
         if not self._joint:
             return each[0]
@@ -496,22 +510,26 @@ class Model:
         return pl.concat(named, how="diagonal_relaxed")
 
     def _page(self, rows: bool | None = None) -> str:
-        from fivefold.report import model_page, several_page
+        from fivefold.report import model_page, multi_target_page
 
-        written, pages = self._written(rows), []
+        written, pages = self._redacted_copy(rows), []
         for one in written._fitted:
             run, readers = self._joint or one.summary, one.pipeline.layout.readers
             summary = replace(one.summary, options=run.options, objects=run.objects)
-            sections = one.task.value.sections()(summary, one.evidence.value, readers)
-            pages.append((sections, terms_of(one.pipeline)))
-        return several_page(written._found(), pages) if self._joint else model_page(*pages[0])
+            sections = one.task.value.report_sections_class()(summary, one.evidence.value, readers)
+            pages.append((sections, additive_terms_table(one.pipeline)))
+        return (
+            multi_target_page(written._summary_from_fit(), pages)
+            if self._joint
+            else model_page(*pages[0])
+        )
 
     def _saved(self, rows: bool | None = None) -> "Model":
         """Returns the model as `save` writes it. By default, a model from an older file keeps its
         real background rows, because its explanations would otherwise change."""
         self._check_holds_no_rows(rows)
         whole = rows is None and not self._fitted[0].evidence.value.made_up
-        return self._written(whole or rows)
+        return self._redacted_copy(whole or rows)
 
     def _check_holds_no_rows(self, rows: bool | None) -> None:
         if rows is False and self._pipeline.blend.holds_rows:
@@ -520,12 +538,12 @@ class Model:
                 "them. Fit again with rows=False (--no-rows)."
             )
 
-    def _written(self, rows: bool | None) -> "Model":
+    def _redacted_copy(self, rows: bool | None) -> "Model":
         """Returns a copy for a file or a report, without the training data that `rows` forbids."""
-        check_rows(rows)
+        check_rows_option(rows)
         rows = self._fitted[0].summary.options.get("rows") if rows is None else rows
         model = copy(self)
         if not rows:
-            schema = self._pipeline.schema.hashed()
-            model._fitted = tuple(one.anonymous(schema, rows is False) for one in self._fitted)
+            schema = self._pipeline.schema.with_private_levels_hashed()
+            model._fitted = tuple(one.anonymised(schema, rows is False) for one in self._fitted)
         return model

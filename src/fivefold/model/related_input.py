@@ -8,7 +8,7 @@ import polars as pl
 
 from fivefold.errors import InputError
 from fivefold.fitted.target import FittedTarget
-from fivefold.tables.names import find
+from fivefold.tables.column_names import find_column
 
 
 class RelatedInput:
@@ -21,31 +21,31 @@ class RelatedInput:
             )
         self.derivation, self._related, self._at = fitted.derivation, related, at
 
-    def open(self) -> None:
+    def load_tables(self) -> None:
         """Reads the related tables now, once for all later calls."""
         if self.derivation is not None:
-            self._related = self.derivation.opened(self._related)
+            self._related = self.derivation.open_database(self._related)
 
     def flat(self, source: Any, counted: bool = False) -> Any:
         """Returns the rows with the model's derived features added. With `counted`, the rows that a
         fit would have left out are dropped."""
         if self.derivation is None:
             return source
-        return self.derivation.flat(source, self._related, self._at, counted)
+        return self.derivation.with_features(source, self._related, self._at, counted)
 
-    def labelled(self, source: Any) -> Any:
+    def with_features_and_target(self, source: Any) -> Any:
         """Returns the rows with the model's derived features and the target added."""
         if self.derivation is None:
             return source
-        return self.derivation.labelled(source, self._related, self._at)
+        return self.derivation.with_features_and_target(source, self._related, self._at)
 
-    def features(self, source: Any, keep: Sequence[str] = ()) -> pl.DataFrame:
+    def derived_features(self, source: Any, keep: Sequence[str] = ()) -> pl.DataFrame:
         """Returns the derived features, after any of the rows' own columns named in `keep`."""
         if self.derivation is None:
             raise InputError("Only a model that was fitted with related tables derives features.")
-        derived = self.derivation.derived(source, self._related, self._at)
+        derived = self.derivation.derive(source, self._related, self._at)
         if notices := derived.cells.notices:
             warnings.warn(" ".join(notice.message for notice in notices), stacklevel=3)
         given = derived.cells.columns
-        kept = {(own := find(name, list(given))): given[own] for name in keep}
+        kept = {(own := find_column(name, list(given))): given[own] for name in keep}
         return pl.DataFrame(kept | derived.features.to_dict())

@@ -3,15 +3,15 @@
 from fivefold.objective.linear import LinearProblem
 from fivefold.objective.objective import Objective
 from fivefold.objective.protocols import Hypothesis, Loss, Optimizer, Penalty, Solution
-from fivefold.runtime.layout import Layout
+from fivefold.runtime.parameter_layout import ParameterLayout
 
 __all__ = [
     "Hypothesis",
-    "Layout",
     "LinearProblem",
     "Loss",
     "Objective",
     "Optimizer",
+    "ParameterLayout",
     "Penalty",
     "Solution",
 ]

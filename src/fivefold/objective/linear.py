@@ -27,6 +27,6 @@ class LinearProblem:
     known_moments: Callable[[], Any] | None = None
 
     @property
-    def least_squares(self) -> bool:
+    def is_least_squares(self) -> bool:
         """Whether the loss is the squared error (y − s)², whose minimum has a closed form."""
         return bool(vars(type(self.loss)).get("quadratic"))  # a subclass may change the formula

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.objective.gradients import Differentiator
+from fivefold.objective.gradients import GradientEvaluator
 from fivefold.objective.risk import PenalisedRisk
 
 
@@ -17,12 +17,14 @@ class Objective(PenalisedRisk):
 
     def smooth_part(self, parameters: Array) -> tuple[float, Array]:
         """Returns the value and gradient without the L1 term, which optimisers handle apart."""
-        differentiator = Differentiator(self, parameters.astype(self.dtype, copy=False))
+        differentiator = GradientEvaluator(self, parameters.astype(self.dtype, copy=False))
         with np.errstate(all="ignore"):
             return differentiator(*self.rows), differentiator.gradient
 
     def value_and_gradient(self, parameters: Array) -> tuple[float, Array]:
         """Returns the whole objective and a subgradient, taking the slope of |w| at 0 as 0."""
         value, gradient = self.smooth_part(parameters)
-        gradient[: self.layout.weights] += self.l1 * np.sign(parameters[: self.layout.weights])
-        return value + self.l1_part(parameters), gradient
+        gradient[: self.layout.weight_count] += self.l1 * np.sign(
+            parameters[: self.layout.weight_count]
+        )
+        return value + self.l1_penalty(parameters), gradient

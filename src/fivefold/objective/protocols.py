@@ -97,6 +97,6 @@ def has_curvature(loss: Any) -> bool:
     return hasattr(loss, "derivatives") and not getattr(loss, "kinked", False)
 
 
-def is_elastic(penalty: Any) -> bool:
+def is_elastic_net(penalty: Any) -> bool:
     """Whether the penalty has the form l1 Σ|w| + l2 Σw². None and all built-in penalties do."""
     return penalty is None or (hasattr(penalty, "l1") and hasattr(penalty, "l2"))

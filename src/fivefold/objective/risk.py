@@ -9,17 +9,17 @@ from scipy import sparse
 
 from fivefold.arrays import Array, Matrix
 from fivefold.errors import InputError
-from fivefold.kernels.threads import blocks
+from fivefold.kernels.threads import block_slices
 from fivefold.objective.linear import LinearProblem
-from fivefold.objective.protocols import Hypothesis, Loss, has_curvature, is_elastic
-from fivefold.objective.settings import name_of
+from fivefold.objective.protocols import Hypothesis, Loss, has_curvature, is_elastic_net
+from fivefold.objective.setting_checks import part_name
 from fivefold.objective.symbolic import SymbolicSlope
-from fivefold.runtime.layout import Layout
+from fivefold.runtime.parameter_layout import ParameterLayout
 
-_NUMBERS_AT_ONCE = 2**21
+_MAX_VALUES_PER_BLOCK = 2**21
 
 
-def precision(hypothesis: Any, X: Matrix) -> Any:
+def training_dtype(hypothesis: Any, X: Matrix) -> Any:
     """Returns the dtype that the hypothesis is trained in: float64 unless it chooses another."""
     return hypothesis.precision(X) if hasattr(hypothesis, "precision") else np.dtype(float)
 
@@ -39,31 +39,31 @@ class PenalisedRisk:
     seed: int | None = None
 
     @cached_property
-    def layout(self) -> Layout:
-        return Layout(self.hypothesis.shapes(self.X.shape[1], self.outputs))
+    def layout(self) -> ParameterLayout:
+        return ParameterLayout(self.hypothesis.shapes(self.X.shape[1], self.outputs))
 
     @cached_property
     def dtype(self) -> Any:
-        return precision(self.hypothesis, self.X)
+        return training_dtype(self.hypothesis, self.X)
 
     @cached_property
     def l1(self) -> float:
-        return float(getattr(self.penalty, "l1", 0)) if is_elastic(self.penalty) else 0.0
+        return float(getattr(self.penalty, "l1", 0)) if is_elastic_net(self.penalty) else 0.0
 
     @cached_property
     def l2(self) -> float:
-        return float(getattr(self.penalty, "l2", 0)) if is_elastic(self.penalty) else 0.0
+        return float(getattr(self.penalty, "l2", 0)) if is_elastic_net(self.penalty) else 0.0
 
     @property
     def affine(self) -> bool:
         return getattr(self.hypothesis, "affine", False)
 
     @cached_property
-    def linear(self) -> LinearProblem | None:
+    def linear_problem(self) -> LinearProblem | None:
         """The same problem in the form that the linear solvers take, or None if they cannot."""
-        if not (self.affine and has_curvature(self.loss) and is_elastic(self.penalty)):
+        if not (self.affine and has_curvature(self.loss) and is_elastic_net(self.penalty)):
             return None
-        bias = self.layout.size > self.layout.weights
+        bias = self.layout.size > self.layout.weight_count
         return LinearProblem(
             self.X, self.y, self.weights, self.loss, self.outputs, bias, self.l1, self.l2
         )
@@ -79,7 +79,7 @@ class PenalisedRisk:
     def symbolic_slope(self) -> SymbolicSlope:
         return SymbolicSlope(self.loss, self.outputs)
 
-    def moments(self) -> tuple[Array, Array]:
+    def column_mean_and_variance(self) -> tuple[Array, Array]:
         """Returns the weighted mean and variance of each column of X."""
         X = self.rows[0]
         mean = X.T @ self.weights
@@ -104,14 +104,16 @@ class PenalisedRisk:
         population = population.astype(self.dtype, copy=False)
         widest = max(shape[-1] for shape in self.layout.shapes)
         totals = np.zeros(len(population))
-        for rows in blocks(len(y), max(1, _NUMBERS_AT_ONCE // (widest * len(population)))):
+        for rows in block_slices(
+            len(y), max(1, _MAX_VALUES_PER_BLOCK // (widest * len(population)))
+        ):
             scores = self.hypothesis(self.layout.split(population), X[rows])
             losses = self.losses(
                 scores.reshape(-1, self.outputs), np.concatenate([y[rows]] * len(population))
             )
             totals += losses.reshape(len(population), -1) @ weights[rows]
         if self.penalty is not None:
-            totals += [self.penalty(member[: self.layout.weights]) for member in population]
+            totals += [self.penalty(member[: self.layout.weight_count]) for member in population]
         return totals
 
     def losses(self, scores: Any, y: Array) -> Any:
@@ -123,9 +125,9 @@ class PenalisedRisk:
         if shape == scores.shape:
             return np.sum(losses, axis=1)
         raise InputError(
-            f"The loss {name_of(self.loss)} must give one number for each row, shape "
+            f"The loss {part_name(self.loss)} must give one number for each row, shape "
             f"({len(y)},), but gave shape {shape}. Leave the mean over rows to the learner."
         )
 
-    def l1_part(self, parameters: Array) -> float:
-        return self.l1 and self.l1 * float(np.abs(parameters[: self.layout.weights]).sum())
+    def l1_penalty(self, parameters: Array) -> float:
+        return self.l1 and self.l1 * float(np.abs(parameters[: self.layout.weight_count]).sum())

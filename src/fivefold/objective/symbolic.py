@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.errors import InputError, require
-from fivefold.objective.settings import name_of
+from fivefold.errors import InputError, import_optional
+from fivefold.objective.setting_checks import part_name
 
-_MOST_OUTPUTS = 12  # each class and output has a formula, whose length grows with the outputs
+_MAX_OUTPUTS = 12  # each class and output has a formula, whose length grows with the outputs
 
 
-def _in_sympy(name: str) -> Callable[..., Any] | None:
+def _sympy_equivalent(name: str) -> Callable[..., Any] | None:
     """Returns SymPy's version of a NumPy function, or None if Python's operators suffice."""
-    sympy = require("sympy", "symbolic")
+    sympy = import_optional("sympy", "symbolic")
     same = ["exp", "log", "sqrt", "sin", "cos", "tan", "sinh", "cosh", "tanh"]
     return {
         **{function: getattr(sympy, function) for function in same},
@@ -33,20 +33,20 @@ def _in_sympy(name: str) -> Callable[..., Any] | None:
     }.get(name)
 
 
-class _Symbols(np.ndarray):
+class _SymbolicArray(np.ndarray):
     """An array of SymPy expressions that NumPy's functions accept."""
 
     def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **options: Any) -> Any:
-        function = _in_sympy(ufunc.__name__)
+        function = _sympy_equivalent(ufunc.__name__)
         if function is not None:
             ufunc = np.frompyfunc(function, ufunc.nin, 1)
         result = getattr(ufunc, method)(*map(np.asarray, args), **options)
-        return np.asarray(result).view(_Symbols)
+        return np.asarray(result).view(_SymbolicArray)
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
         if function is np.where:
-            where: Any = np.frompyfunc(_in_sympy("where"), 3, 1)  # type: ignore[arg-type]
-            return where(*map(np.asarray, args)).view(_Symbols)
+            where: Any = np.frompyfunc(_sympy_equivalent("where"), 3, 1)  # type: ignore[arg-type]
+            return where(*map(np.asarray, args)).view(_SymbolicArray)
         return super().__array_function__(function, types, args, options)
 
 
@@ -57,7 +57,7 @@ class SymbolicSlope:
     """
 
     def __init__(self, loss: Any, outputs: int) -> None:
-        if outputs > _MOST_OUTPUTS:
+        if outputs > _MAX_OUTPUTS:
             raise InputError(
                 f'gradient="symbolic" would need very long formulas for {outputs} outputs. '
                 'Use gradient="automatic".'
@@ -65,20 +65,20 @@ class SymbolicSlope:
         self.loss, self.outputs = loss, outputs
         self.classifies = getattr(loss, "classifies", False)
         cases = range(max(2, outputs)) if self.classifies else [None]
-        self.formulas = [self._derive(case) for case in cases]
+        self.formulas = [self._derive_formula(case) for case in cases]
 
-    def _derive(self, true_class: int | None) -> Callable[..., list[Any]]:
-        sympy = require("sympy", "symbolic")
+    def _derive_formula(self, true_class: int | None) -> Callable[..., list[Any]]:
+        sympy = import_optional("sympy", "symbolic")
         scores, targets = (sympy.symbols(f"{x}:{self.outputs}", real=True) for x in "sy")
         shape = (1, self.outputs) if self.outputs > 1 else (1,)
-        s, y = (np.reshape(x, shape).view(_Symbols) for x in (scores, targets))
+        s, y = (np.reshape(x, shape).view(_SymbolicArray) for x in (scores, targets))
         try:
             losses = self.loss(s, y if true_class is None else np.array([true_class]))
             slopes = [sympy.diff(sum(np.asarray(losses).flat), score) for score in scores]
             return sympy.lambdify(scores if self.classifies else scores + targets, slopes, "numpy")
         except (TypeError, ValueError, AttributeError, NotImplementedError) as error:
             raise InputError(
-                f'gradient="symbolic" cannot turn the loss {name_of(self.loss)} into a formula '
+                f'gradient="symbolic" cannot turn the loss {part_name(self.loss)} into a formula '
                 f'({str(error).strip().splitlines()[0]}). Use gradient="automatic".'
             ) from error
 

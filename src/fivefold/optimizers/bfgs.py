@@ -10,11 +10,11 @@ import numpy as np
 
 from fivefold.arrays import Array
 
-Function: TypeAlias = Callable[[Array], tuple[float, Array]]
+ValueAndGradient: TypeAlias = Callable[[Array], tuple[float, Array]]
 
 
-def _weak_wolfe(
-    function: Function, x: Array, value: float, slope: float, direction: Array
+def _weak_wolfe_line_search(
+    function: ValueAndGradient, x: Array, value: float, slope: float, direction: Array
 ) -> tuple[Array, float, Array] | None:
     """Finds, by bisection, a step that meets the weak Wolfe conditions, and so may cross a kink.
 
@@ -34,21 +34,28 @@ def _weak_wolfe(
     return None
 
 
-def bfgs(function: Function, x: Array, inverse: Array) -> Iterator[tuple[Array, float]]:
+def bfgs_iterates(
+    function: ValueAndGradient, x: Array, inverse_hessian: Array
+) -> Iterator[tuple[Array, float]]:
     """Yields each BFGS iterate and its value, until the line search finds no step that descends.
 
     `inverse_hessian` is the initial approximation of the inverse Hessian.
     """
     value, gradient = function(x)
     while True:
-        direction = -inverse @ gradient
+        direction = -inverse_hessian @ gradient
         slope = float(gradient @ direction)
-        found = _weak_wolfe(function, x, value, slope, direction) if slope < 0 else None
-        if found is None:
+        accepted = (
+            _weak_wolfe_line_search(function, x, value, slope, direction) if slope < 0 else None
+        )
+        if accepted is None:
             return
-        step, value, next_gradient = found
+        step, value, next_gradient = accepted
         change = next_gradient - gradient
-        bend, guess = step @ change, inverse @ change
-        half = np.outer(step, (1 + change @ guess / bend) * step / 2 - guess) / bend
-        x, gradient, inverse = x + step, next_gradient, inverse + half + half.T
+        curvature, predicted_step = step @ change, inverse_hessian @ change
+        half = (
+            np.outer(step, (1 + change @ predicted_step / curvature) * step / 2 - predicted_step)
+            / curvature
+        )
+        x, gradient, inverse_hessian = x + step, next_gradient, inverse_hessian + half + half.T
         yield x, value

@@ -12,16 +12,16 @@ from fivefold.arrays import Array
 from fivefold.errors import check_count
 from fivefold.kernels.threads import serial_blas
 from fivefold.objective import Objective, Solution
-from fivefold.objective.protocols import is_elastic
-from fivefold.objective.settings import check_size
-from fivefold.optimizers.bfgs import bfgs
-from fivefold.optimizers.descent import Point
-from fivefold.optimizers.progress import Progress
+from fivefold.objective.protocols import is_elastic_net
+from fivefold.objective.setting_checks import check_positive
+from fivefold.optimizers.bfgs import bfgs_iterates
+from fivefold.optimizers.descent import Iterate
+from fivefold.optimizers.monitor import TrainingMonitor
 
-_MOST_FOR_BFGS = 300  # a step costs their square, and more of them need more steps
+_MAX_FULL_BFGS_PARAMETERS = 300  # a step costs their square, and more of them need more steps
 
 
-class _Variables:
+class _ChangeOfVariables:
     """A change of variables that makes the objective easier for L-BFGS, with the same optimum.
 
     A linear model's variables are the weights that it would have on z-scored columns. Under an L1
@@ -29,11 +29,11 @@ class _Variables:
     """
 
     def __init__(self, objective: Objective) -> None:
-        self.objective, self.weights = objective, objective.layout.weights
-        self.scale, self.centre = np.ones(self.weights), None
+        self.objective, self.n_weights = objective, objective.layout.weight_count
+        self.scale, self.centre = np.ones(self.n_weights), None
         if objective.affine:
-            mean, variance = objective.moments()
-            if objective.layout.size > self.weights:
+            mean, variance = objective.column_mean_and_variance()
+            if objective.layout.size > self.n_weights:
                 self.centre = mean
                 # A constant column has no variance, so it is scaled by its value.
                 variance = np.where(variance > 1e-28 * mean**2, variance, mean**2)
@@ -49,34 +49,34 @@ class _Variables:
         """
         if not self.objective.l1:
             return parameters.astype(float)
-        weights, biases = np.split(parameters.astype(float), [self.weights])
+        weights, biases = np.split(parameters.astype(float), [self.n_weights])
         return np.concatenate([np.maximum(weights, 0), np.maximum(-weights, 0), biases])
 
     def bounds(self) -> Any:
-        biases = np.full(self.objective.layout.size - self.weights, -np.inf)
-        lowest = np.append(np.zeros(2 * self.weights), biases)
+        biases = np.full(self.objective.layout.size - self.n_weights, -np.inf)
+        lowest = np.append(np.zeros(2 * self.n_weights), biases)
         return optimize.Bounds(lowest, np.inf) if self.objective.l1 else None
 
-    def parameters(self, variables: Array) -> Array:
-        weights, biases = np.split(variables, [self.weights])
+    def to_parameters(self, variables: Array) -> Array:
+        weights, biases = np.split(variables, [self.n_weights])
         if self.objective.l1:
-            weights, biases = weights - biases[: self.weights], biases[self.weights :]
+            weights, biases = weights - biases[: self.n_weights], biases[self.n_weights :]
         weights = weights / self.scale
         if self.centre is not None:
             biases = biases - self.centre @ weights.reshape(len(self.centre), -1)
         return np.concatenate([weights, biases])
 
     def value_and_gradient(self, variables: Array, objective: Objective) -> tuple[float, Array]:
-        value, gradient = objective.smooth_part(self.parameters(variables))
-        weights, biases = np.split(gradient.astype(float), [self.weights])
+        value, gradient = objective.smooth_part(self.to_parameters(variables))
+        weights, biases = np.split(gradient.astype(float), [self.n_weights])
         if self.centre is not None:
             weights -= np.outer(self.centre, biases).ravel()
         weights /= self.scale
         if not self.objective.l1:
             return value, np.concatenate([weights, biases])
-        prices = np.tile(self.objective.l1 / self.scale, 2)
-        value += float(prices @ variables[: len(prices)])
-        return value, np.concatenate([prices + np.append(weights, -weights), biases])
+        l1_strengths = np.tile(self.objective.l1 / self.scale, 2)
+        value += float(l1_strengths @ variables[: len(l1_strengths)])
+        return value, np.concatenate([l1_strengths + np.append(weights, -weights), biases])
 
 
 @dataclass(frozen=True)
@@ -96,58 +96,67 @@ class LBFGS:
     def __post_init__(self) -> None:
         check_count("steps", self.steps, 1)
         check_count("memory", self.memory, 1)
-        check_size("tolerance", self.tolerance, zero=True)
+        check_positive("tolerance", self.tolerance, allow_zero=True)
 
     def minimize(self, objective: Objective) -> Solution:
-        problem, progress = _Variables(objective), Progress(self, objective)
-        start = Point.at(objective, objective.start(np.random.default_rng(objective.seed)))
-        progress.note(start.value)
+        problem, monitor = _ChangeOfVariables(objective), TrainingMonitor(self, objective)
+        start = Iterate.at(objective, objective.start(np.random.default_rng(objective.seed)))
+        monitor.record_step(start.value)
         variables, value, converged = problem.start(start.parameters), start.value, False
-        rounds = getattr(objective.loss, "kinked", False) and objective.gradient == "automatic"
-        rounding, before = np.inf if rounds else 0.0, np.inf
-        while not (converged or progress.stopped_early) and self._left(progress):
+        can_smooth = getattr(objective.loss, "kinked", False) and objective.gradient == "automatic"
+        rounding, before = np.inf if can_smooth else 0.0, np.inf
+        while not (converged or monitor.stopped_early) and self._steps_left(monitor):
             rounding = min(rounding, abs(value)) / 10
-            variables = self._run(problem, variables, rounding, progress)
-            value = progress.history[-1]
+            variables = self._run_until_stalled(problem, variables, rounding, monitor)
+            value = monitor.history[-1]
             negligible = self.tolerance * max(abs(value), 1e-9 * abs(start.value))
             converged, before = abs(before - value) <= negligible, value
-        parameters = problem.parameters(variables)
-        small = objective.affine and len(parameters) <= _MOST_FOR_BFGS
-        if small and converged and not (rounds and is_elastic(objective.penalty)):
-            stalled = Point.at(objective, parameters).steepness() > 1e-5 * start.typical_slope()
-            parameters = self._finish(problem, variables, progress) if stalled else parameters
-        steps = len(progress.history) - 1
-        return progress.solution(parameters, objective.value(parameters), steps, converged)
+        parameters = problem.to_parameters(variables)
+        small = objective.affine and len(parameters) <= _MAX_FULL_BFGS_PARAMETERS
+        if small and converged and not (can_smooth and is_elastic_net(objective.penalty)):
+            stalled = (
+                Iterate.at(objective, parameters).subgradient_norm()
+                > 1e-5 * start.median_abs_gradient()
+            )
+            parameters = (
+                self._finish_with_full_bfgs(problem, variables, monitor) if stalled else parameters
+            )
+        steps = len(monitor.history) - 1
+        return monitor.solution(parameters, objective.value(parameters), steps, converged)
 
-    def _left(self, progress: Progress) -> int:
-        return self.steps + 1 - len(progress.history)
+    def _steps_left(self, monitor: TrainingMonitor) -> int:
+        return self.steps + 1 - len(monitor.history)
 
-    def _run(
-        self, problem: _Variables, variables: Array, rounding: float, progress: Progress
+    def _run_until_stalled(
+        self,
+        problem: _ChangeOfVariables,
+        variables: Array,
+        rounding: float,
+        monitor: TrainingMonitor,
     ) -> Array:
         """Runs L-BFGS-B until it stalls, with the loss's corners smoothed over `rounding`."""
-        objective = followed = problem.objective
+        objective = smoothed = problem.objective
         if rounding:
             loss: Any = objective.loss
-            followed = replace(objective, loss=partial(loss, rounding=rounding))
+            smoothed = replace(objective, loss=partial(loss, rounding=rounding))
         # SciPy's tolerances suit an objective near 1.
-        unit = max(abs(progress.history[-1]), 1e-9 * abs(progress.history[0])) or 1.0
-        wall = problem.value_and_gradient(variables, followed)[0] + 1e3 * unit
+        unit = max(abs(monitor.history[-1]), 1e-9 * abs(monitor.history[0])) or 1.0
+        overflow_value = problem.value_and_gradient(variables, smoothed)[0] + 1e3 * unit
 
         def scaled(variables: Array) -> tuple[float, Array]:
-            value, gradient = problem.value_and_gradient(variables, followed)
+            value, gradient = problem.value_and_gradient(variables, smoothed)
             if not np.isfinite(value):  # the line search can only backtrack from a finite value
-                return wall / unit, np.zeros_like(gradient)
+                return overflow_value / unit, np.zeros_like(gradient)
             return value / unit, gradient / unit
 
-        def note(intermediate_result: Any) -> None:
-            parameters = problem.parameters(intermediate_result.x)
+        def on_step(intermediate_result: Any) -> None:
+            parameters = problem.to_parameters(intermediate_result.x)
             value = objective.value(parameters) if rounding else intermediate_result.fun * unit
-            progress.note(value)
-            if progress.validate(parameters, value):
+            monitor.record_step(value)
+            if monitor.check_early_stopping(parameters, value):
                 raise StopIteration
 
-        left = self._left(progress)
+        left = self._steps_left(monitor)
         options = {"maxcor": self.memory, "maxiter": left, "maxfun": 50 * left, "maxls": 50}
         with serial_blas:  # NumPy's and SciPy's BLAS alternate here, and their threads would clash
             return optimize.minimize(
@@ -156,24 +165,26 @@ class LBFGS:
                 jac=True,
                 method="L-BFGS-B",
                 bounds=problem.bounds(),
-                callback=note,
+                callback=on_step,
                 options=options | {"ftol": 1e-15, "gtol": 0},
             ).x
 
-    def _finish(self, problem: _Variables, variables: Array, progress: Progress) -> Array:
+    def _finish_with_full_bfgs(
+        self, problem: _ChangeOfVariables, variables: Array, monitor: TrainingMonitor
+    ) -> Array:
         """Continues with full-matrix BFGS from where L-BFGS stalled; returns the better result.
 
         The start is perturbed slightly, because exactly on a kink no direction may seem to descend.
         """
-        objective, stalled = problem.objective, problem.parameters(variables)
-        basis = np.array([problem.parameters(axis) for axis in np.eye(len(variables))])
+        objective, stalled = problem.objective, problem.to_parameters(variables)
+        basis = np.array([problem.to_parameters(axis) for axis in np.eye(len(variables))])
         nudge = np.random.default_rng(0).normal(0, 1e-7 * np.abs(variables).max(), len(variables))
-        parameters = problem.parameters(variables + nudge)
-        path = bfgs(objective.value_and_gradient, parameters, basis.T @ basis)
-        for parameters, value in islice(path, self._left(progress)):
-            progress.note(min(value, progress.history[-1]))
-            progress.validate(parameters, value)
+        parameters = problem.to_parameters(variables + nudge)
+        path = bfgs_iterates(objective.value_and_gradient, parameters, basis.T @ basis)
+        for parameters, value in islice(path, self._steps_left(monitor)):
+            monitor.record_step(min(value, monitor.history[-1]))
+            monitor.check_early_stopping(parameters, value)
         if objective.l1:  # BFGS approaches the zeros that L1 gives, but never reaches them
-            sizes = np.abs(parameters[: problem.weights] * problem.scale)
-            parameters[: problem.weights][sizes < 1e-8 * sizes.max()] = 0
+            sizes = np.abs(parameters[: problem.n_weights] * problem.scale)
+            parameters[: problem.n_weights][sizes < 1e-8 * sizes.max()] = 0
         return min(parameters, stalled, key=objective.value)

@@ -10,19 +10,19 @@ from fivefold.objective.linear import LinearProblem
 from fivefold.objective.objective import Objective
 from fivefold.objective.protocols import Solution
 from fivefold.optimizers.linear.least_squares import ridge_path
-from fivefold.optimizers.linear.normal import for_coefficients
-from fivefold.optimizers.linear.proximal import newton_path
+from fivefold.optimizers.linear.normal_equations import max_condition_for_coefficients
+from fivefold.optimizers.linear.proximal_newton import newton_path
 
 
-def _linear_problem(optimizer: str, objective: Objective) -> LinearProblem:
-    if objective.linear is None:
+def _require_linear_problem(optimizer: str, objective: Objective) -> LinearProblem:
+    if objective.linear_problem is None:
         other = "Genetic" if getattr(objective.loss, "flat", False) else "Adam"
         raise InputError(
             f"{optimizer} needs a Linear hypothesis, a loss with curvature and an L1, L2 or "
             f"ElasticNet penalty, not {objective.hypothesis!r} with {objective.loss!r} and penalty "
             f"{objective.penalty!r}. Use optimizer={other}()."
         )
-    return objective.linear
+    return objective.linear_problem
 
 
 @dataclass(frozen=True)
@@ -34,13 +34,15 @@ class Analytic:
     """
 
     def minimize(self, objective: Objective) -> Solution:
-        problem = _linear_problem("Analytic", objective)
-        if not problem.least_squares or problem.l1 > 0:
-            part = objective.penalty if problem.least_squares else objective.loss
+        problem = _require_linear_problem("Analytic", objective)
+        if not problem.is_least_squares or problem.l1 > 0:
+            part = objective.penalty if problem.is_least_squares else objective.loss
             raise InputError(f"Analytic has no closed form for {part!r}. Use optimizer=Newton().")
         if sparse.issparse(problem.X):
             raise InputError("Analytic would make a sparse X dense. Use optimizer=Newton().")
-        [fit] = ridge_path(problem, np.array([problem.l2], float), for_coefficients(problem.l2))
+        [fit] = ridge_path(
+            problem, np.array([problem.l2], float), max_condition_for_coefficients(problem.l2)
+        )
         return fit.solution(self, problem.bias)
 
 
@@ -61,7 +63,7 @@ class Newton:
         check_count("steps", self.steps, 1)
 
     def minimize(self, objective: Objective) -> Solution:
-        problem = _linear_problem("Newton", objective)
+        problem = _require_linear_problem("Newton", objective)
         l1, l2 = np.array([[problem.l1], [problem.l2]], float)
         [fit] = newton_path(problem, l1, l2, self.tolerance, self.steps)
         return fit.solution(self, problem.bias)

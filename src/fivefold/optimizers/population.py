@@ -10,14 +10,14 @@ from fivefold.arrays import Array
 from fivefold.budget import check_deadline
 from fivefold.errors import InputError, check_count, check_share
 from fivefold.objective import Objective, Solution
-from fivefold.objective.settings import check_size
-from fivefold.optimizers.progress import Progress
+from fivefold.objective.setting_checks import check_positive
+from fivefold.optimizers.monitor import TrainingMonitor
 
 # Maps a population, [members, size], to its scores, [members]. Lower is better.
-Score: TypeAlias = Callable[[Array], Array]
+PopulationScorer: TypeAlias = Callable[[Array], Array]
 
 
-def _scored(score: Score, members: Array) -> Array:
+def _score_population(score: PopulationScorer, members: Array) -> Array:
     """Returns each member's score. A NaN score becomes infinity, which is the worst possible."""
     check_deadline()
     with np.errstate(all="ignore"):
@@ -27,14 +27,14 @@ def _scored(score: Score, members: Array) -> Array:
     return np.where(np.isnan(values), np.inf, values)
 
 
-def _levelled_off(history: Any) -> bool:
+def _has_plateaued(history: Any) -> bool:
     """Whether the last 20% of the run made at most 0.1% of the total improvement."""
     return bool(
         history[len(history) * 4 // 5 - 1] - history[-1] <= (history[0] - history[-1]) / 1e3
     )
 
 
-class _Population:
+class _PopulationOptimizer:
     population: int
     generations: int
     scale: float
@@ -43,10 +43,10 @@ class _Population:
     def __post_init__(self) -> None:
         check_count("population", self.population, 2)
         check_count("generations", self.generations, 1)
-        check_size("scale", self.scale)
+        check_positive("scale", self.scale)
 
     def search(
-        self, score: Score, start: Array, rng: np.random.Generator, noisy: bool = False
+        self, score: PopulationScorer, start: Array, rng: np.random.Generator, noisy: bool = False
     ) -> Iterator[tuple[Array, float]]:
         """Yields each generation's best member and its score, with one call of `score` for each.
 
@@ -69,7 +69,7 @@ class _Population:
         A `batched` function scores a whole population, [members, size], in one call.
         """
         if isinstance(objective, Objective):
-            return self._train(objective)
+            return self._minimize_objective(objective)
         if np.ndim(start) != 1:
             raise InputError("To minimise a function, give a vector to start from: minimize(f, x).")
         score: Any = objective if batched else lambda members: [objective(x) for x in members]
@@ -78,20 +78,20 @@ class _Population:
             history.append(leader[1])
         if history[-1] == np.inf:
             raise InputError("The function was NaN or infinite at every point. Try another start.")
-        return Solution(*leader, self.generations, _levelled_off(history), self, np.array(history))
+        return Solution(*leader, self.generations, _has_plateaued(history), self, np.array(history))
 
-    def _train(self, objective: Objective) -> Solution:
-        rng, progress = np.random.default_rng(objective.seed), Progress(self, objective)
+    def _minimize_objective(self, objective: Objective) -> Solution:
+        rng, monitor = np.random.default_rng(objective.seed), TrainingMonitor(self, objective)
         for best, value in self.search(objective.values, objective.start(rng), rng):
-            progress.note(value)
-            if progress.validate(best, value):
+            monitor.record_step(value)
+            if monitor.check_early_stopping(best, value):
                 break
-        history = progress.history
-        return progress.solution(best, value, len(history), _levelled_off(history))
+        history = monitor.history
+        return monitor.solution(best, value, len(history), _has_plateaued(history))
 
 
 @dataclass(frozen=True)
-class RandomSearch(_Population):
+class RandomSearch(_PopulationOptimizer):
     """Adaptive random search: it samples points around the best so far, and moves to the best.
 
     The points' distances vary widely around a search radius. The radius starts at `scale`, and
@@ -103,14 +103,14 @@ class RandomSearch(_Population):
     scale: float = 1.0
 
     def search(
-        self, score: Score, start: Array, rng: np.random.Generator, noisy: bool = False
+        self, score: PopulationScorer, start: Array, rng: np.random.Generator, noisy: bool = False
     ) -> Iterator[tuple[Array, float]]:
         best, radius = start, self.scale
         for _ in range(self.generations):
             distances = radius * 10 ** rng.uniform(-1.5, 0.5, self.population)
             distances[0] = 0  # the best point so far is scored again, and wins ties
             members = best + distances[:, None] * rng.standard_normal((self.population, len(best)))
-            values = _scored(score, members)
+            values = _score_population(score, members)
             winner = values.argmin()
             best = members[winner]
             if not noisy:
@@ -120,7 +120,7 @@ class RandomSearch(_Population):
 
 
 @dataclass(frozen=True)
-class Genetic(_Population):
+class Genetic(_PopulationOptimizer):
     """A genetic algorithm, whose first generation is Gaussian with standard deviation `scale`.
 
     Each later generation is bred in four steps:
@@ -142,33 +142,41 @@ class Genetic(_Population):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_count("tournament", self.tournament, 1)
-        check_share("crossover", self.crossover, ends=True)
-        check_share("mutation", self.mutation, ends=True)
+        check_share("crossover", self.crossover, inclusive=True)
+        check_share("mutation", self.mutation, inclusive=True)
         check_count("elite", self.elite, 0)
         check_count("population", self.population, self.elite + 1)
 
     def search(
-        self, score: Score, start: Array, rng: np.random.Generator, noisy: bool = False
+        self, score: PopulationScorer, start: Array, rng: np.random.Generator, noisy: bool = False
     ) -> Iterator[tuple[Array, float]]:
         members = start + self.scale * rng.standard_normal((self.population, len(start)))
         members[0] = start
-        sizes = np.full(self.population, self.scale / 2)
+        mutation_scales = np.full(self.population, self.scale / 2)
         for _ in range(self.generations):
-            values = _scored(score, members)
+            values = _score_population(score, members)
             order = np.argsort(values, kind="stable")
-            members, sizes = members[order], sizes[order]
+            members, mutation_scales = members[order], mutation_scales[order]
             yield members[0].copy(), float(values[order[0]])
-            members[self.elite :], sizes[self.elite :] = self._children(members, sizes, rng)
+            members[self.elite :], mutation_scales[self.elite :] = self._breed_children(
+                members, mutation_scales, rng
+            )
             if noisy:
-                sizes = np.clip(sizes, self.scale / 20, self.scale)
+                mutation_scales = np.clip(mutation_scales, self.scale / 20, self.scale)
 
-    def _children(self, ranked: Array, sizes: Array, rng: Any) -> tuple[Array, Array]:
+    def _breed_children(
+        self, ranked: Array, mutation_scales: Array, rng: Any
+    ) -> tuple[Array, Array]:
         """Returns children and their mutation scales, bred from a generation sorted best first."""
         count = self.population - self.elite
         mothers, fathers = rng.integers(len(ranked), size=(self.tournament, 2, count)).min(axis=0)
         # A child may lie beyond either parent; otherwise the population could only contract.
         shares = rng.uniform(-0.5, 1.5, count) * (rng.random(count) < self.crossover)
         children = ranked[mothers] + shares[:, None] * (ranked[fathers] - ranked[mothers])
-        sizes = np.sqrt(sizes[mothers] * sizes[fathers]) * rng.lognormal(0, 0.5, count)
+        mutation_scales = np.sqrt(
+            mutation_scales[mothers] * mutation_scales[fathers]
+        ) * rng.lognormal(0, 0.5, count)
         mutated = rng.random(children.shape) < self.mutation
-        return children + mutated * sizes[:, None] * rng.standard_normal(children.shape), sizes
+        return children + mutated * mutation_scales[:, None] * rng.standard_normal(
+            children.shape
+        ), mutation_scales

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from fivefold.errors import check_count, check_share
-from fivefold.objective.settings import check_below_one, check_size
+from fivefold.objective.setting_checks import check_below_one, check_positive
 
 
 @dataclass(frozen=True)
@@ -18,8 +18,8 @@ class StepDecay:
     every: int = 100
 
     def __post_init__(self) -> None:
-        check_size("rate", self.rate)
-        check_share("factor", self.factor, ends=True)
+        check_positive("rate", self.rate)
+        check_share("factor", self.factor, inclusive=True)
         check_count("every", self.every, 1)
 
     def __call__(self, step: int) -> float:
@@ -34,8 +34,8 @@ class ExponentialDecay:
     decay: float = 0.001
 
     def __post_init__(self) -> None:
-        check_size("rate", self.rate)
-        check_size("decay", self.decay, zero=True)
+        check_positive("rate", self.rate)
+        check_positive("decay", self.decay, allow_zero=True)
 
     def __call__(self, step: int) -> float:
         return self.rate * math.exp(-self.decay * step)
@@ -49,8 +49,8 @@ class InverseTimeDecay:
     decay: float = 0.01
 
     def __post_init__(self) -> None:
-        check_size("rate", self.rate)
-        check_size("decay", self.decay, zero=True)
+        check_positive("rate", self.rate)
+        check_positive("decay", self.decay, allow_zero=True)
 
     def __call__(self, step: int) -> float:
         return self.rate / (1 + self.decay * step)
@@ -67,7 +67,7 @@ class CosineDecay:
     warmup: float = 0.0
 
     def __post_init__(self) -> None:
-        check_size("rate", self.rate)
+        check_positive("rate", self.rate)
         check_below_one("warmup", self.warmup)
 
     def over(self, steps: int) -> Callable[[int], float]:
@@ -85,12 +85,12 @@ class CosineDecay:
 LearningRate: TypeAlias = float | Callable[[int], float] | CosineDecay
 
 
-def check_rate(learning_rate: Any) -> None:
+def check_learning_rate(learning_rate: Any) -> None:
     if not (learning_rate is None or callable(learning_rate) or hasattr(learning_rate, "over")):
-        check_size("learning_rate", learning_rate)
+        check_positive("learning_rate", learning_rate)
 
 
-def schedule(learning_rate: Any, steps: int) -> Callable[[int], float]:
+def as_schedule(learning_rate: Any, steps: int) -> Callable[[int], float]:
     """Turns a constant, callable or `CosineDecay` learning rate into a function of the step."""
     if hasattr(learning_rate, "over"):
         return learning_rate.over(steps)

@@ -6,73 +6,75 @@ import numpy as np
 from scipy.linalg import qr
 
 from fivefold.arrays import Array
-from fivefold.optimizers.stochastic import Adam, Update
+from fivefold.optimizers.stochastic import Adam, OptimizerState
 
-_SMALLEST = 16  # a thinner weight matrix gains nothing from preconditioning
-_LARGEST = 300  # a longer axis would be too slow to precondition
-_REFRESH = 20
-_MEMORY = 0.95  # applied at every second step, when the covariance is updated
-_TINY = 1e-16  # smaller weights are zeroed before they become slow subnormal numbers
+_MIN_MATRIX_SIDE = 16  # a thinner weight matrix gains nothing from preconditioning
+_MAX_MATRIX_SIDE = 300  # a longer axis would be too slow to precondition
+_STEPS_PER_BASIS_UPDATE = 20
+_COVARIANCE_DECAY = 0.95  # applied at every second step, when the covariance is updated
+_FLUSH_TO_ZERO_BELOW = 1e-16  # smaller weights are zeroed before they become slow subnormal numbers
 
 
-class _Side:
+class _AxisPreconditioner:
     """The covariance of a weight matrix's gradients along one axis, and its eigenvectors."""
 
-    def __init__(self, where: int, axis: int, gradient: Array) -> None:
-        self.where, self.axis = where, axis
+    def __init__(self, matrix_index: int, axis: int, gradient: Array) -> None:
+        self.matrix_index, self.axis = matrix_index, axis
         self.covariance = gradient @ gradient.T
-        self.basis = np.linalg.eigh(self._scaled())[1][:, ::-1].copy()
+        self.basis = np.linalg.eigh(self._unit_trace_covariance())[1][:, ::-1].copy()
 
-    def _scaled(self) -> Array:
+    def _unit_trace_covariance(self) -> Array:
         return np.nan_to_num(self.covariance / (np.trace(self.covariance) or 1))
 
-    def observe(self, gradient: Array) -> None:
-        self.covariance *= _MEMORY
+    def update_covariance(self, gradient: Array) -> None:
+        self.covariance *= _COVARIANCE_DECAY
         self.covariance += gradient @ gradient.T
 
-    def refresh(self, mean: Array, square: Array) -> None:
+    def update_basis(self, mean: Array, square: Array) -> None:
         """Updates the eigenvectors by one QR iteration, and rotates Adam's moments to match."""
-        image = self._scaled() @ self.basis + 1e-7 * self.basis
+        image = self._unit_trace_covariance() @ self.basis + 1e-7 * self.basis
         order = np.argsort(-np.einsum("ij,ij->j", self.basis, image), kind="stable")
         basis = qr(image[:, order], check_finite=False)[0]
         mean[:], square[:] = basis.T @ (self.basis @ mean), square[order]
         self.basis = basis
 
-    def turn(self, matrices: list[Array], rotation: Array) -> None:
-        matrix = matrices[self.where]
+    def rotate(self, matrices: list[Array], rotation: Array) -> None:
+        matrix = matrices[self.matrix_index]
         matrix[:] = matrix @ rotation if self.axis else rotation.T @ matrix
 
-    def of(self, matrices: list[Array]) -> Array:
+    def oriented_matrix(self, matrices: list[Array]) -> Array:
         """Returns this preconditioner's matrix from the list, with its own axis first."""
-        return matrices[self.where].T if self.axis else matrices[self.where]
+        return matrices[self.matrix_index].T if self.axis else matrices[self.matrix_index]
 
 
 @dataclass(frozen=True)
 class Soap(Adam):
     """The SOAP optimiser. A step costs more than Adam's, but a network needs far fewer steps."""
 
-    def move(self, update: Update, gradient: Array) -> None:
+    def apply_gradient(self, update: OptimizerState, gradient: Array) -> None:
         step = np.zeros_like(gradient)
-        slopes, steps, means, squares = map(update.layout.split, (gradient, step, *update.memory))
+        slopes, steps, means, squares = map(
+            update.layout.split, (gradient, step, *update.running_moments)
+        )
         if update.steps == 1:
-            update.state = [
-                _Side(where, axis, slope.T if axis else slope)
-                for where, slope in enumerate(slopes)
-                if slope.ndim == 2 and min(slope.shape) >= _SMALLEST
+            update.extra_state = [
+                _AxisPreconditioner(matrix_index, axis, slope.T if axis else slope)
+                for matrix_index, slope in enumerate(slopes)
+                if slope.ndim == 2 and min(slope.shape) >= _MIN_MATRIX_SIDE
                 for axis in (0, 1)
-                if slope.shape[axis] <= _LARGEST
+                if slope.shape[axis] <= _MAX_MATRIX_SIDE
             ]
-        sides: list[_Side] = update.state
+        sides: list[_AxisPreconditioner] = update.extra_state
         for side in sides if update.steps % 2 == 0 else ():
-            side.observe(side.of(slopes))
-        if update.steps % _REFRESH == 0:
-            update.parameters[np.abs(update.parameters) < _TINY] = 0
+            side.update_covariance(side.oriented_matrix(slopes))
+        if update.steps % _STEPS_PER_BASIS_UPDATE == 0:
+            update.parameters[np.abs(update.parameters) < _FLUSH_TO_ZERO_BELOW] = 0
             for side in sides:
-                side.refresh(side.of(means), side.of(squares))
+                side.update_basis(side.oriented_matrix(means), side.oriented_matrix(squares))
         for side in sides:
-            side.turn(slopes, side.basis)
-        super().move(replace(update, parameters=step), gradient)
+            side.rotate(slopes, side.basis)
+        super().apply_gradient(replace(update, parameters=step), gradient)
         for side in sides:
-            side.turn(steps, side.basis.T)
-        update.parameters[: update.weights] *= 1 - update.rate * self.weight_decay
+            side.rotate(steps, side.basis.T)
+        update.parameters[: update.n_weights] *= 1 - update.rate * self.weight_decay
         update.parameters += step

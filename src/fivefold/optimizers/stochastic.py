@@ -10,84 +10,91 @@ import numpy as np
 
 from fivefold.arrays import Array, Matrix
 from fivefold.errors import InputError, check_count
-from fivefold.kernels import dense
-from fivefold.kernels.threads import blocks, serial_blas
+from fivefold.kernels import neural_net
+from fivefold.kernels.threads import block_slices, serial_blas
 from fivefold.objective import Objective, Solution
-from fivefold.objective.gradients import Differentiator
-from fivefold.objective.settings import check_below_one, check_size
-from fivefold.optimizers.descent import Point, soft_threshold
-from fivefold.optimizers.progress import Progress
-from fivefold.optimizers.schedules import CosineDecay, LearningRate, check_rate, schedule
+from fivefold.objective.gradients import GradientEvaluator
+from fivefold.objective.setting_checks import check_below_one, check_positive
+from fivefold.optimizers.descent import Iterate, soft_threshold
+from fivefold.optimizers.monitor import TrainingMonitor
+from fivefold.optimizers.schedules import (
+    CosineDecay,
+    LearningRate,
+    as_schedule,
+    check_learning_rate,
+)
 
 # Work is counted as rows times parameters.
-_SMALL_BATCH = 2e7  # below this, waking BLAS's threads costs more than it saves
-_SMALL_PASS = 1e8  # above this, a network's final objective is not computed exactly
-_MOMENTS = 10_000  # the schedule's length when the number of steps is not known
+_MIN_THREADED_BATCH_WORK = 2e7  # below this, waking BLAS's threads costs more than it saves
+_MAX_EXACT_OBJECTIVE_WORK = 1e8  # above this, a network's final objective is not computed exactly
+_STREAMED_SCHEDULE_STEPS = 10_000  # the schedule's length when the number of steps is not known
 
 
 @dataclass(eq=False)
-class Update:
+class OptimizerState:
     """An optimiser's state during a run. Calling it with a gradient updates the parameters."""
 
-    optimizer: "_MiniBatch"
+    optimizer: "_MiniBatchOptimizer"
     parameters: Array  # updated in place
-    rates: Any  # a function from the step number to the learning rate
-    weights: int  # how many leading parameters are weights, not biases
-    memory: Array  # running averages of the gradient's moments, [moments, parameters]
+    rate_schedule: Any  # a function from the step number to the learning rate
+    n_weights: int  # how many leading parameters are weights, not biases
+    running_moments: Array  # running averages of the gradient's moments, [moments, parameters]
     rate: float = 0.0  # the learning rate of the latest step
     steps: int = 0
     layout: Any = None  # the parameters' `Layout`, if they belong to a hypothesis
-    state: Any = None  # anything else that the update rule keeps, such as SOAP's bases
+    extra_state: Any = None  # anything else that the update rule keeps, such as SOAP's bases
 
     def __call__(self, gradient: Array) -> None:
-        self.rate = float(self.rates(self.steps))
+        self.rate = float(self.rate_schedule(self.steps))
         self.steps += 1
-        self.optimizer.move(self, gradient)
+        self.optimizer.apply_gradient(self, gradient)
 
 
-class _MiniBatch:
+class _MiniBatchOptimizer:
     """The base of SGD and Adam. Each epoch shuffles the rows and takes one step per batch."""
 
     learning_rate: LearningRate | None
     batch_size: int
     epochs: int
     fixed_length: ClassVar[bool] = True
-    moments: ClassVar[int]  # how many running averages the rule keeps for each parameter
+    n_moments: ClassVar[int]  # how many running averages the rule keeps for each parameter
 
     def __post_init__(self) -> None:
-        check_rate(self.learning_rate)
+        check_learning_rate(self.learning_rate)
         check_count("batch_size", self.batch_size, 1)
         check_count("epochs", self.epochs, 1)
 
-    def usual_rate(self, objective: Objective) -> float:
+    def default_learning_rate(self, objective: Objective) -> float:
         """Returns the peak of the cosine schedule that is used if no learning rate is given."""
         raise NotImplementedError
 
-    def move(self, update: Update, gradient: Array) -> None:
+    def apply_gradient(self, update: OptimizerState, gradient: Array) -> None:
         raise NotImplementedError
 
-    def reach(self, update: Update) -> Any:
+    def effective_learning_rate(self, update: OptimizerState) -> Any:
         """Returns how far a constant gradient of 1 would move each weight in the current step.
 
         This rate scales the soft threshold of the L1 penalty.
         """
         raise NotImplementedError
 
-    def start(self, parameters: Array, steps: int, rate: float = 0.01, weights: int = 0) -> Update:
+    def start(
+        self, parameters: Array, steps: int, rate: float = 0.01, weights: int = 0
+    ) -> OptimizerState:
         """Returns a callable that updates the flat vector `parameters` in place from a gradient.
 
         This is for callers that compute their own gradients. `steps` is the length of the run,
         `rate` is used if the optimiser has no learning rate, and weight decay applies to the first
         `weights` parameters.
         """
-        rates = schedule(self.learning_rate or CosineDecay(rate, warmup=0.05), steps)
-        memory = np.zeros((self.moments, len(parameters)), parameters.dtype)
-        return Update(self, parameters, rates, weights, memory)
+        rates = as_schedule(self.learning_rate or CosineDecay(rate, warmup=0.05), steps)
+        memory = np.zeros((self.n_moments, len(parameters)), parameters.dtype)
+        return OptimizerState(self, parameters, rates, weights, memory)
 
     def minimize(self, objective: Objective) -> Solution:
         [solution] = self.stages(objective, [self.epochs])
-        if objective.affine or len(objective.y) * objective.layout.size < _SMALL_PASS:
-            return _measured(solution, objective)
+        if objective.affine or len(objective.y) * objective.layout.size < _MAX_EXACT_OBJECTIVE_WORK:
+            return _with_exact_objective(solution, objective)
         return solution
 
     def stages(self, objective: Objective, stops: Sequence[int]) -> Iterator[Solution]:
@@ -99,15 +106,15 @@ class _MiniBatch:
             raise InputError(f"stops must be ascending epochs, from 1 to {self.epochs}: {stops}.")
         batches = math.ceil(len(objective.y) / self.batch_size)
         run = _TrainingRun(self, objective, self.epochs * batches)
-        small = self.batch_size * objective.layout.size < _SMALL_BATCH
+        small = self.batch_size * objective.layout.size < _MIN_THREADED_BATCH_WORK
         for stop in stops:
             with serial_blas if small else nullcontext(), np.errstate(all="ignore"):
                 while run.update.steps < stop * batches and not run.monitor.stopped_early:
                     run.train_epoch(objective.rows)
-                    run.monitor.validate(run.update.parameters, run.epoch_objective)
+                    run.monitor.check_early_stopping(run.update.parameters, run.epoch_objective)
             yield run.solution()
 
-    def streamed(
+    def minimize_streamed(
         self, objective: Objective, parts: Iterable[tuple[Matrix, Array, Array, float, float]]
     ) -> Iterator[Solution]:
         """Trains on rows that arrive in parts, and yields the solution after each part.
@@ -116,12 +123,12 @@ class _MiniBatch:
         run, which place it on the learning-rate schedule. The rows in `objective` are not trained
         on.
         """
-        run = _TrainingRun(self, objective, _MOMENTS)
-        rates = run.update.rates
+        run = _TrainingRun(self, objective, _STREAMED_SCHEDULE_STEPS)
+        rates = run.update.rate_schedule
         for X, y, weights, start, end in parts:
             batches = math.ceil(len(y) / self.batch_size)
-            positions = np.linspace(start, end, batches, endpoint=False) * _MOMENTS
-            run.update.rates = dict(enumerate(map(rates, positions), run.update.steps)).get
+            positions = np.linspace(start, end, batches, endpoint=False) * _STREAMED_SCHEDULE_STEPS
+            run.update.rate_schedule = dict(enumerate(map(rates, positions), run.update.steps)).get
             with serial_blas, np.errstate(all="ignore"):
                 run.train_epoch((X, y, weights))
             yield run.solution()
@@ -130,26 +137,29 @@ class _MiniBatch:
 class _TrainingRun:
     """One mini-batch training run, with a learning-rate schedule that is `steps` long."""
 
-    def __init__(self, optimizer: _MiniBatch, objective: Objective, steps: int) -> None:
+    def __init__(self, optimizer: _MiniBatchOptimizer, objective: Objective, steps: int) -> None:
         self.rng = np.random.default_rng(objective.seed)
-        parameters, rate = objective.start(self.rng), optimizer.usual_rate(objective)
-        self.update = optimizer.start(parameters, steps, rate, objective.layout.weights)
+        parameters, rate = objective.start(self.rng), optimizer.default_learning_rate(objective)
+        self.update = optimizer.start(parameters, steps, rate, objective.layout.weight_count)
         self.update.layout = objective.layout
-        self.evaluator = Differentiator(objective, parameters)
-        self.monitor = Progress(optimizer, objective)
+        self.evaluator = GradientEvaluator(objective, parameters)
+        self.monitor = TrainingMonitor(optimizer, objective)
         self.epoch_objective = math.nan  # the mean over the latest epoch's batches
 
     def train_epoch(self, rows: tuple[Matrix, Array, Array]) -> None:
         update, monitor, objective = self.update, self.monitor, self.evaluator.objective
         optimizer, parameters, first = update.optimizer, update.parameters, update.steps
-        for X, y, weights in _batches(*rows, optimizer.batch_size, self.rng):
+        for X, y, weights in _shuffled_batches(*rows, optimizer.batch_size, self.rng):
             value = self.evaluator(X, y, weights, self.rng)
-            monitor.note(value + objective.l1_part(parameters), update.rate)
+            monitor.record_step(value + objective.l1_penalty(parameters), update.rate)
             update(self.evaluator.gradient)
             if objective.l1:
-                soft_threshold(parameters[: update.weights], objective.l1 * optimizer.reach(update))
+                soft_threshold(
+                    parameters[: update.n_weights],
+                    objective.l1 * optimizer.effective_learning_rate(update),
+                )
         if not np.isfinite(parameters).all():
-            raise monitor.diverged(update.rate)
+            raise monitor.divergence_error(update.rate)
         self.epoch_objective = sum(monitor.history[first:]) / (update.steps - first)
 
     def solution(self) -> Solution:
@@ -157,7 +167,7 @@ class _TrainingRun:
         return self.monitor.solution(parameters, self.epoch_objective, steps, converged=False)
 
 
-def _batches(
+def _shuffled_batches(
     X: Matrix, y: Array, weights: Array, size: int, rng: np.random.Generator
 ) -> Iterator[tuple[Matrix, Array, Array]]:
     """Yields the rows in shuffled batches, each as X, y and row weights.
@@ -165,7 +175,7 @@ def _batches(
     The weights are scaled so that the mean of the batches' losses is the mean loss over all rows. A
     row therefore counts the same in a short last batch as in any other.
     """
-    order, batches = rng.permutation(len(y)), blocks(len(y), size)
+    order, batches = rng.permutation(len(y)), block_slices(len(y), size)
     y, weights = y[order], weights[order] * len(batches)
     contiguous = isinstance(X, np.ndarray) and X.flags.c_contiguous  # else `take` copies all of X
     for batch in batches:
@@ -173,23 +183,23 @@ def _batches(
         yield X.take(rows, axis=0) if contiguous else X[rows], y[batch], weights[batch]
 
 
-def _measured(solution: Solution, objective: Objective) -> Solution:
+def _with_exact_objective(solution: Solution, objective: Objective) -> Solution:
     """Returns the solution with its exact objective, computed in one pass over all the rows.
 
     Under an L1 penalty, a full-batch proximal step first zeroes the tiny weights that mini-batch
     noise leaves.
     """
     with np.errstate(all="ignore"):
-        end = Point.at(objective, solution.parameters)
+        end = Iterate.at(objective, solution.parameters)
         if objective.l1:
-            end = end.descend(1.0)[0]
-    start = Point.at(objective, objective.start(np.random.default_rng(objective.seed)))
-    converged = solution.converged or end.steepness() <= 0.03 * start.typical_slope()
+            end = end.backtracking_step(1.0)[0]
+    start = Iterate.at(objective, objective.start(np.random.default_rng(objective.seed)))
+    converged = solution.converged or end.subgradient_norm() <= 0.03 * start.median_abs_gradient()
     return replace(solution, parameters=end.parameters, objective=end.value, converged=converged)
 
 
 @dataclass(frozen=True)
-class SGD(_MiniBatch):
+class SGD(_MiniBatchOptimizer):
     """Stochastic gradient descent: v ← momentum · v + gradient, then w ← w − rate · v.
 
     If `learning_rate` is None, the rate follows a cosine schedule. For a linear hypothesis, the
@@ -200,33 +210,35 @@ class SGD(_MiniBatch):
     batch_size: int = 32
     epochs: int = 200
     momentum: float = 0.9
-    moments: ClassVar[int] = 1
+    n_moments: ClassVar[int] = 1
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_below_one("momentum", self.momentum)
 
-    def usual_rate(self, objective: Objective) -> float:
+    def default_learning_rate(self, objective: Objective) -> float:
         if not objective.affine:
             return 0.2 * (1 - self.momentum)
-        mean, variance = objective.moments()  # the mean of |x|² bounds the curvature
+        mean, variance = (
+            objective.column_mean_and_variance()
+        )  # the mean of |x|² bounds the curvature
         bound = 1 + float(np.sum(mean**2 + variance)) + objective.l2
         # Classification losses have less curvature, so they tolerate a higher rate.
-        gentle = 3 if getattr(objective.loss, "classifies", False) else 1
-        return gentle * min(0.3, (1 - self.momentum) * self.batch_size / 8) / bound
+        rate_factor = 3 if getattr(objective.loss, "classifies", False) else 1
+        return rate_factor * min(0.3, (1 - self.momentum) * self.batch_size / 8) / bound
 
-    def move(self, update: Update, gradient: Array) -> None:
-        [velocity] = update.memory
+    def apply_gradient(self, update: OptimizerState, gradient: Array) -> None:
+        [velocity] = update.running_moments
         velocity *= self.momentum
         velocity += gradient
         update.parameters -= update.rate * velocity
 
-    def reach(self, update: Update) -> float:
+    def effective_learning_rate(self, update: OptimizerState) -> float:
         return update.rate / (1 - self.momentum)
 
 
 @dataclass(frozen=True)
-class Adam(_MiniBatch):
+class Adam(_MiniBatchOptimizer):
     """Adam (Kingma and Ba, 2015): w ← w − rate · m / (√v + epsilon).
 
     m and v are running means of the gradient and of its square. Each step also shrinks the weights,
@@ -242,24 +254,24 @@ class Adam(_MiniBatch):
     beta2: float = 0.999
     epsilon: float = 1e-8
     weight_decay: float = 0.0
-    moments: ClassVar[int] = 2
+    n_moments: ClassVar[int] = 2
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_below_one("beta1", self.beta1)
         check_below_one("beta2", self.beta2)
-        check_size("epsilon", self.epsilon)
-        check_size("weight_decay", self.weight_decay, zero=True)
+        check_positive("epsilon", self.epsilon)
+        check_positive("weight_decay", self.weight_decay, allow_zero=True)
 
-    def usual_rate(self, objective: Objective) -> float:
+    def default_learning_rate(self, objective: Objective) -> float:
         return 0.2 if objective.affine else 0.005
 
-    def move(self, update: Update, gradient: Array) -> None:
+    def apply_gradient(self, update: OptimizerState, gradient: Array) -> None:
         if gradient.shape != update.parameters.shape:
             raise InputError(f"The gradient must have shape {update.parameters.shape}.")
         settings = map(float, (self.beta1, self.beta2, self.epsilon, self.weight_decay))
-        mean, square = update.memory[0], update.memory[1]
-        dense.adam(
+        mean, square = update.running_moments[0], update.running_moments[1]
+        neural_net.adam_update(
             update.parameters,
             gradient,
             mean,
@@ -267,9 +279,9 @@ class Adam(_MiniBatch):
             update.steps,
             update.rate,
             *settings,
-            update.weights,
+            update.n_weights,
         )
 
-    def reach(self, update: Update) -> Array:
-        square = update.memory[1, : update.weights] / (1 - self.beta2**update.steps)
+    def effective_learning_rate(self, update: OptimizerState) -> Array:
+        square = update.running_moments[1, : update.n_weights] / (1 - self.beta2**update.steps)
         return update.rate / (np.sqrt(square) + self.epsilon)

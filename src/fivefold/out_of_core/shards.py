@@ -8,10 +8,10 @@ from typing import Any, Protocol
 import polars as pl
 
 from fivefold.arrays import Array
-from fivefold.kernels.threads import allowed
-from fivefold.memory import LIBRARIES, memory_limit
-from fivefold.out_of_core.parsing import Parser
-from fivefold.out_of_core.pieces import numbered
+from fivefold.kernels.threads import allowed_threads
+from fivefold.memory import LIBRARY_OVERHEAD_BYTES, memory_limit
+from fivefold.out_of_core.chunks import with_row_positions
+from fivefold.out_of_core.parsing import ChunkParser
 from fivefold.out_of_core.shard import Shard
 from fivefold.tables import Table
 from fivefold.tables.sources import Source
@@ -19,13 +19,15 @@ from fivefold.tables.sources import Source
 
 class Shards(Protocol):
     threads: int  # summed over the shards
-    memory: float  # how much memory, and disk space, the shards may use together
-    disk: float
+    memory_bytes: float  # how much memory, and disk space, the shards may use together
+    disk_bytes: float
 
-    def read(self, parser: Parser, more: Table | None) -> list[tuple[int, dict[str, pl.DataFrame]]]:
+    def read(
+        self, parser: ChunkParser, test_rows: Table | None
+    ) -> list[tuple[int, dict[str, pl.DataFrame]]]:
         """Calls `Shard.read` on each shard, with that shard's part of the table."""
 
-    def each(self, method: Callable[..., Any], *arguments: Any) -> list[Any]:
+    def call_on_each(self, method: Callable[..., Any], *arguments: Any) -> list[Any]:
         """Calls a method of `Shard` on each shard that has rows, and returns the results."""
 
     def start_boosting(self, start: Array | None) -> None:
@@ -34,23 +36,32 @@ class Shards(Protocol):
     def close(self) -> None: ...
 
 
-def free_disk() -> float:
+def usable_disk_bytes() -> float:
     return disk_usage(gettempdir()).free / 2
 
 
-class Local:
+class LocalShards:
     def __init__(self, source: Source) -> None:
-        self.source, self.shard, self.threads = source, Shard(), allowed()
-        self.memory, self.disk = max(memory_limit() - LIBRARIES, LIBRARIES) / 2, free_disk()
+        self.source, self.shard, self.threads = source, Shard(), allowed_threads()
+        self.memory_bytes, self.disk_bytes = (
+            max(memory_limit() - LIBRARY_OVERHEAD_BYTES, LIBRARY_OVERHEAD_BYTES) / 2,
+            usable_disk_bytes(),
+        )
 
-    def read(self, parser: Parser, more: Table | None) -> list[tuple[int, dict[str, pl.DataFrame]]]:
-        return [self.shard.read(parser, numbered(self.source.short_batches()), more)]
+    def read(
+        self, parser: ChunkParser, test_rows: Table | None
+    ) -> list[tuple[int, dict[str, pl.DataFrame]]]:
+        return [
+            self.shard.read(
+                parser, with_row_positions(self.source.size_limited_batches()), test_rows
+            )
+        ]
 
-    def each(self, method: Callable[..., Any], *arguments: Any) -> list[Any]:
+    def call_on_each(self, method: Callable[..., Any], *arguments: Any) -> list[Any]:
         return [method(self.shard, *arguments)]
 
     def start_boosting(self, start: Array | None) -> None:
-        self.shard.start(start, {})
+        self.shard.start_boosting(start, {})
 
     def close(self) -> None:
         self.shard.close()

@@ -11,7 +11,7 @@ from fivefold.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class RowBlock:
     """Parsed rows in random order. Each array in `fields` and each column of `texts` has one entry
     for each row."""
 
@@ -37,15 +37,17 @@ class Spool:
     def __len__(self) -> int:
         return sum(rows for _, rows, *_ in self._blocks)
 
-    def append(self, block: Block) -> None:
-        kind = np.dtype([(name, own.dtype, own.shape[1:]) for name, own in block.fields.items()])
+    def append(self, block: RowBlock) -> None:
+        kind = np.dtype(
+            [(name, array.dtype, array.shape[1:]) for name, array in block.fields.items()]
+        )
         records = np.empty(len(block), kind)
-        for name, own in block.fields.items():
-            records[name] = own
+        for name, array in block.fields.items():
+            records[name] = array
         self._blocks.append((self._file.tell(), len(block), kind, block.texts))
         self._file.write(records.view(np.uint8).data)
 
-    def _slices(self, batch: int, batches: int) -> list[tuple[int, int]]:
+    def _block_slices(self, batch: int, batches: int) -> list[tuple[int, int]]:
         """Returns the range of rows that each block gives to this batch. Each block is cut at a
         different offset, so that short blocks do not all skip the same batch."""
         return [
@@ -53,20 +55,20 @@ class Spool:
             for k, (_, rows, *_) in enumerate(self._blocks)
         ]
 
-    def size(self, batch: int, batches: int) -> int:
-        return sum(last - first for first, last in self._slices(batch, batches))
+    def batch_size(self, batch: int, batches: int) -> int:
+        return sum(last - first for first, last in self._block_slices(batch, batches))
 
-    def read(self, batch: int, batches: int) -> Block:
+    def read_batch(self, batch: int, batches: int) -> RowBlock:
         parts, texts = [], []
-        for (start, _, kind, own), (first, last) in zip(
-            self._blocks, self._slices(batch, batches), strict=True
+        for (start, _, kind, block_texts), (first, last) in zip(
+            self._blocks, self._block_slices(batch, batches), strict=True
         ):
             with self._lock:
                 self._file.seek(start + first * kind.itemsize)
                 parts.append(np.frombuffer(self._file.read((last - first) * kind.itemsize), kind))
-            texts += [own[first:last]] if own.width else []
+            texts += [block_texts[first:last]] if block_texts.width else []
         fields = {name: np.concatenate([part[name] for part in parts]) for name in kind.names or ()}
-        return Block(fields, pl.concat(texts) if texts else pl.DataFrame())
+        return RowBlock(fields, pl.concat(texts) if texts else pl.DataFrame())
 
     def close(self) -> None:
         self._file.close()

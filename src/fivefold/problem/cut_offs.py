@@ -12,106 +12,115 @@ import polars as pl
 from fivefold.arrays import Array
 from fivefold.errors import InputError
 from fivefold.options import Options
-from fivefold.problem.embargo import LONGEST
-from fivefold.related.clocks import written
+from fivefold.problem.embargo import LONGEST_MONTH_AND_YEAR
 from fivefold.related.database import Database
 from fivefold.related.derivation import Derivation
-from fivefold.related.deriving import Moments
-from fivefold.related.labels import FEWEST_CUT_OFFS, EventTarget
-from fivefold.related.loaded import Loaded
-from fivefold.summary import CutOffs
-from fivefold.tables.spans import length_of
+from fivefold.related.event_target import MIN_CUT_OFFS, EventTarget
+from fivefold.related.feature_groups import RowsAsOf
+from fivefold.related.loaded_table import LoadedTable
+from fivefold.related.time_columns import format_time
+from fivefold.summary import CutOffSummary
+from fivefold.tables.time_spans import parse_span
 
-_TARGETS_A_SECOND = 60_000  # target values to compute for each second of the budget
-_SUMS_A_SECOND = 2.5e7  # events × running sums, for each second of the budget
-_SUMS_A_PATH = 15
-_SUMS_A_FIELD = 12
-_FEWEST_ROWS = 2000
+_TARGETS_PER_BUDGET_SECOND = 60_000  # target values to compute for each second of the budget
+_SUMS_PER_BUDGET_SECOND = 2.5e7  # events × running sums, for each second of the budget
+_RUNNING_SUMS_PER_PATH = 15
+_RUNNING_SUMS_PER_FIELD = 12
+_MIN_SAMPLED_ROWS = 2000
 # The embargo is just under one window, since a window that ends at a cut-off does not overlap it.
-_BEFORE = 1 - 1e-9
+_EMBARGO_SHARE_OF_WINDOW = 1 - 1e-9
 
 
 @dataclass(frozen=True, eq=False)
-class AtCutOffs:
+class RowsAtCutOffs:
     """The main table's rows, each repeated at every cut-off that follows its first event.
 
     A row is left out at any cut-off where it has no target value.
     """
 
     target: EventTarget
-    dated: bool
-    moments: Moments
+    has_dates: bool
+    moments: RowsAsOf
     y: pl.Series
     times: Array
-    tested: int  # how many of the last cut-offs form the test
+    test_cut_off_count: int  # how many of the last cut-offs form the test
 
     @classmethod
     def of(
         cls,
         outline: Derivation,
-        main: Loaded,
+        main: LoadedTable,
         rows: Array,
         database: Database,
         options: Options,
         seconds: float,
-    ) -> "AtCutOffs":
+    ) -> "RowsAtCutOffs":
         """Chooses the cut-offs and computes each row's target at each of them.
 
         If there are too many events to process in `seconds`, a random sample of `rows` is used.
         """
         assert outline.clock and outline.target
-        target, dated, share = outline.target, outline.clock.dated, options.test_size
-        extent = database.extent(target.path.table)
-        if extent is None or not len(database.events(target.path).order):
+        target, dated, share = outline.target, outline.clock.is_date, options.test_size
+        extent = database.time_range(target.path.table)
+        if extent is None or not len(database.sorted_events(target.path).table_rows):
             which = f"where {target.path.where}" if target.path.where else "with a key and a time"
             raise InputError(f"{target.path.table} has no row {which}, so nothing to predict.")
         sums = sum(
-            len(database.events(path).order) * (_SUMS_A_PATH + _SUMS_A_FIELD * len(fields))
-            for path, fields in outline.needs
+            len(database.sorted_events(path).table_rows)
+            * (_RUNNING_SUMS_PER_PATH + _RUNNING_SUMS_PER_FIELD * len(fields))
+            for path, fields in outline.required_fields
         )
-        targets = _TARGETS_A_SECOND * seconds
-        count = min(len(rows) * _SUMS_A_SECOND * seconds / sums, targets / FEWEST_CUT_OFFS)
-        if (count := max(int(count), _FEWEST_ROWS)) < len(rows):
+        targets = _TARGETS_PER_BUDGET_SECOND * seconds
+        count = min(len(rows) * _SUMS_PER_BUDGET_SECOND * seconds / sums, targets / MIN_CUT_OFFS)
+        if (count := max(int(count), _MIN_SAMPLED_ROWS)) < len(rows):
             rows = np.sort(np.random.default_rng([options.seed, 6]).choice(rows, count, False))
         times = target.cut_offs(extent, dated, bool(share), int(targets / len(rows)))
-        moments = Moments(main, np.tile(rows, len(times)), np.repeat(times, len(rows)))
-        moments = moments[np.flatnonzero(outline.counted(moments, database))]
-        values = target.values(moments, database)
+        moments = RowsAsOf(main, np.tile(rows, len(times)), np.repeat(times, len(rows)))
+        moments = moments[np.flatnonzero(outline.eligible_rows(moments, database))]
+        values = target.compute_values(moments, database)
         moments, values = moments[known := np.flatnonzero(~np.isnan(values))], values[known]
-        times = np.unique(moments.at)
+        times = np.unique(moments.as_of_times)
         if not len(times) or times[-1] - times[0] < target.within * (1 + bool(share)):
             raise InputError(
-                f"Too few cut-offs have rows to learn {target.in_words(dated)} from. Give a "
+                f"Too few cut-offs have rows to learn {target.description(dated)} from. Give a "
                 "shorter within, or a longer history."
             )
         # The test's windows cover the last `test_size` of the history.
         start = times[-1] + target.within - share * (times[-1] - times[0] + target.within)
         tested = max(1, int(np.sum(times >= max(start, times[0] + 2 * target.within))))
-        return cls(target, dated, moments, target.cells(values), times, tested * bool(share))
+        return cls(target, dated, moments, target.to_column(values), times, tested * bool(share))
 
     @property
-    def until(self) -> float:
+    def test_start_time(self) -> float:
         """The time of the first test cut-off, or of the last cut-off if there is no test."""
-        return float(self.times[-max(self.tested, 1)])
+        return float(self.times[-max(self.test_cut_off_count, 1)])
 
-    def training(self) -> Moments:
+    def median_training_rows(self) -> RowsAsOf:
         """Returns the rows at the median training cut-off."""
-        at = self.moments.at
-        earlier = at[at <= self.until - self.target.within * bool(self.tested)]
+        at = self.moments.as_of_times
+        earlier = at[
+            at <= self.test_start_time - self.target.within * bool(self.test_cut_off_count)
+        ]
         return self.moments[np.flatnonzero(at == np.quantile(earlier, 0.5, method="lower"))]
 
     def embargo(self, gap: object) -> str | float:
         """Returns the `gap` option to use: one target window, or the user's `gap` if longer."""
-        own = 0 if gap is None else length_of(gap, "gap", "The cut-off", self.dated, LONGEST)
-        span = max(self.target.within * _BEFORE, own)
-        return f"{span:.9f}s" if self.dated else span
+        requested = (
+            0
+            if gap is None
+            else parse_span(gap, "gap", "The cut-off", self.has_dates, LONGEST_MONTH_AND_YEAR)
+        )
+        span = max(self.target.within * _EMBARGO_SHARE_OF_WINDOW, requested)
+        return f"{span:.9f}s" if self.has_dates else span
 
-    def described(self) -> CutOffs:
+    def to_summary(self) -> CutOffSummary:
         return {
-            "target": self.target.in_words(self.dated),
-            "within": self.target.length(self.dated),
-            "times": [written(time, self.dated) for time in self.times],
-            "ends": [written(end, self.dated) for end in self.target.ends(self.times)],
-            "rows": np.unique(self.moments.at, return_counts=True)[1].tolist(),
-            "tested": self.tested,
+            "target": self.target.description(self.has_dates),
+            "within": self.target.window_in_words(self.has_dates),
+            "times": [format_time(time, self.has_dates) for time in self.times],
+            "ends": [
+                format_time(end, self.has_dates) for end in self.target.window_ends(self.times)
+            ],
+            "rows": np.unique(self.moments.as_of_times, return_counts=True)[1].tolist(),
+            "tested": self.test_cut_off_count,
         }

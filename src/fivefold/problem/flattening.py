@@ -11,43 +11,47 @@ import polars as pl
 from fivefold import tables
 from fivefold.arrays import Array
 from fivefold.budget import Budget
-from fivefold.checks.event_times import event_times
+from fivefold.checks.event_times import guess_time_columns
 from fivefold.errors import InputError, Notice
-from fivefold.folds import Split
-from fivefold.options import Options, RelatedOptions, declared
-from fivefold.problem.cut_offs import AtCutOffs
-from fivefold.problem.embargo import embargo_in
+from fivefold.folds import SplitColumns
+from fivefold.options import Options, RelatedOptions, declared_options
+from fivefold.problem.cut_offs import RowsAtCutOffs
+from fivefold.problem.embargo import embargo_length
 from fivefold.problem.sampling import sample_limits
-from fivefold.related.clocks import Clock
-from fivefold.related.coverage import coverage_notices, log_notices
-from fivefold.related.derivation import Derivation, Planned
-from fivefold.related.deriving import Moments
-from fivefold.related.histories import load_kernels
-from fivefold.related.links import split_name, split_target
-from fivefold.related.loaded import MAIN, Loaded
-from fivefold.related.planning import CUT_OFF, Planner
-from fivefold.related.stores import stores_of
-from fivefold.related.survey import RowTimes, Survey
-from fivefold.related.timing import given_clock
-from fivefold.related.trimming import pruned, with_needed_tables, without_audited
-from fivefold.summary import CutOffs, RelatedTable
-from fivefold.tables import Reading, nondata
+from fivefold.related.derivation import Derivation, PlannedDerivation
+from fivefold.related.feature_groups import RowsAsOf
+from fivefold.related.histories import compile_kernels
+from fivefold.related.links import split_table_and_column, split_target_name
+from fivefold.related.loaded_table import MAIN_TABLE, LoadedTable
+from fivefold.related.log_coverage import coverage_notices, event_time_notices
+from fivefold.related.planning import CUT_OFF_COLUMN, FeaturePlanner
+from fivefold.related.pruning import (
+    with_only_needed_tables,
+    without_audited_columns,
+    without_redundant_features,
+)
+from fivefold.related.stores import find_table_stores
+from fivefold.related.survey import MainTableTimes, TableSurvey
+from fivefold.related.time_columns import TimeColumn
+from fivefold.related.time_guessing import checked_time_column
+from fivefold.summary import CutOffSummary, RelatedTableSummary
+from fivefold.tables import ReadSettings, non_data_rows
+from fivefold.tables.column_names import column_notice, match_columns
 from fivefold.tables.frames import is_pandas
-from fivefold.tables.names import about, match
 from fivefold.tables.raw import RawTable
-from fivefold.tables.reservoir import A_CELL, Sample, SampleLimits, drawn
+from fivefold.tables.reservoir import BYTES_PER_CELL, Sample, SampleLimits, read_or_sample
 from fivefold.tables.sources import Source
 from fivefold.urls import is_url
 
-_CELLS_A_SECOND = 700_000  # of the flat table
-_CELLS_A_ROW = 50  # each row costs as much as this many more cells
-_UNTIMED_SECONDS = 30  # sizes the flat table when there is no time budget
-_FEWEST_ROWS = 2000
-_IDLE = (
+_CELLS_PER_BUDGET_SECOND = 700_000  # of the flat table
+_ROW_OVERHEAD_CELLS = 50  # each row costs as much as this many more cells
+_ASSUMED_BUDGET_SECONDS = 30  # sizes the flat table when there is no time budget
+_MIN_SAMPLED_ROWS = 2000
+_NO_FEATURES_MESSAGE = (
     "No feature of {} differs between the training rows. That happens when none of that table's "
     "rows is earlier than the training rows. Check its time column, or name another in times."
 )
-_GLANCE = 5000  # training rows on which features are compared
+_MAX_ROWS_FOR_PRUNING = 5000  # training rows on which features are compared
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,30 +59,30 @@ class Flattening:
     """A record of how the flat table was built from the related tables."""
 
     derivation: Derivation
-    tables: dict[str, RelatedTable]
-    planned: Planned
-    cut_offs: CutOffs | None = None
-    origins: Array | None = None  # under `within`, each flat row's main-table row
+    tables: dict[str, RelatedTableSummary]
+    planned_features: PlannedDerivation
+    cut_offs: CutOffSummary | None = None
+    main_table_positions: Array | None = None  # under `within`, each flat row's main-table row
 
 
 @dataclass(frozen=True, eq=False)
-class Flat:
+class FlatTable:
     """The flat table that was built from related tables, ready to be sealed."""
 
     cells: RawTable
     sample: Sample | None
     options: Options  # the user's options, rewritten to apply to the flat table
     flattening: Flattening
-    guessed: Split | None = None
+    guessed_split: SplitColumns | None = None
 
 
-def flattened(
+def flatten_related_tables(
     cells: RawTable,
     sample: Sample | None,
     options: Options,
     budget: Budget,
-    recorded: Planned | None = None,
-) -> Flat:
+    recorded: PlannedDerivation | None = None,
+) -> FlatTable:
     """Builds the flat table: the main table's columns, plus features from the related tables.
 
     `cells` holds the main table, or the `sample` of it. `recorded` holds the features that a
@@ -91,7 +95,11 @@ def flattened(
         if any(is_pandas(one) and any(one.index.names) for one in (options.table, *related)):
             error.args = (f"{error} A pandas index is not a column: call reset_index().",)
         raise
-    return flattener.as_given() if options.within is None else flattener.at_cut_offs()
+    return (
+        flattener.flatten_with_given_target()
+        if options.within is None
+        else flattener.flatten_at_cut_offs()
+    )
 
 
 class _Flattener:
@@ -101,173 +109,229 @@ class _Flattener:
         sample: Sample | None,
         options: Options,
         budget: Budget,
-        recorded: Planned | None,
+        recorded: PlannedDerivation | None,
     ) -> None:
-        self.sample, self.options, self.recorded = sample, options, recorded
-        self.seconds = budget.sizing if math.isfinite(budget.sizing) else _UNTIMED_SECONDS
-        self.room = min(
-            _CELLS_A_SECOND * self.seconds, sample_limits(options, budget).whole / A_CELL
+        self.sample, self.options, self.recorded_features = sample, options, recorded
+        self.seconds = (
+            budget.data_sizing_seconds
+            if math.isfinite(budget.data_sizing_seconds)
+            else _ASSUMED_BUDGET_SECONDS
         )
-        with budget.watch.paused():
-            self.cells, main = _main(cells, options)
+        self.max_cells = min(
+            _CELLS_PER_BUDGET_SECOND * self.seconds,
+            sample_limits(options, budget).max_unsampled_bytes / BYTES_PER_CELL,
+        )
+        with budget.stopwatch.paused():
+            self.cells, main = _read_main_table(cells, options)
             # An audited column of a related table can be read only as a derived feature.
-            own = [name for name in options.audit if match([str(name)], main.frame.columns)]
-            self.survey = Survey(main, replace(options, audit=own), _row_times(main, options))
+            own = [name for name in options.audit if match_columns([str(name)], main.frame.columns)]
+            self.survey = TableSurvey(main, replace(options, audit=own), _row_times(main, options))
             self.main = self.survey.main
-            self.planner = Planner(self.survey, options)
-            self.outline, self.whole = self.planner.outline(), self.survey.database()
+            self.planner = FeaturePlanner(self.survey, options)
+            self.outline, self.full_database = (
+                self.planner.draft_derivation(),
+                self.survey.database(),
+            )
             # If a table is too large for memory, these rows are a sample whose events do fit.
-            self.rows, self.database = next(self.whole.parts(self.main, self.outline.needs))
-            load_kernels()
+            self.rows, self.database = next(
+                self.full_database.row_batches(self.main, self.outline.required_fields)
+            )
+            compile_kernels()
 
-    def as_given(self) -> Flat:
+    def flatten_with_given_target(self) -> FlatTable:
         """Builds the flat table when the target is a column of the main table."""
         main, options, clock = self.main, self.options, self.outline.clock
-        at = clock.starts(main.frame[clock.column]) if clock else np.full(len(main.cells), np.inf)
-        moments, until = Moments(main, self.rows, at[self.rows]), math.inf
-        if np.isfinite(moments.at).any():
+        at = (
+            clock.start_times(main.frame[clock.column])
+            if clock
+            else np.full(len(main.cells), np.inf)
+        )
+        moments, until = RowsAsOf(main, self.rows, at[self.rows]), math.inf
+        if np.isfinite(moments.as_of_times).any():
             level = 1 - options.test_size * (options.test is None)
-            until = float(np.nanquantile(moments.at, level, method="higher"))
-        training = moments[np.flatnonzero(moments.at <= until)]
+            until = float(np.nanquantile(moments.as_of_times, level, method="higher"))
+        training = moments[np.flatnonzero(moments.as_of_times <= until)]
         labels = pl.DataFrame([main.cells[name] for name in main.table.layout.targets])[self.rows]
-        flat, kept = self._flat(moments, labels, training, until)
+        flat, kept = self._build_flat_table(moments, labels, training, until)
         if options.test is not None:
             derivation = flat.flattening.derivation
-            test = tables.queried(options.test, options.query if is_url(options.test) else None)
-            test = derivation.derived(test, self.whole.read_as(derivation.tables), None, True)
+            test = tables.as_query_if_url(
+                options.test, options.query if is_url(options.test) else None
+            )
+            test = derivation.derive(
+                test, self.full_database.with_specs(derivation.tables), None, True
+            )
             flat = replace(flat, options=replace(flat.options, test=test.flat()))
-        totals = np.flatnonzero(np.isin(self.rows[kept], self.cells.nondata))
+        totals = np.flatnonzero(np.isin(self.rows[kept], self.cells.non_data_rows))
         return replace(
             flat,
-            cells=replace(flat.cells, nondata=tuple(totals.tolist())),
-            sample=_within(self.sample, flat.sample, self.rows[kept], len(main.cells)),
-            guessed=Split(clock.column, None, True) if clock and options.time is None else None,
+            cells=replace(flat.cells, non_data_rows=tuple(totals.tolist())),
+            sample=_compose_samples(self.sample, flat.sample, self.rows[kept], len(main.cells)),
+            guessed_split=SplitColumns(clock.column, None, True)
+            if clock and options.time is None
+            else None,
         )
 
-    def at_cut_offs(self) -> Flat:
+    def flatten_at_cut_offs(self) -> FlatTable:
         """Builds the flat table when the target is computed from events, under `within`."""
         parts = self.outline, self.main, self.rows, self.database, self.options, self.seconds
-        made = AtCutOffs.of(*parts)
-        flat, kept = self._flat(made.moments, made.y.to_frame(), made.training(), made.until)
+        made = RowsAtCutOffs.of(*parts)
+        flat, kept = self._build_flat_table(
+            made.moments, made.y.to_frame(), made.median_training_rows(), made.test_start_time
+        )
         assert self.outline.clock is not None
-        at, rows = made.moments.at[kept], made.moments.rows
-        frame = flat.cells.frame.with_columns(self.outline.clock.cells(at), made.y.gather(kept))
+        at, rows = made.moments.as_of_times[kept], made.moments.rows
+        frame = flat.cells.frame.with_columns(self.outline.clock.to_column(at), made.y.gather(kept))
         amount = {} if made.target.aggregate == "any" else {made.target.name: "number"}
         options = replace(
             flat.options,
-            kinds={CUT_OFF: "ignored", **amount, **(flat.options.kinds or {})},
+            kinds={CUT_OFF_COLUMN: "ignored", **amount, **(flat.options.kinds or {})},
             table=None,  # the main table's columns are not those of the flat table
-            time=CUT_OFF,
+            time=CUT_OFF_COLUMN,
             gap=made.embargo(self.options.gap),
-            test_size=float(np.mean(at >= made.until)) * bool(made.tested),
+            test_size=float(np.mean(at >= made.test_start_time)) * bool(made.test_cut_off_count),
         )
         origins = self.sample.positions[rows] if self.sample else rows
-        flattening = replace(flat.flattening, cut_offs=made.described(), origins=origins)
-        return Flat(replace(flat.cells, frame=frame, nondata=()), flat.sample, options, flattening)
+        flattening = replace(
+            flat.flattening, cut_offs=made.to_summary(), main_table_positions=origins
+        )
+        return FlatTable(
+            replace(flat.cells, frame=frame, non_data_rows=()), flat.sample, options, flattening
+        )
 
-    def _flat(
-        self, moments: Moments, labels: pl.DataFrame, training: Moments, until: float
-    ) -> tuple[Flat, Array]:
+    def _build_flat_table(
+        self, moments: RowsAsOf, labels: pl.DataFrame, training: RowsAsOf, until: float
+    ) -> tuple[FlatTable, Array]:
         """Derives the features for as many rows as fit; returns the table and those rows'
         positions."""
         survey, database, options = self.survey, self.database, self.options
         # Plan even if a journal recorded the features, because planning also gives the warnings.
-        planned = self.planner.derivation(training, until, database)
-        derivation, updated = planned = self.recorded or planned
-        derivation = without_audited(derivation, options.audit)
-        width = len(derivation.features) + self.main.frame.width + _CELLS_A_ROW
-        most = options.max_rows or max(_FEWEST_ROWS, int(self.room / width))
-        kept, sample = _thinned(labels, most, options.seed)
+        planned = self.planner.plan_derivation(training, until, database)
+        derivation, updated = planned = self.recorded_features or planned
+        derivation = without_audited_columns(derivation, options.audit)
+        width = len(derivation.features) + self.main.frame.width + _ROW_OVERHEAD_CELLS
+        max_rows = options.max_rows or max(_MIN_SAMPLED_ROWS, int(self.max_cells / width))
+        kept, sample = _subsample_rows(labels, max_rows, options.seed)
         moments = moments[kept]
-        features = derivation.columns(moments, database)
-        early = np.flatnonzero(moments.at <= until)
+        features = derivation.compute_features(moments, database)
+        early = np.flatnonzero(moments.as_of_times <= until)
         tried = dict.fromkeys(group.path.table for group in derivation.groups if group.features)
-        derivation = pruned(derivation, features, early[:: len(early) // _GLANCE + 1])
-        derivation = with_needed_tables(derivation, database)
+        derivation = without_redundant_features(
+            derivation, features, early[:: len(early) // _MAX_ROWS_FOR_PRUNING + 1]
+        )
+        derivation = with_only_needed_tables(derivation, database)
         used = {group.path.table for group in derivation.groups}
-        idle = [name for name in tried if name not in used and survey.specs[name].timed]
+        featureless = [name for name in tried if name not in used and survey.specs[name].has_times]
         features = pl.DataFrame([features[one.name] for one in derivation.features])
 
         notices: list[Notice] = [*self.cells.notices, *survey.notices, *self.planner.notices]
-        notices += about("no_features", idle, _IDLE)
+        notices += column_notice("no_features", featureless, _NO_FEATURES_MESSAGE)
         if clock := derivation.clock:
-            notices += log_notices(database, clock.dated)
-            fitted = database.read_as(derivation.tables)
-            notices += coverage_notices(derivation.groups, fitted, moments.at, clock.dated)
+            notices += event_time_notices(database, clock.is_date)
+            fitted = database.with_specs(derivation.tables)
+            notices += coverage_notices(
+                derivation.groups, fitted, moments.as_of_times, clock.is_date
+            )
         frame = self.cells.frame[moments.rows].with_columns(features)
-        cells = replace(self.cells, frame=frame, numbered=False, notices=notices)
-        sealing = self._for_sealing(derivation, features, self.planner.own.kinds(updated))
-        flattening = Flattening(derivation, survey.described(derivation), planned)
-        return Flat(cells, sample, sealing, flattening), kept
+        cells = replace(self.cells, frame=frame, has_generated_names=False, notices=notices)
+        sealing = self._flat_table_options(
+            derivation, features, self.planner.main_columns.column_kinds(updated)
+        )
+        flattening = Flattening(derivation, survey.table_summaries(derivation), planned)
+        return FlatTable(cells, sample, sealing, flattening), kept
 
-    def _for_sealing(
+    def _flat_table_options(
         self, derivation: Derivation, features: pl.DataFrame, of_main: dict[str, Any]
     ) -> Options:
         """Rewrites the options to apply to the flat table.
 
         Each derived column is given the kind that it was built as, whatever its values look like.
         """
-        reading, present = Reading.of(self.options), {*self.main.frame.columns, *features.columns}
+        reading, present = (
+            ReadSettings.from_options(self.options),
+            {*self.main.frame.columns, *features.columns},
+        )
 
         def is_flat(name: Any) -> bool:
-            return name in present or split_name(name, self.survey.stores)[0] == MAIN
+            return (
+                name in present or split_table_and_column(name, self.survey.stores)[0] == MAIN_TABLE
+            )
 
         coded = {one.name for one in derivation.features if one.measure == "code"}
         kinds = {c.name: "number" for c in features if c.dtype.is_float()}
         kinds |= {c.name: "category" for c in features if c.name in coded and c.dtype == pl.String}
         kinds |= {name: kind for name, kind in (reading.kinds or {}).items() if is_flat(name)}
-        kinds = {n: kind for n, kind in kinds.items() if not match([str(n)], of_main)} | of_main
-        done: dict[str, Any] = dict.fromkeys(declared(RelatedOptions))
-        gap = self.options.gap if self.options.column("time") else None
+        kinds = {
+            n: kind for n, kind in kinds.items() if not match_columns([str(n)], of_main)
+        } | of_main
+        done: dict[str, Any] = dict.fromkeys(declared_options(RelatedOptions))
+        gap = self.options.gap if self.options.column_for_role("time") else None
         drop = list(filter(is_flat, reading.drop))
         return replace(self.options, **done, kinds=kinds, drop=drop, gap=gap)
 
 
-def _main(cells: RawTable, options: Options) -> tuple[RawTable, Loaded]:
+def _read_main_table(cells: RawTable, options: Options) -> tuple[RawTable, LoadedTable]:
     """Parses the main table alone, ignoring names in `kinds` and `drop` that it does not have."""
-    reading, names = Reading.of(options), cells.frame.columns
-    kinds = {n: kind for n, kind in (reading.kinds or {}).items() if match([str(n)], names)}
-    own = replace(reading, kinds=kinds, drop=[n for n in reading.drop if match([str(n)], names)])
-    target = None if options.within is not None else options.answers
-    absent = isinstance(target, str) and not match([target], names)
-    if absent and split_target(target, stores_of(options.related))[0]:
+    reading, names = ReadSettings.from_options(options), cells.frame.columns
+    kinds = {n: kind for n, kind in (reading.kinds or {}).items() if match_columns([str(n)], names)}
+    own = replace(
+        reading, kinds=kinds, drop=[n for n in reading.drop if match_columns([str(n)], names)]
+    )
+    target = None if options.within is not None else options.outcome_columns
+    absent = isinstance(target, str) and not match_columns([target], names)
+    if absent and split_target_name(target, find_table_stores(options.related))[0]:
         raise InputError(
             f"{target!r} belongs to a related table. To predict it, say how far ahead, such as "
             'within="30d" (--within).'
         )
-    table = tables.read(options.table, own, target, loaded=cells)
+    table = tables.parse_table(options.table, own, target, loaded=cells)
     if not len(table.frame):
         raise InputError(f"{table.name or 'The table'} has no rows.")
     columns = [cells.frame[name] for name in table.frame.columns]
-    frame = pl.DataFrame([nondata.empty(c, table.nondata) if table.nondata else c for c in columns])
-    said = [one for one in table.notices if one in cells.notices or one.code in nondata.CODES]
-    cells = replace(cells, frame=frame, nondata=table.nondata, notices=said)
-    return cells, Loaded(MAIN, frame, table)
+    frame = pl.DataFrame(
+        [
+            non_data_rows.set_rows_to_null(c, table.non_data_rows) if table.non_data_rows else c
+            for c in columns
+        ]
+    )
+    notices = [
+        one
+        for one in table.notices
+        if one in cells.notices or one.code in non_data_rows.NOTICE_CODES
+    ]
+    cells = replace(cells, frame=frame, non_data_rows=table.non_data_rows, notices=notices)
+    return cells, LoadedTable(MAIN_TABLE, frame, table)
 
 
-def _row_times(main: Loaded, options: Options) -> RowTimes:
+def _row_times(main: LoadedTable, options: Options) -> MainTableTimes:
     if options.within is not None or options.time is False:
-        return RowTimes(None, None)
+        return MainTableTimes(None, None)
     if options.time is None:
         layout = main.table.layout
         names = [n for n in layout.readers if n not in layout.targets]
         names = [name for name in names if layout.kinds.get(name) != "ignored"]
-        plain = [one.name for one in event_times(main.table.data().frame, names) if one.plain]
-        return RowTimes(Clock.of(main.frame[plain[0]]) if plain else None, None)
-    clock = given_clock(main, main.table.column(options.time))
-    gap = embargo_in(main.table, clock.column, options.gap) * clock.step
-    return RowTimes(clock, None if options.gap is None else gap)
+        plain = [
+            one.name
+            for one in guess_time_columns(main.table.without_non_data_rows().frame, names)
+            if one.is_confident
+        ]
+        return MainTableTimes(TimeColumn.from_column(main.frame[plain[0]]) if plain else None, None)
+    clock = checked_time_column(main, main.table.find_column_name(options.time))
+    gap = embargo_length(main.table, clock.column, options.gap) * clock.seconds_per_unit
+    return MainTableTimes(clock, None if options.gap is None else gap)
 
 
-def _thinned(labels: pl.DataFrame, most: int, seed: int) -> tuple[Array, Sample | None]:
+def _subsample_rows(labels: pl.DataFrame, max_rows: int, seed: int) -> tuple[Array, Sample | None]:
     """Samples about `max_rows` positions. A rare class keeps more than its share."""
-    source, limits = Source(labels, Reading()), SampleLimits(0, 0, most)
-    if (sample := drawn(source, labels.columns, limits, seed)[1]) is None:
+    source, limits = Source(labels, ReadSettings()), SampleLimits(0, 0, max_rows)
+    if (sample := read_or_sample(source, labels.columns, limits, seed)[1]) is None:
         return np.arange(len(labels)), None
     return sample.positions, replace(sample, source=None)
 
 
-def _within(outer: Sample | None, inner: Sample | None, rows: Array, count: int) -> Sample | None:
+def _compose_samples(
+    outer: Sample | None, inner: Sample | None, rows: Array, count: int
+) -> Sample | None:
     """Describes `rows`, picked from the `count` rows in memory, as a sample of the main table.
 
     `outer` is the sample that was read into memory, and `inner` is the later subsample of that.
@@ -275,5 +339,7 @@ def _within(outer: Sample | None, inner: Sample | None, rows: Array, count: int)
     if outer is None and len(rows) == count:
         return None
     outer = outer or Sample(np.arange(count), np.ones(count), count, None, 0)
-    chances = outer.chances[rows] * (inner.chances if inner else 1)
-    return replace(outer, positions=outer.positions[rows], chances=chances, source=None)
+    chances = outer.inclusion_probabilities[rows] * (inner.inclusion_probabilities if inner else 1)
+    return replace(
+        outer, positions=outer.positions[rows], inclusion_probabilities=chances, source=None
+    )

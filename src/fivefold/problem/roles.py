@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.checks.copies import join_copies
-from fivefold.checks.far_values import left_out
+from fivefold.checks.duplicates import group_duplicate_rows
+from fivefold.checks.target_outliers import unusable_target_notices
 from fivefold.errors import InputError, Notice
-from fivefold.folds import Design, Split
+from fivefold.folds import SplitColumns, SplitDesign
 from fivefold.tables import Table, Target
 from fivefold.targets import Targets
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:  # it brings SciPy, which predicting does not need
 
 
 @dataclass(frozen=True, eq=False)
-class Labelled:
+class LabelledRows:
     """The rows of a table that have at least one target value.
 
     `targets.y` is [rows, targets], with NaN for a missing value, until `for_target` picks one.
@@ -27,28 +27,33 @@ class Labelled:
     table: Table
     positions: Array  # in the table as it was read
     targets: Targets
-    design: Design
+    design: SplitDesign
 
-    def __getitem__(self, rows: Array) -> "Labelled":
+    def __getitem__(self, rows: Array) -> "LabelledRows":
         parts = self.positions[rows], self.targets[rows], self.design[rows]
-        return Labelled(self.table.take(rows), *parts)
+        return LabelledRows(self.table.take(rows), *parts)
 
-    def having(self, position: int) -> Array:
+    def has_target(self, position: int) -> Array:
         """Returns a mask of the rows that have a value of the target at `position`."""
         return ~np.isnan(self.targets.y[:, position])
 
-    def of_target(self, position: int, target: Target, task: "Task") -> "Labelled":
+    def for_target(self, position: int, target: Target, task: "Task") -> "LabelledRows":
         """Returns the rows that have the target at `position`, with y encoded for its task."""
-        known = self.having(position)
-        own = self if known.all() else self[np.flatnonzero(known)]
-        y, weight = task.coded(own.targets.y[:, position], target), own.targets.weight
+        known = self.has_target(position)
+        labelled = self if known.all() else self[np.flatnonzero(known)]
+        y, weight = (
+            task.encode_target(labelled.targets.y[:, position], target),
+            labelled.targets.weight,
+        )
         if weight is not None and self.targets.y.shape[1] > 1:
             weight = weight / weight.mean()
-        targets = Targets(np.ascontiguousarray(y), weight, own.targets.offset)
-        return replace(own, targets=targets, design=replace(own.design, strata=task.strata(y)))
+        targets = Targets(np.ascontiguousarray(y), weight, labelled.targets.offset)
+        return replace(
+            labelled, targets=targets, design=replace(labelled.design, strata=task.strata(y))
+        )
 
 
-def first_known(y: Array) -> Array:
+def first_known_target(y: Array) -> Array:
     """Returns each row's first target value that is not missing.
 
     The duplicate check compares this value, and a user's splitter receives it as y.
@@ -57,7 +62,7 @@ def first_known(y: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Roles:
+class ColumnRoles:
     """Names the columns that have a special role, such as target, weight, group or time."""
 
     targets: tuple[Target, ...]
@@ -76,8 +81,8 @@ class Roles:
         return target
 
     @property
-    def split(self) -> Split:
-        return Split(self.time, self.group, self.guessed)
+    def split(self) -> SplitColumns:
+        return SplitColumns(self.time, self.group, self.guessed)
 
     @property
     def target_names(self) -> list[str]:
@@ -85,28 +90,36 @@ class Roles:
         return [name for target in self.targets for name in target.columns]
 
     @property
-    def names(self) -> list[str]:
+    def column_names(self) -> list[str]:
         others = self.weight, self.group, self.time, self.exposure, self.fold, self.subject
         return [*self.target_names, *(name for name in others if name is not None)]
 
-    def answers(self, table: Table) -> tuple[Array, Targets, list[Notice]]:
+    def read_targets(self, table: Table) -> tuple[Array, Targets, list[Notice]]:
         """Returns the positions of the usable rows, their targets, and warnings about other rows.
 
         A usable row has a target value, and a weight and exposure above zero.
         """
-        use = " and were left out. Fill them in if you know the answers."
-        use = ". They still count for any other target that they have." if self.targets[1:] else use
+        ending = " and were left out. Fill them in if you know the answers."
+        ending = (
+            ". They still count for any other target that they have."
+            if self.targets[1:]
+            else ending
+        )
         y = np.column_stack([target.values(table) for target in self.targets])
         pairs = zip(self.targets, y.T, strict=True)
-        notices = [notice for target, own in pairs for notice in left_out(target, table, own, use)]
+        notices = [
+            notice
+            for target, own in pairs
+            for notice in unusable_target_notices(target, table, own, ending)
+        ]
         weights = table.weights(self.weight) if self.weight in table.frame.columns else None
         exposure = None if self.exposure is None else table.weights(self.exposure, "exposure")
-        counts = [amount > 0 for amount in (weights, exposure) if amount is not None]
-        kept = np.flatnonzero(np.all([~np.isnan(y).all(axis=1), *counts], axis=0))
+        positive_masks = [amount > 0 for amount in (weights, exposure) if amount is not None]
+        kept = np.flatnonzero(np.all([~np.isnan(y).all(axis=1), *positive_masks], axis=0))
         offset = None if exposure is None else np.log(exposure[kept])
         return kept, Targets(y[kept], None if weights is None else weights[kept], offset), notices
 
-    def times(self, table: Table) -> Array | None:
+    def read_times(self, table: Table) -> Array | None:
         """Returns each row's time as a number, or None if the table has no time column.
 
         If the column was guessed, a row with no time counts as the earliest, because a guess must
@@ -115,17 +128,17 @@ class Roles:
         if self.time not in table.frame.columns:
             return None
         if not self.guessed:
-            return table.moments(self.time)
+            return table.required_times(self.time)
         times = table.times(self.time)
         known = np.isfinite(times)
         return np.where(known, times, times[known].min() if known.any() else 0)
 
-    def labelled(self, table: Table) -> tuple[Labelled, list[Notice]]:
+    def labelled_rows(self, table: Table) -> tuple[LabelledRows, list[Notice]]:
         """Returns the usable rows with their groups and times, but with no strata yet.
 
         A weight, group or time column that the table lacks is skipped.
         """
-        present, (kept, targets, notices) = set(table.frame.columns), self.answers(table)
+        present, (kept, targets, notices) = set(table.frame.columns), self.read_targets(table)
         if len(table.frame) == 0:
             raise InputError(f"{table.name or 'The table'} has no rows.")
         if len(kept) == 0:
@@ -134,23 +147,25 @@ class Roles:
             said = "".join(f" {one.message}" for one in table.notices if one.code == "unreadable")
             raise InputError(f"No row has a value of {named}{counts}.{said}")
         table, weights = table.take(kept), targets.weight
-        units = table.groups(self.group) if self.group in present else np.arange(len(kept))
-        time = self.times(table)
+        units = table.group_codes(self.group) if self.group in present else np.arange(len(kept))
+        time = self.read_times(table)
         if time is None:  # with a time column, an equal row on a later day is a new event
-            aside = [name for name in self.names if name != self.exposure]
-            units, found = join_copies(table, units, first_known(targets.y), exclude=aside)
+            excluded = [name for name in self.column_names if name != self.exposure]
+            units, found = group_duplicate_rows(
+                table, units, first_known_target(targets.y), exclude=excluded
+            )
             notices += found
         if weights is not None:  # only their proportions matter, and k-NN counts them as rows
             targets = replace(targets, weight=weights / weights.mean())
-        subjects = table.groups(self.subject) if self.subject in present else None
-        design = Design(np.zeros(len(kept), np.intp), units, time, subjects=subjects)
-        return Labelled(table, kept, targets, design), notices
+        subjects = table.group_codes(self.subject) if self.subject in present else None
+        design = SplitDesign(np.zeros(len(kept), np.intp), units, time, entity_ids=subjects)
+        return LabelledRows(table, kept, targets, design), notices
 
-    def part(self, every: Labelled, rows: Array) -> Labelled:
+    def part(self, all_rows: LabelledRows, rows: Array) -> LabelledRows:
         """Returns some of the labelled rows, with duplicates detected again among those alone.
 
         Otherwise the test rows could influence which training rows count as duplicates.
         """
-        part = self.labelled(every.table.take(rows))[0]
-        design = replace(every.design[rows], units=part.design.units)
-        return replace(part, positions=every.positions[rows], design=design)
+        part = self.labelled_rows(all_rows.table.take(rows))[0]
+        design = replace(all_rows.design[rows], unit_ids=part.design.unit_ids)
+        return replace(part, positions=all_rows.positions[rows], design=design)

@@ -9,61 +9,76 @@ import numpy as np
 
 from fivefold import tables
 from fivefold.arrays import Array
-from fivefold.checks.durations import check_is_start, likely_event
+from fivefold.checks.survival_columns import check_time_is_start_time, likely_event_column
 from fivefold.command_line import fit_command
 from fivefold.errors import InputError, Notice
-from fivefold.folds import Split, split_into
-from fivefold.metrics.names import resolve
+from fivefold.folds import SplitColumns, split_into_folds
+from fivefold.metrics.lookup import resolve_metric
 from fivefold.options import Options
-from fivefold.problem.constraints import constraints
-from fivefold.problem.embargo import before_own_test, embargo_in
-from fivefold.problem.flattening import Flat
-from fivefold.problem.identifiers import identifier_of
-from fivefold.problem.own_folds import fold_column, leaks, own_folds
+from fivefold.problem.custom_folds import build_custom_folds, fold_column, fold_overlap_notices
+from fivefold.problem.embargo import embargo_length, rows_before_custom_test
+from fivefold.problem.flattening import FlatTable
+from fivefold.problem.identifiers import find_identifier_column
+from fivefold.problem.monotonicity import monotonic_directions
 from fivefold.problem.problem import TableProblem, TableTarget
-from fivefold.problem.roles import Labelled, Roles
-from fivefold.problem.sampling import placed
-from fivefold.problem.splitting import check_variety, own_test, split, varied
-from fivefold.problem.uses import guesses, other_uses, possible_uses
-from fivefold.runtime.pipeline import rows_of
-from fivefold.tables import Reading, Schema, Table, Target
+from fivefold.problem.roles import ColumnRoles, LabelledRows
+from fivefold.problem.sampling import map_to_full_table
+from fivefold.problem.scenarios import guessed_split_roles, possible_scenarios, untested_scenarios
+from fivefold.problem.splitting import (
+    check_targets_vary,
+    has_several_values,
+    read_custom_test,
+    split_train_test,
+)
+from fivefold.runtime.pipeline import table_to_rows
+from fivefold.tables import ReadSettings, Schema, Table, Target
 from fivefold.tables.raw import RawTable
 from fivefold.tables.reservoir import Sample
 from fivefold.tables.rows import Rows
 from fivefold.task import Task
-from fivefold.tasks.choosing import asked_kinds, target_of, task_for
-from fivefold.tasks.loss_and_metric import loss_and_metric, metric_for
+from fivefold.tasks.loss_and_metric import metric_for_target, resolve_loss_and_metric
+from fivefold.tasks.task_choice import build_task, read_target_column, task_kinds_implied
 from fivefold.tuning.journal import JournalHead
 from fivefold.urls import is_url
 
-_NEW = JournalHead()
+_EMPTY_JOURNAL_HEAD = JournalHead()
 
 
-def read_for(options: Options, cells: RawTable | None = None, head: JournalHead = _NEW) -> Table:
+def read_table_for_fit(
+    options: Options, cells: RawTable | None = None, head: JournalHead = _EMPTY_JOURNAL_HEAD
+) -> Table:
     """Reads the table that the options name, parsing the target columns as labels."""
     readers = head.problem.layout.readers if head.problem else None
-    roles, kind = (options.answers, options.column("group")), asked_kinds(options).get("task")
+    roles, kind = (
+        (options.outcome_columns, options.column_for_role("group")),
+        task_kinds_implied(options).get("task"),
+    )
     numbers = None if kind is None else kind == "regression"
-    return tables.read(options.table, Reading.of(options), *roles, numbers, cells, readers)
+    return tables.parse_table(
+        options.table, ReadSettings.from_options(options), *roles, numbers, cells, readers
+    )
 
 
-def seal_flat(flat: Flat, head: JournalHead = _NEW) -> TableProblem:
+def seal_flat_table(flat: FlatTable, head: JournalHead = _EMPTY_JOURNAL_HEAD) -> TableProblem:
     """Does what `seal` does, for a flat table that was built from related tables."""
-    derivation, head = flat.flattening.derivation, replace(head, split=head.split or flat.guessed)
+    derivation, head = (
+        flat.flattening.derivation,
+        replace(head, split=head.split or flat.guessed_split),
+    )
     names = frozenset(one.name for one in derivation.features)
-    subject = derivation.target.path.root if derivation.target else None
-    table = replace(read_for(flat.options, flat.cells, head), derived=names)
+    subject = derivation.target.path.main_column if derivation.target else None
+    table = replace(read_table_for_fit(flat.options, flat.cells, head), derived_columns=names)
     problem = seal(table, flat.options, head, flat.sample, subject)
     numbers = (
         j for j in problem.rows.positions("number") if problem.rows.columns[j].source in names
     )
-    return replace(problem, derived=tuple(numbers), flattening=flat.flattening)
+    return replace(problem, derived_positions=tuple(numbers), flattening=flat.flattening)
 
 
 def seal(
     table: Table,
     options: Options,
-    head: JournalHead = _NEW,
+    head: JournalHead = _EMPTY_JOURNAL_HEAD,
     sample: Sample | None = None,
     subject: str | None = None,
 ) -> TableProblem:
@@ -74,17 +89,26 @@ def seal(
     """
     if sample is not None:
         table = replace(table, rows_read=sample.rows_read, positions=sample.positions)
-    named, tasks = _roles(table, options, head)
+    named, tasks = _find_roles_and_tasks(table, options, head)
     named = replace(named, subject=subject)
-    uses = [] if subject else possible_uses(table, named, options)
-    sealed = partial(_sealed, table, options, head, sample, tasks=tasks)
-    kept = _kept(head.split, table, named, options)
-    guessed = None if kept else _first_testable(sealed, guesses(uses, named, options))
-    problem = guessed or sealed(kept or named)
-    return replace(problem, other_uses=other_uses(uses, problem.roles, problem.targets[0].notices))
+    scenarios = [] if subject else possible_scenarios(table, named, options)
+    seal_with = partial(_seal_with_roles, table, options, head, sample, tasks=tasks)
+    earlier = _roles_of_earlier_split(head.split, table, named, options)
+    guessed = (
+        None
+        if earlier
+        else _first_testable_problem(seal_with, guessed_split_roles(scenarios, named, options))
+    )
+    problem = guessed or seal_with(earlier or named)
+    return replace(
+        problem,
+        untested_scenarios=untested_scenarios(scenarios, problem.roles, problem.targets[0].notices),
+    )
 
 
-def _kept(split: Split | None, table: Table, named: Roles, options: Options) -> Roles | None:
+def _roles_of_earlier_split(
+    split: SplitColumns | None, table: Table, named: ColumnRoles, options: Options
+) -> ColumnRoles | None:
     """Returns the roles that keep the split of a journal or a refitted model.
 
     Returns None if there is no such split, the user asks for another, or its column is absent.
@@ -98,71 +122,75 @@ def _kept(split: Split | None, table: Table, named: Roles, options: Options) -> 
     return replace(named, **split._asdict()) if usable else None
 
 
-def _first_testable(
-    sealed: Callable[[Roles], TableProblem], tried: list[Roles]
+def _first_testable_problem(
+    seal_with: Callable[[ColumnRoles], TableProblem], candidates: list[ColumnRoles]
 ) -> TableProblem | None:
     """Seals the table with each guessed split in turn, and returns the first usable problem."""
-    for roles in tried:
+    for roles in candidates:
         with suppress(InputError):  # a guessed split must never make a table fail
-            if _is_testable(problem := sealed(roles)):
+            if _is_testable(problem := seal_with(roles)):
                 return problem
     return None
 
 
 def _is_testable(problem: TableProblem) -> bool:
     """Whether every target varies both in a fold's training rows and in the test rows."""
-    folds = split_into(problem.train.design, 2, np.random.default_rng(0))
+    folds = split_into_folds(problem.train.design, 2, np.random.default_rng(0))
     sides = [problem.train.targets.y[fold.train] for fold in folds[-1:]]
     sides += [problem.test.targets.y] if problem.test else []
-    return bool(folds) and all(varied(y).all() for y in sides)
+    return bool(folds) and all(has_several_values(y).all() for y in sides)
 
 
-def _sealed(
+def _seal_with_roles(
     table: Table,
     options: Options,
     head: JournalHead,
     sample: Sample | None,
-    roles: Roles,
+    roles: ColumnRoles,
     tasks: list[Task],
 ) -> TableProblem:
     """Splits the table by the given roles, and builds the problem from the training rows."""
-    every, notices = roles.labelled(table)
-    check_variety(every.targets.y, roles)
-    if options.event is not None and every.design.time is not None:
-        check_is_start(str(roles.time), every.design.time, every.targets.y[:, 0])
+    all_rows, notices = roles.labelled_rows(table)
+    check_targets_vary(all_rows.targets.y, roles)
+    if options.event is not None and all_rows.design.time is not None:
+        check_time_is_start_time(str(roles.time), all_rows.design.time, all_rows.targets.y[:, 0])
     design = replace(
-        every.design,
-        strata=_strata(every, roles, tasks),
-        by_first_moment=head.settings.by_first_moment,
-        embargo=embargo_in(table, roles.time, options.gap),
+        all_rows.design,
+        strata=_row_strata(all_rows, roles, tasks),
+        splits_groups_by_start=head.settings.by_first_moment,
+        embargo=embargo_length(table, roles.time, options.gap),
     )
-    every, cells = replace(every, design=design), _own_cells(table, options)
+    all_rows, cells = replace(all_rows, design=design), _load_custom_test(table, options)
     if cells is None:
-        train, test = split(every, roles, options, head)
+        train, test = split_train_test(all_rows, roles, options, head)
     else:
-        train, test = before_own_test(every, roles, cells), None
-    unused = len(every.targets) - len(train.targets) - (len(test.targets) if test else 0)
+        train, test = rows_before_custom_test(all_rows, roles, cells), None
+    unused = len(all_rows.targets) - len(train.targets) - (len(test.targets) if test else 0)
     refits_all = roles.time is not None if options.refit_all is None else bool(options.refit_all)
-    whole = placed(every, sample) if unused and refits_all else None
-    train, test = placed(train, sample), test and placed(test, sample)
+    whole = map_to_full_table(all_rows, sample) if unused and refits_all else None
+    train, test = map_to_full_table(train, sample), test and map_to_full_table(test, sample)
     test_rows = test.positions if test else train.positions[:0]
 
-    schema, guessed = _schema(train.table, roles, head)
-    rows, odd = rows_of(train.table, schema, roles.exposure)
-    notices = [*table.notices, *notices, *guessed, *odd]
-    identifier = identifier_of(train.table, guessed, roles)
-    audited = tuple(dict.fromkeys(map(table.column, options.audit)))
+    schema, schema_notices = _learn_schema(train.table, roles, head)
+    rows, row_notices = table_to_rows(train.table, schema, roles.exposure)
+    notices = [*table.notices, *notices, *schema_notices, *row_notices]
+    identifier = find_identifier_column(train.table, schema_notices, roles)
+    audited = tuple(dict.fromkeys(map(table.find_column_name, options.audit)))
     if roles.exposure in audited:
         raise InputError("The exposure is part of every prediction, so it cannot be audited.")
     if cells is not None:
-        test, found = own_test(cells, train, [*rows.sources(), *audited], roles, identifier)
-        notices += found
-    if folds := own_folds(train, roles, options):
-        notices += leaks(folds, train.design, roles)
+        test, test_notices = read_custom_test(
+            cells, train, [*rows.positions_by_source(), *audited], roles, identifier
+        )
+        notices += test_notices
+    if folds := build_custom_folds(train, roles, options):
+        notices += fold_overlap_notices(folds, train.design, roles)
 
     def targets(options: Options) -> tuple[TableTarget, ...]:
         sides = train, test, whole
-        return tuple(_target(k, task, roles, rows, sides, options) for k, task in enumerate(tasks))
+        return tuple(
+            _build_target(k, task, roles, rows, sides, options) for k, task in enumerate(tasks)
+        )
 
     each = targets(options)
     if len({target.metric.name for target in each}) > 1:  # different metrics cannot be averaged
@@ -170,7 +198,7 @@ def _sealed(
     return TableProblem(
         rows=rows,
         targets=each,
-        monotonic=constraints(options.monotonic, table, rows),
+        monotonic=monotonic_directions(options.monotonic, table, rows),
         table=table.take(np.arange(0)),
         rows_read=sample.rows_read if sample else len(table.frame),
         roles=roles,
@@ -178,33 +206,46 @@ def _sealed(
         train=train,
         test=test,
         test_rows=test_rows,
-        own_folds=folds,
-        identifier=identifier,
+        custom_folds=folds,
+        identifier_column=identifier,
         sample=sample,
         refits_all=refits_all,
-        audited=audited,
+        audited_columns=audited,
         notices=notices,
     )
 
 
-def _roles(table: Table, options: Options, head: JournalHead) -> tuple[Roles, list[Task]]:
+def _find_roles_and_tasks(
+    table: Table, options: Options, head: JournalHead
+) -> tuple[ColumnRoles, list[Task]]:
     """Finds the target, weight, group, time, exposure and fold columns, and each target's task."""
-    named = map(options.column, ("weight", "group", "time", "exposure"))
-    weight, group, time, exposure = (None if name is None else table.column(name) for name in named)
+    named = map(options.column_for_role, ("weight", "group", "time", "exposure"))
+    weight, group, time, exposure = (
+        None if name is None else table.find_column_name(name) for name in named
+    )
     recorded = {target.name: target for target in head.problem.targets} if head.problem else {}
     targets, tasks = list[Target](), list[Task]()
-    for own in options.for_each_target():
-        for option, column in (("target", own.target), ("event", own.event)):
-            if column is not None and table.column(column) in (weight, group, time, exposure):
+    for target_options in options.for_each_target():
+        for option, column in (("target", target_options.target), ("event", target_options.event)):
+            if column is not None and table.find_column_name(column) in (
+                weight,
+                group,
+                time,
+                exposure,
+            ):
                 raise InputError(
                     f"The {option} must be a column of its own, not the weight, group, time or "
                     "exposure."
                 )
-        if (name := table.column(own.target)) in (target.name for target in targets):
+        if (name := table.find_column_name(target_options.target)) in (
+            target.name for target in targets
+        ):
             raise InputError("One column is named twice among the targets. Name each once.")
-        targets.append(recorded.get(name) or target_of(table, name, own))
-        tasks.append(task_for(targets[-1], own))
-        if options.several and not (tasks[-1].joins and tasks[-1].name == tasks[0].name):
+        targets.append(recorded.get(name) or read_target_column(table, name, target_options))
+        tasks.append(build_task(targets[-1], target_options))
+        if options.has_several_targets and not (
+            tasks[-1].allows_several_targets and tasks[-1].name == tasks[0].name
+        ):
             found = [
                 f"{t.name!r} is {t.task}, as {t.reason}" for t in {targets[0]: 0, targets[-1]: 0}
             ]
@@ -214,79 +255,90 @@ def _roles(table: Table, options: Options, head: JournalHead) -> tuple[Roles, li
                 "set task to regression."
             )
     fold = fold_column(table, options.folds, [target.name for target in targets])
-    return Roles(tuple(targets), weight, group, time, exposure, fold), tasks
+    return ColumnRoles(tuple(targets), weight, group, time, exposure, fold), tasks
 
 
-def _strata(every: Labelled, roles: Roles, tasks: list[Task]) -> Array:
+def _row_strata(all_rows: LabelledRows, roles: ColumnRoles, tasks: list[Task]) -> Array:
     """Returns each row's stratum for stratified splitting.
 
     With several targets, a row is stratified by its rarest label: a rare class, or a numeric target
     that few rows have.
     """
     if len(tasks) == 1:
-        return every.of_target(0, roles.target, tasks[0]).design.strata
-    y, known = np.nan_to_num(every.targets.y), ~np.isnan(every.targets.y)
+        return all_rows.for_target(0, roles.target, tasks[0]).design.strata
+    y, known = np.nan_to_num(all_rows.targets.y), ~np.isnan(all_rows.targets.y)
     each = [task.strata(own) for task, own in zip(tasks, y.T, strict=True)]
     kinds = 2 * np.arange(len(tasks)) + np.column_stack(each).astype(np.intp)
     counts = np.bincount(kinds.ravel(), known.ravel())
     return kinds[np.arange(len(kinds)), np.where(known, counts[kinds], np.inf).argmin(axis=1)]
 
 
-def _own_cells(table: Table, options: Options) -> RawTable | None:
+def _load_custom_test(table: Table, options: Options) -> RawTable | None:
     """Loads the raw cells of the test table that the user gave, if there is one."""
     if options.test is None:
         return None
-    source = tables.queried(options.test, options.query if is_url(options.test) else None)
-    return table.layout.load(source, table.layout.targets)
+    source = tables.as_query_if_url(options.test, options.query if is_url(options.test) else None)
+    return table.layout.load_raw(source, table.layout.targets)
 
 
-def _schema(train: Table, roles: Roles, head: JournalHead) -> tuple[Schema, list[Notice]]:
+def _learn_schema(
+    train: Table, roles: ColumnRoles, head: JournalHead
+) -> tuple[Schema, list[Notice]]:
     """Learns the columns' kinds from the training rows. Kinds that a journal recorded win."""
     # A time column of dates stays a feature, for its seasons and weekdays; a plain counter does
     # not. A guessed time column always stays, because the user did not ask to remove it.
     dated = roles.time is not None and train.frame[roles.time].dtype.is_temporal()
-    aside = [name for name in roles.names if name != roles.time or not (dated or roles.guessed)]
-    schema, notices = Schema.learn(train, aside)
+    excluded = [
+        name for name in roles.column_names if name != roles.time or not (dated or roles.guessed)
+    ]
+    schema, notices = Schema.learn(train, excluded)
     recorded = head.problem.kinds if head.problem else {}
     if kinds := {name: kind for name, kind in recorded.items() if schema.kinds[name] != kind}:
         layout = replace(train.layout, kinds=train.layout.kinds | kinds)
-        return Schema.learn(replace(train, layout=layout), aside)
+        return Schema.learn(replace(train, layout=layout), excluded)
     return schema, notices
 
 
-def _target(
+def _build_target(
     position: int,
     task: Task,
-    roles: Roles,
+    roles: ColumnRoles,
     rows: Rows,
-    sides: tuple[Labelled, Labelled | None, Labelled | None],
+    sides: tuple[LabelledRows, LabelledRows | None, LabelledRows | None],
     options: Options,
 ) -> TableTarget:
     """Builds the target at `position`, with its loss, metric and warnings.
 
     `sides` holds the training rows, the test rows and all labelled rows, in that order.
     """
-    target, known = roles.targets[position], sides[0].having(position)
-    name, train = target.name, sides[0].of_target(position, target, task)
-    if sides[1] and not sides[1].having(position).any():
+    target, known = roles.targets[position], sides[0].has_target(position)
+    name, train = target.name, sides[0].for_target(position, target, task)
+    if sides[1] and not sides[1].has_target(position).any():
         raise InputError(
             f"No test row has a value of {name!r}. Add rows that do, or leave that target out."
         )
-    test, whole = (side and side.of_target(position, target, task) for side in sides[1:])
-    task = task.for_training(train.targets, train.design)
-    asked = metric_for(None if options.metric is None else resolve(options.metric), task, target)
-    loss, metric = loss_and_metric(options.loss, asked, task, train.targets, name)
-    drawn = test.targets if test and options.test is None else None
-    metric.check_targets((train.targets if drawn is None else train.targets.joined(drawn)).y, name)
-    if test and drawn is None:
+    test, whole = (side and side.for_target(position, target, task) for side in sides[1:])
+    task = task.fit_to_training_rows(train.targets, train.design)
+    asked = metric_for_target(
+        None if options.metric is None else resolve_metric(options.metric), task, target
+    )
+    loss, metric = resolve_loss_and_metric(options.loss, asked, task, train.targets, name)
+    sealed_targets = test.targets if test and options.test is None else None
+    metric.check_targets(
+        (train.targets if sealed_targets is None else train.targets.concatenate(sealed_targets)).y,
+        name,
+    )
+    if test and sealed_targets is None:
         metric.check_targets(test.targets.y, f"the test table's {name}")
     seen = rows if known.all() else rows[known], train.targets, train.design
-    notices: list[Notice] = task.target_notices(target, *seen, None if roles.time else drawn)
-    derived = train.table.derived  # these repeat whenever their key does, but are not keys
+    notices: list[Notice] = task.target_notices(
+        target, *seen, None if roles.time else sealed_targets
+    )
+    derived = train.table.derived_columns  # these repeat whenever their key does, but are not keys
     notices = [n for n in notices if n.code != "repeated_key" or derived.isdisjoint(n.columns)]
     if options.event is None:
         notices += _censoring_notices(train.table, name)
-    own = replace(roles, targets=(target,))
+    target_roles = replace(roles, targets=(target,))
     return TableTarget(
         name,
         task,
@@ -295,7 +347,7 @@ def _target(
         known,
         train.targets,
         train.design,
-        own,
+        target_roles,
         train,
         test,
         whole,
@@ -305,7 +357,7 @@ def _target(
 
 def _censoring_notices(table: Table, target: str) -> list[Notice]:
     """Warns if the target looks like a censored duration, though `event` was not given."""
-    if (event := likely_event(table, target)) is None:
+    if (event := likely_event_column(table, target)) is None:
         return []
     command = fit_command(table.name, {"target": target, "event": event})[0]
     message = (

@@ -5,8 +5,8 @@ from dataclasses import replace
 from fivefold.errors import Notice
 from fivefold.options import Options
 from fivefold.problem.problem import TableProblem
-from fivefold.runtime.pretrained import PretrainedEncoder
-from fivefold.runtime.vectors import vectors_by
+from fivefold.runtime.pretrained_encoder import PretrainedEncoder
+from fivefold.runtime.text_embeddings import cached_embedder
 
 
 def with_text_encoder(problem: TableProblem, options: Options) -> TableProblem:
@@ -22,7 +22,7 @@ def with_text_encoder(problem: TableProblem, options: Options) -> TableProblem:
             "name it in kinds."
         )
         return replace(problem, notices=[*problem.notices, Notice("no_text", message)])
-    encoder = PretrainedEncoder.found(options.text_encoder)
-    tested = problem.schema.rows(problem.test.table)[0].texts if problem.test else ()
-    vectors_by(encoder)([*problem.rows.texts, *tested])
+    encoder = PretrainedEncoder.from_name_or_folder(options.text_encoder)
+    tested = problem.schema.to_rows(problem.test.table)[0].texts if problem.test else ()
+    cached_embedder(encoder)([*problem.rows.texts, *tested])
     return replace(problem, text_encoder=encoder)

@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.related.histories import Histories
+from fivefold.related.histories import EventHistories
 from fivefold.related.paths import Field
-from fivefold.tables.units import DAY
+from fivefold.tables.units import SECONDS_PER_DAY
 
-A_YEAR_AGO = 364 * DAY  # 52 weeks, so that the weekday is the same
-_DECIMALS = 6  # for times and decayed sums; further digits are rounding error
+YEAR_OF_52_WEEKS = 364 * SECONDS_PER_DAY  # 52 weeks, so that the weekday is the same
+_ROUNDING_DECIMALS = 6  # for times and decayed sums; further digits are rounding error
 
 
 @dataclass(frozen=True)
@@ -31,13 +31,15 @@ class Feature:
     span: float = 0  # a window's length or a half-life; 0 for all the past
 
     @property
-    def grows(self) -> bool:
+    def drifts_with_time(self) -> bool:
         """Whether the feature drifts merely because time passes, as an age or a lifetime total
         does."""
-        return STATISTICS[self.statistic].grows and (not self.span or self.statistic == "rate")
+        return STATISTICS[self.statistic].drifts_with_time and (
+            not self.span or self.statistic == "rate"
+        )
 
 
-class Past:
+class TimingStatistics:
     """Statistics of when each row's past events happened. Times are given in multiples of `unit`,
     and `lag` is added to every time since an event.
 
@@ -45,176 +47,209 @@ class Past:
     from the last event of one active unit to the first event of the next.
     """
 
-    def __init__(self, histories: Histories, unit: float, lag: float) -> None:
-        self.events, self.unit, self.lag = histories, unit, lag
+    def __init__(self, histories: EventHistories, unit: float, lag: float) -> None:
+        self.events, self.time_unit, self.recency_offset = histories, unit, lag
 
     def count(self, span: float) -> Array:
-        return self.events.count(span)
+        return self.events.window_count(span)
 
     def count_a_year_ago(self, span: float) -> Array:
-        return self.events.count(A_YEAR_AGO) - self.events.count(A_YEAR_AGO - span)
+        return self.events.window_count(YEAR_OF_52_WEEKS) - self.events.window_count(
+            YEAR_OF_52_WEEKS - span
+        )
 
-    def faded_count(self, half_life: float) -> Array:
-        return _to_now(self.events, self.events.faded_count(half_life), half_life)
+    def decayed_count(self, half_life: float) -> Array:
+        return _decay_to_row_time(self.events, self.events.decayed_count(half_life), half_life)
 
-    def occasions(self, span: float) -> Array:
-        return self.events.total(self._occasions, span)
+    def active_unit_count(self, span: float) -> Array:
+        return self.events.window_sum(self._running_active_units, span)
 
-    def recency(self, _: float) -> Array:
-        return self._in_units(self.events.recency + self.lag)
+    def time_since_last(self, _: float) -> Array:
+        return self._in_time_units(self.events.time_since_last + self.recency_offset)
 
-    def age(self, _: float) -> Array:
-        return self._in_units(self.events.age + self.lag)
+    def time_since_first(self, _: float) -> Array:
+        return self._in_time_units(self.events.time_since_first + self.recency_offset)
 
-    def rate(self, span: float) -> Array:
+    def activity_rate(self, span: float) -> Array:
         """Returns the active time units per `span`, shrunk as if one more span had been empty."""
-        return np.round(self.occasions(0) / (1 + self.age(0) * self.unit / span), _DECIMALS)
+        return np.round(
+            self.active_unit_count(0) / (1 + self.time_since_first(0) * self.time_unit / span),
+            _ROUNDING_DECIMALS,
+        )
 
-    def mean_pause(self, _: float) -> Array:
-        return self._in_units(self._pauses.mean(0))
+    def mean_interval(self, _: float) -> Array:
+        return self._in_time_units(self._intervals.mean(0))
 
-    def last_pause(self, _: float) -> Array:
-        return self._in_units(self.events.greatest(self._pauses.values, self._same_occasion))
+    def last_interval(self, _: float) -> Array:
+        return self._in_time_units(
+            self.events.past_max(self._intervals.values, self._same_unit_as_previous)
+        )
 
-    def pause_spread(self, _: float) -> Array:
-        return self._in_units(self._pauses.spread(0))
+    def interval_std(self, _: float) -> Array:
+        return self._in_time_units(self._intervals.std(0))
 
-    def overdue(self, _: float) -> Array:
+    def overdue_ratio(self, _: float) -> Array:
         """Returns the time since the last event, divided by the mean interval between events."""
-        return np.round(self.recency(0) / np.maximum(self.mean_pause(0), 1), _DECIMALS)
+        return np.round(
+            self.time_since_last(0) / np.maximum(self.mean_interval(0), 1), _ROUNDING_DECIMALS
+        )
 
-    def last_row(self, _: float) -> Array:
+    def last_event_row(self, _: float) -> Array:
         """Returns the table position of each row's last event, or of the first of tied ones."""
-        return -self.events.greatest(-1.0 * self.events.positions, self.events.tied)
+        return -self.events.past_max(
+            -1.0 * self.events.positions, self.events.same_time_as_previous
+        )
 
-    def _in_units(self, times: Array) -> Array:
-        return np.round(times / self.unit, _DECIMALS)
-
-    @cached_property
-    def _same_occasion(self) -> Array:
-        return self.events.carried * (np.diff(self.events.times // self.unit, prepend=np.nan) == 0)
+    def _in_time_units(self, times: Array) -> Array:
+        return np.round(times / self.time_unit, _ROUNDING_DECIMALS)
 
     @cached_property
-    def _occasions(self) -> Array:
-        return self.events.running(1 - self._same_occasion)
+    def _same_unit_as_previous(self) -> Array:
+        return self.events.same_key * (
+            np.diff(self.events.times // self.time_unit, prepend=np.nan) == 0
+        )
 
     @cached_property
-    def _pauses(self) -> "Amounts":
+    def _running_active_units(self) -> Array:
+        return self.events.running_sum(1 - self._same_unit_as_previous)
+
+    @cached_property
+    def _intervals(self) -> "ValueStatistics":
         pauses = np.diff(self.events.times, prepend=np.nan)
-        return Amounts(
-            self.events, np.where(self.events.carried > self._same_occasion, pauses, np.nan)
+        return ValueStatistics(
+            self.events,
+            np.where(self.events.same_key > self._same_unit_as_previous, pauses, np.nan),
         )
 
 
-def _to_now(events: Histories, sums: Array, half_life: float) -> Array:
+def _decay_to_row_time(events: EventHistories, sums: Array, half_life: float) -> Array:
     """Decays sums from the time of each row's last event to the row's own time."""
-    return np.round(sums * np.exp2(-np.nan_to_num(events.recency) / half_life), _DECIMALS)
+    return np.round(
+        sums * np.exp2(-np.nan_to_num(events.time_since_last) / half_life), _ROUNDING_DECIMALS
+    )
 
 
-class Amounts:
+class ValueStatistics:
     """Statistics of one numeric value of each row's past events. NaN marks a missing value."""
 
-    def __init__(self, events: Histories, values: Array) -> None:
+    def __init__(self, events: EventHistories, values: Array) -> None:
         self.events, self.values = events, values
-        self.complete = not np.isnan(values).any()
-        self._faded = cache(partial(self.events.faded, values))
+        self.has_no_missing = not np.isnan(values).any()
+        self._decayed_sum_at_last = cache(partial(self.events.decayed_sum, values))
 
     def sum(self, span: float) -> Array:
-        return self.events.total(self._sums, span)
+        return self.events.window_sum(self._running_sums, span)
 
     def mean(self, span: float) -> Array:
-        return self.sum(span) / self._count(span)
+        return self.sum(span) / self._non_missing_count(span)
 
-    def faded_sum(self, half_life: float) -> Array:
-        return _to_now(self.events, self._faded(half_life), half_life)
+    def decayed_sum(self, half_life: float) -> Array:
+        return _decay_to_row_time(self.events, self._decayed_sum_at_last(half_life), half_life)
 
-    def faded_mean(self, half_life: float) -> Array:
-        if self.complete:
-            return self._faded(half_life) / self.events.faded_count(half_life)
-        return self._faded(half_life) / self.events.faded(self._known, half_life)
+    def decayed_mean(self, half_life: float) -> Array:
+        if self.has_no_missing:
+            return self._decayed_sum_at_last(half_life) / self.events.decayed_count(half_life)
+        return self._decayed_sum_at_last(half_life) / self.events.decayed_sum(
+            self._is_present, half_life
+        )
 
     def max(self, _: float) -> Array:
-        return self.events.greatest(self.values)
+        return self.events.past_max(self.values)
 
     def min(self, _: float) -> Array:
-        return -self.events.greatest(-self.values)
+        return -self.events.past_max(-self.values)
 
-    def spread(self, _: float) -> Array:
+    def std(self, _: float) -> Array:
         """Returns the standard deviation. One below a millionth of the mean is rounding error, and
         is set to 0."""
-        count, mean = self._count(0), self.mean(0)
-        variance = self.events.total(self.events.running(self.values**2)) / count - mean**2
+        count, mean = self._non_missing_count(0), self.mean(0)
+        variance = self.events.window_sum(self.events.running_sum(self.values**2)) / count - mean**2
         return np.where(count > 1, np.sqrt(variance * (variance > 1e-12 * mean**2) + 0.0), np.nan)
 
     def last(self, _: float) -> Array:
         """Returns the last value. Events tied for last are averaged, so their order does not
         matter."""
         sums, counts = (
-            self.events.running(v, self.events.tied) for v in (self.values, self._known)
+            self.events.running_sum(v, self.events.same_time_as_previous)
+            for v in (self.values, self._is_present)
         )
-        return self.events.latest(sums) / self.events.latest(counts)
+        return self.events.value_at_last_event(sums) / self.events.value_at_last_event(counts)
 
-    def last_code(self, _: float) -> Array:
-        return self.events.greatest(
-            np.where(self.values < 0, np.nan, self.values), self.events.tied
+    def last_level_code(self, _: float) -> Array:
+        return self.events.past_max(
+            np.where(self.values < 0, np.nan, self.values), self.events.same_time_as_previous
         )
 
-    def distinct(self, _: float) -> Array:
+    def distinct_count(self, _: float) -> Array:
         codes = self.values.astype(np.int32)
-        new = self.events.kernels.is_new(codes, self.events.carried, codes.max(initial=0) + 1)
-        return self.events.total(self.events.running(new))
+        new = self.events.kernels.is_first_occurrence(
+            codes, self.events.same_key, codes.max(initial=0) + 1
+        )
+        return self.events.window_sum(self.events.running_sum(new))
 
-    def _count(self, span: float) -> Array:
-        return self.events.count(span) if self.complete else self.events.total(self._counts, span)
+    def _non_missing_count(self, span: float) -> Array:
+        return (
+            self.events.window_count(span)
+            if self.has_no_missing
+            else self.events.window_sum(self._running_counts, span)
+        )
 
     @cached_property
-    def _known(self) -> Array:
+    def _is_present(self) -> Array:
         return 1.0 * (self.values == self.values)
 
     @cached_property
-    def _sums(self) -> Array:
-        return self.events.running(self.values)
+    def _running_sums(self) -> Array:
+        return self.events.running_sum(self.values)
 
     @cached_property
-    def _counts(self) -> Array:
-        return self.events.running(self._known)
+    def _running_counts(self) -> Array:
+        return self.events.running_sum(self._is_present)
 
 
 class Statistic(NamedTuple):
-    of: Callable[..., Array]
-    words: str  # the feature's name, with {} for the table or the column
-    grows: bool = False  # whether its all-time value drifts merely because time passes
+    compute: Callable[..., Array]
+    name_template: str  # the feature's name, with {} for the table or the column
+    drifts_with_time: bool = False  # whether its all-time value drifts merely because time passes
 
 
-_WEIGHTED = ", weighted by a half-life of {span}"
-OF_TIMES = {
-    "count": Statistic(Past.count, "number of {}{window}", True),
-    "count a year ago": Statistic(Past.count_a_year_ago, "number of {}, next {span} a year ago"),
-    "faded count": Statistic(Past.faded_count, "number of {}" + _WEIGHTED),
-    "occasions": Statistic(Past.occasions, "{units} with {}{window}", True),
-    "recency": Statistic(Past.recency, "{units} since the last of {}", True),
-    "age": Statistic(Past.age, "{units} since the first of {}", True),
-    "rate": Statistic(Past.rate, "{units} with {}, per {span}", True),
-    "mean pause": Statistic(Past.mean_pause, "mean {units} between {}", True),
-    "last pause": Statistic(Past.last_pause, "{units} between the last two of {}", True),
-    "pause spread": Statistic(Past.pause_spread, "spread of the {units} between {}", True),
-    "overdue": Statistic(Past.overdue, "time since the last of {}, over the usual", True),
+_HALF_LIFE_SUFFIX = ", weighted by a half-life of {span}"
+TIMING_STATISTICS = {
+    "count": Statistic(TimingStatistics.count, "number of {}{window}", True),
+    "count a year ago": Statistic(
+        TimingStatistics.count_a_year_ago, "number of {}, next {span} a year ago"
+    ),
+    "faded count": Statistic(TimingStatistics.decayed_count, "number of {}" + _HALF_LIFE_SUFFIX),
+    "occasions": Statistic(TimingStatistics.active_unit_count, "{units} with {}{window}", True),
+    "recency": Statistic(TimingStatistics.time_since_last, "{units} since the last of {}", True),
+    "age": Statistic(TimingStatistics.time_since_first, "{units} since the first of {}", True),
+    "rate": Statistic(TimingStatistics.activity_rate, "{units} with {}, per {span}", True),
+    "mean pause": Statistic(TimingStatistics.mean_interval, "mean {units} between {}", True),
+    "last pause": Statistic(
+        TimingStatistics.last_interval, "{units} between the last two of {}", True
+    ),
+    "pause spread": Statistic(
+        TimingStatistics.interval_std, "spread of the {units} between {}", True
+    ),
+    "overdue": Statistic(
+        TimingStatistics.overdue_ratio, "time since the last of {}, over the usual", True
+    ),
 }
-OF_AMOUNTS = {
-    "sum": Statistic(Amounts.sum, "sum of {}{window}", True),
-    "mean": Statistic(Amounts.mean, "{mean} of {}{window}"),
-    "faded sum": Statistic(Amounts.faded_sum, "{sum} of {}" + _WEIGHTED),
-    "faded mean": Statistic(Amounts.faded_mean, "{mean} of {}" + _WEIGHTED),
-    "max": Statistic(Amounts.max, "highest {}", True),
-    "min": Statistic(Amounts.min, "lowest {}", True),
-    "spread": Statistic(Amounts.spread, "spread of {}", True),
-    "last": Statistic(Amounts.last, "last {}"),
-    "last code": Statistic(Amounts.last_code, "last {}"),
-    "distinct": Statistic(Amounts.distinct, "number of different {}", True),
+VALUE_STATISTICS = {
+    "sum": Statistic(ValueStatistics.sum, "sum of {}{window}", True),
+    "mean": Statistic(ValueStatistics.mean, "{mean} of {}{window}"),
+    "faded sum": Statistic(ValueStatistics.decayed_sum, "{sum} of {}" + _HALF_LIFE_SUFFIX),
+    "faded mean": Statistic(ValueStatistics.decayed_mean, "{mean} of {}" + _HALF_LIFE_SUFFIX),
+    "max": Statistic(ValueStatistics.max, "highest {}", True),
+    "min": Statistic(ValueStatistics.min, "lowest {}", True),
+    "spread": Statistic(ValueStatistics.std, "spread of {}", True),
+    "last": Statistic(ValueStatistics.last, "last {}"),
+    "last code": Statistic(ValueStatistics.last_level_code, "last {}"),
+    "distinct": Statistic(ValueStatistics.distinct_count, "number of different {}", True),
 }
 # Features of a look-up's row: a cell as it is, or the time since a date that has already passed.
-OF_A_ROW = {
-    "cell": Statistic(Past.last_row, "{}"),
-    "since": Statistic(Past.last_row, "{units} since {}", True),
+LOOK_UP_STATISTICS = {
+    "cell": Statistic(TimingStatistics.last_event_row, "{}"),
+    "since": Statistic(TimingStatistics.last_event_row, "{units} since {}", True),
 }
-STATISTICS = OF_TIMES | OF_AMOUNTS | OF_A_ROW
+STATISTICS = TIMING_STATISTICS | VALUE_STATISTICS | LOOK_UP_STATISTICS

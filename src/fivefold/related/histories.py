@@ -13,72 +13,82 @@ import numpy as np
 import polars as pl
 
 from fivefold.arrays import Array
-from fivefold.kernels import compiled
-from fivefold.kernels.threads import allowed, parallel_map
-from fivefold.related.keys import Coded, positions_in
+from fivefold.kernels import import_kernels
+from fivefold.kernels.threads import allowed_threads, parallel_map
+from fivefold.related.keys import EncodedKeys, key_positions
 
-_AT_ONCE = 2**17  # few enough that the running sums stay in the CPU cache
+_EVENTS_AND_ROWS_PER_CHUNK = 2**17  # few enough that the running sums stay in the CPU cache
 
 
 @dataclass(frozen=True, eq=False)
-class Events:
-    keys: pl.Series
-    starts: Array  # where each key's events start, followed by the total count
-    order: Array  # the events' positions in their table
+class SortedEvents:
+    distinct_keys: pl.Series
+    key_offsets: Array  # where each key's events start, followed by the total count
+    table_rows: Array  # the events' positions in their table
     times: Array
 
     @classmethod
-    def of(cls, keys: Coded, times: Array) -> "Events":
+    def from_keys_and_times(cls, keys: EncodedKeys, times: Array) -> "SortedEvents":
         """Sorts events by key and time, leaving out those that lack either. Ties keep the table's
         order."""
-        kernels, distinct = compiled("running"), keys.distinct
+        kernels, distinct = import_kernels("event_sequences"), keys.distinct_keys
         codes = keys.codes.astype(np.int32, copy=False)
-        order, starts = kernels.grouped(codes, times, len(distinct))
-        ordered, threads = np.empty(len(order)), allowed()
+        order, starts = kernels.group_by_key(codes, times, len(distinct))
+        ordered, threads = np.empty(len(order)), allowed_threads()
         cuts = np.linspace(0, len(distinct), threads + 1).astype(int)
         parts = [starts[cuts[k] : cuts[k + 1] + 1] for k in range(threads)]
-        parallel_map(lambda own: kernels.sort_within(order, own, times, ordered), parts)
+        parallel_map(
+            lambda offsets: kernels.sort_groups_by_time(order, offsets, times, ordered), parts
+        )
         return cls(distinct, starts, order, ordered)
 
-    def first_rows(self, keys: pl.Series) -> Array:
+    def first_event_rows(self, keys: pl.Series) -> Array:
         """Returns the table position of each key's earliest event, or −1 for a key with none."""
-        some = np.diff(self.starts) > 0
-        first = np.full(len(self.keys) + 1, -1, np.int32)
-        first[:-1][some] = self.order[self.starts[:-1][some]]
-        return first[positions_in(keys, self.keys)]
+        has_events = np.diff(self.key_offsets) > 0
+        first = np.full(len(self.distinct_keys) + 1, -1, np.int32)
+        first[:-1][has_events] = self.table_rows[self.key_offsets[:-1][has_events]]
+        return first[key_positions(keys, self.distinct_keys)]
 
-    def measured(
-        self, keys: pl.Series, at: Array, measure: Callable[["Histories"], list[Array]], count: int
+    def compute_per_row(
+        self,
+        keys: pl.Series,
+        at: Array,
+        compute: Callable[["EventHistories"], list[Array]],
+        count: int,
     ) -> Array:
         """Applies `compute` to the event history of each row, given the rows' keys and times.
 
         `compute` returns `count` statistics, so the result has shape [count, rows].
         """
-        codes, found = positions_in(keys, self.keys), np.empty((count, len(at)))
+        codes, results = key_positions(keys, self.distinct_keys), np.empty((count, len(at)))
         rows = np.argsort(codes, kind="stable")
         used, first = np.unique(codes[rows], return_index=True)
-        sizes = np.where(used < 0, 0, self.starts[used + 1] - self.starts[used])
+        sizes = np.where(used < 0, 0, self.key_offsets[used + 1] - self.key_offsets[used])
         ends = np.append(first[1:], len(rows))
-        cuts = np.unique((np.cumsum(sizes) + ends) // _AT_ONCE, return_index=True)[1].tolist()
+        cuts = np.unique(
+            (np.cumsum(sizes) + ends) // _EVENTS_AND_ROWS_PER_CHUNK, return_index=True
+        )[1].tolist()
 
         def run(part: slice) -> None:
-            own, counts = rows[first[part][0] : ends[part][-1]], (ends - first)[part]
+            chunk_rows, counts = rows[first[part][0] : ends[part][-1]], (ends - first)[part]
             stops, lengths = np.cumsum(sizes[part]), sizes[part]
-            events = np.repeat(self.starts[used[part]] - (stops - lengths), lengths)
+            events = np.repeat(self.key_offsets[used[part]] - (stops - lengths), lengths)
             events += np.arange(stops[-1])
-            carried = np.ones(len(events))
-            carried[(stops - lengths)[lengths > 0]] = 0
+            same_key = np.ones(len(events))
+            same_key[(stops - lengths)[lengths > 0]] = 0
             bounds = np.repeat(stops - lengths, counts), np.repeat(stops, counts)
-            histories = Histories(self.order[events], self.times[events], carried, *bounds, at[own])
+            histories = EventHistories(
+                self.table_rows[events], self.times[events], same_key, *bounds, at[chunk_rows]
+            )
             with np.errstate(all="ignore"):  # a statistic of no events is NaN
-                for line, values in zip(found, measure(histories), strict=True):
-                    line[own] = values
+                for line, values in zip(results, compute(histories), strict=True):
+                    line[chunk_rows] = values
 
         parallel_map(run, map(slice, cuts, [*cuts[1:], len(used)]))
-        return found
+        return results
 
 
-class Histories:
+class EventHistories:
     """The events of a batch of keys, grouped by key, with the rows that need features from them.
 
     A running total has one entry before each event and one after the last. The events before a
@@ -88,89 +98,91 @@ class Histories:
     """
 
     def __init__(
-        self, positions: Array, times: Array, carried: Array, start: Array, end: Array, at: Array
+        self, positions: Array, times: Array, same_key: Array, start: Array, end: Array, at: Array
     ) -> None:
-        self.kernels = compiled("running")
-        self.positions, self.times, self.carried = positions, times, carried
-        self.start, self.end, self.at = start, end, at
-        self.stop = self.kernels.first_from(times, start, end, at)
-        self.since = cache(partial(_since, times, start, self.stop, at))
-        self._faded_counts: dict[float, Array] = {}
-        self.fading = cache(partial(_fading, times, carried))
+        self.kernels = import_kernels("event_sequences")
+        self.positions, self.times, self.same_key = positions, times, same_key
+        self.start, self.key_end, self.as_of_times = start, end, at
+        self.past_end = self.kernels.first_at_or_after(times, start, end, at)
+        self.window_start = cache(partial(_window_start, times, start, self.past_end, at))
+        self._decayed_counts: dict[float, Array] = {}
+        self.decay_factors = cache(partial(_decay_factors, times, same_key))
 
-    def running(self, values: Array, carried: Array | None = None) -> Array:
-        return self.kernels.running_sum(values, self.carried if carried is None else carried)
+    def running_sum(self, values: Array, carry: Array | None = None) -> Array:
+        return self.kernels.running_sum(values, self.same_key if carry is None else carry)
 
-    def latest(self, running: Array, otherwise: float = np.nan) -> Array:
+    def value_at_last_event(self, running: Array, otherwise: float = np.nan) -> Array:
         """Returns the value of a running total just after each row's last past event."""
-        return np.where(self.stop > self.start, running[self.stop], otherwise)
+        return np.where(self.past_end > self.start, running[self.past_end], otherwise)
 
-    def total(self, running: Array, span: float = 0) -> Array:
+    def window_sum(self, running: Array, span: float = 0) -> Array:
         """Returns each row's sum over the last `span` of time; span 0 means all its past."""
         if not span:
-            return self.latest(running, 0)
-        first = self.since(span)
-        return self.latest(running, 0) - np.where(first > self.start, running[first], 0)
+            return self.value_at_last_event(running, 0)
+        first = self.window_start(span)
+        return self.value_at_last_event(running, 0) - np.where(
+            first > self.start, running[first], 0
+        )
 
-    def count(self, span: float = 0) -> Array:
-        return self.stop - (self.since(span) if span else self.start)
+    def window_count(self, span: float = 0) -> Array:
+        return self.past_end - (self.window_start(span) if span else self.start)
 
-    def faded(self, values: Array, half_life: float) -> Array:
+    def decayed_sum(self, values: Array, half_life: float) -> Array:
         """Returns each row's sum as of its last event, with weights halving every `half_life`."""
-        return self.latest(self.running(values, self.fading(half_life)), 0)
+        return self.value_at_last_event(self.running_sum(values, self.decay_factors(half_life)), 0)
 
-    def faded_count(self, half_life: float) -> Array:
-        if half_life not in self._faded_counts:
-            self._faded_counts[half_life] = self.faded(np.ones(len(self.times)), half_life)
-        return self._faded_counts[half_life]
+    def decayed_count(self, half_life: float) -> Array:
+        if half_life not in self._decayed_counts:
+            self._decayed_counts[half_life] = self.decayed_sum(np.ones(len(self.times)), half_life)
+        return self._decayed_counts[half_life]
 
-    def greatest(self, values: Array, carried: Array | None = None) -> Array:
-        carried = self.carried if carried is None else carried
-        return self.latest(self.kernels.running_max(values, carried))
+    def past_max(self, values: Array, carry: Array | None = None) -> Array:
+        carry = self.same_key if carry is None else carry
+        return self.value_at_last_event(self.kernels.running_max(values, carry))
 
     @cached_property
-    def tied(self) -> Array:
+    def same_time_as_previous(self) -> Array:
         """1 for each event that has the same key and time as the event before, and otherwise 0."""
-        return self.carried * (np.diff(self.times, prepend=np.nan) == 0)
+        return self.same_key * (np.diff(self.times, prepend=np.nan) == 0)
 
     @cached_property
-    def recency(self) -> Array:
-        return self.at - self.latest(np.append(np.nan, self.times))
+    def time_since_last(self) -> Array:
+        return self.as_of_times - self.value_at_last_event(np.append(np.nan, self.times))
 
     @cached_property
-    def age(self) -> Array:
+    def time_since_first(self) -> Array:
         first = np.append(self.times, np.nan)[self.start]
-        return np.where(self.stop > self.start, self.at - first, np.nan)
+        return np.where(self.past_end > self.start, self.as_of_times - first, np.nan)
 
-    def ahead(self, reduction: np.ufunc, values: Array, ends: Array) -> Array:
+    def aggregate_future(self, reduction: np.ufunc, values: Array, ends: Array) -> Array:
         """Reduces the values of the events from each row's time until `ends`; NaN if there are
         none.
 
         This looks into the future, so it is for targets and never for features.
         """
-        end = self.kernels.first_from(self.times, self.stop, self.end, ends)
-        bounds = np.column_stack([self.stop, end]).ravel()
+        end = self.kernels.first_at_or_after(self.times, self.past_end, self.key_end, ends)
+        bounds = np.column_stack([self.past_end, end]).ravel()
         reduced = reduction.reduceat(np.append(values, 0), bounds)[::2]
-        return np.where(end > self.stop, reduced, np.nan)
+        return np.where(end > self.past_end, reduced, np.nan)
 
 
-def _since(times: Array, start: Array, stop: Array, at: Array, span: float) -> Array:
-    return compiled("running").first_from(times, start, stop, at - span)
+def _window_start(times: Array, start: Array, stop: Array, at: Array, span: float) -> Array:
+    return import_kernels("event_sequences").first_at_or_after(times, start, stop, at - span)
 
 
-def _fading(times: Array, carried: Array, half_life: float) -> Array:
+def _decay_factors(times: Array, same_key: Array, half_life: float) -> Array:
     """Returns, for each event, the factor by which a running sum decays since the event before."""
-    return carried * np.exp2(-np.maximum(np.diff(times, prepend=times[:1]), 0) / half_life)
+    return same_key * np.exp2(-np.maximum(np.diff(times, prepend=times[:1]), 0) / half_life)
 
 
 @cache
-def load_kernels() -> None:
+def compile_kernels() -> None:
     """Compiles the Numba kernels ahead of their first use, so that the budget is not charged."""
 
-    def measure(events: Histories) -> list[Array]:
-        new = events.kernels.is_new(np.zeros(1, np.int32), events.carried, 1)
-        return [events.greatest(new), events.latest(events.running(new))]
+    def measure(events: EventHistories) -> list[Array]:
+        new = events.kernels.is_first_occurrence(np.zeros(1, np.int32), events.same_key, 1)
+        return [events.past_max(new), events.value_at_last_event(events.running_sum(new))]
 
-    Events.of(Coded.of(pl.Series([1])), np.zeros(1)).measured(
-        pl.Series([1]), np.ones(1), measure, 2
-    )
+    SortedEvents.from_keys_and_times(
+        EncodedKeys.from_cells(pl.Series([1])), np.zeros(1)
+    ).compute_per_row(pl.Series([1]), np.ones(1), measure, 2)

@@ -10,26 +10,42 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from fivefold.checks.entities import named_as_key
-from fivefold.errors import InputError, unknown
-from fivefold.related.keys import found_in
-from fivefold.related.loaded import MAIN, Loaded
-from fivefold.tables.names import find, listed, match, named_as_quantity, plain, words
-from fivefold.tables.private import named_as_person
+from fivefold.checks.entities import is_named_as_key
+from fivefold.errors import InputError, unknown_name_error
+from fivefold.related.keys import keys_are_in
+from fivefold.related.loaded_table import MAIN_TABLE, LoadedTable
+from fivefold.tables.column_names import (
+    find_column,
+    is_named_like_quantity,
+    match_columns,
+    name_as_words,
+    normalise_name,
+    quoted_list,
+)
+from fivefold.tables.privacy import is_named_like_person
 
 # The ranks of links by their evidence, from the most reliable to the least.
-GIVEN, DECLARED, NAMED, BY_TEXT, BY_VALUES, SHARED, SAME_NAME, SAME_ROWS = range(8, 0, -1)
-_KEY_WORD = r"(?:id|key|no|nr|num|number|code|ref|uuid|pk|fk)"
-_SOME = 0.02  # share of keys that must match, if the names agree
-_MOST = 0.8  # share that must match, if the names do not agree
-_LIKELY = 0.5
-_SURE = 0.9  # needed by a guess that has a plausible rival
-_CLEARLY = 0.1
-_FEWEST_KEYS = 20  # to link two non-unique columns by their values alone
-_GLANCE = 1000
+(
+    RANK_USER_GIVEN,
+    RANK_FOREIGN_KEY,
+    RANK_NAME_REFERS,
+    RANK_TEXT_MATCH,
+    RANK_VALUE_MATCH,
+    RANK_SHARED_KEY,
+    RANK_SAME_NAME,
+    RANK_SAME_ROWS,
+) = range(8, 0, -1)
+_KEY_WORD_PATTERN = r"(?:id|key|no|nr|num|number|code|ref|uuid|pk|fk)"
+_MIN_OVERLAP_BY_NAME = 0.02  # share of keys that must match, if the names agree
+_MIN_OVERLAP_BY_VALUE = 0.8  # share that must match, if the names do not agree
+_MIN_GUESS_SCORE = 0.5
+_MIN_SCORE_WITH_RIVAL = 0.9  # needed by a guess that has a plausible rival
+_MIN_LEAD_OVER_RIVAL = 0.1
+_MIN_DISTINCT_KEYS = 20  # to link two non-unique columns by their values alone
+_ROWS_TO_INSPECT = 1000
 
 
-class Side(NamedTuple):
+class TableColumn(NamedTuple):
     table: str
     column: str
 
@@ -42,8 +58,8 @@ class Link:
     """Two columns that hold the same keys. If either has unique keys, the link is a foreign key
     from `child` to `parent`."""
 
-    child: Side
-    parent: Side
+    child: TableColumn
+    parent: TableColumn
     rank: int
     score: float = 1.0
 
@@ -54,57 +70,66 @@ class Link:
     def tables(self) -> frozenset[str]:
         return frozenset((self.child.table, self.parent.table))
 
-    def sides(self, near: str) -> tuple[Side, Side]:
+    def near_and_far_columns(self, near: str) -> tuple[TableColumn, TableColumn]:
         """Returns the link's column in the table `near`, and then its column in the other table."""
         return (self.child, self.parent) if self.child.table == near else (self.parent, self.child)
 
 
-def split_name(name: object, tables: Iterable[str]) -> tuple[str, str]:
+def split_table_and_column(name: object, tables: Iterable[str]) -> tuple[str, str]:
     """Splits a name such as orders.total into its related table and its column. A name with no such
     prefix belongs to `MAIN_TABLE`."""
     text, tables = str(name), list(tables)
     for cut in reversed([found.start() for found in re.finditer(r"\.", text)]):
-        if table := match([text[:cut]], tables).get(text[:cut]):
+        if table := match_columns([text[:cut]], tables).get(text[:cut]):
             return table, text[cut + 1 :]
-    return MAIN, text
+    return MAIN_TABLE, text
 
 
-def split_target(target: object, tables: Iterable[str]) -> tuple[str, str | None]:
+def split_target_name(target: object, tables: Iterable[str]) -> tuple[str, str | None]:
     """Splits a target's name into its related table and its column. The column is None if the
     target is just a table's name."""
-    table, rest = split_name(f"{target}.", tables)
+    table, rest = split_table_and_column(f"{target}.", tables)
     return table, rest[:-1] if rest else None
 
 
-def depths(links: Iterable[Link]) -> dict[str, int]:
+def table_depths(links: Iterable[Link]) -> dict[str, int]:
     """Returns, for each table connected to the main table, how many links away from it that table
     is."""
-    found, links = {MAIN: 0}, list(links)
+    depth_of, links = {MAIN_TABLE: 0}, list(links)
     while reached := sorted(
-        t for k in links if k.tables & found.keys() for t in k.tables - {*found}
+        t for k in links if k.tables & depth_of.keys() for t in k.tables - {*depth_of}
     ):
-        found |= dict.fromkeys(reached, max(found.values()) + 1)
-    return found
+        depth_of |= dict.fromkeys(reached, max(depth_of.values()) + 1)
+    return depth_of
 
 
-class Linker:
+class LinkFinder:
     """Finds the links between tables. `excluded` are columns that cannot be keys, such as the
     target. `main_names` are the names that the main table may go by."""
 
     def __init__(
-        self, tables: Mapping[str, Loaded], aside: Iterable[Side], main_names: Sequence[str]
+        self,
+        tables: Mapping[str, LoadedTable],
+        excluded: Iterable[TableColumn],
+        main_names: Sequence[str],
     ) -> None:
-        self.tables, self.main_names, aside = tables, main_names, set(aside)
-        self.keys = {
+        self.tables, self.main_names, excluded = tables, main_names, set(excluded)
+        self.possible_keys = {
             name: [
-                s for c in table.frame if (s := Side(name, c.name)) not in aside and _may_be_key(c)
+                s
+                for c in table.frame
+                if (s := TableColumn(name, c.name)) not in excluded and _may_be_key(c)
             ]
             for name, table in tables.items()
         }
-        self.unique = {s for s in chain(*self.keys.values()) if tables[s.table].is_unique(s.column)}
-        self.unmatched: list[Link] = []  # the names agree, but the keys do not
+        self.unique_columns = {
+            s
+            for s in chain(*self.possible_keys.values())
+            if tables[s.table].has_unique_keys(s.column)
+        }
+        self.mismatched_links: list[Link] = []  # the names agree, but the keys do not
 
-    def links(
+    def find_links(
         self, given: Mapping[str, str], declared: Iterable[tuple[str, str, str, str]]
     ) -> list[Link]:
         """Returns the user's links, followed by the declared and guessed ones.
@@ -112,154 +137,202 @@ class Linker:
         No link is guessed between two tables that the user linked, nor as a shortcut from the main
         table to a table that the user linked elsewhere.
         """
-        said = [self._given(one, other) for one, other in given.items()]
-        placed = {link.child.table or link.parent.table for link in said}
-        found = [*self._declared(declared), *self._references()]
-        found += self._to_the_main_key([*said, *found])
-        found += self._shared({side for k in [*said, *found] for side in (k.child, k.parent)})
-        placed &= depths(said).keys() | {t for k in said if MAIN not in k.tables for t in k.tables}
-        found = [k for k in found if not any(k.tables == one.tables for one in said)]
-        found = [k for k in found if not (MAIN in k.tables and k.tables & placed)]
-        links = said + self._best_of_each_pair(found)
-        while more := self._last_resort(depths(links)):
+        user_links = [self._user_link(one, other) for one, other in given.items()]
+        placed = {link.child.table or link.parent.table for link in user_links}
+        guessed = [*self._foreign_key_links(declared), *self._links_to_unique_keys()]
+        guessed += self._links_to_main_key([*user_links, *guessed])
+        guessed += self._shared_key_links(
+            {side for k in [*user_links, *guessed] for side in (k.child, k.parent)}
+        )
+        placed &= table_depths(user_links).keys() | {
+            t for k in user_links if MAIN_TABLE not in k.tables for t in k.tables
+        }
+        guessed = [k for k in guessed if not any(k.tables == one.tables for one in user_links)]
+        guessed = [k for k in guessed if not (MAIN_TABLE in k.tables and k.tables & placed)]
+        links = user_links + self._best_links_per_pair(guessed)
+        while more := self._fallback_links(table_depths(links)):
             links += more
         return links
 
-    def matched(self, side: Side, other: Side) -> float:
+    def matched_share(self, side: TableColumn, other: TableColumn) -> float:
         """Returns the share of the rows of `side` whose key also occurs in `other`."""
-        return self.tables[side.table].share_in(side.column, self._distinct(other))
+        return self.tables[side.table].share_of_keys_in(side.column, self._distinct_keys(other))
 
-    def why_unlinked(self, table: str) -> str:
-        for link in self.unmatched:
+    def unlinked_message(self, table: str) -> str:
+        for link in self.mismatched_links:
             if table in link.tables:
-                return self._mismatch(link)
+                return self._mismatch_message(link)
         return (
             f"No link was found between {table!r} and the other tables: none of its columns "
-            f"({listed(self.tables[table].frame.columns)}) holds their keys. Name the "
+            f"({quoted_list(self.tables[table].frame.columns)}) holds their keys. Name the "
             f"linking columns, as links={{'{table}.COLUMN': 'COLUMN'}} (--link)."
         )
 
-    def _mismatch(self, link: Link) -> str:
+    def _mismatch_message(self, link: Link) -> str:
         one, other = (
-            listed(self._distinct(side)[:2]) or "none" for side in (link.child, link.parent)
+            quoted_list(self._distinct_keys(side)[:2]) or "none"
+            for side in (link.child, link.parent)
         )
         return (
             f"The keys of {link.child} do not match those of {link.parent}: the first has {one}, "
             f"and the second has {other}. Write the keys the same way in both, or give other links."
         )
 
-    def _distinct(self, side: Side) -> pl.Series:
-        return self.tables[side.table].distinct(side.column)
+    def _distinct_keys(self, side: TableColumn) -> pl.Series:
+        return self.tables[side.table].distinct_keys(side.column)
 
-    def overlap(self, link: Link) -> float:
+    def key_overlap(self, link: Link) -> float:
         """Returns the share of rows whose key matches across the link, in the better direction."""
-        if any(self.tables[name].partial for name in link.tables) and link.rank >= NAMED:
+        if (
+            any(self.tables[name].is_truncated for name in link.tables)
+            and link.rank >= RANK_NAME_REFERS
+        ):
             return 1.0  # only the first rows were read, and those may have no key in common
-        return max(self.matched(link.child, link.parent), self.matched(link.parent, link.child))
+        return max(
+            self.matched_share(link.child, link.parent), self.matched_share(link.parent, link.child)
+        )
 
-    def _given(self, *names: str) -> Link:
+    def _user_link(self, *names: str) -> Link:
         sides = []
         for name in names:
-            table, column = split_name(name, self.tables.keys() - {MAIN})
-            own = self.tables[table].frame.columns
-            if table == MAIN and "." in column and not match([column], own):
-                table, column = split_name(name, self.main_names)
-                if table == MAIN:
-                    raise unknown("related table", column.split(".")[0], list(self.tables)[1:])
-                table = MAIN
+            table, column = split_table_and_column(name, self.tables.keys() - {MAIN_TABLE})
+            columns = self.tables[table].frame.columns
+            if table == MAIN_TABLE and "." in column and not match_columns([column], columns):
+                table, column = split_table_and_column(name, self.main_names)
+                if table == MAIN_TABLE:
+                    raise unknown_name_error(
+                        "related table", column.split(".")[0], list(self.tables)[1:]
+                    )
+                table = MAIN_TABLE
             try:
-                sides.append(Side(table, find(column, own)))
+                sides.append(TableColumn(table, find_column(column, columns)))
             except InputError as error:
                 raise InputError(f"links names {name!r}. {error}") from None
-        if (link := Link(sides[0], sides[1], GIVEN)).child.table == link.parent.table:
+        if (link := Link(sides[0], sides[1], RANK_USER_GIVEN)).child.table == link.parent.table:
             raise InputError(
                 f"The link {link} is within one table. Write each side as table.column."
             )
-        if not self.overlap(link):
-            raise InputError(self._mismatch(link))
+        if not self.key_overlap(link):
+            raise InputError(self._mismatch_message(link))
         return link
 
-    def _declared(self, keys: Iterable[tuple[str, str, str, str]]) -> Iterator[Link]:
-        def side(table: str, column: str) -> Side | None:
-            table = match([table], self.tables).get(
-                table, MAIN if table in self.main_names else "?"
+    def _foreign_key_links(self, keys: Iterable[tuple[str, str, str, str]]) -> Iterator[Link]:
+        def side(table: str, column: str) -> TableColumn | None:
+            table = match_columns([table], self.tables).get(
+                table, MAIN_TABLE if table in self.main_names else "?"
             )
-            own = self.tables[table].frame.columns if table in self.tables else []
-            return Side(table, name) if (name := match([column], own).get(column)) else None
+            columns = self.tables[table].frame.columns if table in self.tables else []
+            return (
+                TableColumn(table, name)
+                if (name := match_columns([column], columns).get(column))
+                else None
+            )
 
         for key in keys:
             child, parent = side(*key[:2]), side(*key[2:])
             if child and parent and child.table != parent.table:
-                yield Link(child, parent, DECLARED)
+                yield Link(child, parent, RANK_FOREIGN_KEY)
 
-    def _pairs(self, one: str, other: str) -> Iterable[tuple[Side, Side]]:
-        return product(self.keys[one], self.keys[other])
+    def _key_column_pairs(self, one: str, other: str) -> Iterable[tuple[TableColumn, TableColumn]]:
+        return product(self.possible_keys[one], self.possible_keys[other])
 
-    def _references(self) -> Iterator[Link]:
+    def _links_to_unique_keys(self) -> Iterator[Link]:
         """Yields links to columns of unique keys, from columns with a matching name or matching
         text values."""
-        for child, parent in (p for two in permutations(self.tables, 2) for p in self._pairs(*two)):
-            if parent not in self.unique:
+        for child, parent in (
+            p for two in permutations(self.tables, 2) for p in self._key_column_pairs(*two)
+        ):
+            if parent not in self.unique_columns:
                 continue
             texts = all(self._is_text(side) for side in (child, parent))
-            if self._refers(child, parent) and (texts or _keyed(child) or not _same(child, parent)):
-                if self.overlap(link := Link(child, parent, NAMED)) >= (
-                    _SOME if _keyed(child) else 0.5
+            if self._name_refers_to(child, parent) and (
+                texts or _is_named_like_key(child) or not _have_same_name(child, parent)
+            ):
+                if self.key_overlap(link := Link(child, parent, RANK_NAME_REFERS)) >= (
+                    _MIN_OVERLAP_BY_NAME if _is_named_like_key(child) else 0.5
                 ):
                     yield link
-                elif _keyed(child):
-                    self.unmatched.append(link)
-            elif texts and len(self._distinct(child)) > 1 and self.matched(child, parent) >= _MOST:
-                yield Link(child, parent, BY_TEXT)
+                elif _is_named_like_key(child):
+                    self.mismatched_links.append(link)
+            elif (
+                texts
+                and len(self._distinct_keys(child)) > 1
+                and self.matched_share(child, parent) >= _MIN_OVERLAP_BY_VALUE
+            ):
+                yield Link(child, parent, RANK_TEXT_MATCH)
 
-    def _to_the_main_key(self, known: list[Link]) -> Iterator[Link]:
+    def _links_to_main_key(self, known: list[Link]) -> Iterator[Link]:
         """Guesses links to the main table's key by matching values, if no link found so far uses
         that key. Only columns that are named like a key or a person are tried."""
         taken = {side for link in known for side in (link.child, link.parent)}
-        own = [side for side in self.keys[MAIN] if side in self.unique and _keyed(side)]
-        for table in () if taken.intersection(own) else list(self.tables)[1:]:
-            named = (s for s in self.keys[table] if _keyed(s) or named_as_person(s.column))
-            free = [s for s in named if s not in taken and s not in self.unique]
-            free = [s for s in free if not any(_same(s, one) for one in self.keys[MAIN])]
-            pairs = (pair for pair in product(free, own) if len({*map(self._is_text, pair)}) == 1)
-            yield from self._likeliest([Link(*p, BY_VALUES, self._by_values(*p)) for p in pairs])
+        main_keys = [
+            side
+            for side in self.possible_keys[MAIN_TABLE]
+            if side in self.unique_columns and _is_named_like_key(side)
+        ]
+        for table in () if taken.intersection(main_keys) else list(self.tables)[1:]:
+            named = (
+                s
+                for s in self.possible_keys[table]
+                if _is_named_like_key(s) or is_named_like_person(s.column)
+            )
+            free = [s for s in named if s not in taken and s not in self.unique_columns]
+            free = [
+                s
+                for s in free
+                if not any(_have_same_name(s, one) for one in self.possible_keys[MAIN_TABLE])
+            ]
+            pairs = (
+                pair for pair in product(free, main_keys) if len({*map(self._is_text, pair)}) == 1
+            )
+            yield from self._best_guess(
+                [Link(*p, RANK_VALUE_MATCH, self._value_match_score(*p)) for p in pairs]
+            )
 
-    def _likeliest(self, guesses: list[Link]) -> list[Link]:
+    def _best_guess(self, guesses: list[Link]) -> list[Link]:
         """Returns the best link guessed from values, or none. Raises an error if a rival is close.
 
         Against a plausible rival, the best link needs both a clear lead and a very high score. A
         column named after a person is a rival even if its values cover only part of the keys.
         """
-        if not guesses or (best := max(guesses, key=lambda link: link.score)).score < _LIKELY:
+        if (
+            not guesses
+            or (best := max(guesses, key=lambda link: link.score)).score < _MIN_GUESS_SCORE
+        ):
             return []
         for link in (link for link in guesses if link is not best):
-            close = link.score >= _LIKELY and (
-                link.score > best.score - _CLEARLY or best.score < _SURE
+            close = link.score >= _MIN_GUESS_SCORE and (
+                link.score > best.score - _MIN_LEAD_OVER_RIVAL or best.score < _MIN_SCORE_WITH_RIVAL
             )
-            person = named_as_person(link.child.column) and not named_as_person(best.child.column)
+            person = is_named_like_person(link.child.column) and not is_named_like_person(
+                best.child.column
+            )
             if close or (person and link.score > 0):
-                raise equally_likely([best, link])
+                raise ambiguous_links_error([best, link])
         return [best]
 
-    def _shared(self, keys: set[Side]) -> Iterator[Link]:
+    def _shared_key_links(self, keys: set[TableColumn]) -> Iterator[Link]:
         """Yields links between non-unique columns of the same name, if that name looks like a key's
         or both columns are keys of other links."""
         for one, other in permutations(self.tables, 2):
             if one < other:  # each pair once
                 continue
-            for child, parent in self._pairs(one, other):
-                keyed = named_as_key(child.column) and _coded(child)
+            for child, parent in self._key_column_pairs(one, other):
+                keyed = is_named_as_key(child.column) and _has_id_word(child)
                 if (
-                    _same(child, parent)
-                    and not _generic(child)
+                    _have_same_name(child, parent)
+                    and not _has_generic_name(child)
                     and (keyed or {child, parent} <= keys)
                 ):
-                    if self.overlap(link := Link(child, parent, SHARED)) >= _SOME:
+                    if (
+                        self.key_overlap(link := Link(child, parent, RANK_SHARED_KEY))
+                        >= _MIN_OVERLAP_BY_NAME
+                    ):
                         yield link
                     elif keyed:
-                        self.unmatched.append(link)
+                        self.mismatched_links.append(link)
 
-    def _best_of_each_pair(self, links: list[Link]) -> list[Link]:
+    def _best_links_per_pair(self, links: list[Link]) -> list[Link]:
         """Keeps the most reliable links for each pair of tables. A pair may keep several links in
         different roles, as a flight has an origin airport and a destination airport."""
         kept: list[Link] = []
@@ -267,113 +340,157 @@ class Linker:
             rivals = [one for one in kept if one.tables == link.tables]
             if not any({link.child, link.parent} == {one.child, one.parent} for one in rivals):
                 for one in rivals:
-                    if one.child == link.child and one.rank == link.rank > SHARED:
-                        raise equally_likely([one, link])
-                if all(one.parent == link.parent or one.rank == SHARED for one in rivals):
+                    if one.child == link.child and one.rank == link.rank > RANK_SHARED_KEY:
+                        raise ambiguous_links_error([one, link])
+                if all(one.parent == link.parent or one.rank == RANK_SHARED_KEY for one in rivals):
                     kept.append(link)
         return kept
 
-    def _last_resort(self, placed: Mapping[str, int]) -> list[Link]:
+    def _fallback_links(self, placed: Mapping[str, int]) -> list[Link]:
         """Guesses, from weaker evidence, links from one unlinked table to the linked table that is
         nearest to the main table."""
-        ranks = SAME_NAME, BY_VALUES, SAME_ROWS
+        ranks = RANK_SAME_NAME, RANK_VALUE_MATCH, RANK_SAME_ROWS
         for rank, depth, table in product(ranks, sorted({*placed.values()}), self.tables):
             nearest = (name for name in placed if placed[name] == depth and table not in placed)
-            pairs = (pair for near in nearest for pair in self._pairs(table, near))
-            guesses = [Link(*pair, rank, self._likeness(*pair, rank)) for pair in pairs]
-            likely = [link for link in guesses if link.score >= _LIKELY]
-            if found := likely if rank == SAME_NAME else self._likeliest(guesses):
+            pairs = (pair for near in nearest for pair in self._key_column_pairs(table, near))
+            guesses = [Link(*pair, rank, self._fallback_score(*pair, rank)) for pair in pairs]
+            likely = [link for link in guesses if link.score >= _MIN_GUESS_SCORE]
+            if found := likely if rank == RANK_SAME_NAME else self._best_guess(guesses):
                 return found
         return []
 
-    def _likeness(self, side: Side, near: Side, rank: int) -> float:
+    def _fallback_score(self, side: TableColumn, near: TableColumn, rank: int) -> float:
         """Scores from 0 to 1 the evidence of type `rank` for a link between a column of an unlinked
         table and the column `near` of a linked table."""
-        amounts = named_as_quantity(side.column) or named_as_quantity(near.column)
-        if amounts or self._is_text(side) != self._is_text(near) or len(self._distinct(side)) < 2:
+        amounts = is_named_like_quantity(side.column) or is_named_like_quantity(near.column)
+        if (
+            amounts
+            or self._is_text(side) != self._is_text(near)
+            or len(self._distinct_keys(side)) < 2
+        ):
             return 0.0
-        if {side, near} <= self.unique and (_generic(side) or _generic(near)):
+        if {side, near} <= self.unique_columns and (
+            _has_generic_name(side) or _has_generic_name(near)
+        ):
             # A table's own `id` is no foreign key, unless both tables describe the same rows.
-            if not _generic(side):
-                return self.matched(side, near) * (rank == SAME_ROWS and _keyed(side))
-            share = min(self.matched(side, near), self.matched(near, side))
-            return share * (rank == SAME_ROWS and _same(side, near) and share >= _MOST)
-        if rank == SAME_NAME:
-            keyed = self._is_text(side) or _keyed(side) or bool({side, near} & self.unique)
-            alike = keyed and _same(side, near) and not _generic(side)
-            return self.overlap(Link(side, near, rank)) if alike else 0.0
-        turned = side in self.unique and near not in self.unique
+            if not _has_generic_name(side):
+                return self.matched_share(side, near) * (
+                    rank == RANK_SAME_ROWS and _is_named_like_key(side)
+                )
+            share = min(self.matched_share(side, near), self.matched_share(near, side))
+            return share * (
+                rank == RANK_SAME_ROWS
+                and _have_same_name(side, near)
+                and share >= _MIN_OVERLAP_BY_VALUE
+            )
+        if rank == RANK_SAME_NAME:
+            keyed = (
+                self._is_text(side)
+                or _is_named_like_key(side)
+                or bool({side, near} & self.unique_columns)
+            )
+            same_key_name = keyed and _have_same_name(side, near) and not _has_generic_name(side)
+            return self.key_overlap(Link(side, near, rank)) if same_key_name else 0.0
+        is_reversed = side in self.unique_columns and near not in self.unique_columns
         return (
-            self._by_values(*(near, side) if turned else (side, near)) if rank == BY_VALUES else 0.0
+            self._value_match_score(*(near, side) if is_reversed else (side, near))
+            if rank == RANK_VALUE_MATCH
+            else 0.0
         )
 
-    def _by_values(self, child: Side, parent: Side) -> float:
+    def _value_match_score(self, child: TableColumn, parent: TableColumn) -> float:
         """Scores a link from 0 to 1 by values alone. The score is high if most of the child's keys
         are in the parent, or if the parent's keys look like a sample of the child's."""
-        own, theirs, text = self._distinct(child), self._distinct(parent), self._is_text(parent)
-        keyed = text or _keyed(parent) or _keyed(child) or self.keys[parent.table][0] == parent
-        if not keyed or (parent not in self.unique and len(own) < _FEWEST_KEYS):
+        child_keys, parent_keys, text = (
+            self._distinct_keys(child),
+            self._distinct_keys(parent),
+            self._is_text(parent),
+        )
+        keyed = (
+            text
+            or _is_named_like_key(parent)
+            or _is_named_like_key(child)
+            or self.possible_keys[parent.table][0] == parent
+        )
+        if not keyed or (
+            parent not in self.unique_columns and len(child_keys) < _MIN_DISTINCT_KEYS
+        ):
             return 0.0
-        share, places = self.matched(child, parent), np.flatnonzero(found_in(theirs, own))
+        share, places = (
+            self.matched_share(child, parent),
+            np.flatnonzero(keys_are_in(parent_keys, child_keys)),
+        )
         # Any small integers match keys numbered from 1, but a real foreign key spans their range.
-        if share >= _MOST:
-            return share if text else share * (np.ptp(places) + 1) / len(theirs)
-        covered = len(places) >= max(_FEWEST_KEYS, _MOST * len(theirs)) and child not in self.unique
-        return covered * (_LIKELY + share / 2)
+        if share >= _MIN_OVERLAP_BY_VALUE:
+            return share if text else share * (np.ptp(places) + 1) / len(parent_keys)
+        covered = (
+            len(places) >= max(_MIN_DISTINCT_KEYS, _MIN_OVERLAP_BY_VALUE * len(parent_keys))
+            and child not in self.unique_columns
+        )
+        return covered * (_MIN_GUESS_SCORE + share / 2)
 
-    def _is_text(self, side: Side) -> bool:
-        return self.tables[side.table].some_keys(side.column).dtype == pl.String
+    def _is_text(self, side: TableColumn) -> bool:
+        return self.tables[side.table].sampled_keys(side.column).dtype == pl.String
 
-    def _refers(self, child: Side, parent: Side) -> bool:
+    def _name_refers_to(self, child: TableColumn, parent: TableColumn) -> bool:
         """Whether the child column's name equals the parent's, or refers to the parent as
         `order_id` refers to orders.id."""
-        if _generic(child):
+        if _has_generic_name(child):
             return False
-        if _same(child, parent):
+        if _have_same_name(child, parent):
             return True
-        stem = _singular(re.sub(f"{_KEY_WORD}$|^id", "", plain(child.column)))
-        names = self.main_names if parent.table == MAIN else [parent.table]
-        own = _singular(re.sub(f"{_KEY_WORD}$", "", plain(parent.column)))
-        called = {_singular(plain(name)) for name in names}
-        return _coded(parent) and (stem == own or (stem in called and own in {"", *called}))
+        stem = _singular(re.sub(f"{_KEY_WORD_PATTERN}$|^id", "", normalise_name(child.column)))
+        names = self.main_names if parent.table == MAIN_TABLE else [parent.table]
+        parent_stem = _singular(re.sub(f"{_KEY_WORD_PATTERN}$", "", normalise_name(parent.column)))
+        called = {_singular(normalise_name(name)) for name in names}
+        return _has_id_word(parent) and (
+            stem == parent_stem or (stem in called and parent_stem in {"", *called})
+        )
 
 
-def equally_likely(links: Sequence[Link]) -> InputError:
+def ambiguous_links_error(links: Sequence[Link]) -> InputError:
     first = links[0]
-    said = {str(first.child): str(first.parent)}
+    example = {str(first.child): str(first.parent)}
     return InputError(
         f"Two links of {first.child.table or first.parent.table!r} are equally likely: {first}, "
-        f"and {links[1]}. Choose one, as links={said} (--link)."
+        f"and {links[1]}. Choose one, as links={example} (--link)."
     )
 
 
 def _may_be_key(column: pl.Series) -> bool:
     """Whether a column holds text or whole numbers, or is named like a key whatever its type."""
-    first = column.head(_GLANCE).alias("").drop_nulls()
-    if column.dtype == pl.String or _coded(Side(MAIN, column.name)):
+    first = column.head(_ROWS_TO_INSPECT).alias("").drop_nulls()
+    if column.dtype == pl.String or _has_id_word(TableColumn(MAIN_TABLE, column.name)):
         return True
     return column.dtype.is_numeric() and bool((first.drop_nans() % 1 == 0).all())
 
 
-def _same(one: Side, other: Side) -> bool:
-    return plain(one.column) == plain(other.column)
+def _have_same_name(one: TableColumn, other: TableColumn) -> bool:
+    return normalise_name(one.column) == normalise_name(other.column)
 
 
-def _generic(side: Side) -> bool:
+def _has_generic_name(side: TableColumn) -> bool:
     """Whether a column has a bare name such as `id` or `index`, which does not say what it
     identifies."""
-    return bool(re.fullmatch(rf"{_KEY_WORD}|index|name|rowid|column\d+", plain(side.column)))
-
-
-def _coded(side: Side) -> bool:
-    """Whether a column's name has a word such as `id`, `key` or `code` that marks a key."""
     return bool(
-        re.search(rf"\b{_KEY_WORD}$|^id\b|[a-z]{{4}}(?<!pa|al|ap|br)id$", words(side.column))
+        re.fullmatch(
+            rf"{_KEY_WORD_PATTERN}|index|name|rowid|column\d+", normalise_name(side.column)
+        )
     )
 
 
-def _keyed(side: Side) -> bool:
-    return _coded(side) or named_as_key(side.column)
+def _has_id_word(side: TableColumn) -> bool:
+    """Whether a column's name has a word such as `id`, `key` or `code` that marks a key."""
+    return bool(
+        re.search(
+            rf"\b{_KEY_WORD_PATTERN}$|^id\b|[a-z]{{4}}(?<!pa|al|ap|br)id$",
+            name_as_words(side.column),
+        )
+    )
+
+
+def _is_named_like_key(side: TableColumn) -> bool:
+    return _has_id_word(side) or is_named_as_key(side.column)
 
 
 def _singular(word: str) -> str:

@@ -7,62 +7,80 @@ from functools import cached_property
 import polars as pl
 
 from fivefold.options import Options
-from fivefold.related.candidates import Scales, names_rows, of_a_row
-from fivefold.related.clocks import Clock
+from fivefold.related.candidate_features import TimeScales, is_identifier_like, look_up_features
 from fivefold.related.features import Feature
-from fivefold.related.loaded import Loaded
-from fivefold.tables.kinds import is_identifier, is_text
-from fivefold.tables.names import match
+from fivefold.related.loaded_table import LoadedTable
+from fivefold.related.time_columns import TimeColumn
+from fivefold.tables.column_names import match_columns
+from fivefold.tables.kind_detection import is_identifier, is_text
 from fivefold.tables.rows import Kind
-from fivefold.tables.units import DAY
+from fivefold.tables.units import SECONDS_PER_DAY
 
-_MOST_KEY_LEVELS = 200  # a key with more levels is not used as a feature
+_MAX_KEY_LEVELS = 200  # a key with more levels is not used as a feature
 
 
 @dataclass(frozen=True, eq=False)
-class MainColumns:
-    main: Loaded
+class MainTableColumns:
+    main: LoadedTable
     options: Options
-    keys: Collection[str]
-    clock: Clock | None
+    key_columns: Collection[str]
+    time_column: TimeColumn | None
 
     @cached_property
-    def attributes(self) -> list[str]:
+    def feature_columns(self) -> list[str]:
         """The main table's columns that could be features: those with no other role."""
         options, layout = self.options, self.main.table.layout
-        roles = [str(options.column(role)) for role in ("weight", "group", "exposure", "folds")]
-        aside = {*match(roles, layout.readers).values(), *layout.targets, *self.keys}
-        aside |= {name for name, kind in layout.kinds.items() if kind == "ignored"}
-        aside |= {self.clock.column} if self.clock else set()
-        return [name for name in layout.readers if name not in aside and name != options.target]
+        roles = [
+            str(options.column_for_role(role)) for role in ("weight", "group", "exposure", "folds")
+        ]
+        excluded = {
+            *match_columns(roles, layout.readers).values(),
+            *layout.targets,
+            *self.key_columns,
+        }
+        excluded |= {name for name, kind in layout.kinds.items() if kind == "ignored"}
+        excluded |= {self.time_column.column} if self.time_column else set()
+        return [name for name in layout.readers if name not in excluded and name != options.target]
 
     @cached_property
-    def given(self) -> set[str]:
+    def columns_with_given_kind(self) -> set[str]:
         """The columns whose kind the user set."""
-        return set(match(map(str, self.options.kinds or {}), self.main.frame.columns).values())
+        return set(
+            match_columns(map(str, self.options.kinds or {}), self.main.frame.columns).values()
+        )
 
-    def features(self, updated: Collection[str]) -> Iterator[Feature]:
+    def date_features(self, updated: Collection[str]) -> Iterator[Feature]:
         """Yields a "time since" feature for each date column. It is missing until the date has
         passed."""
-        for name in self.attributes:
-            if self.clock and self.main.frame[name].dtype.is_temporal() and name not in updated:
-                yield from of_a_row(self.main, name, Scales(DAY, (), self.clock.dated), True)
+        for name in self.feature_columns:
+            if (
+                self.time_column
+                and self.main.frame[name].dtype.is_temporal()
+                and name not in updated
+            ):
+                yield from look_up_features(
+                    self.main, name, TimeScales(SECONDS_PER_DAY, (), self.time_column.is_date), True
+                )
 
-    def kinds(self, updated: Collection[str]) -> dict[str, Kind]:
+    def column_kinds(self, updated: Collection[str]) -> dict[str, Kind]:
         """Returns the column kinds to impose on the flat table. They are decided here because, once
         rows are repeated at many cut-offs, even an identifier looks like a category."""
         main, kinds = self.main, dict[str, Kind]()
-        for name in self.attributes:
+        for name in self.feature_columns:
             column, repeats = main.frame[name], self.options.within is not None
-            if name in updated or (self.clock and column.dtype.is_temporal()):
+            if name in updated or (self.time_column and column.dtype.is_temporal()):
                 kinds[name] = "ignored"
-            elif repeats and name not in self.given and name not in main.table.parts:
-                if is_identifier(column, main.table) or names_rows(main, name):
+            elif (
+                repeats
+                and name not in self.columns_with_given_kind
+                and name not in main.table.parts
+            ):
+                if is_identifier(column, main.table) or is_identifier_like(main, name):
                     kinds[name] = "ignored"
                 elif column.dtype == pl.String and is_text(column):
                     kinds[name] = "text"
-        for name in (name for name in self.keys if name not in self.given):
-            if len(main.distinct(name)) > _MOST_KEY_LEVELS or main.is_unique(name):
+        for name in (name for name in self.key_columns if name not in self.columns_with_given_kind):
+            if len(main.distinct_keys(name)) > _MAX_KEY_LEVELS or main.has_unique_keys(name):
                 kinds[name] = "ignored"
             elif main.frame[name].dtype != pl.String:
                 kinds[name] = "category"

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from fivefold.related.clocks import Clock, Extent
+from fivefold.related.time_columns import TimeColumn, TimeRange
 from fivefold.tables import Layout
 
 
@@ -27,7 +27,7 @@ class Field:
 
 
 @dataclass(frozen=True)
-class Path:
+class TablePath:
     """Selects, for a main-table row, the rows of `table` whose `key` equals the row's `column`.
 
     If `through` is set, `column` is not in the main table: its value is read from the latest row
@@ -38,13 +38,13 @@ class Path:
     column: str
     table: str
     key: Field
-    through: "Path | None" = None
+    through: "TablePath | None" = None
     single: bool = False  # whether `table` has one row for each key, and so is a look-up
-    later: Clock | None = None  # a second date, such as shipped_at, that dates the event
+    later: TimeColumn | None = None  # a second date, such as shipped_at, that dates the event
     where: str | None = None  # an SQL condition that the rows must meet
 
     @property
-    def by_last_row(self) -> bool:
+    def follows_last_event(self) -> bool:
         """Whether the path's key is read from the row's latest event, and so changes with time."""
         return self.through is not None and not self.through.single
 
@@ -54,9 +54,9 @@ class Path:
         return {self.table, *(join.table for join in self.key.joins), *before}
 
     @property
-    def root(self) -> str:
+    def main_column(self) -> str:
         """The main-table column at which the path starts."""
-        return self.through.root if self.through else self.column
+        return self.through.main_column if self.through else self.column
 
 
 @dataclass(frozen=True)
@@ -64,12 +64,12 @@ class TableSpec:
     """How a related table is parsed, and when each of its rows becomes known."""
 
     layout: Layout
-    clock: Clock | None = None  # the table's time column
+    clock: TimeColumn | None = None  # the table's time column
     parents: tuple[Join, ...] = ()  # with no time column, a row takes its latest parent's time
     delay: float = 0  # in a table of earlier labels: how long until a row's label is known
     zone: str | float | None = None  # the time zone of all the tables: a name or a UTC offset
-    extent: Extent | None = None  # the time range that the table covered at the fit
+    extent: TimeRange | None = None  # the time range that the table covered at the fit
 
     @property
-    def timed(self) -> bool:
+    def has_times(self) -> bool:
         return bool(self.clock or self.parents)

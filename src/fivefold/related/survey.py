@@ -8,67 +8,89 @@ from typing import Any
 from fivefold import tables
 from fivefold.errors import InputError, Notice
 from fivefold.options import Options
-from fivefold.related.clocks import Clock
 from fivefold.related.database import Database
 from fivefold.related.derivation import Derivation
-from fivefold.related.links import Link, Linker, Side, depths, split_name, split_target
-from fivefold.related.loaded import MAIN, Loaded, naming
-from fivefold.related.local_time import localised, zone_of
+from fivefold.related.link_graph import LinkGraph
+from fivefold.related.links import (
+    Link,
+    LinkFinder,
+    TableColumn,
+    split_table_and_column,
+    split_target_name,
+    table_depths,
+)
+from fivefold.related.loaded_table import MAIN_TABLE, LoadedTable, table_name_in_errors
 from fivefold.related.paths import TableSpec
-from fivefold.related.routes import Routes
-from fivefold.related.stores import Store, TooLarge, declared_links, stores_of
+from fivefold.related.stores import (
+    TableStore,
+    TableTooLarge,
+    declared_foreign_keys,
+    find_table_stores,
+)
 from fivefold.related.table_times import TableTimes
-from fivefold.summary import RelatedTable
-from fivefold.tables import Reading
-from fivefold.tables.names import about, match, plain
-from fivefold.tables.workbooks import EmptySheet
+from fivefold.related.time_columns import TimeColumn
+from fivefold.related.time_zones import guess_time_zone, with_local_times
+from fivefold.summary import RelatedTableSummary
+from fivefold.tables import ReadSettings
+from fivefold.tables.column_names import column_notice, match_columns, normalise_name
+from fivefold.tables.workbooks import EmptySheetError
 
 
 @dataclass(frozen=True)
-class RowTimes:
+class MainTableTimes:
     """The main table's time settings, which are known before the related tables are read."""
 
-    clock: Clock | None
-    gap: float | None  # how long after a row's time its label becomes known
+    time_column: TimeColumn | None
+    label_delay: float | None  # how long after a row's time its label becomes known
 
 
-class Survey:
+class TableSurvey:
     """Reads the related tables, links them to the main table and finds their time columns."""
 
-    def __init__(self, main: Loaded, options: Options, own: RowTimes) -> None:
-        self.main, self.options, self.own = main, options, own
-        self.stores, self.notices = stores_of(options.related), list[Notice]()
+    def __init__(self, main: LoadedTable, options: Options, main_times: MainTableTimes) -> None:
+        self.main, self.options, self.main_times = main, options, main_times
+        self.stores, self.notices = find_table_stores(options.related), list[Notice]()
         self.targets = () if options.within else main.table.layout.targets
         self.main_names = [PurePath(main.table.name or "").name.partition(".")[0]]
-        self.labelled: list[str] = []  # tables that hold the labels of earlier rows
-        self.tables = {MAIN: main}
+        self.label_tables: list[str] = []  # tables that hold the labels of earlier rows
+        self.tables = {MAIN_TABLE: main}
         for name, store in self.stores.items():
-            with naming(name):
-                if table := self._read(name, store):
+            with table_name_in_errors(name):
+                if table := self._load_table(name, store):
                     self.tables[name] = table
-        self.zone = zone_of(self.tables.values())
-        self.tables = {n: localised(t, self.zone, n != MAIN) for n, t in self.tables.items()}
-        self.main = self.tables[MAIN]
-        self.own = replace(own, clock=own.clock.with_zone(self.zone)) if own.clock else own
-        self.linker = Linker(self.tables, self._no_keys(), self.main_names)
-        links = self.linker.links(options.links or {}, declared_links(self.stores))
-        self.routes = Routes(self._connected(links), self.tables)
-        self.times = TableTimes(self.routes, options, self.own.clock, self.labelled)
-        self.specs = {name: self._spec(name) for name in self.times.clocks}
-        self.notices += [] if self.zone is None else self.times.without_zone()
+        self.zone = guess_time_zone(self.tables.values())
+        self.tables = {
+            n: with_local_times(t, self.zone, n != MAIN_TABLE) for n, t in self.tables.items()
+        }
+        self.main = self.tables[MAIN_TABLE]
+        self.main_times = (
+            replace(main_times, time_column=main_times.time_column.with_zone(self.zone))
+            if main_times.time_column
+            else main_times
+        )
+        self.link_finder = LinkFinder(self.tables, self._non_key_columns(), self.main_names)
+        links = self.link_finder.find_links(options.links or {}, declared_foreign_keys(self.stores))
+        self.link_graph = LinkGraph(self._connected_links(links), self.tables)
+        self.table_times = TableTimes(
+            self.link_graph, options, self.main_times.time_column, self.label_tables
+        )
+        self.specs = {name: self._table_spec(name) for name in self.table_times.time_columns}
+        self.notices += [] if self.zone is None else self.table_times.missing_zone_notices()
         self.notices += [one for name in self.specs for one in self.tables[name].notices]
 
     @property
-    def dated(self) -> bool:
+    def times_are_dates(self) -> bool:
         """Whether the tables' times are dates rather than plain numbers."""
-        clocks = [self.own.clock, *(spec.clock for spec in self.specs.values())]
-        return all(clock.dated for clock in clocks if clock)
+        clocks = [self.main_times.time_column, *(spec.clock for spec in self.specs.values())]
+        return all(clock.is_date for clock in clocks if clock)
 
     def database(self) -> Database:
-        held = {name: self.tables[name] for name in self.specs if not self.tables[name].partial}
+        held = {
+            name: self.tables[name] for name in self.specs if not self.tables[name].is_truncated
+        }
         return Database(self.stores, self.specs, held)
 
-    def described(self, derivation: Derivation) -> dict[str, RelatedTable]:
+    def table_summaries(self, derivation: Derivation) -> dict[str, RelatedTableSummary]:
         """Returns each related table's entry in the model summary. A feature is listed under the
         table whose column it is made from."""
         features: dict[str, list[str]] = {name: [] for name in self.specs}
@@ -77,48 +99,54 @@ class Survey:
                 joins = one.field.joins if one.field else ()
                 features[joins[-1].table if joins else group.path.table].append(one.name)
 
-        def of(name: str, spec: TableSpec) -> RelatedTable:
-            steps = self.routes.entering(name)
+        def summary_of(name: str, spec: TableSpec) -> RelatedTableSummary:
+            steps = self.link_graph.incoming_links(name)
             used = {g.path.key.column for g in derivation.groups if g.path.table == name}
             steps = [step for step in steps if step[2].column in used] or steps
             _, near, far = steps[0]
-            sides = (near, far) if self.routes.is_unique(far) else (far, near)
+            sides = (near, far) if self.link_graph.has_unique_keys(far) else (far, near)
             timed = self.specs[spec.parents[0].table] if spec.parents else spec
             owner = f"{spec.parents[0].table}." if spec.parents else ""
             return {
                 "link": "; ".join(f"{far} = {near}" for _, near, far in steps),
                 "linked_to": sorted({near.table or None for _, near, _ in steps}, key=str),
                 "time": owner + timed.clock.column if timed.clock else None,
-                "rows": self.stores[name].rows or len(self.tables[name].cells),
-                "matched": self.routes.matched(*sides),
+                "rows": self.stores[name].row_count or len(self.tables[name].cells),
+                "matched": self.link_graph.matched_share(*sides),
                 "features": features[name],
                 "adds": None,
             }
 
-        return {name: of(name, self.specs[name]) for name in self.routes.depths if name != MAIN}
+        return {
+            name: summary_of(name, self.specs[name])
+            for name in self.link_graph.depths
+            if name != MAIN_TABLE
+        }
 
-    def _read(self, name: str, store: Store) -> Loaded | None:
+    def _load_table(self, name: str, store: TableStore) -> LoadedTable | None:
         """Loads one related table. Returns None if it is empty, or is a copy of the main table."""
-        reading, partial = self._reading(name), False
+        reading, partial = self._reading_options(name), False
         try:
-            cells = store.whole(reading)
-        except TooLarge:
-            cells, partial = store.head(reading), True
-        except EmptySheet:
+            cells = store.read_all(reading)
+        except TableTooLarge:
+            cells, partial = store.read_head(reading), True
+        except EmptySheetError:
             return None
         if not len(cells.frame):
-            if store.named:
+            if store.named_by_user:
                 raise InputError("It has no rows.")
-            self.notices += about(
+            self.notices += column_notice(
                 "unlinked", [name], "This table was left out, as it is empty: {}."
             )
             return None
-        names, clock = cells.frame.columns, self.own.clock
-        is_main = set(map(plain, names)) == set(map(plain, self.main.frame.columns))
-        labels = list(match(self.targets, names).values())
-        labels = labels if clock and match([clock.column], names) else []
-        if labels and self.own.gap is not None:
-            self.labelled.append(name)
+        names, clock = cells.frame.columns, self.main_times.time_column
+        is_main = set(map(normalise_name, names)) == set(
+            map(normalise_name, self.main.frame.columns)
+        )
+        labels = list(match_columns(self.targets, names).values())
+        labels = labels if clock and match_columns([clock.column], names) else []
+        if labels and self.main_times.label_delay is not None:
+            self.label_tables.append(name)
         elif is_main:
             self.main_names.append(name)
             return None
@@ -128,59 +156,66 @@ class Survey:
                 "These columns were left out, as nothing says when a row's label becomes known: "
                 "{}. To learn from earlier labels, set gap to the time that a label takes."
             )
-            self.notices += about("earlier_labels", (f"{name}.{n}" for n in labels), message)
-        table = tables.read(store.source, reading, loaded=cells)
-        return Loaded(name, cells.frame, table, partial)
+            self.notices += column_notice(
+                "earlier_labels", (f"{name}.{n}" for n in labels), message
+            )
+        table = tables.parse_table(store.source, reading, loaded=cells)
+        return LoadedTable(name, cells.frame, table, partial)
 
-    def _reading(self, table: str) -> Reading:
+    def _reading_options(self, table: str) -> ReadSettings:
         """Returns the reading options for one related table. In `kinds` and `drop`, its columns are
         named like orders.status."""
-        given = Reading.of(self.options)
+        given = ReadSettings.from_options(self.options)
 
-        def own(names: Any) -> dict[Any, str]:
+        def columns_of_table(names: Any) -> dict[Any, str]:
             each = {
-                n: split_name(n, self.stores) for n in names if n not in self.main.frame.columns
+                n: split_table_and_column(n, self.stores)
+                for n in names
+                if n not in self.main.frame.columns
             }
             return {name: column for name, (owner, column) in each.items() if owner == table}
 
         kinds: Mapping[Any, Any] = given.kinds or {}
-        return Reading(
+        return ReadSettings(
             encoding=given.encoding,
             missing=given.missing,
             date_format=given.date_format,
-            kinds={column: kinds[name] for name, column in own(kinds).items()},
-            drop=list(own(given.drop).values()),
+            kinds={column: kinds[name] for name, column in columns_of_table(kinds).items()},
+            drop=list(columns_of_table(given.drop).values()),
         )
 
-    def _no_keys(self) -> list[Side]:
+    def _non_key_columns(self) -> list[TableColumn]:
         """Returns the columns that must not be used as keys: targets, the main table's time, and
         the row identifiers of label tables. Earlier labels must be found by a key that rows share.
         """
-        aside = [*self.targets, *([self.own.clock.column] if self.own.clock else [])]
-        sides = [Side(MAIN, name) for name in aside]
-        for name in self.labelled:
+        excluded = [
+            *self.targets,
+            *([self.main_times.time_column.column] if self.main_times.time_column else []),
+        ]
+        sides = [TableColumn(MAIN_TABLE, name) for name in excluded]
+        for name in self.label_tables:
             table = self.tables[name]
-            sides += [Side(name, n) for n in table.frame.columns if table.is_unique(n)]
+            sides += [TableColumn(name, n) for n in table.frame.columns if table.has_unique_keys(n)]
         return sides
 
-    def _connected(self, links: list[Link]) -> list[Link]:
+    def _connected_links(self, links: list[Link]) -> list[Link]:
         """Returns the links that are connected to the main table, and warns of or refuses unlinked
         tables. A table that was only found in a folder or database may be unrelated, so it is left
         out."""
-        reached = depths(links)
-        wanted = split_target(self.options.target, self.tables.keys() - {MAIN})[0]
-        apart = [name for name in self.tables if name not in reached]
-        for name in apart:
-            unmatched = any(name in link.tables for link in self.linker.unmatched)
+        reached = table_depths(links)
+        wanted = split_target_name(self.options.target, self.tables.keys() - {MAIN_TABLE})[0]
+        unlinked = [name for name in self.tables if name not in reached]
+        for name in unlinked:
+            unmatched = any(name in link.tables for link in self.link_finder.mismatched_links)
             needed = len(reached) == 1 or (self.options.within and name == wanted)
-            if self.stores[name].named or unmatched or needed:
-                raise InputError(self.linker.why_unlinked(name))
+            if self.stores[name].named_by_user or unmatched or needed:
+                raise InputError(self.link_finder.unlinked_message(name))
         if len(reached) == 1:
             raise InputError("related holds only the main table. Give the other tables too.")
         message = "These tables were left out, as no link was found: {}. To use one, give links."
-        self.notices += about("unlinked", apart, message)
+        self.notices += column_notice("unlinked", unlinked, message)
         for link in (k for k in links if k.tables <= reached.keys()):
-            if (share := self.linker.overlap(link)) < 0.5:
+            if (share := self.link_finder.key_overlap(link)) < 0.5:
                 message = (
                     f"Only {share:.0%} of the keys of {link.child} and {link.parent} match. Check "
                     "that they are written the same way, and that these are the right tables."
@@ -188,8 +223,8 @@ class Survey:
                 self.notices.append(Notice("few_matched", message, (str(link.child),)))
         return [link for link in links if link.tables <= reached.keys()]
 
-    def _spec(self, name: str) -> TableSpec:
-        clock, layout = self.times.clocks[name], self.tables[name].table.layout
-        delay = (self.own.gap or 0.0) * (name in self.labelled)
+    def _table_spec(self, name: str) -> TableSpec:
+        clock, layout = self.table_times.time_columns[name], self.tables[name].table.layout
+        delay = (self.main_times.label_delay or 0.0) * (name in self.label_tables)
         clock = clock.with_zone(self.zone) if clock else None
-        return TableSpec(layout, clock, self.times.parents(name), delay, self.zone)
+        return TableSpec(layout, clock, self.table_times.timed_parents(name), delay, self.zone)

@@ -5,24 +5,28 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
-from fivefold.checks.event_times import OF_A_SUBJECT
-from fivefold.errors import InputError, Notice, unknown
+from fivefold.checks.event_times import ENTITY_DATE_NAME
+from fivefold.errors import InputError, Notice, unknown_name_error
 from fivefold.options import Options
-from fivefold.related.clocks import Clock
-from fivefold.related.histories import Events
-from fivefold.related.links import Side, split_target
-from fivefold.related.loaded import MAIN, naming
-from fivefold.related.local_time import has_zone
+from fivefold.related.histories import SortedEvents
+from fivefold.related.link_graph import LinkGraph
+from fivefold.related.links import TableColumn, split_target_name
+from fivefold.related.loaded_table import MAIN_TABLE, table_name_in_errors
 from fivefold.related.paths import Join
-from fivefold.related.routes import Routes
-from fivefold.related.timing import check_no_unread_time, given_clock, guessed_clock
-from fivefold.tables.names import about, find, match, words
+from fivefold.related.time_columns import TimeColumn
+from fivefold.related.time_guessing import (
+    check_no_unparsed_time,
+    checked_time_column,
+    guess_time_column,
+)
+from fivefold.related.time_zones import has_time_zone
+from fivefold.tables.column_names import column_notice, find_column, match_columns, name_as_words
 
 # The share of referring rows that must find a match, for a table with dates to count as a look-up.
-_MOST = 0.8
-_HALF = 0.5  # if the date describes the subject, as a sign-up date does
-_NO_TIME = "", "false", "none", "no"
-_NO_ZONE = (
+_MIN_LOOK_UP_MATCH_SHARE = 0.8
+_MIN_SUBJECT_MATCH_SHARE = 0.5  # if the date describes the subject, as a sign-up date does
+_NO_TIME_SPELLINGS = "", "false", "none", "no"
+_NO_ZONE_WARNING = (
     "The times in {} have no time zone, so the other tables' zone was assumed. If that is wrong, "
     "features may use events from after a row's time: write the times with their UTC offsets."
 )
@@ -36,53 +40,82 @@ class TableTimes:
     """
 
     def __init__(
-        self, routes: Routes, options: Options, own: Clock | None, labelled: Collection[str]
+        self,
+        routes: LinkGraph,
+        options: Options,
+        main_time: TimeColumn | None,
+        label_tables: Collection[str],
     ) -> None:
-        self.routes, self.tables, self.options, self.own = routes, routes.tables, options, own
-        names = [name for name in routes.depths if name != MAIN]
-        given = {name: own.column for name in labelled if own} | self._given()
-        self.timeless = {name for name, column in given.items() if column is None}
-        self.clocks = {name: self._clock(name, given) for name in names}
-        if not (options.within or own):
-            self._check_no_events()
-            self.clocks = dict.fromkeys(names)
+        self.link_graph, self.tables, self.options, self.main_time = (
+            routes,
+            routes.tables,
+            options,
+            main_time,
+        )
+        names = [name for name in routes.depths if name != MAIN_TABLE]
+        given = {
+            name: main_time.column for name in label_tables if main_time
+        } | self._user_time_columns()
+        self.declared_timeless = {name for name, column in given.items() if column is None}
+        self.time_columns = {name: self._choose_time_column(name, given) for name in names}
+        if not (options.within or main_time):
+            self._check_no_event_logs()
+            self.time_columns = dict.fromkeys(names)
             return
-        self._check_alike()
-        for name in set(names) - self.timeless:
-            if not (self.clocks[name] or self.parents(name) or self._is_look_up(name)):
-                check_no_unread_time(self.tables[name])
+        self._check_same_time_type()
+        for name in set(names) - self.declared_timeless:
+            if not (self.time_columns[name] or self.timed_parents(name) or self._is_look_up(name)):
+                check_no_unparsed_time(self.tables[name])
 
-    def parents(self, table: str) -> tuple[Join, ...]:
+    def timed_parents(self, table: str) -> tuple[Join, ...]:
         """Returns the joins to the logs from which a table with no time column takes its times."""
-        joins = [] if self.clocks[table] or table in self.timeless else self.routes.parents(table)
-        return tuple(j for j in joins if self.clocks[j.table] and not self._is_look_up(j.table))
+        joins = (
+            []
+            if self.time_columns[table] or table in self.declared_timeless
+            else self.link_graph.parent_joins(table)
+        )
+        return tuple(
+            j for j in joins if self.time_columns[j.table] and not self._is_look_up(j.table)
+        )
 
-    def without_zone(self) -> list[Notice]:
+    def missing_zone_notices(self) -> list[Notice]:
         """Returns a warning about time columns with no time zone, for use if others have one."""
-        hourly = (side for side, c in self._every().items() if c.form == "date" and not c.period)
-        bare = [str(s) for s in hourly if not has_zone(self.tables[s.table].cells[s.column])]
-        return about("mixed_zones", bare, _NO_ZONE)
+        hourly = (
+            side
+            for side, c in self._all_time_columns().items()
+            if c.form == "date" and not c.period
+        )
+        bare = [str(s) for s in hourly if not has_time_zone(self.tables[s.table].cells[s.column])]
+        return column_notice("mixed_zones", bare, _NO_ZONE_WARNING)
 
-    def _given(self) -> dict[str, str | None]:
+    def _user_time_columns(self) -> dict[str, str | None]:
         names, given = list(self.tables)[1:], dict[str, str | None]()
         for name, column in (self.options.times or {}).items():
-            if not (found := match([str(name)], names)):
-                raise unknown("related table", name, names)
-            given[found[str(name)]] = None if str(column).lower() in _NO_TIME else str(column)
+            if not (found := match_columns([str(name)], names)):
+                raise unknown_name_error("related table", name, names)
+            given[found[str(name)]] = (
+                None if str(column).lower() in _NO_TIME_SPELLINGS else str(column)
+            )
         return given
 
-    def _clock(self, name: str, given: Mapping[str, str | None]) -> Clock | None:
-        table, own, within = self.tables[name], self.own, self.options.within
+    def _choose_time_column(self, name: str, given: Mapping[str, str | None]) -> TimeColumn | None:
+        table, main_time, within = self.tables[name], self.main_time, self.options.within
         if name in given:
-            with naming(name):
+            with table_name_in_errors(name):
                 column = given[name]
-                return given_clock(table, find(column, table.frame.columns)) if column else None
-        counted = not own.dated if own else str(within or 0).replace(".", "").isdigit()
-        is_target = within and split_target(self.options.target, [name])[0]
-        single = self._is_look_up(name, _MOST) and not is_target
-        counter = (own.column if own else "") if counted else None
-        clock = guessed_clock(table, self.routes.keys(name), single, counter)
-        return None if clock and self._is_rest_of_the_row(name, clock) else clock
+                return (
+                    checked_time_column(table, find_column(column, table.frame.columns))
+                    if column
+                    else None
+                )
+        times_are_numbers = (
+            not main_time.is_date if main_time else str(within or 0).replace(".", "").isdigit()
+        )
+        is_target = within and split_target_name(self.options.target, [name])[0]
+        single = self._is_look_up(name, _MIN_LOOK_UP_MATCH_SHARE) and not is_target
+        step_column = (main_time.column if main_time else "") if times_are_numbers else None
+        clock = guess_time_column(table, self.link_graph.key_columns(name), single, step_column)
+        return None if clock and self._extends_main_table(name, clock) else clock
 
     def _is_look_up(self, table: str, share: float = 0) -> bool:
         """Whether the table has one row for each key, and at least `share` of the rows that refer
@@ -92,28 +125,42 @@ class TableTimes:
         outcome.
         """
         return all(
-            self.routes.is_unique(far) and (not share or self.routes.matched(near, far) >= share)
-            for _, near, far in self.routes.entering(table)
+            self.link_graph.has_unique_keys(far)
+            and (not share or self.link_graph.matched_share(near, far) >= share)
+            for _, near, far in self.link_graph.incoming_links(table)
         )
 
-    def _is_rest_of_the_row(self, name: str, clock: Clock) -> bool:
+    def _extends_main_table(self, name: str, clock: TimeColumn) -> bool:
         """Whether the table only adds columns to the main table: its rows match the main table's
         one to one, and have the same times."""
-        _, near, far = self.routes.entering(name)[0]
-        table, main, own = self.tables[name], self.tables[MAIN], self.own
-        if not (own and near.table == MAIN and all(map(self.routes.is_unique, (near, far)))):
+        _, near, far = self.link_graph.incoming_links(name)[0]
+        table, main, main_time = self.tables[name], self.tables[MAIN_TABLE], self.main_time
+        if not (
+            main_time
+            and near.table == MAIN_TABLE
+            and all(map(self.link_graph.has_unique_keys, (near, far)))
+        ):
             return False
-        by_key = Events.of(table.coded(far.column), np.zeros(len(table.cells)))
-        rows = by_key.first_rows(main.keys(near.column))
-        theirs = clock.starts(table.frame[clock.column])[rows[rows >= 0]]
-        return bool(np.all(theirs == own.starts(main.frame[own.column])[rows >= 0]))
+        by_key = SortedEvents.from_keys_and_times(
+            table.encoded_keys(far.column), np.zeros(len(table.cells))
+        )
+        rows = by_key.first_event_rows(main.keys(near.column))
+        table_times = clock.start_times(table.frame[clock.column])[rows[rows >= 0]]
+        return bool(
+            np.all(table_times == main_time.start_times(main.frame[main_time.column])[rows >= 0])
+        )
 
-    def _check_no_events(self) -> None:
+    def _check_no_event_logs(self) -> None:
         """Refuses a log if the main table has no time column, since any of the log's events might
         then have come after the outcome."""
-        for name, column in self._every() if self.options.time is None else ():
-            if not self._is_look_up(name, _HALF if OF_A_SUBJECT.search(words(column)) else _MOST):
-                dated = [c.name for c in self.tables[MAIN].frame if c.dtype.is_temporal()]
+        for name, column in self._all_time_columns() if self.options.time is None else ():
+            if not self._is_look_up(
+                name,
+                _MIN_SUBJECT_MATCH_SHARE
+                if ENTITY_DATE_NAME.search(name_as_words(column))
+                else _MIN_LOOK_UP_MATCH_SHARE,
+            ):
+                dated = [c.name for c in self.tables[MAIN_TABLE].frame if c.dtype.is_temporal()]
                 raise InputError(
                     f"{name!r} is a log of events, timed by its column {column}. But no column of "
                     "the main table clearly says when each row is predicted, so events from after "
@@ -123,13 +170,16 @@ class TableTimes:
                     "time=False (--no-time)."
                 )
 
-    def _check_alike(self) -> None:
-        if len(sides := {clock.dated: side for side, clock in self._every().items()}) > 1:
+    def _check_same_time_type(self) -> None:
+        if (
+            len(sides := {clock.is_date: side for side, clock in self._all_time_columns().items()})
+            > 1
+        ):
             raise InputError(
                 f"{sides[True]} holds dates, but {sides[False]} holds plain numbers, so nothing "
                 "says which came first. Write both as dates, or name other columns in times."
             )
 
-    def _every(self) -> dict[Side, Clock]:
-        every = {MAIN: self.own, **self.clocks}
-        return {Side(name, clock.column): clock for name, clock in every.items() if clock}
+    def _all_time_columns(self) -> dict[TableColumn, TimeColumn]:
+        every = {MAIN_TABLE: self.main_time, **self.time_columns}
+        return {TableColumn(name, clock.column): clock for name, clock in every.items() if clock}

@@ -3,7 +3,7 @@
 from fivefold.report.evaluation import evaluation_page
 from fivefold.report.forecast import forecast_page
 from fivefold.report.model import model_page
+from fivefold.report.multi_target import multi_target_page
 from fivefold.report.page import notebook_html
-from fivefold.report.several import several_page
 
-__all__ = ["evaluation_page", "forecast_page", "model_page", "notebook_html", "several_page"]
+__all__ = ["evaluation_page", "forecast_page", "model_page", "multi_target_page", "notebook_html"]

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 
-from fivefold.report.amounts import quoted
-from fivefold.report.page import joined
-from fivefold.summary import StatedWarning
+from fivefold.report.page import join_words
+from fivefold.report.value_formats import quoted
+from fivefold.summary import WarningDict
 
-_FLATTERED = "These scores may be too good"
+_OPTIMISTIC_SCORES_TITLE = "These scores may be too good"
 # The warnings that affect whether to use the model, the most serious first. Each has a title and an
 # action, in which {} stands for the columns. Other warnings only say how the table was read.
-_GRAVE = {
+_SERIOUS_WARNINGS = {
     "all_failed": ("Nothing was learned", "fix what made the trials fail, and fit again"),
     "metric_direction": (
         "The model was trained to be bad",
@@ -19,12 +19,15 @@ _GRAVE = {
         "The predicted times may be too short",
         "if {} says whether a row has ended, fit with it as the event",
     ),
-    "leak": (_FLATTERED, "check that {} is known before the outcome is"),
+    "leak": (_OPTIMISTIC_SCORES_TITLE, "check that {} is known before the outcome is"),
     # The "sorted" warning occurs only in files of formats 1 and 2.
-    "sorted": (_FLATTERED, "check that {} is not just a record number"),
-    "test_overlap": (_FLATTERED, "test on rows that are separate from the training rows"),
-    "repeated_key": (_FLATTERED, "test on values of {} that the model has not seen"),
-    "untested_classes": (_FLATTERED, "merge the rare classes, which the test lacks"),
+    "sorted": (_OPTIMISTIC_SCORES_TITLE, "check that {} is not just a record number"),
+    "test_overlap": (
+        _OPTIMISTIC_SCORES_TITLE,
+        "test on rows that are separate from the training rows",
+    ),
+    "repeated_key": (_OPTIMISTIC_SCORES_TITLE, "test on values of {} that the model has not seen"),
+    "untested_classes": (_OPTIMISTIC_SCORES_TITLE, "merge the rare classes, which the test lacks"),
     "stale_events": ("Some events are missing", "supply {} up to the time of the latest row"),
     "no_signal": ("The model is no better than a guess", "find other columns, or more rows"),
     "use_forecast": ("Repeating the last known value does better", "make a forecast instead"),
@@ -46,23 +49,26 @@ _REMEDIES = {  # for warnings whose own message gives no remedy
     "no_workers": "The model is sound. To learn why the workers stopped, read their logs.",
     "unseen": "If there are many, fit again on rows that include these values.",
 }
-_COLUMNS = 3
+_MAX_COLUMNS_NAMED = 3
 
 
 @dataclass(frozen=True)
 class Caution:
     title: str
-    step: str  # empty if the warning is not serious
+    action: str  # empty if the warning is not serious
     message: str
 
 
-def cautions_of(warnings: list[StatedWarning]) -> list[Caution]:
+def cautions_from_warnings(warnings: list[WarningDict]) -> list[Caution]:
     """Returns a `Caution` for each warning, the most serious first."""
-    ranks = {code: rank for rank, code in enumerate(_GRAVE)}
+    ranks = {code: rank for rank, code in enumerate(_SERIOUS_WARNINGS)}
     cautions = []
     for warning in sorted(warnings, key=lambda one: ranks.get(one["code"], len(ranks))):
-        code, columns = warning["code"], [quoted(name) for name in warning["columns"][:_COLUMNS]]
-        title, step = _GRAVE.get(code, (code.replace("_", " ").capitalize(), ""))
+        code, columns = (
+            warning["code"],
+            [quoted(name) for name in warning["columns"][:_MAX_COLUMNS_NAMED]],
+        )
+        title, step = _SERIOUS_WARNINGS.get(code, (code.replace("_", " ").capitalize(), ""))
         message = f"{warning['message']} {_REMEDIES.get(code, '')}".strip()
-        cautions.append(Caution(title, step.format(joined(columns, " or ")), message))
+        cautions.append(Caution(title, step.format(join_words(columns, " or ")), message))
     return cautions

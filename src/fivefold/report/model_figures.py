@@ -8,31 +8,31 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from fivefold.diagnosis import Evidence
-from fivefold.diagnosis.effects import Effect, Words
-from fivefold.diagnosis.phrases import FAMILIES
+from fivefold.diagnosis.effects import ColumnEffect, WordEffects
+from fivefold.diagnosis.phrases import FAMILY_DISPLAY_NAMES
 from fivefold.report import plots
-from fivefold.report.page import figure
-from fivefold.report.plots.curves import positions_along, training_and_held
-from fivefold.report.sections import Sections
+from fivefold.report.page import captioned_figure
+from fivefold.report.plots.curves import plot_train_and_held_out, set_up_x_axis
+from fivefold.report.sections import TaskSections
 from fivefold.report.style import (
     BLUE,
-    CHANCE,
     COLOURS,
-    INK,
     ORANGE,
-    bar_height,
-    bars,
-    label,
-    legend,
-    name_ticks,
-    plain_ticks,
-    short,
+    REFERENCE_LINE_STYLE,
+    TEXT_COLOUR,
+    add_legend,
+    bar_chart_height,
+    draw_bars,
+    label_axes,
+    set_compact_ticks,
+    set_named_ticks,
+    truncate,
 )
-from fivefold.report.wording import better, metric_name
-from fivefold.summary import Summary, Trial
+from fivefold.report.wording import better_direction, metric_name
+from fivefold.summary import LeaderboardRow, Summary
 
-_BARS = 10
-_SETTINGS = {
+_MAX_IMPORTANCE_BARS = 10
+_SETTING_EXPLANATIONS = {
     "strength": "A higher strength gives a simpler model.",
     "k": "More neighbours give a smoother model.",
     "rounds": "More trees follow the training rows more closely.",
@@ -40,92 +40,99 @@ _SETTINGS = {
 }
 
 
-def curve_figures(summary: Summary, evidence: Evidence) -> list[Markup]:
+def learning_curve_figures(summary: Summary, evidence: Evidence) -> list[Markup]:
     points = [(p.rows, p.training_score, p.held_score) for p in evidence.curve]
     if not points or summary.winner is None:
         return []
 
     def draw(ax: Axes) -> None:
-        training_and_held(ax, *zip(*points, strict=True))
-        label(ax, "rows trained on", metric_name(summary.metric))
+        plot_train_and_held_out(ax, *zip(*points, strict=True))
+        label_axes(ax, "rows trained on", metric_name(summary.metric))
         if ax.get_xscale() == "linear":
             ax.set_xlim(left=0)
 
     who = "The model" if summary.winner["weight"] == 1 else "The blend's main model"
     caption = (
-        f"{who}, refitted on fewer rows; {better(summary)} is better. "
+        f"{who}, refitted on fewer rows; {better_direction(summary)} is better. "
         "If the blue line still improves at its right end, more rows would help."
     )
-    return [figure("Learning curve", caption, draw)]
+    return [captioned_figure("Learning curve", caption, draw)]
 
 
 def importance_figure(summary: Summary, evidence: Evidence) -> Markup | None:
     measured = int(np.isfinite(list(evidence.importance.values())).sum())
     if not measured or summary.winner is None:
         return None
-    used, shown = len(evidence.background.sources()), min(measured, _BARS)
+    used, shown = (
+        len(evidence.background.positions_by_source()),
+        min(measured, _MAX_IMPORTANCE_BARS),
+    )
     caption = (
         f"How much worse {metric_name(summary.metric)} gets on held-out rows when a column "
         "is shuffled." + (f" The top {shown} of {used:,} columns." if shown < used else "")
     )
-    return figure(
+    return captioned_figure(
         "Permutation importance",
         caption,
-        lambda ax: plots.importance(evidence.importance, ax, _BARS),
-        bar_height(shown),
+        lambda ax: plots.importance(evidence.importance, ax, _MAX_IMPORTANCE_BARS),
+        bar_chart_height(shown),
     )
 
 
-def words_figure(sections: Sections, words: Words) -> Markup:
-    shown, names = list(words.words), sections.names
+def word_effects_figure(sections: TaskSections, words: WordEffects) -> Markup:
+    shown, names = list(words.words), sections.class_names
     if words.classes:
         shown = [f"{word} → {names[k]}" for word, k in zip(shown, words.classes, strict=True)]
-    moved = "a class's probability" if words.classes else f"the {sections.answer_name()}"
+    moved = "a class's probability" if words.classes else f"the {sections.prediction_label()}"
 
     def draw(ax: Axes) -> None:
-        bars(ax, shown, words.moves, [BLUE if move > 0 else ORANGE for move in words.moves])
-        label(ax, "change in the prediction")
+        draw_bars(ax, shown, words.moves, [BLUE if move > 0 else ORANGE for move in words.moves])
+        label_axes(ax, "change in the prediction")
 
-    return figure(
-        f"The most important words in {short(words.column, 60)}",
+    return captioned_figure(
+        f"The most important words in {truncate(words.column, 60)}",
         f"How far {moved} moves when the text is that one word instead of empty.",
         draw,
-        bar_height(len(shown)),
+        bar_chart_height(len(shown)),
     )
 
 
-def effect_figure(sections: Sections, effect: Effect, span: float) -> Markup:
+def effect_figure(sections: TaskSections, effect: ColumnEffect, span: float) -> Markup:
     """Returns the partial dependence figure for one column.
 
     `span` is the minimum range of predictions to show, so that effects can be compared by eye.
     """
-    answer, middle = sections.answer_name(), (effect.means.max() + effect.means.min()) / 2
-    middle = np.clip(middle, sections.limits[0] + span / 2, sections.limits[1] - span / 2)
+    answer, middle = sections.prediction_label(), (effect.means.max() + effect.means.min()) / 2
+    middle = np.clip(
+        middle, sections.prediction_limits[0] + span / 2, sections.prediction_limits[1] - span / 2
+    )
     limits = middle - 0.56 * span, middle + 0.56 * span
 
     def draw(ax: Axes) -> None:
         if effect.kind == "category":
             order = np.argsort(-effect.means[:, 0])
             lines = ax.plot(effect.means[order], range(len(order)), "o", markersize=6)
-            name_ticks(ax.yaxis, effect.values[order], 26)
-            label(ax, answer).set(xlim=limits, ylim=(len(effect.values) - 0.5, -0.5))
+            set_named_ticks(ax.yaxis, effect.values[order], 26)
+            label_axes(ax, answer).set(xlim=limits, ylim=(len(effect.values) - 0.5, -0.5))
             ax.yaxis.grid(True)
-            sections.prediction_ticks(ax.xaxis)
+            sections.set_prediction_ticks(ax.xaxis)
         else:
-            lines = ax.plot(_along(ax, effect), effect.means, "o-", markersize=3)
-            label(ax, effect.column, answer).set(ylim=limits)
-            sections.prediction_ticks(ax.yaxis)
+            lines = ax.plot(_effect_x_values(ax, effect), effect.means, "o-", markersize=3)
+            label_axes(ax, effect.column, answer).set(ylim=limits)
+            sections.set_prediction_ticks(ax.yaxis)
             if effect.kind != "date":
-                sections.unit_ticks(ax.xaxis, effect.column)
+                sections.set_column_ticks(ax.xaxis, effect.column)
         if effect.classes:
-            legend(ax, lines, [sections.names[k] for k in effect.classes])
+            add_legend(ax, lines, [sections.class_names[k] for k in effect.classes])
 
     which = "common level" if effect.kind == "category" else "value"
     caption = f"The mean prediction at each {which}, with the other columns left as they are."
-    return figure(f"How the prediction moves with {short(effect.column, 60)}", caption, draw, 2.3)
+    return captioned_figure(
+        f"How the prediction moves with {truncate(effect.column, 60)}", caption, draw, 2.3
+    )
 
 
-def _along(ax: Axes, effect: Effect) -> Any:
+def _effect_x_values(ax: Axes, effect: ColumnEffect) -> Any:
     if effect.kind != "date":
         return effect.values
     locator = AutoDateLocator(minticks=2, maxticks=6)
@@ -140,13 +147,13 @@ def search_figures(summary: Summary) -> list[Markup]:
         if row["family"] not in ("blend", "constant") and row["score"] is not None
     ]
     path = summary.winner["path"] if trials and summary.winner else {"scores": []}
-    figures = [_search(summary, trials)] if len(trials) > 1 else []
+    figures = [_search_progress_figure(summary, trials)] if len(trials) > 1 else []
     if summary.winner and sum(score is not None for score in path["scores"]) > 1:
-        figures.append(_path(summary, path, summary.winner["family"]))
+        figures.append(_setting_path_figure(summary, path, summary.winner["family"]))
     return figures
 
 
-def _search(summary: Summary, trials: list[Trial]) -> Markup:
+def _search_progress_figure(summary: Summary, trials: list[LeaderboardRow]) -> Markup:
     trials = sorted(trials, key=lambda row: row["finished"])
     rows = ((row["finished"], row["score"], row["family"]) for row in trials)
     times, scores, families = map(np.array, zip(*rows, strict=True))
@@ -154,40 +161,47 @@ def _search(summary: Summary, trials: list[Trial]) -> Markup:
     # One dreadful trial would squash all the others into a line.
     behind = np.abs(scores - best[-1])
     near = behind <= (8 * np.quantile(behind, 0.75) or np.inf)
-    colours = dict(zip(FAMILIES, COLOURS, strict=False))
+    colours = dict(zip(FAMILY_DISPLAY_NAMES, COLOURS, strict=False))
 
     def draw(ax: Axes) -> None:
         present = list(dict.fromkeys(families[near]))
         dots = [
-            ax.scatter(times[own], scores[own], 20, colours.get(name, INK), linewidths=0, zorder=3)
+            ax.scatter(
+                times[in_family],
+                scores[in_family],
+                20,
+                colours.get(name, TEXT_COLOUR),
+                linewidths=0,
+                zorder=3,
+            )
             for name in present
-            for own in [near & (families == name)]
+            for in_family in [near & (families == name)]
         ]
         ax.set_ylim(ax.get_ylim())
-        ax.step(times, best, where="post", color=INK, linewidth=1)
-        label(ax, "seconds into the search", metric_name(summary.metric)).set_xlim(left=0)
-        plain_ticks(ax.xaxis, ax.yaxis)
-        legend(ax, dots, present)
+        ax.step(times, best, where="post", color=TEXT_COLOUR, linewidth=1)
+        label_axes(ax, "seconds into the search", metric_name(summary.metric)).set_xlim(left=0)
+        set_compact_ticks(ax.xaxis, ax.yaxis)
+        add_legend(ax, dots, present)
 
     caption = (
         "Each dot is a trial, and the line is the best so far; "
-        f"{better(summary)} is better. "
+        f"{better_direction(summary)} is better. "
         "If the line has been flat for a long time, more time would gain little."
         + ("" if near.all() else f" Trials too poor to show: {np.sum(~near)}.")
     )
-    return figure("The search over time", caption, draw)
+    return captioned_figure("The search over time", caption, draw)
 
 
-def _path(summary: Summary, path: dict[str, Any], family: str) -> Markup:
+def _setting_path_figure(summary: Summary, path: dict[str, Any], family: str) -> Markup:
     setting, scores, chosen = path["setting"], np.array(path["scores"], float), path["chosen"]
 
     def draw(ax: Axes) -> None:
-        x = positions_along(label(ax, setting, metric_name(summary.metric)), path["values"])
-        ax.axvline(x[chosen], **CHANCE)
+        x = set_up_x_axis(label_axes(ax, setting, metric_name(summary.metric)), path["values"])
+        ax.axvline(x[chosen], **REFERENCE_LINE_STYLE)
         ax.plot(x, scores, "o-", markevery=[chosen], markersize=6)
 
     caption = (
         f"The cross-validated score at each value of the main setting of the best "
-        f"{family} trial; the dot marks the value chosen. {_SETTINGS.get(setting, '')}"
+        f"{family} trial; the dot marks the value chosen. {_SETTING_EXPLANATIONS.get(setting, '')}"
     )
-    return figure(f"The score against {setting}", caption, draw)
+    return captioned_figure(f"The score against {setting}", caption, draw)

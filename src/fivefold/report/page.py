@@ -17,17 +17,25 @@ from matplotlib.figure import Figure
 
 from fivefold._version import __version__
 from fivefold.diagnosis.phrases import slice_name
-from fivefold.errors import printable
-from fivefold.report.style import COLOURS, FAINT, GREY, INK, MUTED, number, percent
+from fivefold.errors import escape_unprintable
+from fivefold.report.style import (
+    COLOURS,
+    GREY,
+    LIGHT_GREY,
+    MUTED_TEXT_COLOUR,
+    TEXT_COLOUR,
+    format_number,
+    format_percent,
+)
 
-WIDTH = 4.0  # inches: at this size 9-point text is still legible on a phone
+FIGURE_WIDTH_INCHES = 4.0  # inches: at this size 9-point text is still legible on a phone
 
-_LOOK = {
+_MATPLOTLIB_STYLE = {
     "svg.fonttype": "none",  # real text, so the browser finds a font for any script
     "text.parse_math": False,
     "font.size": 9,
-    "text.color": INK,
-    "axes.labelcolor": MUTED,
+    "text.color": TEXT_COLOUR,
+    "axes.labelcolor": MUTED_TEXT_COLOUR,
     "axes.edgecolor": GREY,
     "axes.linewidth": 0.6,
     "axes.spines.top": False,
@@ -35,28 +43,30 @@ _LOOK = {
     "axes.grid": True,
     "axes.axisbelow": True,
     "axes.prop_cycle": rcsetup.cycler(color=COLOURS),
-    "grid.color": FAINT,
+    "grid.color": LIGHT_GREY,
     "grid.linewidth": 0.6,
     "legend.frameon": False,
     "legend.borderpad": 0,
     "legend.borderaxespad": 0.2,
     "lines.linewidth": 1.7,
     "lines.markersize": 4,
-    "xtick.color": MUTED,
-    "ytick.color": MUTED,
+    "xtick.color": MUTED_TEXT_COLOUR,
+    "ytick.color": MUTED_TEXT_COLOUR,
     "xtick.major.size": 0,
     "ytick.major.size": 0,
     "xtick.minor.size": 0,
     "ytick.minor.size": 0,
 }
-_drawing = threading.Lock()  # Matplotlib's settings belong to the whole process
+_matplotlib_lock = threading.Lock()  # Matplotlib's settings belong to the whole process
 
 
-def svg(draw: Callable[[Axes], object], name: str, height: float, width: float = WIDTH) -> Markup:
+def render_svg(
+    draw: Callable[[Axes], object], name: str, height: float, width: float = FIGURE_WIDTH_INCHES
+) -> Markup:
     """Returns what `draw` puts on a new axis, as an inline SVG element. Sizes are in inches."""
     file = StringIO()
-    look = _LOOK | {"svg.hashsalt": ascii(name)}
-    with _drawing, style.context(look, after_reset=True), warnings.catch_warnings():
+    look = _MATPLOTLIB_STYLE | {"svg.hashsalt": ascii(name)}
+    with _matplotlib_lock, style.context(look, after_reset=True), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         canvas = Figure((width, height), layout="constrained")
         draw(ax := canvas.add_subplot())
@@ -68,54 +78,58 @@ def svg(draw: Callable[[Axes], object], name: str, height: float, width: float =
     body = re.sub(r'(?<=<g) id="[^"]*"|<style.*?</style>', "", body)
     body = re.sub(r"(<text [^>]*?)font-family: [^;\"]*;? ?", r"\1", body)
     head = Markup('<svg viewBox="0 0 {:g} {:g}" role="img" aria-label="{}">')
-    return head.format(72 * width, 72 * height, printable(name)) + Markup(body)
+    return head.format(72 * width, 72 * height, escape_unprintable(name)) + Markup(body)
 
 
-def figure(
+def captioned_figure(
     title: str,
     caption: str,
     draw: Callable[[Axes], object],
     height: float = 2.8,
-    width: float = WIDTH,
+    width: float = FIGURE_WIDTH_INCHES,
 ) -> Markup:
     """Returns a `<figure>` element, with a title and a caption that says how to read it."""
     element = "<figure><figcaption><b>{}.</b> {}</figcaption>{}</figure>"
-    return marked(element, title, caption, svg(draw, title, height, width))
+    return format_html(element, title, caption, render_svg(draw, title, height, width))
 
 
-def marked(html: str, *parts: Any) -> Markup:
+def format_html(html: str, *parts: Any) -> Markup:
     """Fills the braces of a trusted HTML string with `parts`, which are escaped."""
-    return Markup(html).format(*map(_as_typed, parts))
+    return Markup(html).format(*map(_escape_unprintable, parts))
 
 
-def joined(items: Sequence[str], last: str = " and ") -> str:
+def join_words(items: Sequence[str], last: str = " and ") -> str:
     """Joins items as "a, b and c". Items that are `Markup` give `Markup`."""
     comma = Markup(", ") if items and isinstance(items[0], Markup) else ", "
     return comma.join(items[:-1]) + last + items[-1] if len(items) > 1 else comma.join(items)
 
 
-def _as_typed(value: Any) -> Any:
-    return printable(value) if type(value) is str else value
+def _escape_unprintable(value: Any) -> Any:
+    return escape_unprintable(value) if type(value) is str else value
 
 
 @cache
-def _environment() -> Environment:
+def _jinja_environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("fivefold.report"),
         autoescape=True,
         undefined=StrictUndefined,
-        finalize=_as_typed,
+        finalize=_escape_unprintable,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"number": number, "percent": percent, "commas": "{:,}".format}
+    environment.filters |= {
+        "number": format_number,
+        "percent": format_percent,
+        "commas": "{:,}".format,
+    }
     environment.filters["slice_name"] = slice_name
     return environment
 
 
-def render(template: str, **context: Any) -> str:
+def render_template(template: str, **context: Any) -> str:
     """Renders a template from `templates/`."""
-    return _environment().get_template(template).render(version=__version__, **context)
+    return _jinja_environment().get_template(template).render(version=__version__, **context)
 
 
 def notebook_html(page: str) -> str:

@@ -8,107 +8,119 @@ from typing import Any
 from markupsafe import Markup
 
 from fivefold.diagnosis import Evidence
-from fivefold.report.amounts import amount, unit_ticks
-from fivefold.report.page import marked
-from fivefold.report.style import plain_ticks
+from fivefold.report.page import format_html
+from fivefold.report.style import set_compact_ticks
+from fivefold.report.value_formats import format_in_unit, set_unit_ticks
 from fivefold.summary import Summary
-from fivefold.tables.cells import Reader
+from fivefold.tables.cells import CellReader
 
 
 @dataclass(frozen=True)
-class Comparison:
+class BaselineComparison:
     """The model's score beside a baseline's, by a measure that a lay reader can understand."""
 
-    measure: str  # follows the model's score, as in "average error"
-    ours: str
-    theirs: str
-    without: str  # what one would do with no model, as in "picking at random"
+    measure_name: str  # follows the model's score, as in "average error"
+    model_score: str
+    baseline_score: str
+    baseline_name: str  # what one would do with no model, as in "picking at random"
     clause: Markup  # completes "On the test rows, "
-    ahead: bool
+    beats_baseline: bool
     interval: str = ""
 
     @property
-    def brief(self) -> str:
-        score = f"{self.ours} {self.measure}"
-        return f"{score}, against {self.theirs} without the model"
+    def short_description(self) -> str:
+        score = f"{self.model_score} {self.measure_name}"
+        return f"{score}, against {self.baseline_score} without the model"
 
 
-class Sections(ABC):
+class TaskSections(ABC):
     """The task-specific text and figures of a model's report. No other part depends on the task."""
 
-    limits: tuple[float, float]
+    prediction_limits: tuple[float, float]
     error_heading: str  # of the error column in the table of the worst rows
     segment_heading: str  # of the error column in the table of weak segments
     higher_is_better: bool  # by the measure of the baseline comparison
-    names: Sequence[str]  # in the order of the class indices that the evidence uses
+    class_names: Sequence[str]  # in the order of the class indices that the evidence uses
 
-    def __init__(self, summary: Summary, evidence: Evidence, readers: Mapping[str, Reader]) -> None:
+    def __init__(
+        self, summary: Summary, evidence: Evidence, readers: Mapping[str, CellReader]
+    ) -> None:
         self.summary, self.evidence, self._readers = summary, evidence, readers
-        self.seen: Any = evidence.performance
+        self.performance: Any = evidence.performance
 
     @abstractmethod
-    def aim(self) -> Markup:
+    def describe_target(self) -> Markup:
         """Returns the words that complete "This model predicts"."""
 
     @abstractmethod
-    def answer_name(self) -> str:
+    def prediction_label(self) -> str:
         """Returns an axis label for the model's predictions, such as "probability"."""
 
     @abstractmethod
-    def subject(self, k: int | None) -> str:
+    def sentence_subject(self, k: int | None) -> str:
         """Names the prediction as a sentence's subject. With several outputs, `k` selects one."""
 
     @abstractmethod
-    def size(self, value: float | None) -> str:
+    def format_prediction(self, value: float | None) -> str:
         """Formats a prediction or a mean error, in the target's unit or as a percentage."""
 
     @abstractmethod
-    def erring(self, error: float) -> str:
+    def describe_error(self, error: float) -> str:
         """Words a mean error as a clause, such as "it is off by 3 on average"."""
 
     @abstractmethod
-    def comparison(self) -> Comparison | None:
+    def baseline_comparison(self) -> BaselineComparison | None:
         """Compares the model with a baseline. Returns None if there are no scores to compare."""
 
     @abstractmethod
-    def blind_spots(self) -> str:
+    def describe_blind_spots(self) -> str:
         """Describes a weakness that no weak segment shows, such as a class never predicted."""
 
     @abstractmethod
-    def figures(self) -> list[Markup]:
+    def performance_figures(self) -> list[Markup]:
         """Returns the figures of the model's performance on rows that it was not trained on."""
 
     @abstractmethod
-    def mistake(self, actual: Any, predicted: Any, size: float) -> tuple[str, str, str]:
+    def format_mistake(self, actual: Any, predicted: Any, size: float) -> tuple[str, str, str]:
         """Formats the actual value, prediction and error for the table of the worst rows."""
 
-    def amount(self, column: str, value: float | None, figures: int = 3) -> str:
+    def format_column_value(self, column: str, value: float | None, figures: int = 3) -> str:
         """Formats a column's value in that column's unit."""
-        return amount(self._readers[column], column, value, figures)
+        return format_in_unit(self._readers[column], column, value, figures)
 
-    def unit_ticks(self, ticks: Any, column: str) -> None:
+    def set_column_ticks(self, ticks: Any, column: str) -> None:
         """Labels an axis in a column's unit. Call this after the values are drawn."""
-        unit_ticks(ticks, self._readers[column], column)
+        set_unit_ticks(ticks, self._readers[column], column)
 
-    def prediction_ticks(self, ticks: Any) -> None:
+    def set_prediction_ticks(self, ticks: Any) -> None:
         """Labels an axis of predictions: in the target's unit, or as probabilities for classes."""
-        if self.names:
-            plain_ticks(ticks)
+        if self.class_names:
+            set_compact_ticks(ticks)
         else:
-            self.unit_ticks(ticks, self.summary.target)
+            self.set_column_ticks(ticks, self.summary.target)
 
-    def _tested(self, metric: str) -> tuple[float, float] | None:
+    def _test_and_constant_scores(self, metric: str) -> tuple[float, float] | None:
         """Returns the model's and the constant guess's test scores, or None without a test."""
         test = self.summary.test
         return test and (test["scores"][metric]["value"], test["constant"][metric])
 
-    def _compared(
-        self, measure: str, without: str, clause: str, scores: Any, metric: str = "", *more: str
-    ) -> Comparison:
+    def _build_comparison(
+        self,
+        measure: str,
+        baseline_name: str,
+        clause: str,
+        scores: Any,
+        metric: str = "",
+        *more: str,
+    ) -> BaselineComparison:
         """Builds a comparison. `clause` has placeholders for the two `scores`, then `more`."""
-        ours, theirs = map(self.size, scores)
+        model_score, baseline_score = map(self.format_prediction, scores)
         ends = self.summary.test and self.summary.test["scores"].get(metric)
-        interval = " to ".join(map(self.size, (ends["low"], ends["high"]))) if ends else ""
+        interval = (
+            " to ".join(map(self.format_prediction, (ends["low"], ends["high"]))) if ends else ""
+        )
         ahead = scores[0] > scores[1] if self.higher_is_better else scores[0] < scores[1]
-        said = marked(clause, ours, theirs, *more)
-        return Comparison(measure, ours, theirs, without, said, ahead, interval)
+        sentence = format_html(clause, model_score, baseline_score, *more)
+        return BaselineComparison(
+            measure, model_score, baseline_score, baseline_name, sentence, ahead, interval
+        )

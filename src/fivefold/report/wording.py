@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from fivefold.command_line import fit_call, fit_command
-from fivefold.report.style import number
+from fivefold.command_line import fit_command, python_fit_call
+from fivefold.report.style import format_number
 from fivefold.summary import Summary
 
 METRICS = {  # each metric's display name and explanation
@@ -33,8 +33,8 @@ METRICS = {  # each metric's display name and explanation
     "mase": ("MASE", "Mean error, relative to repeating the last season; lower is better"),
     "cost": ("cost", "Mean cost of the mistakes, per row"),
 }
-VERDICTS = {"underfit": "Underfit", "good_fit": "Good fit", "overfit": "Overfit"}
-REASONS = {
+VERDICT_LABELS = {"underfit": "Underfit", "good_fit": "Good fit", "overfit": "Overfit"}
+VERDICT_REASON_LABELS = {
     "holds": "holds up on new rows",
     "faint": "a faint but real pattern",
     "gap": "far better on rows it was trained on",
@@ -42,7 +42,7 @@ REASONS = {
     "little_learned": "has learned little",
     "no_gain": "no better than a constant guess",
 }
-LEFT_OUT = {
+SKIPPED_SECTION_LABELS = {
     "importance": "the importance of the columns",
     "effects": "how the prediction moves with each column",
     "segments": "the search for where the model is weak",
@@ -55,19 +55,23 @@ def metric_name(metric: str) -> str:
     return METRICS[metric][0] if metric in METRICS else metric
 
 
-def reason(summary: Summary, key: str) -> str:
+def describe_verdict_reason(summary: Summary, key: str) -> str:
     """Returns the short explanation that is shown under the verdict."""
     if not summary.warns_of("getting_worse"):
-        return REASONS[key]
-    return "but getting worse over time" if key == "holds" else f"{REASONS[key]}, and getting worse"
+        return VERDICT_REASON_LABELS[key]
+    return (
+        "but getting worse over time"
+        if key == "holds"
+        else f"{VERDICT_REASON_LABELS[key]}, and getting worse"
+    )
 
 
-def better(summary: Summary) -> str:
+def better_direction(summary: Summary) -> str:
     """Returns "higher" or "lower", whichever is better by the chosen metric."""
     return "higher" if summary.higher_is_better else "lower"
 
 
-def lead(summary: Summary) -> str:
+def describe_lead_over_constant(summary: Summary) -> str:
     """Says how the test shows that the model beats a constant guess; empty if it does not show
     that."""
     test, metric, sign = summary.test, summary.metric, 2 * summary.higher_is_better - 1
@@ -81,33 +85,39 @@ def lead(summary: Summary) -> str:
         return "All of that range is better than a constant guess." * clear
     if (difference := test["difference"])["value"] is None:
         return ""
-    least, most = sorted(sign * difference[end] for end in ("low", "high"))
-    by = f"{number(least)} to {number(most)}"
-    return f"On the same rows, the model is better than a constant guess, by {by}." * (least > 0)
+    low, high = sorted(sign * difference[end] for end in ("low", "high"))
+    by = f"{format_number(low)} to {format_number(high)}"
+    return f"On the same rows, the model is better than a constant guess, by {by}." * (low > 0)
 
 
-def in_doubt(summary: Summary) -> bool:
+def has_no_clear_lead(summary: Summary) -> bool:
     """Returns whether a test compared the model with a constant guess and showed no clear lead."""
     test = summary.test
-    return test is not None and test["constant"][summary.metric] is not None and not lead(summary)
+    return (
+        test is not None
+        and test["constant"][summary.metric] is not None
+        and not describe_lead_over_constant(summary)
+    )
 
 
-def how_sure(summary: Summary) -> str:
+def describe_uncertainty(summary: Summary) -> str:
     """Describes the test score's interval, and whether the model clearly beats a constant guess."""
     test, metric = summary.test, summary.metric
     if test is None:
         return "The best of many candidates looks too good, so this estimate is corrected for that."
     if (score := test["scores"][metric])["value"] is None:
         return f"The test rows leave {metric_name(metric)} undefined: there may be too few of them."
-    low, high = number(score["low"]), number(score["high"])
-    doubt = "This test does not show that the model beats a constant guess." * in_doubt(summary)
+    low, high = format_number(score["low"]), format_number(score["high"])
+    caveat = "This test does not show that the model beats a constant guess." * has_no_clear_lead(
+        summary
+    )
     return (
         f"On new rows like these, expect {metric_name(metric)} between "
-        f"{low} and {high}. {lead(summary) or doubt}"
+        f"{low} and {high}. {describe_lead_over_constant(summary) or caveat}"
     ).strip()
 
 
-def settings_text(settings: dict[str, Any]) -> str:
+def format_settings(settings: dict[str, Any]) -> str:
     return ", ".join(
         f"{name}={value:.3g}" if isinstance(value, float) else f"{name}={value}"
         for name, value in settings.items()
@@ -115,7 +125,7 @@ def settings_text(settings: dict[str, Any]) -> str:
     )
 
 
-def how_to_repeat(summary: Summary) -> str:
+def command_to_repeat_fit(summary: Summary) -> str:
     """Returns the shell command that repeats the fit.
 
     If the table or an option was a Python object, returns the Python call instead.
@@ -123,5 +133,5 @@ def how_to_repeat(summary: Summary) -> str:
     table, options = summary.table, summary.options
     objects = summary.objects
     if table is None or objects:
-        return fit_call(table, options, objects)
+        return python_fit_call(table, options, objects)
     return fit_command(table, options)[0]

@@ -8,17 +8,17 @@ from typing import ClassVar
 import numpy as np
 
 from fivefold.arrays import Array, Matrix, is_sparse
-from fivefold.kernels.threads import blocks, parallel_map
+from fivefold.kernels.threads import block_slices, parallel_map
 from fivefold.storage import stored
 
 # Batches of this many output cells stay in the processor's cache.
-_PRODUCTS_AT_ONCE = 2**16
-_BUMPS_AT_ONCE = 2**17
+_POLYNOMIAL_CELLS_PER_BATCH = 2**16
+_RBF_CELLS_PER_BATCH = 2**17
 # With many input columns the matrix product dominates the time, and is faster on more rows. A batch
 # then has as many rows as there are columns, up to this limit.
-_TALLEST_BLOCK = 512
+_WIDE_INPUT_ROWS_PER_BATCH = 512
 # float32 loses digits of an RBF's exponent. Up to this many columns, float64 is cheap enough.
-_FEW_COLUMNS = 64
+_MAX_COLUMNS_FOR_FLOAT64 = 64
 
 
 @stored("PolynomialBasis", "degree")
@@ -30,13 +30,13 @@ class PolynomialBasis:
 
     def __call__(self, X: Array) -> Array:
         Z = np.empty((len(X), math.comb(X.shape[1] + self.degree, self.degree) - 1), X.dtype)
-        parts = blocks(len(X), max(1, _PRODUCTS_AT_ONCE // Z.shape[1]))
-        parallel_map(lambda part: _expand(X[part], self.degree, Z[part]), parts)
+        parts = block_slices(len(X), max(1, _POLYNOMIAL_CELLS_PER_BATCH // Z.shape[1]))
+        parallel_map(lambda part: _write_polynomial_terms(X[part], self.degree, Z[part]), parts)
         return Z
 
 
 @lru_cache(maxsize=16)
-def _steps(columns: int, degree: int) -> list[tuple[Array, Array]]:
+def _monomial_indices(columns: int, degree: int) -> list[tuple[Array, Array]]:
     """Returns, for each degree from 2, how to build each term of that degree: the index of a term
     of the degree below, and the column to multiply that term by."""
     steps, last = [], np.arange(columns)
@@ -47,11 +47,11 @@ def _steps(columns: int, degree: int) -> list[tuple[Array, Array]]:
     return steps
 
 
-def _expand(X: Array, degree: int, out: Array) -> None:
+def _write_polynomial_terms(X: Array, degree: int, out: Array) -> None:
     terms, end = X, X.shape[1]
     out[:, :end] = X
     pure, powers = np.arange(end), X
-    for lower, column in _steps(X.shape[1], degree):
+    for lower, column in _monomial_indices(X.shape[1], degree):
         terms = terms.take(lower, axis=1) * X.take(column, axis=1)
         if degree > 2:
             # An ill-conditioned fit is sensitive to rounding, so pure powers are rounded only once.
@@ -71,21 +71,21 @@ class RadialBasis:
     holds_rows: ClassVar[bool] = True
 
     @cached_property
-    def _expansion(self) -> tuple[Array, Array]:
+    def _origin_and_distance_matrix(self) -> tuple[Array, Array]:
         """Returns an origin, and the matrix that maps (u, |u|², 1) to −|u − v|² / 2 for each centre
         v.
 
         The row u and the centre v are measured from the origin in units of `width`. The origin is
         the mean of the centres, which limits cancellation error.
         """
-        narrow = self.centres.shape[1] <= _FEW_COLUMNS
+        narrow = self.centres.shape[1] <= _MAX_COLUMNS_FOR_FLOAT64
         origin = self.centres.mean(axis=0, dtype=float if narrow else None)
         V = (self.centres - origin) / self.width
         halves = np.einsum("ij,ij->i", V, V) / 2
         return origin, np.column_stack([V, np.full_like(halves, -0.5), -halves])
 
     def __call__(self, X: Matrix) -> Array:
-        origin, expansion = self._expansion
+        origin, expansion = self._origin_and_distance_matrix
         Z = np.empty((X.shape[0], len(expansion)), X.dtype)
         # Below this exponent, a product of two features would be a subnormal float, which is slow.
         floor = np.log(np.finfo(X.dtype).tiny) / 2
@@ -98,6 +98,6 @@ class RadialBasis:
             np.matmul(U, expansion.T, out=out)
             np.exp(out.clip(floor, 0, out=out), out=out)
 
-        size = max(_BUMPS_AT_ONCE // Z.shape[1], min(X.shape[1], _TALLEST_BLOCK))
-        parallel_map(fill, blocks(len(Z), size))
+        size = max(_RBF_CELLS_PER_BATCH // Z.shape[1], min(X.shape[1], _WIDE_INPUT_ROWS_PER_BATCH))
+        parallel_map(fill, block_slices(len(Z), size))
         return Z

@@ -9,20 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from fivefold.arrays import Array, Matrix, Output
-from fivefold.kernels.threads import blocks, parallel_map, serial_blas
+from fivefold.arrays import Array, Matrix, OutputKind
+from fivefold.kernels.threads import block_slices, parallel_map, serial_blas
 from fivefold.runtime.encoding import Encoding
-from fivefold.runtime.imputing import Donors
+from fivefold.runtime.imputation import DonorImputer
 from fivefold.runtime.links import ClassLink, FinalLink, Link
 from fivefold.storage import Deferred, stored
 from fivefold.tables.rows import Rows
 
-_ROWS_AT_ONCE = 2048  # so that the encoded rows stay in the processor's cache
+_ROWS_PER_BATCH = 2048  # so that the encoded rows stay in the processor's cache
 # A class that was not in a learner's training rows scores this far below the row's lowest score.
-ABSENT_CLASS = 10
+ABSENT_CLASS_SCORE_MARGIN = 10
 
 
-def among_all_classes(values: Array, known: Array, count: int, output: Output) -> Array:
+def expand_to_all_classes(values: Array, known: Array, count: int, output: OutputKind) -> Array:
     """Expands the output of a classifier that was trained on only the `known` classes to all
     `count` classes."""
     if len(known) == count:
@@ -33,10 +33,12 @@ def among_all_classes(values: Array, known: Array, count: int, output: Output) -
         values = np.stack(
             [-values / 2, values / 2] if output == "scores" else [1 - values, values], -1
         )
-    absent = values.min(axis=-1, keepdims=True) - ABSENT_CLASS if output == "scores" else 0
-    spread = np.zeros((*values.shape[:-1], count), values.dtype) + absent
-    spread[..., known] = values
-    return spread[..., 1] if count == 2 else spread
+    absent = (
+        values.min(axis=-1, keepdims=True) - ABSENT_CLASS_SCORE_MARGIN if output == "scores" else 0
+    )
+    expanded = np.zeros((*values.shape[:-1], count), values.dtype) + absent
+    expanded[..., known] = values
+    return expanded[..., 1] if count == 2 else expanded
 
 
 @stored("Member", "encoding basis predictor known estimator")
@@ -50,12 +52,12 @@ class Member:
     known: Array | None = None  # the classes that a classifier was trained on and gives outputs for
     estimator: Deferred = field(default_factory=Deferred)  # the object that `Model.learners` gives
 
-    def outputs(self, Z: Matrix, link: Link) -> Array:
+    def raw_outputs(self, Z: Matrix, link: Link) -> Array:
         for step in self.basis:
             Z = step(Z)
         outputs = self.predictor(Z)
         if self.known is not None and isinstance(link, ClassLink):
-            outputs = among_all_classes(outputs, self.known, len(link.shares), link.output)
+            outputs = expand_to_all_classes(outputs, self.known, len(link.shares), link.output)
         return outputs.astype(float)
 
 
@@ -77,7 +79,7 @@ class Bag:
         for member in self.members:
             if member.encoding not in encoded:
                 encoded[member.encoding] = member.encoding(rows)
-            total = total + member.outputs(encoded[member.encoding], self.link)
+            total = total + member.raw_outputs(encoded[member.encoding], self.link)
         return self.link(total / len(self.members))
 
 
@@ -94,32 +96,38 @@ class Blend:
     weights: tuple[float, ...] = (1.0,)
     calibration: FinalLink | None = None
     # Imputes missing values in columns that had almost none in training.
-    donors: Donors | None = None
+    donors: DonorImputer | None = None
 
     def predict(self, rows: Rows) -> Array:
         """Returns the predictions for `rows`, which must not be empty."""
-        return self.donors.averaged(self._as_given, rows) if self.donors else self._as_given(rows)
+        return (
+            self.donors.predict_averaged(self._predict_without_imputing, rows)
+            if self.donors
+            else self._predict_without_imputing(rows)
+        )
 
-    def _as_given(self, rows: Rows) -> Array:
-        def part(some: slice) -> Array:
+    def _predict_without_imputing(self, rows: Rows) -> Array:
+        def part(batch: slice) -> Array:
             encoded: dict[Encoding, Matrix] = {}
-            return self.mix([bag.predict(rows[some], encoded) for bag in self.bags])
-
-        with serial_blas:
-            return rows.exposed(
-                np.concatenate(parallel_map(part, blocks(len(rows), _ROWS_AT_ONCE)))
+            return self.combine_bag_predictions(
+                [bag.predict(rows[batch], encoded) for bag in self.bags]
             )
 
-    def mix(self, predictions: list[Array]) -> Array:
+        with serial_blas:
+            return rows.scale_by_exposure(
+                np.concatenate(parallel_map(part, block_slices(len(rows), _ROWS_PER_BATCH)))
+            )
+
+    def combine_bag_predictions(self, predictions: list[Array]) -> Array:
         """Combines the bags' predictions into the blend's: a weighted sum, then the calibration."""
         pairs = zip(self.weights, predictions, strict=True)
         mixed = np.asarray(sum(weight * values.astype(float) for weight, values in pairs))
         return mixed if self.calibration is None else self.calibration(mixed)
 
     @property
-    def filled(self) -> list[int]:
+    def imputed_columns(self) -> list[int]:
         """The positions of the columns in which a missing value is imputed from donor rows."""
-        return self.donors.filled_columns.tolist() if self.donors else []
+        return self.donors.imputed_columns.tolist() if self.donors else []
 
     @property
     def holds_rows(self) -> bool:
@@ -128,7 +136,7 @@ class Blend:
         parts = (part for member in members for part in (*member.basis, member.predictor))
         return any(getattr(part, "holds_rows", False) for part in parts)
 
-    def of_last_fold(self) -> "Blend":
+    def with_last_fold_only(self) -> "Blend":
         """Returns the blend with only the last fold's learners, which never saw that fold's
         held-out rows."""
         return replace(self, bags=tuple(Bag(bag.members[-1:], bag.link) for bag in self.bags))

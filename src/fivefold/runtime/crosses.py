@@ -7,77 +7,83 @@ from typing import Self
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.runtime.additive import LevelAxis, ManyAxes, NumberAxis
-from fivefold.runtime.categories import Slots
-from fivefold.runtime.encoding import Origin
-from fivefold.runtime.merging import Mergeable, Merged, runs
+from fivefold.runtime.additive import CategoryBinner, MultiColumnBinner, NumberBinner
+from fivefold.runtime.block_merging import Mergeable, MergedBlock, consecutive_ranges
+from fivefold.runtime.categories import LevelSlots
+from fivefold.runtime.encoding import FeatureOrigin
 from fivefold.storage import stored
 from fivefold.tables.rows import Rows
 
 
 @stored("CrossMeans", "axes strides starts keys table")
 @dataclass(frozen=True, eq=False)
-class CrossMeans(Mergeable):
+class CrossTargetEncoding(Mergeable):
     """Target encoding of crosses, where a cross is a combination of binned columns (`axes`).
 
     In each cross a row falls in one cell, whose key is bins @ strides + starts. The output is that
     key's row of `table`. A cell that training never saw gets the last row.
     """
 
-    axes: tuple[NumberAxis | LevelAxis, ...]
+    axes: tuple[NumberBinner | CategoryBinner, ...]
     strides: Array  # [axes, crosses]; 0 where a cross does not use the axis
     starts: Array  # [crosses]: the first key of each cross
     keys: Array  # the sorted keys of the cells seen in training
     table: Array  # [keys + 1, statistics]
 
     def __call__(self, rows: Rows) -> Array:
-        return self.table[self.cells(rows)].reshape(len(rows), -1)
+        return self.table[self.table_indices(rows)].reshape(len(rows), -1)
 
-    def cells(self, rows: Rows) -> Array:
-        return self._cells(np.column_stack([axis(rows) for axis in self.axes]))
+    def table_indices(self, rows: Rows) -> Array:
+        return self._table_indices_of_bins(np.column_stack([axis(rows) for axis in self.axes]))
 
-    def of_bins(self, bins: Array) -> Array:
-        return self.table[self._cells(bins)].reshape(len(bins), -1)
+    def encode_bins(self, bins: Array) -> Array:
+        return self.table[self._table_indices_of_bins(bins)].reshape(len(bins), -1)
 
-    def _cells(self, bins: Array) -> Array:
+    def _table_indices_of_bins(self, bins: Array) -> Array:
         keys = bins @ self.strides + self.starts
         cells = np.searchsorted(self.keys, keys.T).T  # one cross at a time stays in the cache
         cells[self.keys.take(cells, mode="clip") != keys] = len(self.keys)
         return cells
 
-    def origins(self) -> list[Origin]:
+    def origins(self) -> list[FeatureOrigin]:
         positions = np.array([axis.position for axis in self.axes])
         sources = (np.unique(positions[used > 0]).tolist() for used in self.strides.T)
-        return [Origin(tuple(each)) for each in sources for _ in range(self.table.shape[1])]
+        return [FeatureOrigin(tuple(each)) for each in sources for _ in range(self.table.shape[1])]
 
     @classmethod
-    def merged(cls, blocks: Sequence[Self]) -> Merged:
+    def merged(cls, blocks: Sequence[Self]) -> MergedBlock:
         """Merges only the binning, as keys for all the blocks' cells would overflow 64 bits."""
-        axes = ManyAxes([axis for block in blocks for axis in block.axes])
-        each = list(zip(blocks, runs(len(block.axes) for block in blocks), strict=True))
+        axes = MultiColumnBinner([axis for block in blocks for axis in block.axes])
+        each = list(
+            zip(blocks, consecutive_ranges(len(block.axes) for block in blocks), strict=True)
+        )
 
         def means(rows: Rows) -> Array:
             bins = axes(rows)
-            return np.hstack([block.of_bins(bins.take(own, axis=1)) for block, own in each])
+            return np.hstack(
+                [block.encode_bins(bins.take(positions, axis=1)) for block, positions in each]
+            )
 
-        return means, runs(len(block.starts) * block.table.shape[1] for block in blocks)
+        return means, consecutive_ranges(
+            len(block.starts) * block.table.shape[1] for block in blocks
+        )
 
 
 @stored("FactorProducts", "slots vectors")
 @dataclass(frozen=True, eq=False)
-class FactorProducts:
+class LatentFactorProducts:
     """Matrix-factorisation features for two category columns, such as user and item.
 
     Each level has a latent vector, and the first two terms of the dot product are the two levels'
     biases. The two output columns are the dot product without the biases, and with the biases.
     """
 
-    slots: Slots
+    slots: LevelSlots
     vectors: Array  # [slots, terms]
 
     def __call__(self, rows: Rows) -> Array:
         terms = self.vectors[self.slots(rows)].prod(axis=1, dtype=float)
         return np.column_stack([terms[:, 2:].sum(axis=1), terms.sum(axis=1)]).astype(np.float32)
 
-    def origins(self) -> list[Origin]:
-        return [Origin(tuple(self.slots.positions.tolist()))] * 2
+    def origins(self) -> list[FeatureOrigin]:
+        return [FeatureOrigin(tuple(self.slots.positions.tolist()))] * 2

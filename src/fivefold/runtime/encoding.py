@@ -14,24 +14,24 @@ import scipy
 
 from fivefold.arrays import Array, Matrix, is_sparse
 from fivefold.budget import check_deadline
-from fivefold.kernels.threads import blocks
+from fivefold.kernels.threads import block_slices
 from fivefold.storage import stored
 from fivefold.tables.rows import Rows
 
-_CELLS_AT_ONCE = 100_000  # intermediate arrays then stay in the processor's cache
-_FEWEST_AT_ONCE = 256  # with fewer, the overhead of each NumPy call would dominate
+_CELLS_PER_BATCH = 100_000  # intermediate arrays then stay in the processor's cache
+_MIN_ROWS_PER_BATCH = 256  # with fewer, the overhead of each NumPy call would dominate
 
 
 @dataclass(frozen=True)
-class Origin:
+class FeatureOrigin:
     """Says which input columns an encoded column is computed from, and how."""
 
     columns: tuple[int, ...]  # positions in the `Rows`
-    rises: bool = False  # whether the value never falls as its one input column grows
+    is_increasing: bool = False  # whether the value never falls as its one input column grows
     code: bool = False  # whether the value is the ordinal code of a category's level
 
 
-def directions(origins: Sequence[Origin], monotonic: Mapping[int, int]) -> Array:
+def monotonic_directions(origins: Sequence[FeatureOrigin], monotonic: Mapping[int, int]) -> Array:
     """Returns the monotonic constraint on each encoded column: 1, −1, or 0 for no constraint.
 
     NaN means that the model must not use the encoded column. Either that column comes from a
@@ -39,9 +39,9 @@ def directions(origins: Sequence[Origin], monotonic: Mapping[int, int]) -> Array
     marks an extra feature derived from the user's constrained column.
     """
 
-    def direction(origin: Origin) -> float:
+    def direction(origin: FeatureOrigin) -> float:
         bound = [monotonic[j] for j in origin.columns if j in monotonic]
-        return 0 if not bound else bound[0] if origin.rises and bound[0] else np.nan
+        return 0 if not bound else bound[0] if origin.is_increasing and bound[0] else np.nan
 
     return np.array(list(map(direction, origins)), float)
 
@@ -51,7 +51,7 @@ class Block(Protocol):
 
     def __call__(self, rows: Rows) -> Matrix: ...
 
-    def origins(self) -> list[Origin]:
+    def origins(self) -> list[FeatureOrigin]:
         """Returns the origin of each output column."""
 
 
@@ -64,31 +64,35 @@ class Encoding:
     blocks: tuple[Block, ...] = ()
 
     def __call__(self, rows: Rows) -> Matrix:
-        return side_by_side([pieces(block, rows) for block in self.blocks], len(rows))
+        return stack_encoded_batches(
+            [encode_in_batches(block, rows) for block in self.blocks], len(rows)
+        )
 
-    def origins(self) -> list[Origin]:
-        return [origin for block in self.blocks for origin in block.origins()] or [Origin(())]
+    def origins(self) -> list[FeatureOrigin]:
+        return [origin for block in self.blocks for origin in block.origins()] or [
+            FeatureOrigin(())
+        ]
 
 
-def pieces(block: Block, rows: Rows) -> Iterator[Matrix]:
+def encode_in_batches(block: Block, rows: Rows) -> Iterator[Matrix]:
     """Yields a block's output for one batch of rows at a time, checking the deadline before each
     batch."""
-    size = max(_FEWEST_AT_ONCE, _CELLS_AT_ONCE // max(1, len(rows.columns)))
-    for part in blocks(len(rows), size):
+    size = max(_MIN_ROWS_PER_BATCH, _CELLS_PER_BATCH // max(1, len(rows.columns)))
+    for part in block_slices(len(rows), size):
         check_deadline()
         yield block(rows[part])
 
 
-def side_by_side(parts: list[Iterator[Matrix]], count: int) -> Matrix:
+def stack_encoded_batches(parts: list[Iterator[Matrix]], count: int) -> Matrix:
     """Stacks every block's batches into one matrix. Dense batches are written directly into the
     result."""
-    heads = [next(part) for part in parts]
-    whole = [chain([head], rest) for head, rest in zip(heads, parts, strict=True)]
-    if any(map(is_sparse, heads)):
+    first_batches = [next(part) for part in parts]
+    whole = [chain([head], rest) for head, rest in zip(first_batches, parts, strict=True)]
+    if any(map(is_sparse, first_batches)):
         sparse = scipy.sparse
         stacks = [sparse.vstack(list(map(sparse.csr_array, part)), "csr") for part in whole]
         return sparse.hstack(stacks, "csr", np.float32)
-    edges = np.cumsum([0, *(head.shape[1] for head in heads)])
+    edges = np.cumsum([0, *(head.shape[1] for head in first_batches)])
     if edges[-1] == 0:
         return np.zeros((count, 1), np.float32)
     matrix = np.empty((count, edges[-1]), np.float32)

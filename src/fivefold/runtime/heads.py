@@ -8,11 +8,11 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.errors import InputError, check_share
-from fivefold.runtime.conformal import Conformal, SymmetricConformal
+from fivefold.runtime.conformal import ConformalIntervals, SymmetricIntervals
 from fivefold.storage import stored
 from fivefold.tables.rows import Rows
 
-EVEN = 0.5  # at this threshold, the likelier of two classes is predicted
+DEFAULT_THRESHOLD = 0.5  # at this threshold, the likelier of two classes is predicted
 
 
 class Head:
@@ -25,31 +25,31 @@ class Head:
     def classes(self) -> list[Any] | None:
         return None
 
-    def stakes(self, predictions: Array) -> Array:
+    def decision_scores(self, predictions: Array) -> Array:
         """Returns a score for each row and class. The class with the highest score is predicted."""
         return predictions
 
-    def explained(self, predictions: Array) -> Array:
+    def values_to_explain(self, predictions: Array) -> Array:
         """Returns the values that reasons and feature effects explain: a number for each row, or
         for each row and class."""
         return predictions
 
-    def merit(self, predictions: Array) -> Array:
+    def row_ranking_scores(self, predictions: Array) -> Array:
         """Returns the score by which rows are ranked, with the greatest score first."""
         return predictions if predictions.ndim == 1 else predictions.max(axis=1)
 
-    def at(self, times: tuple[float, ...] | None, elapsed: Array | None) -> Any:
+    def at_survival_times(self, times: tuple[float, ...] | None, elapsed: Array | None) -> Any:
         """Returns a head that predicts survival at `times`, for rows that have already survived for
         `elapsed`."""
         if times is None and elapsed is None:
             return self
         raise InputError("This model predicts no time to an event. For that, fit with event.")
 
-    def nothing(self) -> Array:
+    def empty_predictions(self) -> Array:
         """Returns an array with no rows, shaped like the blend's predictions."""
         return np.empty(0)
 
-    def decide(self, predictions: Array, threshold: float | None) -> Array:
+    def point_predictions(self, predictions: Array, threshold: float | None) -> Array:
         """Returns the predicted label or number for each row."""
         if threshold is not None:
             raise InputError("A threshold is only for a model of two classes.")
@@ -68,12 +68,14 @@ class Head:
     def quantiles(self, rows: Rows, predictions: Array) -> Array:
         raise InputError("This model has no quantiles. Fit a number with quantiles=[0.1, 0.9].")
 
-    def answers(
+    def output_columns(
         self, rows: Rows, predictions: Array, threshold: Any, level: float | None = None
     ) -> dict[str, Any]:
         """Returns the columns that the `predict` command writes, with an interval if `level` is
         given."""
-        answers: dict[str, Any] = {"prediction": self.decide(predictions, threshold).tolist()}
+        answers: dict[str, Any] = {
+            "prediction": self.point_predictions(predictions, threshold).tolist()
+        }
         answers |= self.columns(predictions)
         if level is not None:
             answers |= zip(("low", "high"), self.interval(rows, predictions, level).T, strict=True)
@@ -85,8 +87,8 @@ class Head:
 
 @stored("NumberHead", "conformal")
 @dataclass(frozen=True, eq=False)
-class NumberHead(Head):
-    conformal: Conformal | SymmetricConformal
+class RegressionHead(Head):
+    conformal: ConformalIntervals | SymmetricIntervals
 
     def interval(self, rows: Rows, predictions: Array, level: float) -> Array:
         check_share("The interval's level", level)
@@ -95,18 +97,20 @@ class NumberHead(Head):
 
 @stored("ClassHead", "labels")
 @dataclass(frozen=True, eq=False)
-class ClassHead(Head):
+class ClassificationHead(Head):
     labels: Array
 
     @property
     def classes(self) -> list[Any]:
         return self.labels.tolist()
 
-    def nothing(self) -> Array:
+    def empty_predictions(self) -> Array:
         return np.empty((0, len(self.labels)))
 
-    def decide(self, predictions: Array, threshold: float | None) -> Array:
-        return self.labels[self.stakes(super().decide(predictions, threshold)).argmax(axis=1)]
+    def point_predictions(self, predictions: Array, threshold: float | None) -> Array:
+        return self.labels[
+            self.decision_scores(super().point_predictions(predictions, threshold)).argmax(axis=1)
+        ]
 
     def probabilities(self, predictions: Array) -> Array:
         return predictions
@@ -118,7 +122,7 @@ class ClassHead(Head):
 
 @stored("CostHead", "labels costs")
 @dataclass(frozen=True, eq=False)
-class CostHead(ClassHead):
+class CostSensitiveHead(ClassificationHead):
     """Predicts the class with the least expected cost of error.
 
     Predicting class k has the expected cost Σ p c − pₖ cₖ, so the class with the greatest pₖ cₖ
@@ -127,21 +131,21 @@ class CostHead(ClassHead):
 
     costs: Array  # the cost of misclassifying a row of each class
 
-    def stakes(self, predictions: Array) -> Array:
+    def decision_scores(self, predictions: Array) -> Array:
         return predictions * self.costs
 
 
 @stored("BinaryHead", "labels positive")
 @dataclass(frozen=True, eq=False)
-class BinaryHead(ClassHead):
+class BinaryHead(ClassificationHead):
     positive: int  # the positive class's position in `labels`
 
-    def nothing(self) -> Array:
+    def empty_predictions(self) -> Array:
         return np.empty(0)
 
-    def decide(self, predictions: Array, threshold: float | None) -> Array:
-        check_share("threshold", threshold, ends=True)
-        if threshold == EVEN:  # then a tie goes to the first class, as with any argmax
+    def point_predictions(self, predictions: Array, threshold: float | None) -> Array:
+        check_share("threshold", threshold, inclusive=True)
+        if threshold == DEFAULT_THRESHOLD:  # then a tie goes to the first class, as with any argmax
             return self.labels[self.probabilities(predictions).argmax(axis=1)]
         return self.labels[np.where(predictions > threshold, self.positive, 1 - self.positive)]
 

@@ -11,16 +11,18 @@ from typing import Literal, Protocol, TypeAlias
 
 import numpy as np
 
-from fivefold.arrays import Array, Output
+from fivefold.arrays import Array, OutputKind
 from fivefold.storage import stored
 
-ClassForm: TypeAlias = Literal["logits", "votes", "probabilities", "indicators", "periods"]
+ClassifierOutputForm: TypeAlias = Literal[
+    "logits", "votes", "probabilities", "indicators", "periods"
+]
 
-VOTE_FLOOR = 0.02  # this share of a vote is spread over the classes, so none is ruled out
-_FLOOR = 1e-9  # just enough to keep the log of a probability finite
-_LARGEST_EXPONENT = 700.0  # exp of this is still finite
+VOTE_SMOOTHING = 0.02  # this share of a vote is spread over the classes, so none is ruled out
+_PROBABILITY_SMOOTHING = 1e-9  # just enough to keep the log of a probability finite
+_MAX_EXPONENT = 700.0  # exp of this is still finite
 # A target value that has no log is put this many standard deviations below the mean log.
-_LOWEST = 4
+_LOG_FLOOR_DEVIATIONS = 4
 
 
 FinalLink: TypeAlias = Callable[[Array], Array]  # a blend's last step
@@ -28,7 +30,7 @@ FinalLink: TypeAlias = Callable[[Array], Array]  # a blend's last step
 
 class Link(Protocol):
     @property
-    def output(self) -> Output:
+    def output(self) -> OutputKind:
         """The kind of output that this link takes from its learners."""
 
     @property
@@ -41,7 +43,7 @@ class Link(Protocol):
 
 
 def _sigmoid(scores: Array) -> Array:
-    return 1 / (1 + np.exp(np.minimum(-scores, _LARGEST_EXPONENT, dtype=float)))
+    return 1 / (1 + np.exp(np.minimum(-scores, _MAX_EXPONENT, dtype=float)))
 
 
 def _softmax(scores: Array) -> Array:
@@ -60,35 +62,35 @@ class ClassLink:
     first's.
     """
 
-    form: ClassForm  # what the learner outputs
+    form: ClassifierOutputForm  # what the learner outputs
     shares: Array  # each class's share of the training rows
     slope: float = 1.0
     intercept: float = 0.0
 
     @property
-    def output(self) -> Output:
+    def output(self) -> OutputKind:
         return "scores" if self.form in ("logits", "indicators") else "probabilities"
 
     @property
-    def floor(self) -> float:
-        return VOTE_FLOOR if self.form == "votes" else _FLOOR
+    def smoothing_share(self) -> float:
+        return VOTE_SMOOTHING if self.form == "votes" else _PROBABILITY_SMOOTHING
 
     @cached_property
-    def prior(self) -> Array:
+    def log_prior(self) -> Array:
         """The log of each class's share of the training rows, shaped like one row of scores."""
         logs = np.log(self.shares)
         return logs[1] - logs[0] if len(logs) == 2 else logs
 
-    def scores(self, outputs: Array) -> Array:
+    def uncalibrated_scores(self, outputs: Array) -> Array:
         if self.output == "scores":
             return outputs
-        p, floors = outputs.astype(float), self.floor * self.shares
+        p, floors = outputs.astype(float), self.smoothing_share * self.shares
         if p.ndim == 2:
             return np.log(p + floors)
         return np.log(p + floors[1]) - np.log(np.maximum(1 - p, 0) + floors[0])
 
     def __call__(self, outputs: Array) -> Array:
-        logits = self.slope * self.scores(outputs) + self.intercept * self.prior
+        logits = self.slope * self.uncalibrated_scores(outputs) + self.intercept * self.log_prior
         return _sigmoid(logits) if logits.ndim == 1 else _softmax(logits)
 
 
@@ -110,18 +112,18 @@ class NumberLink:
     factor: float = 1.0
 
     @property
-    def output(self) -> Output:
+    def output(self) -> OutputKind:
         return "predictions"
 
     @property
     def form(self) -> tuple[float, float, bool]:
         return self.centre, self.scale, self.logged
 
-    def inverse(self, y: Array) -> Array:
+    def transform_target(self, y: Array) -> Array:
         """Returns y in the form that the learner is trained on."""
         if self.logged:  # a refit may add rows whose y is too low to have a log
             y = y + self.shift
-            y = np.log(np.where(y > 0, y, np.exp(self.centre - _LOWEST * self.scale)))
+            y = np.log(np.where(y > 0, y, np.exp(self.centre - _LOG_FLOOR_DEVIATIONS * self.scale)))
         return (y - self.centre) / self.scale
 
     def __call__(self, outputs: Array) -> Array:
@@ -132,7 +134,7 @@ class NumberLink:
 
 @stored("Clipped", "low high")
 @dataclass(frozen=True)
-class Clipped:
+class RangeClip:
     """Clips predictions to the target's possible range."""
 
     low: float
@@ -144,7 +146,7 @@ class Clipped:
 
 @stored("Smoothed", "link doubt")
 @dataclass(frozen=True, eq=False)
-class Smoothed:
+class SmoothedClassLink:
     """Calibrates probabilities, then mixes them with the uniform distribution over the classes."""
 
     link: ClassLink

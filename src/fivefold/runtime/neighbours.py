@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fivefold.arrays import Array, Matrix, is_sparse
-from fivefold.kernels import compiled
-from fivefold.kernels.threads import blocks, parallel_map
+from fivefold.kernels import import_kernels
+from fivefold.kernels.threads import block_slices, parallel_map
 from fivefold.storage import stored
 
 
@@ -27,15 +27,17 @@ class Voters:
     by_distance: bool  # whether votes are weighted by inverse distance
 
     @cached_property
-    def index(self) -> Any:
-        kernels = compiled("neighbours")
+    def search_index(self) -> Any:
+        kernels = import_kernels("neighbours")
         return (kernels.SparseIndex if is_sparse(self.X) else kernels.DenseIndex)(self.X)
 
     @property
     def total(self) -> float:
         return len(self.y) if self.weights is None else self.weights.sum()
 
-    def votes(self, Z: Matrix, ks: Sequence[int], form: Callable[[Array], Array]) -> Array:
+    def votes_for_each_k(
+        self, Z: Matrix, ks: Sequence[int], form: Callable[[Array], Array]
+    ) -> Array:
         """Returns the mean votes for every k in `ks` from one neighbour search, as [ks, rows, ...].
 
         `transform` is applied to the mean votes, [..., outputs].
@@ -46,35 +48,37 @@ class Voters:
         count = math.ceil(ascending[-1] * len(self.y) / self.total * spare)
 
         def answer(part: slice) -> Array:
-            return form(self._means(Z[part], ascending, count)).swapaxes(0, 1)[back]
+            return form(self._mean_votes(Z[part], ascending, count)).swapaxes(0, 1)[back]
 
-        parts = blocks(Z.shape[0], compiled("neighbours").QUERIES_AT_ONCE) or [slice(0)]
+        parts = block_slices(Z.shape[0], import_kernels("neighbours").QUERIES_PER_BATCH) or [
+            slice(0)
+        ]
         return np.concatenate(parallel_map(answer, parts), axis=1)
 
-    def compact(self, means: Array) -> Array:
+    def squeeze_outputs(self, means: Array) -> Array:
         """Drops the last axis for a single number, or for two classes, where only the second
         class's share is kept."""
         return means[..., -1] if self.labels in (0, 2) and self.y.ndim == 1 else means
 
-    def _means(self, Z: Matrix, ks: Array, count: int) -> Array:
+    def _mean_votes(self, Z: Matrix, ks: Array, count: int) -> Array:
         """Returns the mean votes, [rows, ks, outputs], from the `count` nearest rows. The search
         widens if those rows' weights add up to less than the largest k."""
         means = np.full((Z.shape[0], len(ks), self.labels or self.y[0].size), np.nan)
         if len(means) == 0:
             return means
         scratch = np.empty((2, means.shape[2]))
-        for queries, starts, rows, squared in self.index.search(Z, min(count, len(self.y))):
+        for queries, starts, rows, squared in self.search_index.search(Z, min(count, len(self.y))):
             weights = np.ones(len(rows)) if self.weights is None else self.weights[rows]
-            ballots = self._ballots(self.y[rows])
-            compiled("neighbours").vote(
+            ballots = self._votes_of_rows(self.y[rows])
+            import_kernels("neighbours").vote(
                 starts, squared, weights, *ballots, ks, self.by_distance, scratch, means[queries]
             )
         short = np.flatnonzero(np.isnan(means[:, -1, 0]))
         if len(short) and count < len(self.y):
-            means[short] = self._means(Z[short], ks, 4 * count)
+            means[short] = self._mean_votes(Z[short], ks, 4 * count)
         return means
 
-    def _ballots(self, y: Array) -> tuple[Array, Array]:
+    def _votes_of_rows(self, y: Array) -> tuple[Array, Array]:
         """Returns, for each target in y, the first output that the row votes for and the values
         that it votes."""
         if self.labels:
@@ -90,4 +94,4 @@ class Neighbours:
     holds_rows: ClassVar[bool] = True
 
     def __call__(self, Z: Matrix) -> Array:
-        return self.voters.votes(Z, [self.k], self.voters.compact)[0]
+        return self.voters.votes_for_each_k(Z, [self.k], self.voters.squeeze_outputs)[0]

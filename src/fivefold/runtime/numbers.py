@@ -7,43 +7,53 @@ from typing import Any, Literal, Self, TypeAlias
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.runtime.encoding import Origin
-from fivefold.runtime.merging import Mergeable, Merged, joined, runs, shifted
+from fivefold.runtime.block_merging import (
+    Mergeable,
+    MergedBlock,
+    concatenate_field,
+    concatenate_indices,
+    consecutive_ranges,
+)
+from fivefold.runtime.encoding import FeatureOrigin
 from fivefold.storage import stored
-from fivefold.tables.rows import LARGEST, Rows
+from fivefold.tables.rows import MAX_MAGNITUDE, Rows
 
 Scaling: TypeAlias = Literal["standard", "robust", "log", "range"]
 
-DAY = 86_400
-PERIODS = (12, 31, 7, 24)  # the cycle lengths of month, day of month, weekday and hour
-OPERATIONS = (np.divide, np.subtract, np.add, np.multiply)
-SMOOTH_CLIP = 3  # scaled values saturate at this many interquartile ranges, as in RealMLP
-_THURSDAY = 3  # the weekday of 1 January 1970
+SECONDS_PER_DAY = 86_400
+CALENDAR_PERIODS = (12, 31, 7, 24)  # the cycle lengths of month, day of month, weekday and hour
+PAIR_OPERATIONS = (np.divide, np.subtract, np.add, np.multiply)
+ROBUST_SCALING_LIMIT = 3  # scaled values saturate at this many interquartile ranges, as in RealMLP
+_EPOCH_WEEKDAY = 3  # the weekday of 1 January 1970
 
 
-def calendar(seconds: Array) -> Array:
+def calendar_parts(seconds: Array) -> Array:
     """Returns each date's month, day of the month, weekday (each from 0) and hour, as [rows, dates
     * 4]."""
-    days = np.floor(seconds / DAY)
+    days = np.floor(seconds / SECONDS_PER_DAY)
     day = np.nan_to_num(days).astype(np.int64).astype("datetime64[D]")
     month = day.astype("datetime64[M]")
-    parts = [month.astype(np.int64) % 12, (day - month).astype(np.int64), (days + _THURSDAY) % 7]
-    stacked = np.stack([*parts, (seconds - days * DAY) / 3600], axis=-1)
+    parts = [
+        month.astype(np.int64) % 12,
+        (day - month).astype(np.int64),
+        (days + _EPOCH_WEEKDAY) % 7,
+    ]
+    stacked = np.stack([*parts, (seconds - days * SECONDS_PER_DAY) / 3600], axis=-1)
     stacked[np.isnan(seconds)] = np.nan
     return stacked.reshape(len(seconds), -1)
 
 
-def combine(values: Array, pairs: Array) -> Array:
+def combine_column_pairs(values: Array, pairs: Array) -> Array:
     """Returns one column for each (operation, left, right) in `pairs`: a ratio, difference, sum or
     product of two columns."""
     combined = np.empty((len(values), len(pairs)))
     with np.errstate(all="ignore"):
-        for number, operation in enumerate(OPERATIONS):
+        for number, operation in enumerate(PAIR_OPERATIONS):
             chosen = pairs[:, 0] == number
             combined[:, chosen] = operation(
                 values[:, pairs[chosen, 1]], values[:, pairs[chosen, 2]]
             )
-    combined[~(np.abs(combined) <= LARGEST)] = np.nan
+    combined[~(np.abs(combined) <= MAX_MAGNITUDE)] = np.nan
     return combined
 
 
@@ -62,33 +72,35 @@ class NumericFeatures:
     pairs: Array  # [pairs, 3]: a position in PAIR_OPERATIONS, and two positions in the rows
 
     @classmethod
-    def plain(cls, positions: Array) -> Self:
+    def from_columns(cls, positions: Array) -> Self:
         return cls(positions, np.empty(0, np.intp), False, np.empty((0, 3), np.intp))
 
     def __call__(self, rows: Rows) -> Array:
         parts = [np.take(rows.values, self.numbers, axis=1)]
         if len(self.dates):
-            parts.append(calendar(rows.values[:, self.dates]))
+            parts.append(calendar_parts(rows.values[:, self.dates]))
             if self.cyclic:
-                angles = parts[-1] * np.tile(2 * np.pi / np.array(PERIODS), len(self.dates))
+                angles = parts[-1] * np.tile(
+                    2 * np.pi / np.array(CALENDAR_PERIODS), len(self.dates)
+                )
                 parts += [np.sin(angles), np.cos(angles)]
         if len(self.pairs):
-            parts.append(combine(rows.values, self.pairs))
+            parts.append(combine_column_pairs(rows.values, self.pairs))
         return parts[0] if len(parts) == 1 else np.hstack(parts)
 
-    def origins(self) -> list[Origin]:
-        parts = [Origin((j,)) for j in self.dates.tolist() for _ in PERIODS]
+    def origins(self) -> list[FeatureOrigin]:
+        parts = [FeatureOrigin((j,)) for j in self.dates.tolist() for _ in CALENDAR_PERIODS]
         return [
-            *(Origin((j,), rises=True) for j in self.numbers.tolist()),
+            *(FeatureOrigin((j,), is_increasing=True) for j in self.numbers.tolist()),
             *parts * (3 if self.cyclic else 1),
-            *(Origin((left, right)) for _, left, right in self.pairs.tolist()),
+            *(FeatureOrigin((left, right)) for _, left, right in self.pairs.tolist()),
         ]
 
 
-def _merged_source(blocks: Sequence[Any]) -> NumericFeatures:
+def _merged_numeric_features(blocks: Sequence[Any]) -> NumericFeatures:
     """Concatenates the blocks' sources. No source may have calendar parts or pairs, which
     `WideEncoding` ensures before merging."""
-    return NumericFeatures.plain(np.concatenate([block.source.numbers for block in blocks]))
+    return NumericFeatures.from_columns(np.concatenate([block.source.numbers for block in blocks]))
 
 
 @stored("CentredNumbers", "source median")
@@ -101,15 +113,17 @@ class CentredNumbers(Mergeable):
     median: Array
 
     def __call__(self, rows: Rows) -> Array:
-        return np.clip(self.source(rows) - self.median, -LARGEST, LARGEST).astype(np.float32)
+        return np.clip(self.source(rows) - self.median, -MAX_MAGNITUDE, MAX_MAGNITUDE).astype(
+            np.float32
+        )
 
-    def origins(self) -> list[Origin]:
+    def origins(self) -> list[FeatureOrigin]:
         return self.source.origins()
 
     @classmethod
-    def merged(cls, blocks: Sequence[Self]) -> Merged:
-        merged = cls(_merged_source(blocks), joined(blocks, "median"))
-        return merged, runs(len(block.median) for block in blocks)
+    def merged(cls, blocks: Sequence[Self]) -> MergedBlock:
+        merged = cls(_merged_numeric_features(blocks), concatenate_field(blocks, "median"))
+        return merged, consecutive_ranges(len(block.median) for block in blocks)
 
 
 @stored("ScaledNumbers", "source scaling median factor low high flagged")
@@ -138,30 +152,34 @@ class ScaledNumbers(Mergeable):
         u = values.astype(np.float32)
         u[missing] = 0
         if self.scaling == "robust":
-            u /= np.sqrt(1 + u * u / SMOOTH_CLIP**2)
+            u /= np.sqrt(1 + u * u / ROBUST_SCALING_LIMIT**2)
         elif self.scaling == "log":
             u = np.arcsinh(u)
         return np.hstack([u, missing[:, self.flagged]]) if len(self.flagged) else u
 
-    def origins(self) -> list[Origin]:
+    def origins(self) -> list[FeatureOrigin]:
         origins = self.source.origins()
-        return origins + [Origin(origins[j].columns) for j in self.flagged]
+        return origins + [FeatureOrigin(origins[j].columns) for j in self.flagged]
 
     @property
     def merge_key(self) -> Hashable:
         return self.scaling
 
     @classmethod
-    def merged(cls, blocks: Sequence[Self]) -> Merged:
+    def merged(cls, blocks: Sequence[Self]) -> MergedBlock:
         widths = [len(block.median) for block in blocks]
         median, factor, low, high = (
             np.concatenate([np.broadcast_to(getattr(b, name), b.median.shape) for b in blocks])
             for name in ("median", "factor", "low", "high")
         )
-        flagged = shifted((block.flagged for block in blocks), widths)
-        merged = cls(_merged_source(blocks), blocks[0].scaling, median, factor, low, high, flagged)
-        flags = runs((len(block.flagged) for block in blocks), sum(widths))
-        return merged, list(map(np.concatenate, zip(runs(widths), flags, strict=True)))
+        flagged = concatenate_indices((block.flagged for block in blocks), widths)
+        merged = cls(
+            _merged_numeric_features(blocks), blocks[0].scaling, median, factor, low, high, flagged
+        )
+        flags = consecutive_ranges((len(block.flagged) for block in blocks), sum(widths))
+        return merged, list(
+            map(np.concatenate, zip(consecutive_ranges(widths), flags, strict=True))
+        )
 
 
 @stored("SplineBasis", "source median column middle slope")
@@ -183,13 +201,15 @@ class SplineBasis(Mergeable):
         ramps *= self.slope
         return np.clip(ramps, -0.5, 0.5, out=ramps).astype(np.float32)
 
-    def origins(self) -> list[Origin]:
+    def origins(self) -> list[FeatureOrigin]:
         origins = self.source.origins()
         return [origins[j] for j in self.column]
 
     @classmethod
-    def merged(cls, blocks: Sequence[Self]) -> Merged:
-        column = shifted((b.column for b in blocks), (len(b.median) for b in blocks))
-        median, middle, slope = (joined(blocks, name) for name in ("median", "middle", "slope"))
-        merged = cls(_merged_source(blocks), median, column, middle, slope)
-        return merged, runs(len(block.column) for block in blocks)
+    def merged(cls, blocks: Sequence[Self]) -> MergedBlock:
+        column = concatenate_indices((b.column for b in blocks), (len(b.median) for b in blocks))
+        median, middle, slope = (
+            concatenate_field(blocks, name) for name in ("median", "middle", "slope")
+        )
+        merged = cls(_merged_numeric_features(blocks), median, column, middle, slope)
+        return merged, consecutive_ranges(len(block.column) for block in blocks)

@@ -10,28 +10,32 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.errors import Notice
-from fivefold.kernels.nodes import few_rows
+from fivefold.kernels.nodes import max_small_batch_rows
 from fivefold.runtime.blend import Blend
-from fivefold.runtime.fused import fused
+from fivefold.runtime.fused_blend import fuse_for_few_rows
 from fivefold.runtime.heads import Head
-from fivefold.runtime.lost_columns import Importance, check_main_columns, lost_columns
-from fivefold.runtime.ranges import Ranges
-from fivefold.runtime.widening import widening
+from fivefold.runtime.interval_widening import with_widened_intervals
+from fivefold.runtime.training_ranges import TrainingRanges
+from fivefold.runtime.unusable_columns import (
+    ColumnImportances,
+    check_important_columns,
+    find_unusable_columns,
+)
 from fivefold.storage import stored
 from fivefold.tables import Layout, Schema, Table
-from fivefold.tables.direct import DirectReader
-from fivefold.tables.records import records_of
+from fivefold.tables.fast_path import DirectReader
+from fivefold.tables.records import to_records
 from fivefold.tables.rows import Rows
 
 
-def rows_of(
+def table_to_rows(
     table: Table, schema: Schema, exposure: str | None, lookups: Mapping[str, Any] | None = None
 ) -> tuple[Rows, list[Notice]]:
     """Returns the table as numeric `Rows`, and warnings about its values."""
-    rows, odd = schema.rows(table, lookups)
+    rows, value_notices = schema.to_rows(table, lookups)
     if exposure is None:
-        return rows, odd
-    return rows.with_exposure(exposure, table.weights(exposure, "exposure")), odd
+        return rows, value_notices
+    return rows.with_exposure(exposure, table.weights(exposure, "exposure")), value_notices
 
 
 @stored("Pipeline", "layout schema blend head ranges heaviness exposure")
@@ -41,69 +45,73 @@ class Pipeline:
     schema: Schema  # which columns are used, and as what
     blend: Blend
     head: Head
-    ranges: Ranges | None = None  # None in files of format 1
+    ranges: TrainingRanges | None = None  # None in files of format 1
     heaviness: float = 0.0  # how heavy-tailed the errors are; used for intervals of scores
     exposure: str | None = None  # the column that predictions are proportional to
 
     @property
-    def needed(self) -> list[str]:
+    def required_columns(self) -> list[str]:
         """The names of the user's columns that a prediction needs."""
-        return [*self.schema.sources, *([] if self.exposure is None else [self.exposure])]
+        return [*self.schema.source_columns, *([] if self.exposure is None else [self.exposure])]
 
-    def table(self, source: Any, needed: Sequence[str] = (), wanted: Iterable[str] = ()) -> Table:
+    def read_table(
+        self, source: Any, needed: Sequence[str] = (), wanted: Iterable[str] = ()
+    ) -> Table:
         """Reads the model's columns and the `needed` ones from `source`, and any `wanted` columns
         that are present."""
-        return self.layout.read(source, [*needed, *self.needed], wanted)
+        return self.layout.read(source, [*needed, *self.required_columns], wanted)
 
-    def read(self, source: Any, importance: Importance | None = None) -> Rows:
+    def read(self, source: Any, importance: ColumnImportances | None = None) -> Rows:
         """Reads new data as numeric `Rows`. Python records are read directly, without building a
         frame.
 
         If `importance` is given, data in which the most important columns are unusable is refused.
         """
-        records = records_of(source, self._direct.needed)
-        if records is None or (read := self._direct(records)) is None:
-            table = self.table(source)
-            rows, odd = rows_of(table, self.schema, self.exposure)
-            read = rows, table.notices + odd
+        records = to_records(source, self._record_reader.needed_columns)
+        if records is None or (read := self._record_reader(records)) is None:
+            table = self.read_table(source)
+            rows, value_notices = table_to_rows(table, self.schema, self.exposure)
+            read = rows, table.notices + value_notices
         rows, notices = read
         if importance and notices and len(rows) > 1:
-            self.check_main_columns(lost_columns(rows), len(rows), notices, importance)
-        self.warn_of(rows, notices)
+            self.check_important_columns(
+                find_unusable_columns(rows), len(rows), notices, importance
+            )
+        self.warn_about_rows(rows, notices)
         return rows
 
-    def check_main_columns(
-        self, lost: list[str], rows: int, notices: list[Notice], importance: Importance
+    def check_important_columns(
+        self, unusable: list[str], rows: int, notices: list[Notice], importance: ColumnImportances
     ) -> None:
-        filled = [self.schema.columns[j].source for j in self.blend.filled]
-        check_main_columns(lost, rows, notices, self.schema.absence, importance, filled)
+        imputed = [self.schema.columns[j].source for j in self.blend.imputed_columns]
+        check_important_columns(unusable, rows, notices, self.schema.absence, importance, imputed)
 
     @cached_property
-    def answering(self) -> Head:
+    def widened_head(self) -> Head:
         """The head, wrapped so that intervals widen for imputed values and for dates far outside
         training."""
-        return widening(self.head, self.blend, self.ranges)
+        return with_widened_intervals(self.head, self.blend, self.ranges)
 
     @cached_property
-    def _direct(self) -> DirectReader:
+    def _record_reader(self) -> DirectReader:
         return DirectReader(self.layout, self.schema, self.exposure)
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
-    def warn_of(self, rows: Rows, notices: list[Notice]) -> None:
+    def warn_about_rows(self, rows: Rows, notices: list[Notice]) -> None:
         """Emits one warning that joins `notices` with any notices of out-of-range values."""
-        if found := notices + (self.ranges.notices(rows) if self.ranges else []):
-            warnings.warn(" ".join(notice.message for notice in found), stacklevel=5)
+        if all_notices := notices + (self.ranges.out_of_range_notices(rows) if self.ranges else []):
+            warnings.warn(" ".join(notice.message for notice in all_notices), stacklevel=5)
 
     def predict(self, rows: Rows) -> Array:
         """Returns the blend's raw numbers or probabilities, which the head turns into each kind of
         answer."""
-        if len(rows) > few_rows():
+        if len(rows) > max_small_batch_rows():
             return self.blend.predict(rows)
-        return self._fused.predict(rows) if len(rows) else self.head.nothing()
+        return self._fused_blend.predict(rows) if len(rows) else self.head.empty_predictions()
 
     @cached_property
-    def _fused(self) -> Blend:
+    def _fused_blend(self) -> Blend:
         columns = self.schema.columns
-        return fused(self.blend, Rows(columns, np.full((1, len(columns)), np.nan)))
+        return fuse_for_few_rows(self.blend, Rows(columns, np.full((1, len(columns)), np.nan)))

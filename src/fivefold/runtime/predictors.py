@@ -12,10 +12,10 @@ import numpy as np
 from fivefold.arrays import Array, Matrix
 from fivefold.errors import InputError
 from fivefold.kernels.forest import Forest
-from fivefold.runtime.layout import Layout
-from fivefold.storage import Foreign, stored
+from fivefold.runtime.parameter_layout import ParameterLayout
+from fivefold.storage import UserEstimator, stored
 
-_ROW_ATTRIBUTES = {
+_TRAINING_ROW_ATTRIBUTES = {
     "n_samples_fit_",
     "support_vectors_",
     "component_indices_",
@@ -23,7 +23,7 @@ _ROW_ATTRIBUTES = {
     "X_fit_",
     "X_train_",
 }
-_LEAST_PROBABILITY = 1e-4  # a forest's share of votes may be 0, which no calibration could soften
+_MIN_PROBABILITY = 1e-4  # a forest's share of votes may be 0, which no calibration could soften
 
 
 def smooth_relu(z: Any) -> Any:
@@ -31,7 +31,7 @@ def smooth_relu(z: Any) -> Any:
     return z * (0.5 + 0.5 * z / np.sqrt(1 + z * z))
 
 
-def outputs_from(scores: Array, log_link: bool) -> Array:
+def scores_to_outputs(scores: Array, log_link: bool) -> Array:
     """Drops the last axis of `scores` if there is one output, and applies exp if `log_link`."""
     scores = scores[:, 0] if scores.shape[1] == 1 else scores
     return np.exp(scores) if log_link else scores
@@ -62,22 +62,22 @@ class Network:
     smooth: bool = False  # whether the smooth ReLU takes the place of max(0, ·)
 
     @cached_property
-    def arrays(self) -> list[Array]:
+    def parameter_arrays(self) -> list[Array]:
         """The weights, biases and embedding tables. They are float64, because a float32 matrix
         product varies with a row's position in the batch."""
-        return Layout(self.shapes).split(self.parameters.astype(float, copy=False))
+        return ParameterLayout(self.shapes).split(self.parameters.astype(float, copy=False))
 
     def __call__(self, Z: Matrix) -> Array:
         h, layers = Z.astype(float), len(self.shapes) - self.embedded
         if self.embedded:
-            codes, tables = h[:, -self.embedded :].astype(np.intp).T, self.arrays[layers:]
+            codes, tables = h[:, -self.embedded :].astype(np.intp).T, self.parameter_arrays[layers:]
             vectors = [table[code] for table, code in zip(tables, codes, strict=True)]
             h = np.hstack([h[:, : -self.embedded], *vectors])
         for layer in range(0, layers, 2):
             if layer:
                 h = smooth_relu(h) if self.smooth else np.maximum(h, 0)
-            h = h @ self.arrays[layer] + self.arrays[layer + 1]
-        return outputs_from(h, self.log_link)
+            h = h @ self.parameter_arrays[layer] + self.parameter_arrays[layer + 1]
+        return scores_to_outputs(h, self.log_link)
 
 
 @stored("PeriodicNetwork", "frequencies phases mixing network")
@@ -106,16 +106,18 @@ class TreeEnsemble:
     log_link: bool
 
     def __call__(self, Z: Array) -> Array:
-        return outputs_from(self.forest(Z, self.outputs), self.log_link)
+        return scores_to_outputs(self.forest(Z, self.outputs), self.log_link)
 
 
-def _holds_rows(part: object) -> bool:
+def _stores_training_rows(part: object) -> bool:
     """Whether an estimator, or one nested in it, stores training rows. The test looks for the
     attributes of scikit-learn's neighbour and kernel methods."""
     if isinstance(part, list | tuple):
-        return any(map(_holds_rows, part))
+        return any(map(_stores_training_rows, part))
     state = getattr(part, "__dict__", {}) if hasattr(part, "fit") else {}
-    return not _ROW_ATTRIBUTES.isdisjoint(state) or _holds_rows(list(state.values()))
+    return not _TRAINING_ROW_ATTRIBUTES.isdisjoint(state) or _stores_training_rows(
+        list(state.values())
+    )
 
 
 @stored("Estimator", "fitted method")
@@ -123,12 +125,12 @@ def _holds_rows(part: object) -> bool:
 class Estimator:
     """Predicts with a user's fitted scikit-learn estimator, by calling the named `method`."""
 
-    fitted: Foreign
+    fitted: UserEstimator
     method: str
 
     @property
     def holds_rows(self) -> bool:
-        return _holds_rows(self.fitted.value)
+        return _stores_training_rows(self.fitted.value)
 
     def __call__(self, Z: Array) -> Array:
         estimator = self.fitted.value
@@ -141,6 +143,6 @@ class Estimator:
             raise InputError(f"{self.method} gave shape {outputs.shape} for {len(Z)} rows")
         if not classes or self.method == "decision_function":
             return outputs
-        if not ((outputs >= 0) & (outputs <= 1 + _LEAST_PROBABILITY)).all():
+        if not ((outputs >= 0) & (outputs <= 1 + _MIN_PROBABILITY)).all():
             raise InputError(f"{self.method} gave numbers that are not probabilities")
-        return outputs.clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
+        return outputs.clip(_MIN_PROBABILITY, 1 - _MIN_PROBABILITY)

@@ -7,13 +7,13 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.runtime.blend import Bag
-from fivefold.runtime.conformal import Conformal
-from fivefold.runtime.heads import NumberHead
+from fivefold.runtime.conformal import ConformalIntervals
+from fivefold.runtime.heads import RegressionHead
 from fivefold.storage import stored
 from fivefold.tables.rows import Column, Rows
 
 
-def with_predictions(rows: Rows, predictions: Array, spread: Array) -> Rows:
+def append_prediction_and_spread(rows: Rows, predictions: Array, spread: Array) -> Rows:
     """Returns the rows with the prediction and the spread as two more columns, which is the input
     of a quantile correction."""
     columns = *rows.columns, Column("<prediction>", "number"), Column("<spread>", "number")
@@ -24,30 +24,34 @@ def with_predictions(rows: Rows, predictions: Array, spread: Array) -> Rows:
 
 @stored("QuantileHead", "conformal levels anchors corrections")
 @dataclass(frozen=True, eq=False)
-class QuantileHead(NumberHead):
+class QuantileHead(RegressionHead):
     """Predicts each quantile as prediction + spread × (the residuals' conformal quantile + a
     correction). Each row's quantiles are then sorted.
 
     Corrections are learned at the `anchors`, and interpolated for the levels between the anchors.
     """
 
-    conformal: Conformal
+    conformal: ConformalIntervals
     levels: tuple[float, ...] = field()  # field() removes the inherited default
     anchors: tuple[float, ...]  # quantile levels, in increasing order
     corrections: tuple[Bag | None, ...]  # one for each anchor; None where no correction helped
 
     def quantiles(self, rows: Rows, predictions: Array) -> Array:
         spread = self.conformal.spread(rows, predictions)
-        seen, moves = with_predictions(rows, predictions, spread), []
+        inputs, offsets = append_prediction_and_spread(rows, predictions, spread), []
         encoded: dict[Any, Any] = {}
         for bag in self.corrections:
-            moves.append(bag.predict(seen, encoded) if bag and len(rows) else np.zeros(len(rows)))
-        return self.corrected(predictions, spread, np.column_stack(moves))
+            offsets.append(
+                bag.predict(inputs, encoded) if bag and len(rows) else np.zeros(len(rows))
+            )
+        return self.corrected_quantiles(predictions, spread, np.column_stack(offsets))
 
-    def corrected(self, predictions: Array, spread: Array, moves: Array) -> Array:
+    def corrected_quantiles(self, predictions: Array, spread: Array, offsets: Array) -> Array:
         """Returns the quantiles, [rows, levels], from the corrections, [rows, anchors]."""
         shares = [np.interp(self.levels, self.anchors, one) for one in np.eye(len(self.anchors))]
-        ratios = self.conformal.ratios(predictions, self.levels) + moves @ np.array(shares)
+        ratios = self.conformal.scaled_residual_quantiles(
+            predictions, self.levels
+        ) + offsets @ np.array(shares)
         quantiles = self.conformal.possible(predictions[:, None] + spread[:, None] * ratios)
         # Sorting never raises the pinball loss, summed over the levels.
         return np.sort(quantiles, axis=1)[:, np.argsort(np.argsort(self.levels))]

@@ -12,18 +12,18 @@ from typing import Any
 
 import numpy as np
 
-from fivefold.arrays import Array, Output
+from fivefold.arrays import Array, OutputKind
 from fivefold.errors import InputError
 from fivefold.runtime.heads import Head
 from fivefold.storage import stored
 
-_FARTHEST_SCORE = 15.0
-_MOST_HAZARD = 600.0  # so that no survival probability rounds to 0, as they are divisors
+_MAX_LOG_HAZARD_RATIO = 15.0
+_MAX_CUMULATIVE_HAZARD = 600.0  # so that no survival probability rounds to 0, as they are divisors
 
 
 @stored("Baseline", "times survival knots periods longest")
 @dataclass(frozen=True, eq=False)
-class Baseline:
+class BaselineSurvival:
     """The Kaplan-Meier curve of the training rows.
 
     Between two knots every predicted curve follows this curve's shape, which keeps the steps at
@@ -38,45 +38,48 @@ class Baseline:
     longest: float  # the longest follow-up time of a training row
 
     @property
-    def curve(self) -> Array:
+    def survival_at_knots(self) -> Array:
         return self.survival[self.knots]
 
-    def steps(self, times: Array) -> Array:
+    def count_steps_until(self, times: Array) -> Array:
         return np.searchsorted(self.times, times, "right")
 
-    def place(self, steps: Array) -> tuple[Array, Array]:
+    def interval_and_fraction(self, steps: Array) -> tuple[Array, Array]:
         """Returns the interval between knots that each count of `steps` falls in, and the share of
         that interval's drop in survival that has happened by then."""
-        interval, ends = np.searchsorted(self.knots, steps), np.append(1, self.curve)
+        interval, ends = np.searchsorted(self.knots, steps), np.append(1, self.survival_at_knots)
         return interval, (ends[interval] - self.survival[steps]) / -np.diff(ends)[interval]
 
-    def ends(self, curves: Array, interval: Array) -> tuple[Array, Array]:
+    def survival_at_interval_ends(self, curves: Array, interval: Array) -> tuple[Array, Array]:
         """Returns each curve's value at the start and at the end of the given intervals. `interval`
         is [rows or 1, any]."""
         start = np.take_along_axis(curves, np.maximum(interval - 1, 0), axis=-1)
         return np.where(interval, start, 1), np.take_along_axis(curves, interval, axis=-1)
 
-    def at(self, curves: Array, times: Array) -> Array:
+    def survival_at(self, curves: Array, times: Array) -> Array:
         """Returns the survival probabilities, [rows, times]. `times` may have a separate row for
         each curve."""
-        interval, share = self.place(self.steps(np.atleast_2d(times)))
-        start, end = self.ends(curves, interval)
+        interval, share = self.interval_and_fraction(self.count_steps_until(np.atleast_2d(times)))
+        start, end = self.survival_at_interval_ends(curves, interval)
         return np.maximum(start - share * (start - end), end)
 
     @cached_property
-    def mean_times(self) -> Array:
+    def mean_event_times(self) -> Array:
         """The mean event time in each interval, followed by the longest follow-up time, for rows
         that survive every interval."""
-        falls, interval = -np.diff(self.survival), self.place(np.arange(len(self.times)) + 1)[0]
+        falls, interval = (
+            -np.diff(self.survival),
+            self.interval_and_fraction(np.arange(len(self.times)) + 1)[0],
+        )
         means = np.bincount(interval, falls * self.times) / np.bincount(interval, falls)
         return np.append(means, self.longest)
 
-    def expected(self, curves: Array) -> Array:
+    def expected_time(self, curves: Array) -> Array:
         """Returns the restricted mean survival time: the area under each curve, up to the longest
         follow-up time."""
-        return self.mean_times[0] + (curves * np.diff(self.mean_times)).sum(axis=-1)
+        return self.mean_event_times[0] + (curves * np.diff(self.mean_event_times)).sum(axis=-1)
 
-    def futures(self, curves: Array, elapsed: Array) -> tuple[Array, Array]:
+    def conditional_distribution(self, curves: Array, elapsed: Array) -> tuple[Array, Array]:
         """Returns the distribution of each row's event time, given that the row survived for
         `elapsed`.
 
@@ -84,22 +87,25 @@ class Baseline:
         longest follow-up time. The second holds the probabilities of those times. Both are [rows,
         knots + 1].
         """
-        steps, rows = self.steps(elapsed), np.arange(len(elapsed))
-        own, moments = self.place(steps)[0], np.cumsum(-np.diff(self.survival) * self.times)
-        rest = moments[self.knots[own] - 1] - np.append(0, moments)[steps]
-        times, left = (
-            np.tile(self.mean_times, (len(rows), 1)),
-            self.survival[steps] - self.curve[own],
+        steps, rows = self.count_steps_until(elapsed), np.arange(len(elapsed))
+        interval, moments = (
+            self.interval_and_fraction(steps)[0],
+            np.cumsum(-np.diff(self.survival) * self.times),
         )
-        times[rows, own] = rest / np.where(left, left, 1)
-        now = self.at(curves, elapsed[:, None]).clip(np.finfo(float).tiny)
+        rest = moments[self.knots[interval] - 1] - np.append(0, moments)[steps]
+        times, left = (
+            np.tile(self.mean_event_times, (len(rows), 1)),
+            self.survival[steps] - self.survival_at_knots[interval],
+        )
+        times[rows, interval] = rest / np.where(left, left, 1)
+        now = self.survival_at(curves, elapsed[:, None]).clip(np.finfo(float).tiny)
         return times, -np.diff(np.minimum(curves, now), prepend=now, append=0) / now
 
-    def expected_after(self, curves: Array, elapsed: Array) -> Array:
+    def conditional_expected_time(self, curves: Array, elapsed: Array) -> Array:
         """Returns the restricted mean survival time of rows that have survived for `elapsed`. The
         result is never less than `elapsed`."""
-        times, chances = self.futures(curves, elapsed)
-        return np.maximum((chances * times).sum(axis=1), elapsed)
+        times, probabilities = self.conditional_distribution(curves, elapsed)
+        return np.maximum((probabilities * times).sum(axis=1), elapsed)
 
 
 @stored("HazardLink", "logged timed periods hazards slopes")
@@ -118,28 +124,28 @@ class HazardLink:
     slopes: Array  # [periods]
 
     @property
-    def output(self) -> Output:
+    def output(self) -> OutputKind:
         return "predictions"
 
     @property
     def form(self) -> tuple[bool, bool]:
         return self.logged, self.timed
 
-    def scores(self, outputs: Array) -> Array:
+    def log_hazard_ratios(self, outputs: Array) -> Array:
         """Returns the clipped scores (uncalibrated log hazard ratios), [rows, periods or 1]."""
         scores = outputs.astype(float).reshape(len(outputs), -1)
         scores = np.log(np.maximum(scores, np.finfo(float).tiny)) if self.logged else scores
-        return scores.clip(-_FARTHEST_SCORE, _FARTHEST_SCORE)
+        return scores.clip(-_MAX_LOG_HAZARD_RATIO, _MAX_LOG_HAZARD_RATIO)
 
     def __call__(self, outputs: Array) -> Array:
-        ratios = np.exp(self.slopes * self.scores(outputs))
+        ratios = np.exp(self.slopes * self.log_hazard_ratios(outputs))
         totals = np.cumsum(ratios[:, self.periods] * self.hazards, axis=1)
-        return np.exp(-np.minimum(totals, _MOST_HAZARD, out=totals), out=totals)
+        return np.exp(-np.minimum(totals, _MAX_CUMULATIVE_HAZARD, out=totals), out=totals)
 
 
 @stored("Recalibrated", "link usual")
 @dataclass(frozen=True, eq=False)
-class Recalibrated:
+class SurvivalRecalibration:
     """Recalibrates a blend's survival curves, as the blend's last step.
 
     A mixture of curves is underconfident, so the mixture's hazard in each period goes through one
@@ -149,41 +155,43 @@ class Recalibrated:
     link: HazardLink
     usual: Array  # [periods]: the baseline's cumulative hazard over each period
 
-    def ratios(self, curves: Array) -> Array:
+    def hazard_ratios(self, curves: Array) -> Array:
         """Returns each curve's hazard divided by the baseline's hazard, [rows, periods]."""
         ends = curves[:, np.flatnonzero(np.diff(self.link.periods, append=np.inf))]
-        return np.diff(-np.log(ends.clip(np.exp(-_MOST_HAZARD), 1)), prepend=0) / self.usual
+        return (
+            np.diff(-np.log(ends.clip(np.exp(-_MAX_CUMULATIVE_HAZARD), 1)), prepend=0) / self.usual
+        )
 
     def __call__(self, curves: Array) -> Array:
-        return self.link(self.ratios(curves))
+        return self.link(self.hazard_ratios(curves))
 
 
 @stored("SurvivalHead", "baseline times elapsed")
 @dataclass(frozen=True, eq=False)
 class SurvivalHead(Head):
-    baseline: Baseline
+    baseline: BaselineSurvival
     times: tuple[float, ...] = field()  # field() removes the inherited default
     elapsed: Array | None = None  # each row's time survived so far; `times` then count from there
 
-    def nothing(self) -> Array:
+    def empty_predictions(self) -> Array:
         return np.empty((0, len(self.baseline.knots)))
 
-    def decide(self, predictions: Array, threshold: float | None) -> Array:
-        curves = super().decide(predictions, threshold)
+    def point_predictions(self, predictions: Array, threshold: float | None) -> Array:
+        curves = super().point_predictions(predictions, threshold)
         if self.elapsed is None:
-            return self.baseline.expected(curves)
-        return self.baseline.expected_after(curves, self.elapsed)
+            return self.baseline.expected_time(curves)
+        return self.baseline.conditional_expected_time(curves, self.elapsed)
 
-    def explained(self, predictions: Array) -> Array:
-        return self.baseline.expected(predictions)
+    def values_to_explain(self, predictions: Array) -> Array:
+        return self.baseline.expected_time(predictions)
 
-    def merit(self, predictions: Array) -> Array:
+    def row_ranking_scores(self, predictions: Array) -> Array:
         """Ranks first the rows with the shortest expected time. With `elapsed`, the rows least
         likely to survive to the first of `times` come first instead."""
         return -(
-            self.explained(predictions)
+            self.values_to_explain(predictions)
             if self.elapsed is None
-            else self.survival(predictions)[:, 0]
+            else self.survival_probabilities(predictions)[:, 0]
         )
 
     def probabilities(self, predictions: Array) -> Array:
@@ -196,7 +204,9 @@ class SurvivalHead(Head):
             "predict_survival or --times."
         )
 
-    def at(self, times: tuple[float, ...] | None, elapsed: Array | None) -> "SurvivalHead":
+    def at_survival_times(
+        self, times: tuple[float, ...] | None, elapsed: Array | None
+    ) -> "SurvivalHead":
         if times and max(times) > self.baseline.longest:
             raise InputError(
                 f"No training row was observed for longer than {self.baseline.longest:.12g}, so "
@@ -205,13 +215,15 @@ class SurvivalHead(Head):
             )
         return replace(self, times=times or self.times, elapsed=elapsed)
 
-    def survival(self, predictions: Array) -> Array:
+    def survival_probabilities(self, predictions: Array) -> Array:
         """Returns the probability of no event by each of the head's `times`, [rows, times]."""
         baseline, times = self.baseline, np.array(self.times)
         if self.elapsed is None:
-            return baseline.at(predictions, times)
+            return baseline.survival_at(predictions, times)
         now = self.elapsed[:, None]
-        chances = baseline.at(predictions, now + times) / baseline.at(predictions, now)
+        probabilities = baseline.survival_at(predictions, now + times) / baseline.survival_at(
+            predictions, now
+        )
         if not (known := now + times <= baseline.longest).all():
             warnings.warn(
                 f"No training row was observed for longer than {baseline.longest:.12g}. Where the "
@@ -219,8 +231,8 @@ class SurvivalHead(Head):
                 "the chance is unknown and is left empty (NaN).",
                 stacklevel=3,
             )
-        return np.where(known, chances, np.nan)
+        return np.where(known, probabilities, np.nan)
 
     def columns(self, predictions: Array) -> dict[str, Array]:
         names = (f"survival_{time:.12g}" for time in self.times)
-        return dict(zip(names, self.survival(predictions).T, strict=True))
+        return dict(zip(names, self.survival_probabilities(predictions).T, strict=True))

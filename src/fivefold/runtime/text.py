@@ -9,38 +9,48 @@ import numpy as np
 import scipy
 
 from fivefold.arrays import Array, Matrix
-from fivefold.kernels import compiled
-from fivefold.kernels.threads import blocks, parallel_map
-from fivefold.runtime.encoding import Origin
+from fivefold.kernels import import_kernels
+from fivefold.kernels.threads import block_slices, parallel_map
+from fivefold.runtime.encoding import FeatureOrigin
 from fivefold.storage import stored
 from fivefold.tables.rows import Rows
 
-Sizes: TypeAlias = tuple[int, int] | None  # the smallest and largest n of the n-grams
+NgramRange: TypeAlias = tuple[int, int] | None  # the smallest and largest n of the n-grams
 
-_CHARACTERS_AT_ONCE = 2**16
-_SHARES = slice(2, 4)  # these counts are also given as shares of the length
+_CHARACTERS_PER_CHUNK = 2**16
+_DIGIT_AND_CAPITAL_COLUMNS = slice(2, 4)  # these counts are also given as shares of the length
 
 
-def ngram_keys(texts: Sequence[str], words: Sizes, characters: Sizes) -> Array:
+def ngram_keys(texts: Sequence[str], words: NgramRange, characters: NgramRange) -> Array:
     sizes = [range(n[0], n[1] + 1) if n else range(0) for n in (words, characters)]
-    return compiled("ngrams").keys(texts, *sizes) if any(sizes) else np.empty(0, np.int64)
+    return (
+        import_kernels("ngrams").hashed_ngram_keys(texts, *sizes)
+        if any(sizes)
+        else np.empty(0, np.int64)
+    )
 
 
-def counted(texts: Sequence[str], counts: bool) -> Array:
+def text_count_features(texts: Sequence[str], counts: bool) -> Array:
     """Returns each text's log counts of characters, words, digits, capitals and so on, as [texts,
     counts]. If `counts` is false, the result has no columns."""
     if not counts:
         return np.empty((len(texts), 0))
-    tally = compiled("ngrams").tally(texts).take(compiled("ngrams").COUNTED, axis=1)
-    shares = tally[:, _SHARES] / np.maximum(tally[:, :1], 1)
+    tally = (
+        import_kernels("ngrams")
+        .count_characters(texts)
+        .take(import_kernels("ngrams").COUNT_FEATURE_COLUMNS, axis=1)
+    )
+    shares = tally[:, _DIGIT_AND_CAPITAL_COLUMNS] / np.maximum(tally[:, :1], 1)
     return np.concatenate([np.log1p(tally), shares], axis=1)
 
 
-def by_chunk(function: Callable[[list[str]], Any], texts: list[str]) -> list[Any]:
+def map_text_chunks(function: Callable[[list[str]], Any], texts: list[str]) -> list[Any]:
     """Applies `function` in parallel to chunks of the texts, and returns one result for each chunk.
     There is always at least one chunk."""
-    size = _CHARACTERS_AT_ONCE * len(texts) // (1 + sum(map(len, texts)))
-    parts = blocks(len(texts) or 1, min(max(size, 1), compiled("ngrams").MOST_TEXTS))
+    size = _CHARACTERS_PER_CHUNK * len(texts) // (1 + sum(map(len, texts)))
+    parts = block_slices(
+        len(texts) or 1, min(max(size, 1), import_kernels("ngrams").MAX_TEXTS_PER_BATCH)
+    )
     return parallel_map(lambda part: function(texts[part]), parts)
 
 
@@ -50,46 +60,48 @@ class TfIdf:
     """The fitted form of `features.Text`: maps texts to sparse TF-IDF features and standardised
     counts."""
 
-    words: Sizes
-    characters: Sizes
+    words: NgramRange
+    characters: NgramRange
     vocabulary: Array  # the n-grams' integer keys
     idf: Array
     count_mean: Array  # empty if there are no counts
     count_scale: Array
 
     @property
-    def width(self) -> int:
+    def feature_count(self) -> int:
         return len(self.vocabulary) + len(self.count_mean)
 
     @cached_property
-    def _directory(self) -> tuple[Array, int]:
-        return compiled("ngrams").directory(self.vocabulary)
+    def _vocabulary_index(self) -> tuple[Array, int]:
+        return import_kernels("ngrams").vocabulary_lookup(self.vocabulary)
 
     def __call__(self, texts: list[str]) -> Matrix:
-        chunks = by_chunk(self._weighed, texts)
+        chunks = map_text_chunks(self._encode_chunk, texts)
         return chunks[0] if len(chunks) == 1 else scipy.sparse.vstack(chunks, "csr")
 
-    def of_column(self, rows: Rows, position: int) -> Matrix:
+    def encode_column(self, rows: Rows, position: int) -> Matrix:
         """Encodes the text column at `position`. If most texts are repeats, as when predictions are
         explained, each distinct text is encoded once."""
         _, first, back = np.unique(rows.values[:, position], return_index=True, return_inverse=True)
         if 2 * len(first) > len(rows):
-            return self(rows.text(position).tolist())
-        return self(rows[first].text(position).tolist())[back]
+            return self(rows.text_column(position).tolist())
+        return self(rows[first].text_column(position).tolist())[back]
 
-    def _weighed(self, texts: list[str]) -> Matrix:
+    def _encode_chunk(self, texts: list[str]) -> Matrix:
         keys = ngram_keys(texts, self.words, self.characters)
         keys.sort()
-        extra = (counted(texts, len(self.count_mean) > 0) - self.count_mean) / self.count_scale
-        most = len(keys) + extra.size
-        values, columns = np.empty(most, np.float32), np.empty(most, np.int32)
+        extra = (
+            text_count_features(texts, len(self.count_mean) > 0) - self.count_mean
+        ) / self.count_scale
+        capacity = len(keys) + extra.size
+        values, columns = np.empty(capacity, np.float32), np.empty(capacity, np.int32)
         starts = np.zeros(len(texts) + 1, np.int32)
-        compiled("ngrams").weigh(
-            keys, self.vocabulary, self.idf, *self._directory, extra, values, columns, starts
+        import_kernels("ngrams").fill_tfidf_matrix(
+            keys, self.vocabulary, self.idf, *self._vocabulary_index, extra, values, columns, starts
         )
         return scipy.sparse.csr_array(
             (values[: starts[-1]].copy(), columns[: starts[-1]].copy(), starts),
-            (len(texts), self.width),
+            (len(texts), self.feature_count),
         )
 
 
@@ -102,21 +114,23 @@ class NgramColumns:
     weight: float | Array  # one for all output columns, or one for each
 
     def __call__(self, rows: Rows) -> Matrix:
-        parts = [tfidf.of_column(rows, j) for j, tfidf in self.texts.items()]
+        parts = [tfidf.encode_column(rows, j) for j, tfidf in self.texts.items()]
         joined = parts[0] if len(parts) == 1 else scipy.sparse.hstack(parts, "csr")
         weight = np.asarray(self.weight, np.float32)
         joined.data *= weight[joined.indices] if weight.ndim else weight
         return joined
 
-    def origins(self) -> list[Origin]:
+    def origins(self) -> list[FeatureOrigin]:
         return [
-            origin for j, tfidf in self.texts.items() for origin in [Origin((j,))] * tfidf.width
+            origin
+            for j, tfidf in self.texts.items()
+            for origin in [FeatureOrigin((j,))] * tfidf.feature_count
         ]
 
 
 @stored("TextSummary", "position counts words common means")
 @dataclass(frozen=True, eq=False)
-class TextSummary:
+class DenseTextFeatures:
     """Encodes one text column as a few dense features: simple counts, the TF-IDF of common words,
     and a target encoding of the words."""
 
@@ -127,10 +141,12 @@ class TextSummary:
     means: Array  # [words, targets]: a target encoding
 
     def __call__(self, rows: Rows) -> Array:
-        terms, counts = (part.of_column(rows, self.position) for part in (self.words, self.counts))
+        terms, counts = (
+            part.encode_column(rows, self.position) for part in (self.words, self.counts)
+        )
         parts = [counts.toarray(), terms[:, self.common].toarray(), terms @ self.means]
         return np.hstack(parts, dtype=np.float32)
 
-    def origins(self) -> list[Origin]:
-        width = self.counts.width + len(self.common) + self.means.shape[1]
-        return [Origin((self.position,))] * width
+    def origins(self) -> list[FeatureOrigin]:
+        width = self.counts.feature_count + len(self.common) + self.means.shape[1]
+        return [FeatureOrigin((self.position,))] * width

@@ -7,74 +7,86 @@ from typing import Any
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.budget.loops import sampled
+from fivefold.budget.loops import evaluate_within_budget
 from fivefold.metrics.metric import Metric
-from fivefold.runtime.heads import EVEN
+from fivefold.runtime.heads import DEFAULT_THRESHOLD
 from fivefold.targets import Targets
-from fivefold.task import HeldOut, Task
+from fivefold.task import HeldOutPredictions, Task
 
-_ROWS = 10_000  # enough to choose one number, and few enough for a slow metric
-GRID = 17  # tried over the target's range, then again around the best one
-_TIME_SHARE = 0.15
-_FEWEST_TRIED = 3  # even if the budget has run out
+_MAX_THINNED_ROWS = 10_000  # enough to choose one number, and few enough for a slow metric
+CONSTANT_GRID_POINTS = 17  # tried over the target's range, then again around the best one
+_MAX_SHARE_OF_TIME_LEFT = 0.15
+_MIN_CONSTANTS_TRIED = 3  # even if the budget has run out
 
 
-def guessing(held: HeldOut, constant: Array) -> HeldOut:
+def with_constant_guess(held_out: HeldOutPredictions, constant: Array) -> HeldOutPredictions:
     """Returns the same rows with the constant as every prediction; with an exposure, as a rate."""
-    guesses = held.targets.exposed(np.broadcast_to(constant, held.predictions.shape))
-    return replace(held, predictions=guesses, threshold=EVEN)
+    guesses = held_out.targets.scale_by_exposure(
+        np.broadcast_to(constant, held_out.predictions.shape)
+    )
+    return replace(held_out, predictions=guesses, threshold=DEFAULT_THRESHOLD)
 
 
-def prefers_errors(task: Task, metric: Metric, training: Targets, constant: Array) -> bool:
+def metric_prefers_errors(task: Task, metric: Metric, training: Targets, constant: Array) -> bool:
     """Whether perfect predictions score worse than both the constant guess and a shuffle of them.
 
     If they beat either, the metric does reward being right, whatever else it penalises. Ties and
     undefined scores are ignored.
     """
-    targets = thinned(training)
+    targets = thin_targets(training)
     if metric.needs == "predictions":
-        truth, constant = targets.y, task.decide(constant, EVEN)
+        truth, constant = targets.y, task.point_predictions(constant, DEFAULT_THRESHOLD)
     else:
-        truth = task.perfect(targets.y)
+        truth = task.perfect_predictions(targets.y)
     wrong = np.broadcast_to(constant, truth.shape), np.random.default_rng(0).permutation(truth)
-    perfect, *others = (_loss(task, metric, targets, answers) for answers in (truth, *wrong))
+    perfect, *others = (
+        _loss_or_nan(task, metric, targets, predictions) for predictions in (truth, *wrong)
+    )
     differences = [perfect - other for other in others if not np.isclose(perfect, other, atol=0)]
     defined = [difference for difference in differences if not np.isnan(difference)]
     return bool(defined) and min(defined) > 0
 
 
-def thinned(targets: Targets) -> Targets:
+def thin_targets(targets: Targets) -> Targets:
     """Returns a subsample evenly spaced in the order of y, which keeps y's distribution."""
-    step = -(-len(targets) // _ROWS)
+    step = -(-len(targets) // _MAX_THINNED_ROWS)
     return targets[np.sort(np.argsort(targets.y)[step // 2 :: step])]
 
 
-def _loss(task: Task, metric: Metric, targets: Targets, answers: Array) -> float:
+def _loss_or_nan(task: Task, metric: Metric, targets: Targets, predictions: Array) -> float:
     """Returns the loss of predictions given in the form that the metric needs; NaN if undefined."""
     with warnings.catch_warnings(action="ignore"):
         try:
             return metric.sign * float(
-                metric.score(targets.y, answers, targets.weight, task.classes)
+                metric.score(targets.y, predictions, targets.weight, task.class_count)
             )
         except Exception:  # a user's metric may raise anything
             return np.nan
 
 
-def best_guess(task: Task, metric: Metric, targets: Targets, candidates: Array) -> int:
+def best_constant_index(task: Task, metric: Metric, targets: Targets, candidates: Array) -> int:
     """Returns the index of the candidate constant that scores best; the first, in a tie."""
 
     def losses_at(some: Any) -> Array:
         each = (np.broadcast_to(one, (len(targets), *one.shape)) for one in candidates[some])
-        return np.array([_loss(task, metric, targets, targets.exposed(one)) for one in each])
+        return np.array(
+            [_loss_or_nan(task, metric, targets, targets.scale_by_exposure(one)) for one in each]
+        )
 
-    least = len(candidates) if metric.vectorised else _FEWEST_TRIED
-    tried, losses = sampled(losses_at, len(candidates), _TIME_SHARE, least)
+    min_tried = len(candidates) if metric.vectorised else _MIN_CONSTANTS_TRIED
+    tried, losses = evaluate_within_budget(
+        losses_at, len(candidates), _MAX_SHARE_OF_TIME_LEFT, min_tried
+    )
     return int(tried[np.argmin(np.where(np.isnan(losses), np.inf, losses))])
 
 
-def best_on_grid(task: Task, metric: Metric, targets: Targets, usual: Array, grid: Array) -> Array:
+def best_constant_on_grid(
+    task: Task, metric: Metric, targets: Targets, default: Array, grid: Array
+) -> Array:
     """Returns the best among `default`, the ascending `grid`, and a finer grid around its best."""
-    best = best_guess(task, metric, targets, grid)
-    finer = np.linspace(grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)], GRID)
-    candidates = np.concatenate([[usual, grid[best]], finer])
-    return candidates[best_guess(task, metric, targets, candidates)]
+    best = best_constant_index(task, metric, targets, grid)
+    finer = np.linspace(
+        grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)], CONSTANT_GRID_POINTS
+    )
+    candidates = np.concatenate([[default, grid[best]], finer])
+    return candidates[best_constant_index(task, metric, targets, candidates)]

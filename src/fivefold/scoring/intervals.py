@@ -12,21 +12,21 @@ import numpy as np
 from scipy.special import ndtr, stdtrit
 
 from fivefold.arrays import Array
-from fivefold.budget.loops import own_part, sampled
+from fivefold.budget.loops import divide_among_targets, evaluate_within_budget
 from fivefold.metrics.metric import Metric
 from fivefold.scoring.little_bootstrap import LittleBootstrap
-from fivefold.summary import Interval
+from fivefold.summary import ScoreInterval
 from fivefold.targets import Targets
-from fivefold.task import HeldOut, PseudoRows
+from fivefold.task import HeldOutPredictions, PseudoRows
 
-_PRIOR_WEIGHT = 0.55  # in rows
-_WORK = 1_500_000  # large test sets get fewer draws, and need fewer
-_DRAWS = 40, 1000
-_TIME_SHARE = 0.15  # for one end of one metric's interval
-_ENOUGH_FOR_TAILS = 400  # with fewer, the mean and deviation are used
+_TOTAL_PSEUDO_ROW_WEIGHT = 0.55  # in rows
+_MAX_RESAMPLED_CELLS = 1_500_000  # large test sets get fewer draws, and need fewer
+_DRAW_COUNT_RANGE = 40, 1000
+_MAX_SHARE_OF_TIME_LEFT = 0.15  # for one end of one metric's interval
+_MIN_DRAWS_FOR_QUANTILES = 400  # with fewer, the mean and deviation are used
 
 
-def defined(scores: Array) -> Array:
+def drop_undefined_scores(scores: Array) -> Array:
     """Drops the resamples on which a metric is undefined, as when a rare class is not drawn.
 
     The result is all NaN unless more than half of the scores, and at least two, are defined.
@@ -35,60 +35,77 @@ def defined(scores: Array) -> Array:
     return finite if len(finite) > max(1, len(scores) / 2) else np.full(len(scores), np.nan)
 
 
-def _end(scores: Array, clusters: int, side: int) -> float:
+def _interval_end(scores: Array, clusters: int, side: int) -> float:
     """Returns the upper (`side` 1) or lower (−1) end, further out for few clusters or few draws."""
     freedom = max(clusters - 1, 1)
-    known = freedom if len(scores) >= _DRAWS[0] else min(freedom, len(scores) - 1)
-    reach = side * stdtrit(known, 0.975) * np.sqrt((clusters + 1) / freedom)
-    if len(scores) >= _ENOUGH_FOR_TAILS:
-        return float(np.quantile(scores, ndtr(reach)))
-    return float(scores.mean() + reach * scores.std(ddof=1))
+    known = freedom if len(scores) >= _DRAW_COUNT_RANGE[0] else min(freedom, len(scores) - 1)
+    z = side * stdtrit(known, 0.975) * np.sqrt((clusters + 1) / freedom)
+    if len(scores) >= _MIN_DRAWS_FOR_QUANTILES:
+        return float(np.quantile(scores, ndtr(z)))
+    return float(scores.mean() + z * scores.std(ddof=1))
 
 
-def intervals(every: HeldOut, metrics: list[Metric], guesses: bool = False) -> dict[str, Interval]:
+def score_intervals(
+    all_rows: HeldOutPredictions, metrics: list[Metric], is_constant: bool = False
+) -> dict[str, ScoreInterval]:
     """Returns each metric's value and 95% interval; None where the rows leave the metric undefined.
 
     If the model `is_constant`, the pseudo-rows get the same prediction as all the other rows.
     """
-    little = LittleBootstrap.of(every)
-    held = little.part(every)
-    rng, count = np.random.default_rng(0), int(held.clusters.max()) + 1
-    draws = int(np.clip(own_part(_WORK) // held.predictions.size, *_DRAWS))
-    counts = little.counts(held, draws, rng)
+    bootstrap = LittleBootstrap.of(all_rows)
+    sample = bootstrap.part(all_rows)
+    rng, count = np.random.default_rng(0), int(sample.clusters.max()) + 1
+    draws = int(
+        np.clip(
+            divide_among_targets(_MAX_RESAMPLED_CELLS) // sample.predictions.size,
+            *_DRAW_COUNT_RANGE,
+        )
+    )
+    counts = bootstrap.draw_row_weights(sample, draws, rng)
 
-    def ends_with(extra: PseudoRows, direction: int) -> list[float]:
-        more = rng.gamma(_PRIOR_WEIGHT * extra.shares, 1, (draws, len(extra.shares)))[
-            :, extra.parts
-        ]
+    def ends_with(pseudo_rows: PseudoRows, direction: int) -> list[float]:
+        more = rng.gamma(
+            _TOTAL_PSEUDO_ROW_WEIGHT * pseudo_rows.part_shares,
+            1,
+            (draws, len(pseudo_rows.part_shares)),
+        )[:, pseudo_rows.part_of_row]
         weights = np.hstack([counts, more])
-        weights *= np.append(held.targets.weights, extra.targets.weights)
-        y = np.append(held.targets.y, extra.targets.y)
-        said = held.predictions[[0] * len(extra.parts)] if guesses else extra.predictions
-        predictions = np.concatenate([held.predictions, said])
+        weights *= np.append(sample.targets.weights, pseudo_rows.targets.weights)
+        y = np.append(sample.targets.y, pseudo_rows.targets.y)
+        pseudo_predictions = (
+            sample.predictions[[0] * len(pseudo_rows.part_of_row)]
+            if is_constant
+            else pseudo_rows.predictions
+        )
+        predictions = np.concatenate([sample.predictions, pseudo_predictions])
 
         def end(metric: Metric) -> float:
             def scores_of(rows: slice) -> Array:
                 def scores_at(some: Any) -> Array:
                     resamples = Targets(y[rows], weights[some, rows])
-                    return held.task.score(metric, resamples, predictions[rows], held.threshold)
+                    return sample.task.score(metric, resamples, predictions[rows], sample.threshold)
 
-                return defined(sampled(scores_at, draws, _TIME_SHARE, metric.fewest_draws)[1])
+                return drop_undefined_scores(
+                    evaluate_within_budget(
+                        scores_at, draws, _MAX_SHARE_OF_TIME_LEFT, metric.min_resamples
+                    )[1]
+                )
 
             if np.isnan(scores := scores_of(slice(None))).any():
-                scores = scores_of(slice(len(held.targets)))  # the pseudo-rows may be at fault
-            return _end(scores, count, direction * metric.sign)
+                scores = scores_of(slice(len(sample.targets)))  # the pseudo-rows may be at fault
+            return _interval_end(scores, count, direction * metric.sign)
 
         return list(map(end, metrics))
 
-    bad, perfect = held.task.pseudo_rows(every)
-    results: dict[str, Interval] = {}
+    bad, perfect = sample.task.pseudo_rows(all_rows)
+    results: dict[str, ScoreInterval] = {}
     for metric, *ends in zip(metrics, ends_with(bad, 1), ends_with(perfect, -1), strict=True):
-        value = every.score(metric)
-        if held is not every:  # a subsample gives the interval's width, not its centre
-            ends = [end + value - little.standing(held).score(metric) for end in ends]
+        value = all_rows.score(metric)
+        if sample is not all_rows:  # a subsample gives the interval's width, not its centre
+            ends = [end + value - bootstrap.with_mean_weights(sample).score(metric) for end in ends]
         if not np.isfinite([value, *ends]).all():
             results[metric.name] = dict.fromkeys(("value", "low", "high"))
             continue
-        low, high = metric.bounded(min(ends)), metric.bounded(max(ends))
+        low, high = metric.clip_to_range(min(ends)), metric.clip_to_range(max(ends))
         results[metric.name] = {"value": value, "low": min(low, value), "high": max(high, value)}
     return results

@@ -9,41 +9,50 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.task import HeldOut
+from fivefold.task import HeldOutPredictions
 
-_MANY = 60_000
-_KEPT = 30_000
-_FEWEST_CLUSTERS = 40
+_MAX_ROWS_WITHOUT_SUBSAMPLING = 60_000
+_SUBSAMPLE_ROWS = 30_000
+_MIN_CLUSTERS = 40
 
 
 @dataclass(frozen=True, eq=False)
 class LittleBootstrap:
-    rows: Array | slice
-    stands: Array | float  # how many clusters each kept cluster represents
+    kept_rows: Array | slice
+    cluster_weights: Array | float  # how many clusters each kept cluster represents
 
     @classmethod
-    def of(cls, held: HeldOut, *rivals: HeldOut) -> "LittleBootstrap":
+    def of(
+        cls, held_out: HeldOutPredictions, *other_models: HeldOutPredictions
+    ) -> "LittleBootstrap":
         """Draws the subsample, favouring large errors and rare classes, which dominate a score."""
-        y, clusters = held.targets.y, held.clusters
-        if len(y) <= _MANY or clusters.max() < _FEWEST_CLUSTERS:
+        y, clusters = held_out.targets.y, held_out.clusters
+        if len(y) <= _MAX_ROWS_WITHOUT_SUBSAMPLING or clusters.max() < _MIN_CLUSTERS:
             return cls(slice(None), 1.0)
-        claims = [np.ones(len(y)), *held.task.influences(held, *rivals)]
-        shares = np.mean([np.bincount(clusters, c) / (c.sum() or 1) for c in claims], axis=0)
-        wanted = max(_FEWEST_CLUSTERS, len(shares) * _KEPT / len(y))
-        chances = np.minimum(1, wanted * shares)
-        kept = np.random.default_rng([0, 5]).random(len(chances)) < chances
-        return cls(np.flatnonzero(kept[clusters]), 1 / chances[kept])
+        influences = [np.ones(len(y)), *held_out.task.row_influences(held_out, *other_models)]
+        shares = np.mean([np.bincount(clusters, c) / (c.sum() or 1) for c in influences], axis=0)
+        wanted = max(_MIN_CLUSTERS, len(shares) * _SUBSAMPLE_ROWS / len(y))
+        probabilities = np.minimum(1, wanted * shares)
+        kept = np.random.default_rng([0, 5]).random(len(probabilities)) < probabilities
+        return cls(np.flatnonzero(kept[clusters]), 1 / probabilities[kept])
 
-    def part(self, held: HeldOut) -> HeldOut:
-        return held if isinstance(self.rows, slice) else held[self.rows]
+    def part(self, held_out: HeldOutPredictions) -> HeldOutPredictions:
+        return held_out if isinstance(self.kept_rows, slice) else held_out[self.kept_rows]
 
-    def counts(self, part: HeldOut, draws: int, rng: np.random.Generator) -> Array:
+    def draw_row_weights(
+        self, subsample: HeldOutPredictions, draws: int, rng: np.random.Generator
+    ) -> Array:
         """Returns [draws, rows]: the weight of each row of the subsample in each resample."""
-        each = rng.standard_gamma(self.stands, (draws, int(part.clusters.max()) + 1))
-        return np.take(each, part.clusters, axis=1)
+        each = rng.standard_gamma(self.cluster_weights, (draws, int(subsample.clusters.max()) + 1))
+        return np.take(each, subsample.clusters, axis=1)
 
-    def standing(self, part: HeldOut) -> HeldOut:
+    def with_mean_weights(self, subsample: HeldOutPredictions) -> HeldOutPredictions:
         """Returns the subsample with each row weighted as it is on average over the resamples."""
-        if isinstance(self.stands, float):
-            return part
-        return replace(part, targets=part.targets.resampled(self.stands[part.clusters]))
+        if isinstance(self.cluster_weights, float):
+            return subsample
+        return replace(
+            subsample,
+            targets=subsample.targets.with_resample_counts(
+                self.cluster_weights[subsample.clusters]
+            ),
+        )

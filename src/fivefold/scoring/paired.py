@@ -12,90 +12,109 @@ import numpy as np
 from scipy.special import stdtrit
 
 from fivefold.arrays import Array
-from fivefold.budget.loops import own_part, sampled
-from fivefold.metrics.metric import Builtin, Metric
-from fivefold.scoring.intervals import defined, intervals
+from fivefold.budget.loops import divide_among_targets, evaluate_within_budget
+from fivefold.metrics.metric import BuiltinMetric, Metric
+from fivefold.scoring.intervals import drop_undefined_scores, score_intervals
 from fivefold.scoring.little_bootstrap import LittleBootstrap
-from fivefold.summary import Interval
-from fivefold.task import HeldOut
+from fivefold.summary import ScoreInterval
+from fivefold.task import HeldOutPredictions
 
-_WORK = 500_000  # large test sets get fewer draws
-_FEWEST_DRAWS = 40  # these estimate a standard error to within 11%
-_MOST_DRAWS = 400  # and these to within 4%
-_TIME_SHARE = 0.2
-_MOST_CALLS = 100  # such a metric is called once per draw
-_NOTABLE = 0.2  # as a share of the distance to the perfect score
+_MAX_RESAMPLED_CELLS = 500_000  # large test sets get fewer draws
+_MIN_DRAWS = 40  # these estimate a standard error to within 11%
+_MAX_DRAWS = 400  # and these to within 4%
+_MAX_SHARE_OF_TIME_LEFT = 0.2
+_MAX_DRAWS_FOR_CUSTOM_METRIC = 100  # such a metric is called once per draw
+_MIN_NOTABLE_WORSENING = 0.2  # as a share of the distance to the perfect score
 
 
-class Lead(NamedTuple):
+class ScoreDifference(NamedTuple):
     """Model a's score minus model b's, and b's score, each with its t interval's half-width.
 
     A figure that is undefined is NaN.
     """
 
     value: float
-    reach: float
-    of_b: float
-    reach_of_b: float
+    half_width: float
+    b_score: float
+    b_half_width: float
 
 
-def paired(a: HeldOut, b: HeldOut, metric: Metric, of_a: Interval | None = None) -> Interval:
+def paired_difference(
+    a: HeldOutPredictions,
+    b: HeldOutPredictions,
+    metric: Metric,
+    a_interval: ScoreInterval | None = None,
+) -> ScoreInterval:
     """Returns the `value`, `low` and `high` end of a's score minus b's; None where undefined.
 
     `a` and `b` hold the same rows in the same order, and each keeps its own threshold or costs.
     `a_interval` is the interval of a's score, if already computed.
     """
-    value, reach, of_b, reach_of_b = paired_t(a, b, metric, 0.95)
-    guesses = not np.ptp(b.predictions, axis=0).any()
-    ours = of_a or intervals(a, [metric])[metric.name]
-    theirs: Interval = {"low": of_b - reach_of_b, "high": of_b + reach_of_b}
+    value, half_width, b_score, b_half_width = paired_t_interval(a, b, metric, 0.95)
+    b_is_constant = not np.ptp(b.predictions, axis=0).any()
+    interval_a = a_interval or score_intervals(a, [metric])[metric.name]
+    interval_b: ScoreInterval = {"low": b_score - b_half_width, "high": b_score + b_half_width}
     # A custom metric may be slow, and for a constant guess the t interval is good enough.
-    if metric.vectorised or not guesses:
-        theirs = intervals(b, [metric], guesses)[metric.name]
-    own = np.array([[one["low"], one["high"]] for one in (ours, theirs)], float)
-    if not np.isfinite([value, reach, *own.flat]).all():
+    if metric.vectorised or not b_is_constant:
+        interval_b = score_intervals(b, [metric], b_is_constant)[metric.name]
+    ends = np.array([[one["low"], one["high"]] for one in (interval_a, interval_b)], float)
+    if not np.isfinite([value, half_width, *ends.flat]).all():
         return dict.fromkeys(("value", "low", "high"))
     # The difference varies least if the scores rise and fall together, and most if opposed.
-    together, opposed = own[0] - own[1], own[0] - own[1, ::-1]
-    low = float(np.clip(value - reach, opposed[0], together.min()))
-    high = float(np.clip(value + reach, together.max(), opposed[1]))
+    together, opposed = ends[0] - ends[1], ends[0] - ends[1, ::-1]
+    low = float(np.clip(value - half_width, opposed[0], together.min()))
+    high = float(np.clip(value + half_width, together.max(), opposed[1]))
     # A constant's score is shown as one number. That plus the difference must be a possible score.
-    if guesses:
-        low, high = (metric.bounded(of_b + end) - of_b for end in (low, high))
+    if b_is_constant:
+        low, high = (metric.clip_to_range(b_score + end) - b_score for end in (low, high))
     return {"value": value, "low": min(low, value), "high": max(high, value)}
 
 
-def paired_t(a: HeldOut, b: HeldOut, metric: Metric, level: float) -> Lead:
-    ours, theirs, little = a.score(metric), b.score(metric), LittleBootstrap.of(a, b)
-    a, b = little.part(a), little.part(b)
+def paired_t_interval(
+    a: HeldOutPredictions, b: HeldOutPredictions, metric: Metric, level: float
+) -> ScoreDifference:
+    score_a, score_b, bootstrap = a.score(metric), b.score(metric), LittleBootstrap.of(a, b)
+    a, b = bootstrap.part(a), bootstrap.part(b)
     count = int(a.clusters.max()) + 1
-    most = _MOST_DRAWS if isinstance(metric, Builtin) else _MOST_CALLS
-    draws = int(np.clip(own_part(_WORK) // a.predictions.size, _FEWEST_DRAWS, most))
-    counts = little.counts(a, draws, np.random.default_rng(0))
+    max_draws = _MAX_DRAWS if isinstance(metric, BuiltinMetric) else _MAX_DRAWS_FOR_CUSTOM_METRIC
+    draws = int(
+        np.clip(
+            divide_among_targets(_MAX_RESAMPLED_CELLS) // a.predictions.size, _MIN_DRAWS, max_draws
+        )
+    )
+    counts = bootstrap.draw_row_weights(a, draws, np.random.default_rng(0))
 
     def scores_at(some: Any) -> Array:
-        resamples = a.targets.resampled(counts[some])
+        resamples = a.targets.with_resample_counts(counts[some])
         each = [m.task.score(metric, resamples, m.predictions, m.threshold) for m in (a, b)]
         return np.column_stack(each)
 
-    def reach(scores: Array) -> float:
+    def half_width(scores: Array) -> float:
         # The Bayesian bootstrap's variance of a mean is (n − 1) / (n + 1) of the unbiased one.
-        scores, freedom = defined(scores), count - 1
+        scores, freedom = drop_undefined_scores(scores), count - 1
         error = np.std(scores, ddof=1) * np.sqrt((count + 1) / max(freedom, 1))
-        if len(scores) < _FEWEST_DRAWS:  # the standard error is itself uncertain
+        if len(scores) < _MIN_DRAWS:  # the standard error is itself uncertain
             freedom = min(freedom, len(scores) - 1)
         return float(stdtrit(freedom, (1 + level) / 2) * error)
 
-    of_a, of_b = sampled(scores_at, draws, _TIME_SHARE, metric.fewest_draws)[1].T
+    a_scores, b_score = evaluate_within_budget(
+        scores_at, draws, _MAX_SHARE_OF_TIME_LEFT, metric.min_resamples
+    )[1].T
     with np.errstate(invalid="ignore"):
-        return Lead(ours - theirs, reach(of_a - of_b), theirs, reach(of_b))
+        return ScoreDifference(
+            score_a - score_b, half_width(a_scores - b_score), score_b, half_width(b_score)
+        )
 
 
-def perfect_score(held: HeldOut, metric: Metric) -> float:
-    return replace(held, predictions=held.task.perfect(held.targets.y)).score(metric)
+def perfect_score(held_out: HeldOutPredictions, metric: Metric) -> float:
+    return replace(
+        held_out, predictions=held_out.task.perfect_predictions(held_out.targets.y)
+    ).score(metric)
 
 
-def clearly_worse(held: HeldOut, metric: Metric, score: Interval, reference: float | None) -> bool:
+def is_clearly_worse(
+    held_out: HeldOutPredictions, metric: Metric, score: ScoreInterval, reference: float | None
+) -> bool:
     """Whether the score is both significantly and materially worse than the reference.
 
     The score's whole interval must be worse than the reference, and the score must be a fifth
@@ -103,7 +122,9 @@ def clearly_worse(held: HeldOut, metric: Metric, score: Interval, reference: flo
     """
     if score["value"] is None or reference is None:
         return False
-    perfect = perfect_score(held, metric)
+    perfect = perfect_score(held_out, metric)
     best = min(metric.sign * (score[end] - reference) for end in ("low", "high"))
-    room = abs(reference - perfect) if np.isfinite(perfect) else 0
-    return bool(best > 0 and abs(score["value"] - reference) > _NOTABLE * room)
+    distance_to_perfect = abs(reference - perfect) if np.isfinite(perfect) else 0
+    return bool(
+        best > 0 and abs(score["value"] - reference) > _MIN_NOTABLE_WORSENING * distance_to_perfect
+    )

@@ -5,23 +5,23 @@ from scipy.special import ndtri
 from scipy.stats import rankdata
 
 from fivefold.arrays import Array
-from fivefold.task import HeldOut
+from fivefold.task import HeldOutPredictions
 
-_MOST_CELLS = 200_000  # with more, the loss shows any gain that matters
+_MAX_PREDICTIONS_RANKED = 200_000  # with more, the loss shows any gain that matters
 
 
-def rank_agreement(held: HeldOut) -> float:
+def rank_agreement_statistic(held_out: HeldOutPredictions) -> float:
     """Returns van der Waerden's statistic, which is standard normal for uninformative predictions.
 
     Each cluster counts as one row, at its mean.
     """
-    held = held[:: -(-held.predictions.size // _MOST_CELLS)]
-    truth, predictions = held.task.rank_pair(held)
-    sizes = np.bincount(held.clusters)
+    held_out = held_out[:: -(-held_out.predictions.size // _MAX_PREDICTIONS_RANKED)]
+    truth, predictions = held_out.task.rank_test_inputs(held_out)
+    sizes = np.bincount(held_out.clusters)
 
     def by_cluster(values: Array) -> Array:
         columns = values.reshape(len(truth), -1).T
-        means = np.array([np.bincount(held.clusters, column) / sizes for column in columns])
+        means = np.array([np.bincount(held_out.clusters, column) / sizes for column in columns])
         return means - means.mean(axis=1, keepdims=True)
 
     a, b = by_cluster(truth), by_cluster(predictions)

@@ -7,11 +7,11 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.metrics.classification import log_loss
-from fivefold.metrics.metric import Builtin, Metric
+from fivefold.metrics.metric import BuiltinMetric, Metric
 from fivefold.targets import Targets
 from fivefold.task import Task
 
-_LEAST_PROBABILITY = 1e-12  # keeps the log loss finite in float32
+_MIN_PROBABILITY = 1e-12  # keeps the log loss finite in float32
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,16 +24,16 @@ class Scorer:
     task: Task
     metric: Metric
     targets: Targets
-    slow_metric: bool = False  # too slow to call for every candidate
+    is_metric_slow: bool = False  # too slow to call for every candidate
 
     @cached_property
-    def steering(self) -> Metric:
+    def search_metric(self) -> Metric:
         """The metric that the search optimises. A custom metric is used as it is, unless it is
         slow."""
-        metric = self.metric.proxy
-        if self.slow_metric and not isinstance(metric, Builtin):
+        metric = self.metric.tuning_proxy
+        if self.is_metric_slow and not isinstance(metric, BuiltinMetric):
             metric = self.task.default_metric
-        return self.task.steering(metric) if isinstance(metric, Builtin) else metric
+        return self.task.search_metric(metric) if isinstance(metric, BuiltinMetric) else metric
 
     def __getitem__(self, rows: Array | slice) -> "Scorer":
         return replace(self, targets=self.targets[rows])
@@ -41,30 +41,34 @@ class Scorer:
     def score(
         self, predictions: Array, counts: Array | None = None, threshold: float | None = None
     ) -> Array:
-        threshold = self.task.usual_threshold if threshold is None else threshold
-        return self.task.score(self.metric, self.targets.resampled(counts), predictions, threshold)
+        threshold = self.task.default_threshold if threshold is None else threshold
+        return self.task.score(
+            self.metric, self.targets.with_resample_counts(counts), predictions, threshold
+        )
 
-    def threshold(self, predictions: Array, counts: Array | None = None) -> float:
-        return self.task.threshold(self.metric, self.targets.resampled(counts), predictions)
+    def best_threshold(self, predictions: Array, counts: Array | None = None) -> float:
+        return self.task.choose_threshold(
+            self.metric, self.targets.with_resample_counts(counts), predictions
+        )
 
-    def statistic(self, predictions: Array) -> Array:
+    def loss_inputs(self, predictions: Array) -> Array:
         """Reduces predictions to what the loss needs: for log loss, the true class's probability.
 
         The reduction is linear, so a blend's inputs are the same blend of its members' inputs.
         """
-        if self.steering is not log_loss:
+        if self.search_metric is not log_loss:
             return predictions
         given = self.task.likelihoods(self.targets.y, predictions)
-        return np.maximum(given, _LEAST_PROBABILITY).astype(np.float32)
+        return np.maximum(given, _MIN_PROBABILITY).astype(np.float32)
 
-    def loss(self, statistic: Array, counts: Array | None = None) -> Array:
+    def loss(self, inputs: Array, counts: Array | None = None) -> Array:
         """Returns the loss that the search minimises; infinity where it is undefined."""
-        targets = self.targets.resampled(counts)
-        if self.steering is log_loss:
+        targets = self.targets.with_resample_counts(counts)
+        if self.search_metric is log_loss:
             shares = (targets.weights / targets.weights.sum()).astype(np.float32)
-            return -(np.log(statistic) @ shares).astype(float)
-        loss = self.steering.sign * self.task.score(self.steering, targets, statistic)
+            return -(np.log(inputs) @ shares).astype(float)
+        loss = self.search_metric.sign * self.task.score(self.search_metric, targets, inputs)
         return np.where(np.isnan(loss), np.inf, loss)
 
-    def loss_of(self, predictions: Array) -> float:
-        return float(self.loss(self.statistic(predictions)))
+    def loss_of_predictions(self, predictions: Array) -> float:
+        return float(self.loss(self.loss_inputs(predictions)))

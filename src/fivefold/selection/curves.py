@@ -9,14 +9,14 @@ import numpy as np
 from sklearn.base import clone
 
 from fivefold.arrays import Array
-from fivefold.errors import InputError, unknown
+from fivefold.errors import InputError, unknown_name_error
 from fivefold.folds import Fold
 from fivefold.kernels.threads import serial_blas
 from fivefold.metrics.metric import Metric
+from fivefold.selection.arguments import dataset_and_metric
 from fivefold.selection.dataset import Dataset
-from fivefold.selection.intake import prepare
-from fivefold.selection.sharing.fits import Fits
-from fivefold.selection.trials import group, on_folds
+from fivefold.selection.sharing.fits import FoldFits
+from fivefold.selection.trials import group_into_trials, map_over_fold_fits
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,23 +30,23 @@ class Curve:
     metric: str
 
 
-def _asked_of_both(train: Array, held: Array) -> Fold:
+def _fold_scoring_training_too(train: Array, held: Array) -> Fold:
     """Return a fold that also predicts its training rows, so that one fit gives both scores."""
     return Fold(train, np.concatenate([train, held]))
 
 
-def _both_scores(
+def _train_and_held_out_scores(
     jobs: Sequence[tuple[Sequence[Any], Fold]], data: Dataset, metric: Metric
 ) -> list[Array]:
     """Return each job's scores as [2, candidates]: on the training rows, then the held-out rows."""
 
-    def score(fits: Fits, fold: Fold) -> Array:
+    def score(fits: FoldFits, fold: Fold) -> Array:
         cut, answers = [len(fold.train)], fits.predict(metric.needs)
         sides = zip(np.split(fold.held, cut), np.split(answers, cut, axis=1), strict=True)
         return np.stack([data.score(metric, rows, side) for rows, side in sides])
 
     with serial_blas:
-        return on_folds(jobs, data, score)
+        return map_over_fold_fits(jobs, data, score)
 
 
 def validation_curve(
@@ -64,30 +64,32 @@ def validation_curve(
 
     The other arguments are those of `select`, and work is shared in the same way.
     """
-    data, metric = prepare([learner], X, y, folds, metric, groups, sample_weight)
+    data, metric = dataset_and_metric([learner], X, y, folds, metric, groups, sample_weight)
     if setting not in learner.get_params():
-        raise unknown("setting", setting, list(learner.get_params()))
+        raise unknown_name_error("setting", setting, list(learner.get_params()))
     values = list(values)
     candidates = [clone(learner).set_params(**{setting: value}) for value in values]
-    asked = [_asked_of_both(fold.train, fold.held) for fold in data.folds]
-    places = [(trial, k) for trial in group(candidates) for k in range(len(asked))]
+    asked = [_fold_scoring_training_too(fold.train, fold.held) for fold in data.folds]
+    places = [(trial, k) for trial in group_into_trials(candidates) for k in range(len(asked))]
     jobs = [([candidates[i] for i in trial], asked[k]) for trial, k in places]
     scores = np.empty((2, len(values), len(asked)))
-    for (trial, k), both in zip(places, _both_scores(jobs, data, metric), strict=True):
+    for (trial, k), both in zip(
+        places, _train_and_held_out_scores(jobs, data, metric), strict=True
+    ):
         scores[:, trial, k] = both
     return Curve(setting, values, scores[0], scores[1], metric.name)
 
 
-def _rows(size: Any, most: int) -> int:
+def _size_in_rows(size: Any, max_rows: int) -> int:
     """Convert a learning curve's size, which is a count or a share of `max_rows`, to a count."""
-    if isinstance(size, Integral) and 1 <= int(size) <= most:
+    if isinstance(size, Integral) and 1 <= int(size) <= max_rows:
         return int(size)
     if isinstance(size, Real) and 0 < float(size) <= 1:
-        return max(1, round(float(size) * most))
-    raise InputError(f"A size must be a share up to 1.0 or a count up to {most}, not {size!r}.")
+        return max(1, round(float(size) * max_rows))
+    raise InputError(f"A size must be a share up to 1.0 or a count up to {max_rows}, not {size!r}.")
 
 
-def _shuffled(train: Array, data: Dataset) -> Array:
+def _stratified_shuffle(train: Array, data: Dataset) -> Array:
     """Shuffle the rows so that every prefix has all the classes, in their overall proportions."""
     train = np.random.default_rng(0).permutation(train)
     places = np.zeros(len(train))
@@ -112,13 +114,15 @@ def learning_curve(
     A size is a count of rows, or a share of the rows that the smallest fold trains on. The other
     arguments are the same as for `select`.
     """
-    data, metric = prepare([learner], X, y, folds, metric, groups, sample_weight)
-    counts = [_rows(size, min(len(fold.train) for fold in data.folds)) for size in sizes]
-    orders = [(_shuffled(fold.train, data), fold.held) for fold in data.folds]
+    data, metric = dataset_and_metric([learner], X, y, folds, metric, groups, sample_weight)
+    counts = [_size_in_rows(size, min(len(fold.train) for fold in data.folds)) for size in sizes]
+    orders = [(_stratified_shuffle(fold.train, data), fold.held) for fold in data.folds]
     jobs = [
-        ([learner], _asked_of_both(np.sort(train[:count]), held))
+        ([learner], _fold_scoring_training_too(np.sort(train[:count]), held))
         for count in counts
         for train, held in orders
     ]
-    scores = np.reshape(_both_scores(jobs, data, metric), (len(counts), len(orders), 2))
+    scores = np.reshape(
+        _train_and_held_out_scores(jobs, data, metric), (len(counts), len(orders), 2)
+    )
     return Curve("rows", counts, scores[..., 0], scores[..., 1], metric.name)

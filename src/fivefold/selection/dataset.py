@@ -10,36 +10,41 @@ import joblib
 import numpy as np
 from scipy import sparse
 
-from fivefold.arrays import Array, Matrix, Output
+from fivefold.arrays import Array, Matrix, OutputKind
 from fivefold.folds import Fold
-from fivefold.learners.base import apply_features, as_steps, fit_features, ignore_target
+from fivefold.learners.base import (
+    all_ignore_target,
+    apply_features,
+    as_transformer_list,
+    fit_features,
+)
 from fivefold.memory import memory_limit
 from fivefold.metrics.metric import Metric
-from fivefold.runtime.blend import among_all_classes
+from fivefold.runtime.blend import expand_to_all_classes
 from fivefold.targets import Targets
 
 Value = TypeVar("Value")
-CACHE_BYTES = min(2**30, memory_limit() // 10)
-_PLAIN = (type(None), bool, int, float, str)
+MAX_CACHE_BYTES = min(2**30, memory_limit() // 10)
+_PRIMITIVE_TYPES = (type(None), bool, int, float, str)
 
 
-def _bytes(value: Any) -> int:
+def _size_in_bytes(value: Any) -> int:
     if sparse.issparse(value):
         return int(value.data.nbytes * 2)
     if type(value) is tuple:
-        return sum(map(_bytes, value))
-    if isinstance(value, Encoded):
-        return _bytes(value.train) + _bytes(value.held)
+        return sum(map(_size_in_bytes, value))
+    if isinstance(value, EncodedFold):
+        return _size_in_bytes(value.train) + _size_in_bytes(value.held_out)
     return int(getattr(value, "nbytes", 0))
 
 
 class Cache:
     """A least-recently-used cache that computes each value once, even if threads ask together."""
 
-    def __init__(self, capacity: int = CACHE_BYTES) -> None:
+    def __init__(self, capacity: int = MAX_CACHE_BYTES) -> None:
         self._capacity = capacity
         self._lock = threading.Lock()
-        self._making: dict[Hashable, threading.Lock] = {}
+        self._key_locks: dict[Hashable, threading.Lock] = {}
         self._values: OrderedDict[Hashable, Any] = OrderedDict()
 
     def __reduce__(self) -> tuple[type, tuple[int]]:
@@ -51,8 +56,8 @@ class Cache:
 
     def get(self, key: Hashable, make: Callable[[], Value]) -> Value:
         with self._lock:
-            making = self._making.setdefault(key, threading.Lock())
-        with making:
+            key_lock = self._key_locks.setdefault(key, threading.Lock())
+        with key_lock:
             with self._lock:
                 if key in self._values:
                     self._values.move_to_end(key)
@@ -60,12 +65,12 @@ class Cache:
             value = make()
             with self._lock:
                 self._values[key] = value
-                while sum(map(_bytes, self._values.values())) > self._capacity:
+                while sum(map(_size_in_bytes, self._values.values())) > self._capacity:
                     self._values.popitem(last=False)
             return value
 
     @property
-    def common(self) -> "Cache":
+    def shared_by_targets(self) -> "Cache":
         """The cache for values that do not depend on the target."""
         return self
 
@@ -74,45 +79,45 @@ class ScopedCache(Cache):
     """One target's part of a cache that several targets share."""
 
     def __init__(self, whole: Cache, scope: Hashable) -> None:
-        self._whole, self._scope = whole, scope
+        self._parent, self._scope = whole, scope
 
     def __reduce__(self) -> Any:
-        return ScopedCache, (self._whole, self._scope)
+        return ScopedCache, (self._parent, self._scope)
 
     def clear(self) -> None:
-        self._whole.clear()
+        self._parent.clear()
 
     def get(self, key: Hashable, make: Callable[[], Value]) -> Value:
-        return self._whole.get((self._scope, key), make)
+        return self._parent.get((self._scope, key), make)
 
     @property
-    def common(self) -> Cache:
-        return self._whole
+    def shared_by_targets(self) -> Cache:
+        return self._parent
 
 
 @dataclass(frozen=True)
-class Encoded:
+class EncodedFold:
     """The transformers fitted on a fold's training rows, with the encoded training and held-out
     rows."""
 
     features: list[Any]
     train: Matrix
-    held: Matrix
+    held_out: Matrix
 
 
 def features_key(features: Any) -> Hashable:
     """Return a cache key that is equal for transformers of the same type and settings."""
-    steps = as_steps(features)
+    steps = as_transformer_list(features)
     try:
         settings = [(type(step), step.get_params(deep=False)) for step in steps]
-        if all(type(value) in _PLAIN for _, each in settings for value in each.values()):
+        if all(type(value) in _PRIMITIVE_TYPES for _, each in settings for value in each.values()):
             return tuple((id(kind), repr(each)) for kind, each in settings)  # quicker than a hash
         return joblib.hash(settings)
     except Exception:  # a lambda, say; then only identical objects share work
         return tuple(map(id, steps))
 
 
-def take(X: Any, rows: Array) -> Any:
+def take_rows(X: Any, rows: Array) -> Any:
     """Take rows by position from an array, a sparse matrix, a frame or a list."""
     return [X[row] for row in rows] if isinstance(X, list) else getattr(X, "iloc", X)[rows]
 
@@ -127,7 +132,7 @@ class Dataset:
     folds: tuple[Fold, ...]
     cache: Cache = field(default_factory=Cache)
     target_key: Hashable = None  # names a transformed y, in any cache key that depends on y
-    original: Targets | None = None  # features learn from these if y was transformed
+    original_targets: Targets | None = None  # features learn from these if y was transformed
     labels: Array | None = None  # the class labels, if learners are to see them and not indices
 
     @property
@@ -137,20 +142,20 @@ class Dataset:
     def with_targets(self, key: Hashable, targets: Targets, classes: int) -> "Dataset":
         """Return the same rows and encodings, with a transformed target for the learners."""
         return replace(
-            self, targets=targets, classes=classes, target_key=key, original=self.targets
+            self, targets=targets, classes=classes, target_key=key, original_targets=self.targets
         )
 
-    def labelled(self, rows: Array) -> Targets:
+    def labelled_targets(self, rows: Array) -> Targets:
         """Return these rows' targets, with class labels in place of indices if there are labels."""
         targets = self.targets[rows]
         return targets if self.labels is None else replace(targets, y=self.labels[targets.y])
 
-    def among_all(self, answers: Array, known: Array | None, output: Output) -> Array:
+    def among_all(self, answers: Array, known: Array | None, output: OutputKind) -> Array:
         """Lay out a learner's outputs for all classes. `known` is its `classes_`, if it has any."""
         if known is None:
             return answers
         indices = known if self.labels is None else np.searchsorted(self.labels, known)
-        return among_all_classes(answers, indices, self.classes, output)
+        return expand_to_all_classes(answers, indices, self.classes, output)
 
     def score(self, metric: Metric, rows: Array, answers: Array) -> Array:
         """Score the `answers` for these rows. They are the output that the metric needs, and may
@@ -158,26 +163,33 @@ class Dataset:
         targets = self.targets[rows]
         return metric.score(targets.y, answers, targets.weight, self.classes)
 
-    def encoded(self, features: Any, fold: Fold) -> Encoded:
+    def encode_fold(self, features: Any, fold: Fold) -> EncodedFold:
         """Fit the features on the fold's training rows and encode the fold, caching the result."""
 
         def remembered(step: Hashable, make: Callable[[], Value]) -> Value:
             return self.cache.get(("step", step, fold), make)
 
-        def encode() -> Encoded:
-            X, targets = take(self.X, fold.train), (self.original or self.targets)[fold.train]
+        def encode() -> EncodedFold:
+            X, targets = (
+                take_rows(self.X, fold.train),
+                (self.original_targets or self.targets)[fold.train],
+            )
             fitted, train = fit_features(
                 features, X, targets.y, targets.weight, inner=fold.inner, remembered=remembered
             )
             if len(fold.held) == 0:
-                return Encoded(fitted, train, train[np.arange(0)])
-            return Encoded(fitted, train, apply_features(fitted, take(self.X, fold.held)))
+                return EncodedFold(fitted, train, train[np.arange(0)])
+            return EncodedFold(fitted, train, apply_features(fitted, take_rows(self.X, fold.held)))
 
-        if not as_steps(features):
+        if not as_transformer_list(features):
             return encode()  # plain slices are cheaper to make again than to keep
         return self.cache_for(features).get(("encoded", features_key(features), fold), encode)
 
     def cache_for(self, features: Any) -> Cache:
         """Return the cache for these features' output, which all targets share if the features
         ignore the target."""
-        return self.cache.common if ignore_target(as_steps(features), self.X) else self.cache
+        return (
+            self.cache.shared_by_targets
+            if all_ignore_target(as_transformer_list(features), self.X)
+            else self.cache
+        )

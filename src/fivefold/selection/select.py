@@ -14,13 +14,13 @@ from fivefold.errors import InputError
 from fivefold.folds import Fold
 from fivefold.kernels.threads import serial_blas
 from fivefold.metrics.metric import Metric
+from fivefold.selection.arguments import dataset_and_metric
 from fivefold.selection.dataset import Dataset
-from fivefold.selection.intake import prepare
-from fivefold.selection.sharing.fits import Fits
+from fivefold.selection.sharing.fits import FoldFits
 from fivefold.selection.sharing.gram import SharedGram
 from fivefold.selection.sharing.linear import LinearFits
-from fivefold.selection.sharing.plain import fit_alone
-from fivefold.selection.trials import fit_fold, group, on_folds
+from fivefold.selection.sharing.separate import fit_clone
+from fivefold.selection.trials import fit_fold, group_into_trials, map_over_fold_fits
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,26 +33,26 @@ class Selection:
     metric: str
 
 
-def _scores(candidates: Sequence[Any], data: Dataset, metric: Metric) -> Array:
+def _cross_validate(candidates: Sequence[Any], data: Dataset, metric: Metric) -> Array:
     """Return scores as [candidate, fold], from shared Gram matrices where those apply and otherwise
     by fitting each fold."""
     scores = np.full((len(candidates), len(data.folds)), np.nan)
     places, jobs, unconverged = [], [], list[Any]()
-    for trial in group(candidates):
+    for trial in group_into_trials(candidates):
         left = np.ones((len(trial), len(data.folds)), bool)
-        if gram := SharedGram.of([candidates[i] for i in trial], data):
+        if gram := SharedGram.if_applicable([candidates[i] for i in trial], data):
             scores[trial], left = gram.scores(metric)
         for k in np.flatnonzero(left.any(axis=0)):
             some = np.compress(left[:, k], trial)
             places.append((some, k))
             jobs.append(([candidates[i] for i in some], data.folds[k]))
 
-    def score(fits: Fits, fold: Fold) -> Array:
+    def score(fits: FoldFits, fold: Fold) -> Array:
         if isinstance(fits, LinearFits):
             unconverged.extend(fit for fit in fits.fits if not fit.converged)
         return data.score(metric, fold.held, fits.predict(metric.needs))
 
-    for place, values in zip(places, on_folds(jobs, data, score), strict=True):
+    for place, values in zip(places, map_over_fold_fits(jobs, data, score), strict=True):
         scores[place] = values
     if unconverged:
         message = f"{len(unconverged)} fits did not converge. Try a stronger penalty."
@@ -60,7 +60,7 @@ def _scores(candidates: Sequence[Any], data: Dataset, metric: Metric) -> Array:
     return scores
 
 
-def _winner(scores: Array, metric: Metric) -> int:
+def _best_index(scores: Array, metric: Metric) -> int:
     """Return the index of the best candidate, or the first in a tie. A fold on which the metric is
     undefined for every candidate is ignored."""
     counted = scores[:, ~np.isnan(scores).all(axis=0)]
@@ -75,13 +75,13 @@ def _refit(winner: Any, data: Dataset) -> Any:
     """Refit the best candidate on all rows, by a shortcut where that loses no precision."""
     every = np.arange(len(data.y))
     with serial_blas:
-        if (gram := SharedGram.of([winner], data)) and (best := gram.refit(winner)):
+        if (gram := SharedGram.if_applicable([winner], data)) and (best := gram.refit(winner)):
             return best
         if LinearFits.key(winner) and is_classifier(winner):
             best = fit_fold([winner], data, Fold(every, every[:0])).learner(0)
-            best.note_input(data.X)
+            best.record_input_columns(data.X)
             return best
-    return fit_alone(winner, data.X, data.labelled(every))
+    return fit_clone(winner, data.X, data.labelled_targets(every))
 
 
 def select(
@@ -110,8 +110,8 @@ def select(
     if hasattr(candidates, "fit") or not isinstance(candidates, Iterable):
         raise InputError("select takes a list of candidates. Put a single one in brackets.")
     candidates = list(candidates)
-    data, metric = prepare(candidates, X, y, folds, metric, groups, sample_weight)
+    data, metric = dataset_and_metric(candidates, X, y, folds, metric, groups, sample_weight)
     with serial_blas:  # so that no score depends on the number of threads
-        scores = _scores(candidates, data, metric)
-        index = _winner(scores, metric)
+        scores = _cross_validate(candidates, data, metric)
+        index = _best_index(scores, metric)
     return Selection(scores, _refit(candidates[index], data), index, metric.name)

@@ -8,18 +8,18 @@ from collections.abc import Iterator, Sequence
 from copy import copy
 from typing import Any
 
-from fivefold.arrays import Array, Output
+from fivefold.arrays import Array, OutputKind
 from fivefold.folds import Fold
 from fivefold.kernels.threads import parallel_map
-from fivefold.learners.base import known_to
+from fivefold.learners.base import fitted_classes
 from fivefold.learners.trees import BoostedTrees
 from fivefold.selection.dataset import Dataset, features_key
 
 
-def _grow(
-    candidate: Any, data: Dataset, fold: Fold, stops: Sequence[int], output: Output
+def _grow_on_fold(
+    candidate: Any, data: Dataset, fold: Fold, stops: Sequence[int], output: OutputKind
 ) -> Iterator[tuple[Any, Array | None]]:
-    encoded = data.encoded(candidate.features, fold)
+    encoded = data.encode_fold(candidate.features, fold)
     targets = data.targets[fold.train]
     Z, y, weights = encoded.train, targets.y, targets.weight
     candidate = copy(candidate)
@@ -27,7 +27,7 @@ def _grow(
     if isinstance(candidate, BoostedTrees):
         key = ("binned", features_key(candidate.features), fold, data.target_key, candidate.bins)
         stages = candidate.grow(
-            data.cache.get(key, lambda: candidate.binned(Z, y, weights)), y, stops
+            data.cache.get(key, lambda: candidate.binned_dataset(Z, y, weights)), y, stops
         )
     else:
         stages = candidate.stages(Z, y, weights, stops)
@@ -35,14 +35,14 @@ def _grow(
         if len(fold.held) == 0:
             yield learner, None
             continue
-        answers = learner.predict_encoded(encoded.held, output)
-        yield learner, data.among_all(answers, known_to(learner), output)
+        answers = learner.predict_encoded(encoded.held_out, output)
+        yield learner, data.among_all(answers, fitted_classes(learner), output)
 
 
-def stages(
-    candidate: Any, data: Dataset, folds: Sequence[Fold], stops: Sequence[int], output: Output
+def fit_in_stages(
+    candidate: Any, data: Dataset, folds: Sequence[Fold], stops: Sequence[int], output: OutputKind
 ) -> Iterator[list[tuple[Any, Any]]]:
     """At each stopping point, yield every fold's learner so far with its held-out predictions."""
-    growing = [_grow(candidate, data, fold, stops, output) for fold in folds]
+    growing = [_grow_on_fold(candidate, data, fold, stops, output) for fold in folds]
     for _ in stops:
         yield parallel_map(next, growing)

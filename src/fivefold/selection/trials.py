@@ -6,45 +6,49 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fivefold.folds import Fold
-from fivefold.kernels.threads import allowed, parallel_map
+from fivefold.kernels.threads import allowed_threads, parallel_map
 from fivefold.selection.dataset import Dataset, features_key
-from fivefold.selection.sharing.fits import Fits
+from fivefold.selection.sharing.fits import FoldFits
 from fivefold.selection.sharing.linear import LinearFits
 from fivefold.selection.sharing.neighbours import NeighbourFits
-from fivefold.selection.sharing.plain import PlainFits
+from fivefold.selection.sharing.separate import SeparateFits
 
 Result = TypeVar("Result")
-_SHORTCUTS = LinearFits, NeighbourFits
-_FEW_CELLS = 100_000  # a smaller linear path is mostly Python, which holds the GIL
-_ROWS_TO_SPLIT = 10_000  # with this many, a shortcut keeps several threads busy
+_SHARED_FIT_CLASSES = LinearFits, NeighbourFits
+_MIN_CELLS_FOR_THREADS = 100_000  # a smaller linear path is mostly Python, which holds the GIL
+_MIN_ROWS_FOR_INNER_THREADS = 10_000  # with this many, a shortcut keeps several threads busy
 
 
-def _shortcut(candidate: Any) -> Any:
+def _shared_fit_class(candidate: Any) -> Any:
     """Return the class that can fit this candidate together with similar candidates, if any."""
-    return next((way for way in _SHORTCUTS if way.key(candidate) is not None), None)
+    return next(
+        (shortcut for shortcut in _SHARED_FIT_CLASSES if shortcut.key(candidate) is not None), None
+    )
 
 
-def group(candidates: Sequence[Any]) -> list[list[int]]:
+def group_into_trials(candidates: Sequence[Any]) -> list[list[int]]:
     """Group the candidates that can share work, and return each group's positions."""
     trials: dict[Hashable, list[int]] = {}
     features: dict[int, Hashable] = {}  # by identity, since hashing the settings can be slow
     for position, candidate in enumerate(candidates):
         key: Hashable = position
-        if way := _shortcut(candidate):
+        if shortcut := _shared_fit_class(candidate):
             if id(candidate.features) not in features:
                 features[id(candidate.features)] = features_key(candidate.features)
-            key = way.key(candidate), features[id(candidate.features)]
+            key = shortcut.key(candidate), features[id(candidate.features)]
         trials.setdefault(key, []).append(position)
     return list(trials.values())
 
 
-def fit_fold(candidates: Sequence[Any], data: Dataset, fold: Fold) -> Fits:
+def fit_fold(candidates: Sequence[Any], data: Dataset, fold: Fold) -> FoldFits:
     """Fit the candidates of one trial on the fold's training rows."""
-    return (_shortcut(candidates[0]) or PlainFits).of(candidates, data, fold)
+    return (_shared_fit_class(candidates[0]) or SeparateFits).of(candidates, data, fold)
 
 
-def on_folds(
-    jobs: Sequence[tuple[Sequence[Any], Fold]], data: Dataset, use: Callable[[Fits, Fold], Result]
+def map_over_fold_fits(
+    jobs: Sequence[tuple[Sequence[Any], Fold]],
+    data: Dataset,
+    use: Callable[[FoldFits, Fold], Result],
 ) -> list[Result]:
     """Fit each job's candidates on its fold, in parallel, and return each `use(fits, fold)`.
 
@@ -56,12 +60,17 @@ def on_folds(
         return use(fit_fold(job[0], data, job[1]), job[1])
 
     cells = np.prod(getattr(data.X, "shape", np.inf))
-    plain = (_shortcut(own[0]) is LinearFits and not own[0].features for own, _ in jobs)
-    if cells < _FEW_CELLS and all(plain):
+    plain = (
+        _shared_fit_class(trial[0]) is LinearFits and not trial[0].features for trial, _ in jobs
+    )
+    if cells < _MIN_CELLS_FOR_THREADS and all(plain):
         return list(map(run, jobs))
-    together = len(jobs) - len(jobs) % allowed()
+    together = len(jobs) - len(jobs) % allowed_threads()
     last = jobs[together:]
-    splittable = all(_shortcut(trial[0]) and len(f.train) >= _ROWS_TO_SPLIT for trial, f in last)
-    if not splittable or 2 * len(last) > allowed():
+    splittable = all(
+        _shared_fit_class(trial[0]) and len(f.train) >= _MIN_ROWS_FOR_INNER_THREADS
+        for trial, f in last
+    )
+    if not splittable or 2 * len(last) > allowed_threads():
         together = len(jobs)
     return parallel_map(run, jobs[:together]) + [run(job) for job in jobs[together:]]

@@ -12,26 +12,26 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.errors import InputError
-from fivefold.series.steps import DAY, WEEK
-from fivefold.tables import zones
+from fivefold.series.frequency import DAY, WEEK
+from fivefold.tables import time_zones
 
-_NEAR = 3  # on each side
-_FAR = 30  # the features that count days to and from a holiday stop here
-_ENDS = 3
+_DAYS_AFFECTED_NEAR_HOLIDAY = 3  # on each side
+_MAX_DAYS_TO_HOLIDAY = 30  # the features that count days to and from a holiday stop here
+_MONTH_END_DAYS = 3
 _PAYDAYS = 14, 24  # days of the month, from 0; pay comes on the last working day up to each
-_WEEKDAYS = 5
-_CLOSING = 3  # the first schemes: which holiday, any holiday, and the date
+_MONTH_START_WORKING_DAYS = 5
+_CLOSURE_SCHEME_COUNT = 3  # the first schemes: which holiday, any holiday, and the date
 # Each threshold is the minimum number of days and the minimum t² that establish an effect. It is
 # higher for a scheme with more kinds of day, or with less reason to expect an effect.
-_NAMED = 1, 4.0
-_ANY = 2, 4.0
-_BESIDE = 1, 14.0
-_YEARLY = 2, 22.0
-_MONTHLY = 3, 15.0
-_changes = lru_cache(zones.history)
+_NAMED_HOLIDAY_THRESHOLD = 1, 4.0
+_ANY_HOLIDAY_THRESHOLD = 2, 4.0
+_NEAR_HOLIDAY_THRESHOLD = 1, 14.0
+_YEARLY_DAY_THRESHOLD = 2, 22.0
+_MONTHLY_DAY_THRESHOLD = 3, 15.0
+_cached_zone_history = lru_cache(time_zones.offset_transitions)
 
 
-def holidays_of(place: str, years: range) -> Any:
+def load_holidays(place: str, years: range) -> Any:
     """Returns the holidays of `place`: a country, or a country and region such as US-CA."""
     import holidays
 
@@ -51,14 +51,14 @@ def holidays_of(place: str, years: range) -> Any:
 class DayKinds(NamedTuple):
     """The kinds of each day in a run of consecutive days, under every scheme."""
 
-    first: int  # in days since 1970
-    keys: Array  # [days, schemes], or −1 for none; no two schemes share a number
-    closing: int  # how many of the first schemes can mark a series as closed
-    limits: Array  # [2, kinds]: the minimum days and the minimum t² for an effect
+    first_day: int  # in days since 1970
+    kind_numbers: Array  # [days, schemes], or −1 for none; no two schemes share a number
+    closure_scheme_count: int  # how many of the first schemes can mark a series as closed
+    evidence_thresholds: Array  # [2, kinds]: the minimum days and the minimum t² for an effect
     features: Array  # [days, columns], for the learners; column 0 counts the step's holidays
 
-    def rows(self, times: Array) -> Array:
-        return (times // DAY).astype(np.intp) - self.first
+    def day_indices(self, times: Array) -> Array:
+        return (times // DAY).astype(np.intp) - self.first_day
 
 
 @dataclass(frozen=True)
@@ -68,72 +68,85 @@ class Calendar:
     zone: str | None = None  # if the times are in UTC, but the series follow a zone's clocks
 
     @property
-    def daily(self) -> bool:
+    def is_daily_or_finer(self) -> bool:
         """Whether each step lies within a single day."""
         return self.step < WEEK / 2
 
-    def local(self, times: Array) -> Array:
+    def to_local_time(self, times: Array) -> Array:
         if self.zone is None:
             return times
-        moments, offsets = _changes(self.zone)
+        moments, offsets = _cached_zone_history(self.zone)
         return times + offsets[np.searchsorted(moments, times, "right")]
 
-    def shifts(self, origins: Array, offsets: Array) -> Array:
+    def clock_shifts(self, origins: Array, offsets: Array) -> Array:
         """Returns how many steps the clocks have moved forward since each origin: [windows,
         offsets]."""
         times = origins[:, None] + self.step * offsets
-        ahead = (self.local(times) - times) - (self.local(origins) - origins)[:, None]
+        ahead = (self.to_local_time(times) - times) - (self.to_local_time(origins) - origins)[
+            :, None
+        ]
         return np.rint(ahead / self.step).astype(np.intp)
 
-    def kinds(self, times: Array) -> DayKinds:
+    def day_kinds(self, times: Array) -> DayKinds:
         """Returns the kinds of day for the years of these local times, and a year either side."""
         ends = np.array([times.min(), times.max()]).astype(np.int64).astype("datetime64[s]")
         first, last = ends.astype("datetime64[Y]").astype(int).tolist()
-        return _kinds(self, first - 1, last + 2)
+        return _build_day_kinds(self, first - 1, last + 2)
 
 
 @lru_cache(maxsize=16)
-def _kinds(calendar: Calendar, first: int, end: int) -> DayKinds:
+def _build_day_kinds(calendar: Calendar, first_year: int, end_year: int) -> DayKinds:
     """Classifies the days from `first_year` up to `end_year`, both counted from 1970."""
-    days = np.arange(*(np.datetime64(year, "Y").astype("datetime64[D]") for year in (first, end)))
+    days = np.arange(
+        *(np.datetime64(year, "Y").astype("datetime64[D]") for year in (first_year, end_year))
+    )
     holiday, weekend = np.full(len(days), -1), {5, 6}
     if calendar.holidays:
-        named = holidays_of(calendar.holidays, range(max(1970 + first, 1), min(1970 + end, 10_000)))
+        named = load_holidays(
+            calendar.holidays, range(max(1970 + first_year, 1), min(1970 + end_year, 10_000))
+        )
         at = (np.array(list(named), "datetime64[D]") - days[0]).astype(int)
         within = (at >= 0) & (at < len(days))
         holiday[at[within]] = np.unique(list(named.values()), return_inverse=True)[1][within]
         weekend = named.weekend
-    span = max(1, round(calendar.step / DAY)) if not calendar.daily else 1
+    span = max(1, round(calendar.step / DAY)) if not calendar.is_daily_or_finer else 1
     place, at = np.arange(len(days)), np.r_[-2 * len(days), np.flatnonzero(holiday >= 0), 2**31]
     following = np.searchsorted(at, place)
     until, since = at[following] - place, place - at[np.searchsorted(at, place, "right") - 1]
     coming, passed = (np.r_[-1, holiday[holiday >= 0], -1][k] for k in (following, following - 1))
     features = [np.searchsorted(at, place + span) - following]
-    features += [until.clip(max=_FAR), since.clip(max=_FAR)]
-    if calendar.daily:
+    features += [until.clip(max=_MAX_DAYS_TO_HOLIDAY), since.clip(max=_MAX_DAYS_TO_HOLIDAY)]
+    if calendar.is_daily_or_finer:
         offset = np.where(until <= since, -until, since)
-        beside = np.where(offset < 0, coming, passed) * (2 * _NEAR + 1) + _NEAR + offset
-        keyings = [
-            (holiday, _NAMED),
-            (holiday.clip(max=0), _ANY),
-            *_days_of_months(days, weekend, holiday >= 0),
-            (np.where((abs(offset) <= _NEAR) & (offset != 0), beside, -1), _BESIDE),
+        beside = (
+            np.where(offset < 0, coming, passed) * (2 * _DAYS_AFFECTED_NEAR_HOLIDAY + 1)
+            + _DAYS_AFFECTED_NEAR_HOLIDAY
+            + offset
+        )
+        schemes = [
+            (holiday, _NAMED_HOLIDAY_THRESHOLD),
+            (holiday.clip(max=0), _ANY_HOLIDAY_THRESHOLD),
+            *_day_of_month_schemes(days, weekend, holiday >= 0),
+            (
+                np.where((abs(offset) <= _DAYS_AFFECTED_NEAR_HOLIDAY) & (offset != 0), beside, -1),
+                _NEAR_HOLIDAY_THRESHOLD,
+            ),
         ]
     else:  # a week's date may be its first day or its last
-        keyings = [(np.where(until < span, coming, -1), _NAMED)]
-        keyings += [(np.where((since > 0) & (since < span), passed, -1), _NAMED)]
-    sizes = np.array([keys.max() + 1 for keys, _ in keyings])
-    keys = np.column_stack([keys for keys, _ in keyings])
+        schemes = [(np.where(until < span, coming, -1), _NAMED_HOLIDAY_THRESHOLD)]
+        schemes += [(np.where((since > 0) & (since < span), passed, -1), _NAMED_HOLIDAY_THRESHOLD)]
+    sizes = np.array([keys.max() + 1 for keys, _ in schemes])
+    keys = np.column_stack([keys for keys, _ in schemes])
     return DayKinds(
         int(days[0].astype(int)),
         np.where(keys >= 0, keys + np.cumsum(sizes) - sizes, -1),
-        _CLOSING * calendar.daily,
-        np.repeat([limits for _, limits in keyings], sizes, axis=0).T.copy(),
+        _CLOSURE_SCHEME_COUNT * calendar.is_daily_or_finer,
+        np.repeat([limits for _, limits in schemes], sizes, axis=0).T.copy(),
         np.column_stack(features).astype(float),
     )
 
 
-def _days_of_months(
+def _day_of_month_schemes(
     days: Array, weekend: set[int], holiday: Array
 ) -> list[tuple[Array, tuple[int, float]]]:
     months = days.astype("datetime64[M]")
@@ -142,15 +155,15 @@ def _days_of_months(
     left, weekday = (ends - days).astype(int) - 1, (days.astype(int) + 3) % 7
     week = [weekday not in weekend for weekday in range(7)]
     nth, last = 7 * (day // 7) + weekday, left < 7
-    keyings = [
-        (31 * month + day, _YEARLY),
-        (35 * month + nth, _YEARLY),  # the fourth Thursday of November
-        (np.where(last, 7 * month + weekday, -1), _YEARLY),
-        (day, _MONTHLY),
-        (nth, _MONTHLY),
-        (np.where(last, weekday, -1), _MONTHLY),
-        (np.where(left < _ENDS, left, -1), _MONTHLY),
-        (np.where(left == 0, month % 3, -1), _MONTHLY),  # a quarter's last day
+    schemes = [
+        (31 * month + day, _YEARLY_DAY_THRESHOLD),
+        (35 * month + nth, _YEARLY_DAY_THRESHOLD),  # the fourth Thursday of November
+        (np.where(last, 7 * month + weekday, -1), _YEARLY_DAY_THRESHOLD),
+        (day, _MONTHLY_DAY_THRESHOLD),
+        (nth, _MONTHLY_DAY_THRESHOLD),
+        (np.where(last, weekday, -1), _MONTHLY_DAY_THRESHOLD),
+        (np.where(left < _MONTH_END_DAYS, left, -1), _MONTHLY_DAY_THRESHOLD),
+        (np.where(left == 0, month % 3, -1), _MONTHLY_DAY_THRESHOLD),  # a quarter's last day
     ]
     for closed in [days[:0], days[holiday]][: 1 + holiday.any()]:
         working = np.busdaycalendar(week, closed)
@@ -159,11 +172,11 @@ def _days_of_months(
         )
         paid = [np.busday_offset(starts + d, 0, "backward", busdaycal=working) for d in _PAYDAYS]
         kinds = (
-            np.where(before < _WEEKDAYS, before, -1),
-            np.where(after < _ENDS, after, -1),
+            np.where(before < _MONTH_START_WORKING_DAYS, before, -1),
+            np.where(after < _MONTH_END_DAYS, after, -1),
             np.where(after == 0, month % 3, -1),
             np.select([days == payday for payday in paid], list(range(len(paid))), -1),
         )
         is_working = np.is_busday(days, busdaycal=working)
-        keyings += [(np.where(is_working, kind, -1), _MONTHLY) for kind in kinds]
-    return keyings
+        schemes += [(np.where(is_working, kind, -1), _MONTHLY_DAY_THRESHOLD) for kind in kinds]
+    return schemes

@@ -10,19 +10,19 @@ from typing import Any
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.errors import InputError, require
-from fivefold.kernels.threads import allowed
-from fivefold.runtime.hub import checksum_of, downloaded
-from fivefold.series.bands import LEVEL
-from fivefold.series.framing import Framing
+from fivefold.errors import InputError, import_optional
+from fivefold.kernels.threads import allowed_threads
+from fivefold.runtime.hub_download import checksum_of_files, download_files
+from fivefold.series.framing import WindowFraming
 from fivefold.series.panel import Panel
-from fivefold.series.windows import Windows
+from fivefold.series.prediction_bands import DEFAULT_COVERAGE
+from fivefold.series.windows import WindowRows
 
-_FILES = "config.json", "model.safetensors"  # so no pickle is ever read
+_MODEL_FILES = "config.json", "model.safetensors"  # so no pickle is ever read
 _DECILES = [tenth / 10 for tenth in range(1, 10)]
 # Each known column costs as much as the series itself. With more than this, none is passed.
-_MOST_KNOWN = 3
-_BATCH = 64
+_MAX_KNOWN_COLUMNS = 3
+_WINDOWS_PER_BATCH = 64
 _loaded_pipelines: dict["Chronos", Any] = {}  # holds only the latest, as the weights are large
 
 
@@ -38,41 +38,47 @@ class Chronos:
     checksum: str
 
     @classmethod
-    def found(cls, given: str | os.PathLike[str]) -> "Chronos":
+    def load(cls, given: str | os.PathLike[str]) -> "Chronos":
         """Finds a model in a local folder or on the hub, records its checksum and loads it."""
-        require("chronos", "pretrained")
+        import_optional("chronos", "pretrained")
         local = Path(given).expanduser().is_dir()
         name = str(Path(given).expanduser().resolve() if local else given)
-        folder = Path(name) if local else _fetched(name, None)
-        if not all((folder / file).is_file() for file in _FILES):
+        folder = Path(name) if local else _download_model(name, None)
+        if not all((folder / file).is_file() for file in _MODEL_FILES):
             raise InputError(
-                f"{name} is not a Chronos model: it needs {' and '.join(_FILES)}. "
+                f"{name} is not a Chronos model: it needs {' and '.join(_MODEL_FILES)}. "
                 "To fetch one, give pretrained='amazon/chronos-2'."
             )
-        model = cls(name, None if local else folder.name, checksum_of(folder, _FILES))
-        _pipeline(model, verified_folder=folder)
+        model = cls(name, None if local else folder.name, checksum_of_files(folder, _MODEL_FILES))
+        _load_pipeline(model, verified_folder=folder)
         return model
 
-    def forecasts(self, framing: Framing, panel: Panel, windows: Windows) -> Array:
+    def forecasts(self, framing: WindowFraming, panel: Panel, windows: WindowRows) -> Array:
         """Returns [3, rows]: the mean or median forecast, and the two ends of the default band.
 
         Chronos knows nothing of holidays, so the classical holiday effects are added to its output.
         """
         pairs = np.column_stack([windows.series, windows.origin])
         distinct, which = np.unique(pairs, axis=0, return_inverse=True)
-        found = self._of_origins(framing, panel, *distinct.T)[:, which.ravel(), windows.step]
-        return windows.bounded(found + windows.holiday)
+        predicted = self._forecast_origins(framing, panel, *distinct.T)[
+            :, which.ravel(), windows.step_ahead
+        ]
+        return windows.clip_to_limits(predicted + windows.holiday_effect)
 
-    def _of_origins(self, framing: Framing, panel: Panel, series: Array, origins: Array) -> Array:
-        pipeline, horizon = _pipeline(self), framing.horizon
-        torch, inputs = require("torch", "pretrained"), list[Any]()
-        takes_known = isinstance(pipeline, require("chronos", "pretrained").Chronos2Pipeline)
+    def _forecast_origins(
+        self, framing: WindowFraming, panel: Panel, series: Array, origins: Array
+    ) -> Array:
+        pipeline, horizon = _load_pipeline(self), framing.horizon
+        torch, inputs = import_optional("torch", "pretrained"), list[Any]()
+        takes_known = isinstance(
+            pipeline, import_optional("chronos", "pretrained").Chronos2Pipeline
+        )
         columns = range(
-            len(framing.known) if takes_known and len(framing.known) <= _MOST_KNOWN else 0
+            len(framing.known) if takes_known and len(framing.known) <= _MAX_KNOWN_COLUMNS else 0
         )
         for one, origin in zip(series[:, None], origins[:, None], strict=True):
-            [places] = panel.places(
-                one, origin, np.arange(-min(framing.context, origin[0]), horizon)
+            [places] = panel.flat_indices(
+                one, origin, np.arange(-min(framing.lookback_steps, origin[0]), horizon)
             )
             past = torch.tensor(panel.values_at(places[:-horizon]), dtype=torch.float32)
             known = np.where(places[:, None] >= 0, panel.known[places], np.nan).astype(np.float32)
@@ -81,30 +87,32 @@ class Chronos:
                 "future_covariates": {str(j): known[-horizon:, j] for j in columns},
             }
             inputs.append({"target": past} | covariates if columns else past)
-        shares, parts = list(getattr(pipeline, "quantiles", _DECILES)), []
-        with _threads(torch):
-            for start in range(0, len(inputs), _BATCH):
-                found, _ = pipeline.predict_quantiles(
-                    inputs[start : start + _BATCH], horizon, shares
+        levels, parts = list(getattr(pipeline, "quantiles", _DECILES)), []
+        with _limit_torch_threads(torch):
+            for start in range(0, len(inputs), _WINDOWS_PER_BATCH):
+                batch, _ = pipeline.predict_quantiles(
+                    inputs[start : start + _WINDOWS_PER_BATCH], horizon, levels
                 )
-                parts += [np.asarray(one, float).reshape(horizon, -1) for one in found]
+                parts += [np.asarray(one, float).reshape(horizon, -1) for one in batch]
         quantiles = np.sort(parts)
-        masses = np.diff([0, *np.convolve(shares, [0.5, 0.5], "valid"), 1])
+        masses = np.diff([0, *np.convolve(levels, [0.5, 0.5], "valid"), 1])
         median, low, high = (
-            quantiles[..., np.abs(np.subtract(shares, share)).argmin()]
-            for share in (0.5, (1 - LEVEL) / 2, (1 + LEVEL) / 2)
+            quantiles[..., np.abs(np.subtract(levels, level)).argmin()]
+            for level in (0.5, (1 - DEFAULT_COVERAGE) / 2, (1 + DEFAULT_COVERAGE) / 2)
         )
         return np.stack([median if framing.power == 1 else quantiles @ masses, low, high])
 
 
-def _fetched(name: str, revision: str | None) -> Path:
-    return downloaded(f"The pretrained model {name}", name, revision, _FILES, "pretrained")
+def _download_model(name: str, revision: str | None) -> Path:
+    return download_files(
+        f"The pretrained model {name}", name, revision, _MODEL_FILES, "pretrained"
+    )
 
 
 def _verified_folder(model: Chronos) -> Path:
     """Returns the model's folder, after checking its files against the recorded checksum."""
-    folder = _fetched(model.name, model.revision) if model.revision else Path(model.name)
-    if checksum_of(folder, _FILES) != model.checksum:
+    folder = _download_model(model.name, model.revision) if model.revision else Path(model.name)
+    if checksum_of_files(folder, _MODEL_FILES) != model.checksum:
         raise InputError(
             f"The pretrained model {model.name} is missing, or is not the one that the forecaster "
             "was made with. Put that one back, or forecast again."
@@ -112,13 +120,13 @@ def _verified_folder(model: Chronos) -> Path:
     return folder
 
 
-def _pipeline(model: Chronos, verified_folder: Path | None = None) -> Any:
+def _load_pipeline(model: Chronos, verified_folder: Path | None = None) -> Any:
     """Returns the model's pipeline, cached. The files of a `verified_folder` are not hashed."""
     if (pipeline := _loaded_pipelines.get(model)) is not None:
         return pipeline
-    chronos = require("chronos", "pretrained")
+    chronos = import_optional("chronos", "pretrained")
     folder = verified_folder or _verified_folder(model)
-    require("transformers.utils.logging", "pretrained").disable_progress_bar()
+    import_optional("transformers.utils.logging", "pretrained").disable_progress_bar()
     try:
         pipeline = chronos.BaseChronosPipeline.from_pretrained(folder, trust_remote_code=False)
     except Exception as error:  # each library raises its own type of error for a damaged file
@@ -129,9 +137,9 @@ def _pipeline(model: Chronos, verified_folder: Path | None = None) -> Any:
 
 
 @contextmanager
-def _threads(torch: Any) -> Iterator[None]:
+def _limit_torch_threads(torch: Any) -> Iterator[None]:
     before = torch.get_num_threads()
-    torch.set_num_threads(allowed())
+    torch.set_num_threads(allowed_threads())
     try:
         yield
     finally:

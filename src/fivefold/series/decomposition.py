@@ -13,40 +13,40 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.series.calendars import DayKinds
-from fivefold.series.framing import Framing
-from fivefold.series.limits import always_zero
-from fivefold.series.methods import (
-    OUTLIER,
-    Fits,
-    Pasts,
-    classical,
-    known_effects,
+from fivefold.series.classical_methods import (
+    OUTLIER_THRESHOLD,
+    ClassicalFits,
+    PastValues,
+    fit_classical_methods,
+    fit_known_column_effects,
+    fit_special_day_effects,
     row_quantile,
-    special_days,
-    unusual,
+    unusual_known_steps,
 )
+from fivefold.series.forecast_limits import always_zero_steps
+from fivefold.series.framing import WindowFraming
+from fivefold.series.frequency import DAY, HOUR, WEEK
 from fivefold.series.panel import Panel
-from fivefold.series.steps import DAY, HOUR, WEEK
 
-_MOST_LEVELS = 12  # of a known category; each level gets a regression slope
+_MAX_ONE_HOT_LEVELS = 12  # of a known category; each level gets a regression slope
 # A forecast of the mean must count every value that is not plainly an error, so its outlier
 # threshold is high. The unit is the 90th percentile of the step-to-step changes.
-_WILD = 10.0
+_EXTREME_OUTLIER_THRESHOLD = 10.0
 # The usual level at a special day is a moving average over this long a time to each side.
-_LEVEL_WEEKS = 2
-_LEVEL_STEPS = 4
-_MOST_SPECIAL_STEP = 2 * WEEK  # in a longer step, holidays are only counted
-_LEAST_SPREAD = 0.02  # so that a lucky fit is not overconfident
-_ROUNDING = 1e-9  # a smaller expected error counts as zero
-_FEWEST_FOR_SPREAD = 3
-_UNKNOWN_SPREAD = 0.2  # with fewer values: this share of the last value
-_MOST_LEVERAGE = 0.6
+_LOCAL_LEVEL_WEEKS = 2
+_MIN_LOCAL_LEVEL_STEPS = 4
+_MAX_STEP_FOR_DAY_EFFECTS = 2 * WEEK  # in a longer step, holidays are only counted
+_MIN_SHARE_OF_NAIVE_ERROR = 0.02  # so that a lucky fit is not overconfident
+_RELATIVE_ROUNDING_ERROR = 1e-9  # a smaller expected error counts as zero
+_MIN_VALUES_TO_ESTIMATE_ERROR = 3
+_FALLBACK_RELATIVE_ERROR = 0.2  # with fewer values: this share of the last value
+_MAX_LEVERAGE = 0.6
 # Errors grow with the lift factor: as its square root for counts, and otherwise in proportion.
-_LIFT_POWER = 0.75
-_LIFTS = 0.25, 8.0
+_ERROR_LIFT_EXPONENT = 0.75
+_LIFT_FACTOR_RANGE = 0.25, 8.0
 
 
-def mean(values: Array, axis: int = 1) -> Array:
+def nan_mean(values: Array, axis: int = 1) -> Array:
     """Returns the mean of the values that are not NaN, keeping the axis; NaN if all are."""
     counts = np.sum(~np.isnan(values), axis, keepdims=True)
     return np.nansum(values, axis, keepdims=True) / np.where(counts, counts, np.nan)
@@ -60,210 +60,260 @@ class Decomposition:
     UTC, these steps follow the local clock, and `true_steps_index` picks out the real steps ahead.
     """
 
-    framing: Framing
+    framing: WindowFraming
     panel: Panel
     series: Array
     origins: Array
-    width: int
+    past_steps: int
 
     @cached_property
-    def horizon(self) -> int:
+    def padded_horizon(self) -> int:
         """The horizon in steps, plus one spare hour if the local clock may change."""
         calendar = self.framing.calendar
         spare = round(HOUR / calendar.step) if calendar and calendar.zone else 0
         return self.framing.horizon + spare
 
     @cached_property
-    def _shifts(self) -> Array | int:
+    def _clock_shifts(self) -> Array | int:
         if not (calendar := self.framing.calendar) or not calendar.zone:
             return 0
-        first = self.panel.times[self.panel.starts[self.series] + self.origins]
-        return calendar.shifts(first, np.arange(-self.width, self.horizon))
+        first = self.panel.times[self.panel.start_indices[self.series] + self.origins]
+        return calendar.clock_shifts(first, np.arange(-self.past_steps, self.padded_horizon))
 
     @cached_property
-    def ahead(self) -> tuple[Array, Array]:
+    def true_steps_index(self) -> tuple[Array, Array]:
         """An index that picks the real steps, [windows, horizon], from an array of steps ahead."""
-        shape = len(self.series), self.width + self.horizon
-        steps = np.arange(-self.width, self.horizon) + np.broadcast_to(self._shifts, shape)
-        own = steps[:, self.width :][:, : self.framing.horizon].clip(0, self.horizon - 1)
-        return np.arange(len(own))[:, None], own
+        shape = len(self.series), self.past_steps + self.padded_horizon
+        steps = np.arange(-self.past_steps, self.padded_horizon) + np.broadcast_to(
+            self._clock_shifts, shape
+        )
+        true_steps = steps[:, self.past_steps :][:, : self.framing.horizon].clip(
+            0, self.padded_horizon - 1
+        )
+        return np.arange(len(true_steps))[:, None], true_steps
 
     @cached_property
-    def _places(self) -> Array:
-        offsets = np.atleast_2d(np.arange(-self.width, self.horizon) - self._shifts)
-        offsets[:, : self.width] = offsets[:, : self.width].clip(max=-1)
-        return self.panel.places(self.series, self.origins, offsets)
+    def _panel_indices(self) -> Array:
+        offsets = np.atleast_2d(
+            np.arange(-self.past_steps, self.padded_horizon) - self._clock_shifts
+        )
+        offsets[:, : self.past_steps] = offsets[:, : self.past_steps].clip(max=-1)
+        return self.panel.flat_indices(self.series, self.origins, offsets)
 
     @cached_property
-    def given(self) -> Array:
+    def raw_past(self) -> Array:
         """The past values exactly as the panel holds them."""
-        return self.panel.values_at(self._places[:, : self.width])
+        return self.panel.values_at(self._panel_indices[:, : self.past_steps])
 
     @cached_property
-    def known(self) -> Array:
+    def known_values(self) -> Array:
         """The values of the known columns, past and ahead: [windows, steps, columns]."""
-        return np.where(self._places[..., None] >= 0, self.panel.known[self._places], np.nan)
+        return np.where(
+            self._panel_indices[..., None] >= 0, self.panel.known[self._panel_indices], np.nan
+        )
 
     @cached_property
-    def times(self) -> Array:
+    def local_times(self) -> Array:
         """Each step's local time. A step outside its series takes the series' nearest time."""
         panel, series, before = (
             self.panel,
             self.series[:, None],
-            np.arange(self.width + self.horizon),
+            np.arange(self.past_steps + self.padded_horizon),
         )
-        nearest = np.where(before < self.width, panel.starts[series], panel.ends[series] - 1)
-        times = panel.times[np.where(self._places >= 0, self._places, nearest)]
-        return self.framing.calendar.local(times) if self.framing.calendar else times
+        nearest = np.where(
+            before < self.past_steps, panel.start_indices[series], panel.end_indices[series] - 1
+        )
+        times = panel.times[np.where(self._panel_indices >= 0, self._panel_indices, nearest)]
+        return self.framing.calendar.to_local_time(times) if self.framing.calendar else times
 
     @cached_property
-    def days(self) -> tuple[DayKinds, Array] | None:
+    def day_kinds_and_rows(self) -> tuple[DayKinds, Array] | None:
         """The table of kinds of day, and each step's row in that table."""
         calendar = self.framing.calendar
-        if calendar is None or not (calendar.daily or calendar.holidays):
+        if calendar is None or not (calendar.is_daily_or_finer or calendar.holidays):
             return None
-        kinds = calendar.kinds(self.times)
-        return kinds, kinds.rows(self.times)
+        kinds = calendar.day_kinds(self.local_times)
+        return kinds, kinds.day_indices(self.local_times)
 
     @property
-    def _weekly(self) -> tuple[int, ...]:
+    def _seasons_up_to_week(self) -> tuple[int, ...]:
         """The seasons no longer than a week. A year is left out, being no whole number of days."""
         step = self.framing.calendar.step if self.framing.calendar else 0.0
         return tuple(season for season in self.framing.seasons if season * step < WEEK + DAY)
 
     @cached_property
-    def closed(self) -> dict[str, Array]:
+    def closed_by_cause(self) -> dict[str, Array]:
         """For each cause of closure, a mask of the steps, past and ahead, that are always zero."""
-        limits, steps = self.framing.limits, np.arange(self.width + self.horizon)
-        closed = {cause: np.zeros(self._places.shape, bool) for cause in ("season", "holiday")}
-        closed["known"] = limits.shut(self.known) if limits else closed["season"]
-        past = np.where(closed["known"][:, : self.width], np.nan, self.given)
+        limits, steps = self.framing.limits, np.arange(self.past_steps + self.padded_horizon)
+        closed = {
+            cause: np.zeros(self._panel_indices.shape, bool) for cause in ("season", "holiday")
+        }
+        closed["known"] = limits.closed_steps(self.known_values) if limits else closed["season"]
+        past = np.where(closed["known"][:, : self.past_steps], np.nan, self.raw_past)
         if limits and len(rows := np.flatnonzero((past == 0).any(axis=1))):
             for season in (
-                self._weekly if self.days and self.days[0].closing else self.framing.seasons
+                self._seasons_up_to_week
+                if self.day_kinds_and_rows and self.day_kinds_and_rows[0].closure_scheme_count
+                else self.framing.seasons
             ):
-                closed["season"][rows] |= always_zero(past[rows], steps[None] % season)
-            past[closed["season"][:, : self.width]] = np.nan
-            for keying in range(self.days[0].closing if self.days else 0):
-                assert self.days is not None
-                keys = self.days[0].keys[self.days[1][rows], keying]
-                closed["holiday"][rows] |= always_zero(past[rows], keys)
+                closed["season"][rows] |= always_zero_steps(past[rows], steps[None] % season)
+            past[closed["season"][:, : self.past_steps]] = np.nan
+            for keying in range(
+                self.day_kinds_and_rows[0].closure_scheme_count if self.day_kinds_and_rows else 0
+            ):
+                assert self.day_kinds_and_rows is not None
+                keys = self.day_kinds_and_rows[0].kind_numbers[
+                    self.day_kinds_and_rows[1][rows], keying
+                ]
+                closed["holiday"][rows] |= always_zero_steps(past[rows], keys)
         return closed
 
     @cached_property
-    def shut(self) -> Array:
-        return np.logical_or.reduce(list(self.closed.values()))
+    def is_closed(self) -> Array:
+        return np.logical_or.reduce(list(self.closed_by_cause.values()))
 
     @cached_property
-    def empty(self) -> Array:
+    def has_no_past(self) -> Array:
         """Whether each window lacks any past value at an open step: [windows, 1]."""
-        return np.asarray((np.isnan(self.given) | self.shut[:, : self.width]).all(1, keepdims=True))
+        return np.asarray(
+            (np.isnan(self.raw_past) | self.is_closed[:, : self.past_steps]).all(1, keepdims=True)
+        )
 
     @cached_property
-    def _regressors(self) -> Array:
+    def _known_regressors(self) -> Array:
         """The known numbers and one-hot small categories, as [windows, columns, steps]."""
         columns, calendar = [], self.framing.calendar
-        for values, column in zip(np.moveaxis(self.known, 2, 0), self.framing.known, strict=True):
+        for values, column in zip(
+            np.moveaxis(self.known_values, 2, 0), self.framing.known, strict=True
+        ):
             if column.kind == "number":
                 columns.append(values)
-            elif len(column.levels) <= _MOST_LEVELS:
+            elif len(column.levels) <= _MAX_ONE_HOT_LEVELS:
                 # An empty cell acts as a level too, such as "no holiday".
                 columns += [1.0 * (values == code) for code in range(len(column.levels))]
-        if self.days and calendar and calendar.step > _MOST_SPECIAL_STEP:
-            columns.append(self.days[0].features[self.days[1], 0])
-        return np.stack(columns, axis=1) if columns else self.known[..., :0].swapaxes(1, 2)
+        if self.day_kinds_and_rows and calendar and calendar.step > _MAX_STEP_FOR_DAY_EFFECTS:
+            columns.append(self.day_kinds_and_rows[0].features[self.day_kinds_and_rows[1], 0])
+        return np.stack(columns, axis=1) if columns else self.known_values[..., :0].swapaxes(1, 2)
 
     @cached_property
-    def _cleaned(self) -> tuple[Pasts, Array]:
+    def _clean_past_and_day_effects(self) -> tuple[PastValues, Array]:
         """The past without closed steps, special days' effects or outliers; and those effects
         ahead."""
         framing, calendar, seasons = self.framing, self.framing.calendar, self.framing.seasons
-        past = np.where(self.shut[:, : self.width], np.nan, self.given)
-        pasts = Pasts.of(np.where(self.empty, 0.0, past), seasons)
-        excused = unusual(known := self._regressors[..., : self.width])
-        effects = np.zeros((len(past), self.horizon))
-        if self.days and calendar and calendar.step <= _MOST_SPECIAL_STEP:
-            reach = max(_LEVEL_WEEKS * max(self._weekly, default=0), _LEVEL_STEPS)
-            effects, added = special_days(pasts, self._weekly, reach, *self.days, known)
-            pasts, effects = pasts.holding(pasts.values - added), effects[:, self.width :]
+        past = np.where(self.is_closed[:, : self.past_steps], np.nan, self.raw_past)
+        pasts = PastValues.with_missing_filled(np.where(self.has_no_past, 0.0, past), seasons)
+        exempt = unusual_known_steps(known := self._known_regressors[..., : self.past_steps])
+        effects = np.zeros((len(past), self.padded_horizon))
+        if self.day_kinds_and_rows and calendar and calendar.step <= _MAX_STEP_FOR_DAY_EFFECTS:
+            reach = max(
+                _LOCAL_LEVEL_WEEKS * max(self._seasons_up_to_week, default=0),
+                _MIN_LOCAL_LEVEL_STEPS,
+            )
+            effects, added = fit_special_day_effects(
+                pasts, self._seasons_up_to_week, reach, *self.day_kinds_and_rows, known
+            )
+            pasts, effects = pasts.with_values(pasts.values - added), effects[:, self.past_steps :]
         if framing.power == 1 and "outliers" in framing.corrections:
-            pasts = pasts.without_outliers(seasons, excused, OUTLIER)
+            pasts = pasts.without_outliers(seasons, exempt, OUTLIER_THRESHOLD)
         elif "wild values" in framing.corrections:
             # Among zeros every sale looks like a spike, so only a very large one is an outlier.
-            sale = row_quantile(np.where(past > 0, past, np.nan), 0.5)
-            excused |= (past == 0).any(axis=1, keepdims=True) & (past > 0) & (past < _WILD * sale)
-            pasts = pasts.without_outliers(seasons, excused, _WILD)
+            median_sale = row_quantile(np.where(past > 0, past, np.nan), 0.5)
+            exempt |= (
+                (past == 0).any(axis=1, keepdims=True)
+                & (past > 0)
+                & (past < _EXTREME_OUTLIER_THRESHOLD * median_sale)
+            )
+            pasts = pasts.without_outliers(seasons, exempt, _EXTREME_OUTLIER_THRESHOLD)
         return pasts, effects
 
     @property
-    def raw(self) -> Pasts:
+    def raw(self) -> PastValues:
         """The cleaned past, which still includes the effects of the known columns."""
-        return self._cleaned[0]
+        return self._clean_past_and_day_effects[0]
 
     @cached_property
     def _known_effects(self) -> Array:
-        if not self._regressors.size:
-            return np.zeros(self._places.shape)
-        return known_effects(self.raw, self._regressors, self.framing.seasons)
+        if not self._known_regressors.size:
+            return np.zeros(self._panel_indices.shape)
+        return fit_known_column_effects(self.raw, self._known_regressors, self.framing.seasons)
 
     @cached_property
-    def pasts(self) -> Pasts:
+    def past_less_known_effects(self) -> PastValues:
         """The cleaned past less the known columns' effects: the classical methods' input."""
-        if not self._regressors.size:
+        if not self._known_regressors.size:
             return self.raw
         # Missing values are filled in again, or they would inherit a neighbouring step's promotion.
-        rest = self.raw.values - self._known_effects[:, : self.width]
-        return Pasts.of(np.where(self.raw.observed, rest, np.nan), self.framing.seasons)
+        rest = self.raw.values - self._known_effects[:, : self.past_steps]
+        return PastValues.with_missing_filled(
+            np.where(self.raw.is_observed, rest, np.nan), self.framing.seasons
+        )
 
     @cached_property
-    def fits(self) -> Fits:
-        return classical(self.pasts, self.framing.seasons, self.horizon)
+    def classical_fits(self) -> ClassicalFits:
+        return fit_classical_methods(
+            self.past_less_known_effects, self.framing.seasons, self.padded_horizon
+        )
 
     @property
-    def effects(self) -> Array:
-        return self._known_effects[:, self.width :]
+    def known_effects_ahead(self) -> Array:
+        return self._known_effects[:, self.past_steps :]
 
     @cached_property
-    def special(self) -> Array:
+    def special_day_effects(self) -> Array:
         """The amount that special days add at each step ahead."""
-        usual, signed = self.fits.combination + self.effects, self.given < 0
-        return self._cleaned[1] * np.where(signed.any(axis=1, keepdims=True), 1.0, usual.clip(0))
+        usual, signed = (
+            self.classical_fits.combined_forecast + self.known_effects_ahead,
+            self.raw_past < 0,
+        )
+        return self._clean_past_and_day_effects[1] * np.where(
+            signed.any(axis=1, keepdims=True), 1.0, usual.clip(0)
+        )
 
     @cached_property
     def forecast(self) -> Array:
-        opened = self.fits.combination + self.effects + self.special
-        return np.where(self.shut[:, self.width :], 0.0, opened)
+        opened = (
+            self.classical_fits.combined_forecast
+            + self.known_effects_ahead
+            + self.special_day_effects
+        )
+        return np.where(self.is_closed[:, self.past_steps :], 0.0, opened)
 
     @cached_property
     def naive_error(self) -> Array:
         """The error of seasonal naive over each window's past: [windows, 1]."""
-        y, season, power = self.raw.values, self.framing.season, self.framing.power
-        errors = np.abs(y[:, season:] - y[:, : max(0, self.width - season)])
+        y, season, power = self.raw.values, self.framing.shortest_season, self.framing.power
+        errors = np.abs(y[:, season:] - y[:, : max(0, self.past_steps - season)])
         short = self.raw.lengths[:, None] <= season
-        naive = np.where(short, *(mean(e**power) for e in (np.abs(np.diff(y)), errors)))
+        naive = np.where(short, *(nan_mean(e**power) for e in (np.abs(np.diff(y)), errors)))
         return np.nan_to_num(naive) ** (1 / power)
 
     @cached_property
-    def lift(self) -> Array:
+    def lift_factor(self) -> Array:
         """The factor by which known columns and special days raise a positive series, ahead."""
-        usual = self.fits.combination.clip(0) + self.fits.deviation
-        factor = np.nan_to_num(1 + (self.effects + self.special) / usual, nan=1).clip(*_LIFTS)
-        return np.where((self.given < 0).any(axis=1, keepdims=True), 1.0, factor)
+        usual = self.classical_fits.combined_forecast.clip(0) + self.classical_fits.deviation
+        factor = np.nan_to_num(
+            1 + (self.known_effects_ahead + self.special_day_effects) / usual, nan=1
+        ).clip(*_LIFT_FACTOR_RANGE)
+        return np.where((self.raw_past < 0).any(axis=1, keepdims=True), 1.0, factor)
 
     @cached_property
-    def spread(self) -> Array:
+    def expected_error(self) -> Array:
         """The expected size of the error at each step ahead; zero if the past never varies."""
-        fits, y = self.fits, self.raw.values
+        fits, y = self.classical_fits, self.raw.values
         deviation: Any = fits.deviation
         if "leverage" in self.framing.corrections:
             # Each value helped to estimate its own seasonal effect, so residuals are too small;
             # and errors ahead are larger by the noise in that estimate.
-            leverage = fits.leverage.clip(max=_MOST_LEVERAGE)
+            leverage = fits.leverage.clip(max=_MAX_LEVERAGE)
             deviation = deviation * np.sqrt((1 + leverage) / (1 - leverage))
         if "lift" in self.framing.corrections:
-            deviation = deviation * self.lift**_LIFT_POWER
-        spread = np.hypot(deviation, fits.share * (fits.ets - fits.theta))
-        guess = _UNKNOWN_SPREAD * np.abs(y[:, -1:]) * np.sqrt(np.arange(1, self.horizon + 1))
-        spread = np.where(self.raw.lengths[:, None] < _FEWEST_FOR_SPREAD, guess, spread)
-        spread = np.maximum(spread, _LEAST_SPREAD * self.naive_error)
-        return np.where(spread > _ROUNDING * mean(np.abs(y)), spread, 0.0)
+            deviation = deviation * self.lift_factor**_ERROR_LIFT_EXPONENT
+        error = np.hypot(deviation, fits.theta_weight * (fits.ets - fits.theta))
+        fallback = (
+            _FALLBACK_RELATIVE_ERROR
+            * np.abs(y[:, -1:])
+            * np.sqrt(np.arange(1, self.padded_horizon + 1))
+        )
+        error = np.where(self.raw.lengths[:, None] < _MIN_VALUES_TO_ESTIMATE_ERROR, fallback, error)
+        error = np.maximum(error, _MIN_SHARE_OF_NAIVE_ERROR * self.naive_error)
+        return np.where(error > _RELATIVE_ROUNDING_ERROR * nan_mean(np.abs(y)), error, 0.0)

@@ -10,121 +10,161 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.runtime.numbers import calendar
-from fivefold.series.borrowing import Borrowed
-from fivefold.series.decomposition import Decomposition, mean
-from fivefold.series.framing import METHODS
-from fivefold.series.methods import seasonal_naive
+from fivefold.runtime.numbers import calendar_parts
+from fivefold.series.classical_methods import seasonal_naive
+from fivefold.series.decomposition import Decomposition, nan_mean
+from fivefold.series.framing import CLASSICAL_METHODS
+from fivefold.series.top_down import TopDownMix
 
-_MEANS = 1, 2, 3, 6, 12, 24, 60, 200
-_SEASON_MEANS = 2, 4  # for means of the same point in earlier seasons
-_A_SEASON = 7
-_RECENT = 5  # the first simple forecasts are means of recent steps
+_ROLLING_MEAN_STEPS = 1, 2, 3, 6, 12, 24, 60, 200
+_SEASONAL_MEAN_CYCLES = 2, 4  # for means of the same point in earlier seasons
+_SIMPLE_FORECASTS_PER_SEASON = 7
+_SHORT_ROLLING_MEAN_COUNT = 5  # the first simple forecasts are means of recent steps
 # These three are in units of the expected error. Below a floor, differences do not matter.
-_AGREEMENT = 0.2
-_LEAST_NAIVE = 0.02
-_FARTHEST = 12.0
+_DISAGREEMENT_FLOOR = 0.2
+_NAIVE_ERROR_FLOOR = 0.02
+_MAX_STANDARDISED_FEATURE = 12.0
 
 
-def in_spreads(distance: Array, spread: Array) -> Array:
-    shape = np.broadcast_shapes(distance.shape, spread.shape)
-    return np.divide(distance, spread, out=np.zeros(shape), where=spread > 0)
+def divide_by_expected_error(distance: Array, expected_error: Array) -> Array:
+    shape = np.broadcast_shapes(distance.shape, expected_error.shape)
+    return np.divide(distance, expected_error, out=np.zeros(shape), where=expected_error > 0)
 
 
-def _near(distance: Array, borrowed: Borrowed) -> Array:
-    return in_spreads(distance, borrowed.spread).clip(-_FARTHEST, _FARTHEST)
+def _standardise_and_clip(distance: Array, mix: TopDownMix) -> Array:
+    return divide_by_expected_error(distance, mix.expected_error).clip(
+        -_MAX_STANDARDISED_FEATURE, _MAX_STANDARDISED_FEATURE
+    )
 
 
-def _methods(own: Decomposition, borrowed: Borrowed) -> Iterator[Array]:
-    fits = own.fits
-    repeated = seasonal_naive(own.raw, own.framing.season, own.horizon) + own.special
-    for guess in (fits.combination, fits.ets, fits.theta):
-        yield in_spreads(guess - fits.combination, borrowed.spread)
-    yield in_spreads(repeated - borrowed.forecast, borrowed.spread)
+def _classical_forecast_features(decomposition: Decomposition, mix: TopDownMix) -> Iterator[Array]:
+    fits = decomposition.classical_fits
+    repeated = (
+        seasonal_naive(
+            decomposition.raw, decomposition.framing.shortest_season, decomposition.padded_horizon
+        )
+        + decomposition.special_day_effects
+    )
+    for forecast in (fits.combined_forecast, fits.ets, fits.theta):
+        yield divide_by_expected_error(forecast - fits.combined_forecast, mix.expected_error)
+    yield divide_by_expected_error(repeated - mix.mixed_forecast, mix.expected_error)
 
 
-def _rolling(own: Decomposition) -> Iterator[Array]:
+def _simple_forecasts(decomposition: Decomposition) -> Iterator[Array]:
     """Yields rolling means with the seasons restored, then seasonal lags, plain and with drift."""
-    pasts, fits, steps = own.pasts, own.fits, np.arange(own.horizon)
+    pasts, fits, steps = (
+        decomposition.past_less_known_effects,
+        decomposition.classical_fits,
+        np.arange(decomposition.padded_horizon),
+    )
     y = pasts.values
-    for count in _MEANS:
-        yield mean(fits.adjusted[:, -count:]) * fits.factor + fits.term
+    for count in _ROLLING_MEAN_STEPS:
+        yield (
+            nan_mean(fits.seasonally_adjusted[:, -count:]) * fits.seasonal_factor
+            + fits.seasonal_term
+        )
     yield y[:, -1:]
-    yield fits.adjusted[:, -1:] * fits.factor + fits.term + fits.settings[:, 4:] * (steps + 1)
-    for season in own.framing.seasons:
-        cycles = range(1, _SEASON_MEANS[-1] + 1)
-        lags = np.stack([pasts.same_phase(season, own.horizon, cycle) for cycle in cycles])
-        changes = y[:, season:] - y[:, : max(0, pasts.width - season)]
+    yield (
+        fits.seasonally_adjusted[:, -1:] * fits.seasonal_factor
+        + fits.seasonal_term
+        + fits.ets_parameters[:, 4:] * (steps + 1)
+    )
+    for season in decomposition.framing.seasons:
+        cycles = range(1, _SEASONAL_MEAN_CYCLES[-1] + 1)
+        lags = np.stack(
+            [pasts.seasonal_lag(season, decomposition.padded_horizon, cycle) for cycle in cycles]
+        )
+        changes = y[:, season:] - y[:, : max(0, pasts.step_count - season)]
         yield from lags[:2]
-        yield from (mean(lags[:count], axis=0)[0] for count in _SEASON_MEANS)
+        yield from (nan_mean(lags[:count], axis=0)[0] for count in _SEASONAL_MEAN_CYCLES)
         for count in (1, round(season**0.5), season):
-            yield lags[0] + mean(changes[:, -count:]) * (1 + steps // season)
+            yield lags[0] + nan_mean(changes[:, -count:]) * (1 + steps // season)
 
 
-def _guesses(own: Decomposition, borrowed: Borrowed) -> Iterator[Array]:
+def _simple_forecast_features(decomposition: Decomposition, mix: TopDownMix) -> Iterator[Array]:
     """Yields each simple forecast, standardised; the last one is a forecast of zero."""
-    for guess in (*_rolling(own), -own.effects):
-        yield _near(guess - own.fits.combination, borrowed)
+    for forecast in (*_simple_forecasts(decomposition), -decomposition.known_effects_ahead):
+        yield _standardise_and_clip(forecast - decomposition.classical_fits.combined_forecast, mix)
 
 
-def _shape(own: Decomposition, borrowed: Borrowed) -> Iterator[Array]:
-    fits, base, raw = own.fits, own.fits.combination, own.raw
-    distances = [base - (base - fits.term) / fits.factor, own.naive_error]
-    distances += [base[:, -1:] - base[:, :1], *[own.effects] * bool(own.framing.known)]
-    yield from (_near(distance, borrowed) for distance in distances)
-    yield np.arcsinh(in_spreads(base, borrowed.spread))
-    yield from (*fits.settings.T[:4, :, None], fits.share)
-    yield from (np.log1p(np.arange(own.horizon)), np.log(raw.lengths)[:, None])
-    yield mean(np.where(raw.observed, raw.values == 0, np.nan))
+def _series_shape_features(decomposition: Decomposition, mix: TopDownMix) -> Iterator[Array]:
+    fits, base, raw = (
+        decomposition.classical_fits,
+        decomposition.classical_fits.combined_forecast,
+        decomposition.raw,
+    )
+    distances = [
+        base - (base - fits.seasonal_term) / fits.seasonal_factor,
+        decomposition.naive_error,
+    ]
+    distances += [
+        base[:, -1:] - base[:, :1],
+        *[decomposition.known_effects_ahead] * bool(decomposition.framing.known),
+    ]
+    yield from (_standardise_and_clip(distance, mix) for distance in distances)
+    yield np.arcsinh(divide_by_expected_error(base, mix.expected_error))
+    yield from (*fits.ets_parameters.T[:4, :, None], fits.theta_weight)
+    yield from (np.log1p(np.arange(decomposition.padded_horizon)), np.log(raw.lengths)[:, None])
+    yield nan_mean(np.where(raw.is_observed, raw.values == 0, np.nan))
 
 
-def _dates(own: Decomposition, borrowed: Borrowed) -> Iterator[Array]:
-    if own.framing.dated:
-        times = own.times[:, own.width :]
-        yield from calendar(times.reshape(-1, 1)).T.reshape(-1, *times.shape)
+def _date_features(decomposition: Decomposition, mix: TopDownMix) -> Iterator[Array]:
+    if decomposition.framing.dated:
+        times = decomposition.local_times[:, decomposition.past_steps :]
+        yield from calendar_parts(times.reshape(-1, 1)).T.reshape(-1, *times.shape)
 
 
-def _known_changes(own: Decomposition, borrowed: Borrowed) -> Iterator[Array]:
-    for j, column in enumerate(own.framing.known):
+def _known_change_features(decomposition: Decomposition, mix: TopDownMix) -> Iterator[Array]:
+    for j, column in enumerate(decomposition.framing.known):
         if column.kind == "number":
-            past, ahead = np.hsplit(own.known[..., j], [own.width])
-            yield ahead - mean(past[:, -_MEANS[4] :])
+            past, ahead = np.hsplit(decomposition.known_values[..., j], [decomposition.past_steps])
+            yield ahead - nan_mean(past[:, -_ROLLING_MEAN_STEPS[4] :])
 
 
-def _peers(own: Decomposition, borrowed: Borrowed) -> Iterator[Array]:
-    if own.framing.likeness:
-        distance = borrowed.top_down - borrowed.forecast
-        yield from (_near(distance, borrowed), _near(distance - mean(distance), borrowed))
+def _peer_features(decomposition: Decomposition, mix: TopDownMix) -> Iterator[Array]:
+    if decomposition.framing.likeness:
+        distance = mix.top_down_forecast - mix.mixed_forecast
+        yield from (
+            _standardise_and_clip(distance, mix),
+            _standardise_and_clip(distance - nan_mean(distance), mix),
+        )
 
 
-def _special_days(own: Decomposition, borrowed: Borrowed) -> Iterator[Array]:
-    if own.days and own.framing.calendar and own.framing.calendar.holidays:
-        kinds, days = own.days
-        yield _near(own.special, borrowed)
-        yield from np.moveaxis(kinds.features[days[:, own.width :]], 2, 0)
+def _special_day_features(decomposition: Decomposition, mix: TopDownMix) -> Iterator[Array]:
+    if (
+        decomposition.day_kinds_and_rows
+        and decomposition.framing.calendar
+        and decomposition.framing.calendar.holidays
+    ):
+        kinds, days = decomposition.day_kinds_and_rows
+        yield _standardise_and_clip(decomposition.special_day_effects, mix)
+        yield from np.moveaxis(kinds.features[days[:, decomposition.past_steps :]], 2, 0)
 
 
-_GROUPS: dict[str, Callable[[Decomposition, Borrowed], Iterator[Array]]] = {
-    "guesses": _guesses,
-    "shape": _shape,
-    "dates": _dates,
-    "known changes": _known_changes,
-    "peers": _peers,
-    "special days": _special_days,
+_FEATURE_GROUP_BUILDERS: dict[str, Callable[[Decomposition, TopDownMix], Iterator[Array]]] = {
+    "guesses": _simple_forecast_features,
+    "shape": _series_shape_features,
+    "dates": _date_features,
+    "known changes": _known_change_features,
+    "peers": _peer_features,
+    "special days": _special_day_features,
 }
 
 
-def features_of(own: Decomposition, borrowed: Borrowed) -> list[Array]:
+def feature_columns(decomposition: Decomposition, mix: TopDownMix) -> list[Array]:
     """Returns the classical methods' forecasts, the framing's feature groups and the known columns.
 
     Each column broadcasts to [windows, horizon].
     """
-    groups = _methods, *(_GROUPS[name] for name in own.framing.features)
-    columns = [np.nan_to_num(column) for group in groups for column in group(own, borrowed)]
-    return [*columns, *np.moveaxis(own.known[:, own.width :], 2, 0)]
+    groups = (
+        _classical_forecast_features,
+        *(_FEATURE_GROUP_BUILDERS[name] for name in decomposition.framing.features),
+    )
+    columns = [np.nan_to_num(column) for group in groups for column in group(decomposition, mix)]
+    return [*columns, *np.moveaxis(decomposition.known_values[:, decomposition.past_steps :], 2, 0)]
 
 
-def signs_of_doubt(features: Array, naive: Array, lift: Array, seasons: int) -> Array:
+def uncertainty_features(features: Array, naive: Array, lift: Array, seasons: int) -> Array:
     """Returns five features, [rows, 5], from which the width of a row's band is predicted.
 
     They are the disagreement among all the simple forecasts, and among the short rolling means; the
@@ -132,9 +172,19 @@ def signs_of_doubt(features: Array, naive: Array, lift: Array, seasons: int) -> 
     seasonal naive's error; and the lift factor. "guesses" must be the first feature group, and
     `naive` must be in units of the expected error.
     """
-    guesses = features[:, len(METHODS) :][:, : len(_MEANS) + 2 + _A_SEASON * seasons]
-    apart = [np.log(_AGREEMENT + some.std(axis=1)) for some in (guesses, guesses[:, :_RECENT])]
-    last = np.log1p(np.abs(guesses[:, -2])) * bool(seasons)
+    simple = features[:, len(CLASSICAL_METHODS) :][
+        :, : len(_ROLLING_MEAN_STEPS) + 2 + _SIMPLE_FORECASTS_PER_SEASON * seasons
+    ]
+    disagreement = [
+        np.log(_DISAGREEMENT_FLOOR + some.std(axis=1))
+        for some in (simple, simple[:, :_SHORT_ROLLING_MEAN_COUNT])
+    ]
+    last = np.log1p(np.abs(simple[:, -2])) * bool(seasons)
     return np.column_stack(
-        [*apart, last, np.log(naive.clip(_LEAST_NAIVE, _FARTHEST)), np.log(lift)]
+        [
+            *disagreement,
+            last,
+            np.log(naive.clip(_NAIVE_ERROR_FLOOR, _MAX_STANDARDISED_FEATURE)),
+            np.log(lift),
+        ]
     )

@@ -5,23 +5,23 @@ from dataclasses import dataclass
 import numpy as np
 
 from fivefold.series.calendars import Calendar
-from fivefold.series.limits import Limits
-from fivefold.series.peers import Likeness
+from fivefold.series.forecast_limits import ForecastLimits
+from fivefold.series.peers import PeerSimilarity
 from fivefold.tables.rows import Column
 
 # The forecasts of these methods are the first feature columns of every row.
-METHODS = "combination", "ets", "theta", "seasonal_naive"
-FEATURES = "guesses", "shape", "dates", "known changes", "peers", "special days"
-CORRECTIONS = "shocks", "last value", "outliers", "wild values", "leverage", "lift"
+CLASSICAL_METHODS = "combination", "ets", "theta", "seasonal_naive"
+FEATURE_GROUPS = "guesses", "shape", "dates", "known changes", "peers", "special days"
+CORRECTION_NAMES = "shocks", "last value", "outliers", "wild values", "leverage", "lift"
 # A window looks back this many cycles of the longest season, clipped to the range of steps. It
 # goes past that range only to reach the minimum number of cycles.
-_CYCLES = 6
-_FEWEST_CYCLES = 3
-_CONTEXT = 400, 1500
+_LOOKBACK_CYCLES = 6
+_MIN_LOOKBACK_CYCLES = 3
+_LOOKBACK_STEPS_RANGE = 400, 1500
 
 
 @dataclass(frozen=True)
-class Framing:
+class WindowFraming:
     """The horizon, seasons, feature groups and corrections with which windows are built.
 
     A saved forecaster holds the names of its feature groups and corrections, so that its forecasts
@@ -34,17 +34,20 @@ class Framing:
     dated: bool  # whether the times are dates, rather than plain numbers
     known: tuple[Column, ...]  # the columns whose future values are known
     calendar: Calendar | None = None
-    limits: Limits | None = None
-    likeness: Likeness | None = None  # None if there is only one series
-    features: tuple[str, ...] = FEATURES
-    corrections: tuple[str, ...] = CORRECTIONS
+    limits: ForecastLimits | None = None
+    likeness: PeerSimilarity | None = None  # None if there is only one series
+    features: tuple[str, ...] = FEATURE_GROUPS
+    corrections: tuple[str, ...] = CORRECTION_NAMES
 
     @property
-    def season(self) -> int:
+    def shortest_season(self) -> int:
         """The length of the season that seasonal naive repeats; 1 if there is no season."""
         return min(self.seasons, default=1)
 
     @property
-    def context(self) -> int:
+    def lookback_steps(self) -> int:
         longest = max(self.seasons, default=1)
-        return max(int(np.clip(_CYCLES * longest, *_CONTEXT)), _FEWEST_CYCLES * longest)
+        return max(
+            int(np.clip(_LOOKBACK_CYCLES * longest, *_LOOKBACK_STEPS_RANGE)),
+            _MIN_LOOKBACK_CYCLES * longest,
+        )

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from fivefold.arrays import Array
+from fivefold.series.frequency import Step
+from fivefold.series.group_sums import GroupSums
+from fivefold.series.hierarchy import Hierarchy
 from fivefold.series.panel import Panel
-from fivefold.series.reading import Name
-from fivefold.series.steps import Step
-from fivefold.series.sums import Sums
-from fivefold.series.totals import Hierarchy
+from fivefold.series.reading import SeriesName
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +20,7 @@ class History:
     is summed over.
     """
 
-    names: list[Name]
+    names: list[SeriesName]
     panel: Panel
     groups: list[str] | None = None  # | for each bottom-level series, its peer group's hashed label
     hierarchy: Hierarchy | None = field(default=None, kw_only=True)
@@ -29,23 +29,26 @@ class History:
         return len(self.names)
 
     @property
-    def parts(self) -> int:
+    def bottom_series_count(self) -> int:
         """The number of series that are not totals."""
-        return self.hierarchy.counts[0] if self.hierarchy else len(self)
+        return self.hierarchy.series_per_level[0] if self.hierarchy else len(self)
 
     def with_totals(self, step: Step) -> "History":
-        hierarchy, names = Hierarchy.of(self.names)
-        totals = [Sums.of(self.panel, step, groups).panel for groups in hierarchy.ancestors()]
+        hierarchy, names = Hierarchy.from_names(self.names)
+        totals = [
+            GroupSums.of(self.panel, step, groups).panel
+            for groups in hierarchy.total_numbers_by_level()
+        ]
         panel = self.panel + sum(totals[1:], totals[0])
         return replace(self, names=names, panel=panel, hierarchy=hierarchy)
 
-    def with_new(self, names: list[Name], groups: list[str]) -> "History":
+    def with_new_series(self, names: list[SeriesName], groups: list[str]) -> "History":
         """Adds new series, each with a single missing value at the history's latest time."""
         panel, count = self.panel, len(names)
-        last = np.full(count, panel.times[panel.ends - 1].max())
-        blank = np.full((count, panel.known.shape[1]), np.nan)
-        panel += Panel(np.ones(count, np.int64), np.full(count, np.nan), last, blank)
+        last = np.full(count, panel.times[panel.end_indices - 1].max())
+        missing = np.full((count, panel.known.shape[1]), np.nan)
+        panel += Panel(np.ones(count, np.int64), np.full(count, np.nan), last, missing)
         return History(self.names + names, panel, self.groups and self.groups + groups)
 
-    def group_numbers(self) -> Array:
-        return np.unique(self.groups or [""] * self.parts, return_inverse=True)[1]
+    def peer_group_numbers(self) -> Array:
+        return np.unique(self.groups or [""] * self.bottom_series_count, return_inverse=True)[1]

@@ -5,14 +5,14 @@ from dataclasses import KW_ONLY, dataclass, field, fields
 from os import PathLike
 from typing import Any
 
-from fivefold.errors import InputError, check_count, unknown
-from fivefold.options import Options, ProblemOptions, ReadingOptions, SearchOptions, option
+from fivefold.errors import InputError, check_count, unknown_name_error
+from fivefold.options import Options, ProblemOptions, ReadingOptions, SearchOptions, option_field
 
-POWERS = {"mase": 1, "rmsse": 2, "mae": 1}  # each metric averages |error| to this power
-_MOST_HORIZON = 10_000
+ERROR_EXPONENTS = {"mase": 1, "rmsse": 2, "mae": 1}  # each metric averages |error| to this power
+_MAX_HORIZON_STEPS = 10_000
 
 
-def _as_in(group: type, name: str) -> Any:
+def _copy_option(group: type, name: str) -> Any:
     """Returns an option with the same default and help as its namesake in another group."""
     [same] = (one for one in fields(group) if one.name == name)
     return field(default=same.default, metadata=same.metadata)
@@ -27,41 +27,43 @@ class ForecastOptions(ReadingOptions):
     _: KW_ONLY
     time: Any = None
     horizon: Any = None
-    series: Any = option(
+    series: Any = option_field(
         None, "The columns that tell the series apart, broadest first.", list, "COLUMN"
     )
-    known: Any = option(None, "Columns whose future is known, such as a price.", list, "COLUMN")
-    season: Any = option(
+    known: Any = option_field(
+        None, "Columns whose future is known, such as a price.", list, "COLUMN"
+    )
+    season: Any = option_field(
         None, "The steps in a season, or 1 for none; otherwise read from the dates.", list, "STEPS"
     )
-    absent: str | None = option(
+    absent: str | None = option_field(
         None, "What a time without a row means: zero or unknown. Otherwise guessed.", str, "WORD"
     )
-    holidays: str | None = option(
+    holidays: str | None = option_field(
         None, "Use the holidays of a country or a region, such as US or US-CA.", str, "PLACE"
     )
-    totals: bool = option(False, "Also forecast the sums at each level of series.", bool)
-    pretrained: Any = option(
+    totals: bool = option_field(False, "Also forecast the sums at each level of series.", bool)
+    pretrained: Any = option_field(
         None, "A Chronos model to blend in: its name on the hub, or its folder.", str, "NAME"
     )
-    metric: str | None = option(
+    metric: str | None = option_field(
         None, "rmsse, the default, aims at the mean; mase and mae at the median."
     )
-    test_size: float | None = option(
+    test_size: float | None = option_field(
         None, "0 for no test; otherwise the test is the last horizon.", float
     )
-    budget: float = _as_in(SearchOptions, "budget")
-    trials: int | None = _as_in(SearchOptions, "trials")
-    families: Any = option(
+    budget: float = _copy_option(SearchOptions, "budget")
+    trials: int | None = _copy_option(SearchOptions, "trials")
+    families: Any = option_field(
         None,
         "Try only these families: combination, ets, theta, seasonal_naive, or any of fit's.",
         list,
     )
-    threads: int | None = _as_in(SearchOptions, "threads")
-    journal: Any = _as_in(SearchOptions, "journal")
-    trusted: Any = _as_in(SearchOptions, "trusted")
-    scheduler: Any = _as_in(SearchOptions, "scheduler")
-    seed: int = _as_in(ProblemOptions, "seed")
+    threads: int | None = _copy_option(SearchOptions, "threads")
+    journal: Any = _copy_option(SearchOptions, "journal")
+    trusted: Any = _copy_option(SearchOptions, "trusted")
+    scheduler: Any = _copy_option(SearchOptions, "scheduler")
+    seed: int = _copy_option(ProblemOptions, "seed")
 
     def __post_init__(self) -> None:
         if self.time is None:
@@ -69,14 +71,14 @@ class ForecastOptions(ReadingOptions):
         if isinstance(self.target, Iterable) and not isinstance(self.target, str | tuple):
             raise InputError("target must be the name of one column. Forecast each by itself.")
         check_count("horizon", self.horizon, 1)
-        if self.horizon > _MOST_HORIZON:
+        if self.horizon > _MAX_HORIZON_STEPS:
             raise InputError(
-                f"horizon can be at most {_MOST_HORIZON:,} steps, not {self.horizon:,}."
+                f"horizon can be at most {_MAX_HORIZON_STEPS:,} steps, not {self.horizon:,}."
             )
-        if self.metric not in (None, *POWERS):
-            raise unknown("metric of forecasts", self.metric, list(POWERS))
+        if self.metric not in (None, *ERROR_EXPONENTS):
+            raise unknown_name_error("metric of forecasts", self.metric, list(ERROR_EXPONENTS))
         if self.absent not in (None, "zero", "unknown"):
-            raise unknown("meaning of absent", self.absent, ["zero", "unknown"])
+            raise unknown_name_error("meaning of absent", self.absent, ["zero", "unknown"])
         if not isinstance(self.holidays, str | None):
             raise InputError(f"holidays must be a place, such as 'US', not {self.holidays!r:.60}.")
         if not isinstance(self.pretrained, str | PathLike | None):

@@ -8,27 +8,27 @@ from dataclasses import dataclass
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.series.framing import Framing
-from fivefold.series.panel import Panel, ranges
+from fivefold.series.framing import WindowFraming
+from fivefold.series.panel import Panel, run_and_position
 
-FOLDS = 3
-_BACKTEST_WINDOWS = 3000  # over all series: enough to rank candidates
-_MOST_ORIGINS = 48  # in the backtest
-_BACKTEST_SHARE = 0.45  # of a typical series' length
-_CYCLES = 1.75  # of each season, if the series are long enough
-_SHORTEST_PAST = 3
+BACKTEST_FOLDS = 3
+_TARGET_BACKTEST_WINDOWS = 3000  # over all series: enough to rank candidates
+_MAX_ORIGINS_PER_SERIES = 48  # in the backtest
+_MAX_SERIES_SHARE_BACKTESTED = 0.45  # of a typical series' length
+_MIN_CYCLES_BEFORE_BACKTEST = 1.75  # of each season, if the series are long enough
+_MIN_STEPS_BEFORE_ORIGIN = 3
 # A shorter share of a series is too unlike the whole past from which the final forecast is made.
-_EARLIEST = 0.3
+_MIN_SHARE_BEFORE_ORIGIN = 0.3
 
 
 @dataclass(frozen=True, eq=False)
-class Origins:
+class ForecastOrigins:
     series: Array
     origins: Array
-    wanted: Array  # [windows, horizon]: the steps ahead that become rows
+    wanted_steps: Array  # [windows, horizon]: the steps ahead that become rows
 
 
-def backtest_distances(lengths: Array, framing: Framing, most: int) -> Array:
+def backtest_distances(lengths: Array, framing: WindowFraming, max_origins: int) -> Array:
     """Returns each rolling origin's distance from the end of a series, farthest first.
 
     Origins are a horizon apart if there is room. The fewer series there are, the more origins each
@@ -37,31 +37,44 @@ def backtest_distances(lengths: Array, framing: Framing, most: int) -> Array:
     horizon = framing.horizon
     typical = np.median(lengths[lengths >= min(2 * horizon, lengths.max())])
     # A past too short to show a season says little about forecasts from a past that shows it.
-    spare = (typical - _CYCLES * season for season in framing.seasons)
-    reach = int(min([_BACKTEST_SHARE * typical, *(s for s in spare if s >= horizon + FOLDS)]))
-    count = int(np.clip(-(-_BACKTEST_WINDOWS // len(lengths)), FOLDS, min(most, _MOST_ORIGINS)))
-    nearest = min(horizon, max(1, reach - FOLDS + 1))
+    spare = (typical - _MIN_CYCLES_BEFORE_BACKTEST * season for season in framing.seasons)
+    reach = int(
+        min(
+            [
+                _MAX_SERIES_SHARE_BACKTESTED * typical,
+                *(s for s in spare if s >= horizon + BACKTEST_FOLDS),
+            ]
+        )
+    )
+    count = int(
+        np.clip(
+            -(-_TARGET_BACKTEST_WINDOWS // len(lengths)),
+            BACKTEST_FOLDS,
+            min(max_origins, _MAX_ORIGINS_PER_SERIES),
+        )
+    )
+    nearest = min(horizon, max(1, reach - BACKTEST_FOLDS + 1))
     farthest = max(nearest, min(reach, count * horizon))
     return np.unique(np.linspace(nearest, farthest, count).astype(int))[::-1]
 
 
-def chosen_origins(
+def sample_origins(
     panel: Panel, horizon: int, backtest: Array, windows: int, rows: int, rng: np.random.Generator
-) -> Origins:
+) -> ForecastOrigins:
     """Returns the backtest's origins with all their steps, plus random origins for training.
 
     The random origins give about `windows` windows and `rows` rows. Later origins are likelier.
     """
-    series, position = ranges(panel.lengths)
+    series, position = run_and_position(panel.lengths)
     lengths = panel.lengths[series]
-    distance, possible = lengths - position, position >= _SHORTEST_PAST
-    held = possible & np.isin(distance, backtest)
-    others = np.flatnonzero(possible & ~held & (position >= _EARLIEST * lengths))
+    distance, possible = lengths - position, position >= _MIN_STEPS_BEFORE_ORIGIN
+    held_out = possible & np.isin(distance, backtest)
+    others = np.flatnonzero(possible & ~held_out & (position >= _MIN_SHARE_BEFORE_ORIGIN * lengths))
     # Each series gets about the same number of origins, and later positions are likelier.
-    chance = (position / lengths)[others] ** 2 / lengths[others]
-    drawn = others[np.argsort(rng.exponential(size=len(others)) / chance)[:windows]]
-    picked = np.sort(np.append(np.flatnonzero(held), drawn))
+    weight = (position / lengths)[others] ** 2 / lengths[others]
+    drawn = others[np.argsort(rng.exponential(size=len(others)) / weight)[:windows]]
+    picked = np.sort(np.append(np.flatnonzero(held_out), drawn))
     share = rows / max(1, np.minimum(distance[drawn], horizon).sum())
-    wanted = held[picked, None] | (rng.random((len(picked), horizon)) < share)
+    wanted = held_out[picked, None] | (rng.random((len(picked), horizon)) < share)
     wanted &= np.arange(horizon) < distance[picked, None]
-    return Origins(series[picked], position[picked], wanted)
+    return ForecastOrigins(series[picked], position[picked], wanted)

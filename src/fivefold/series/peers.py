@@ -5,53 +5,55 @@ from dataclasses import dataclass
 import numpy as np
 
 from fivefold.arrays import Array
+from fivefold.series.frequency import Step
+from fivefold.series.group_sums import GroupSums
 from fivefold.series.panel import Panel
-from fivefold.series.steps import Step
-from fivefold.series.sums import Sums
 
-_STEPS = 200  # of each series, in choosing a grouping
-_FEWEST_STEPS = 6
-_LEVELS_SAY = 0.1  # in scoring a grouping; the changes' error weighs 1
-_NOISY_SHARE = 0.9  # a new series is assumed to be noisier than most
-_USUAL_NOISE = 0.2
-_USUAL_DISPERSION = 1.0
-_LEAST_DISPERSION = 0.05
+_RECENT_STEPS_COMPARED = 200  # of each series, in choosing a grouping
+_MIN_VALUES_PER_SERIES = 6
+_LEVEL_DISPERSION_WEIGHT = 0.1  # in scoring a grouping; the changes' error weighs 1
+_NEW_SERIES_NOISE_QUANTILE = 0.9  # a new series is assumed to be noisier than most
+_DEFAULT_NOISE = 0.2
+_DEFAULT_DISPERSION = 1.0
+_MIN_DISPERSION = 0.05
 
 
 @dataclass(frozen=True, eq=False)
-class Peers:
+class PeerGroups:
     """The mean series of each peer group, and each series' group and starting step in that mean."""
 
-    means: Panel
-    group: Array  # −1 for a series without peers
-    offset: Array
+    group_means: Panel
+    group_numbers: Array  # −1 for a series without peers
+    start_steps: Array
 
     @classmethod
-    def of(cls, panel: Panel, step: Step, groups: Array, pasts: Array) -> "Peers":
+    def of(cls, panel: Panel, step: Step, groups: Array, past_lengths: Array) -> "PeerGroups":
         """Builds the peer groups of the first `len(groups)` series from their group numbers.
 
         A series that is alone in its group, or grouped only with new series, takes all the other
         series as its peers.
         """
         means, group, offset = None, np.full(len(panel), -1), np.zeros(len(panel), np.int64)
-        begun = ((pasts > 0) & ~np.isnan(panel.values[panel.starts]))[: len(groups)]
-        for own in (np.zeros_like(groups), groups)[: 1 + groups.any()]:
-            sums = Sums.of(panel, step, own, pasts)
-            others = np.flatnonzero(np.bincount(own, begun)[own] > begun)
-            group[others] = own[others] + (len(means) if means else 0)
-            offset[others], means = (
-                sums.offsets[others],
-                means + sums.means if means else sums.means,
+        has_started = ((past_lengths > 0) & ~np.isnan(panel.values[panel.start_indices]))[
+            : len(groups)
+        ]
+        for grouping in (np.zeros_like(groups), groups)[: 1 + groups.any()]:
+            sums = GroupSums.of(panel, step, grouping, past_lengths)
+            with_peers = np.flatnonzero(np.bincount(grouping, has_started)[grouping] > has_started)
+            group[with_peers] = grouping[with_peers] + (len(means) if means else 0)
+            offset[with_peers], means = (
+                sums.series_start_steps[with_peers],
+                means + sums.mean_panel if means else sums.mean_panel,
             )
         assert means is not None
         return cls(means, group, offset)
 
-    def __getitem__(self, series: Array) -> "Peers":
-        return Peers(self.means, self.group[series], self.offset[series])
+    def __getitem__(self, series: Array) -> "PeerGroups":
+        return PeerGroups(self.group_means, self.group_numbers[series], self.start_steps[series])
 
 
 @dataclass(frozen=True)
-class Likeness:
+class PeerSimilarity:
     """How closely a typical series resembles its peers."""
 
     slope: float  # of its relative changes regressed on the peers': how much pattern they share
@@ -59,40 +61,59 @@ class Likeness:
     dispersion: float  # the standard deviation of its log level about the peers' log level
 
     @classmethod
-    def of(cls, panel: Panel, groupings: dict[str | None, Array]) -> tuple[str | None, "Likeness"]:
+    def with_best_grouping(
+        cls, panel: Panel, groupings: dict[str | None, Array]
+    ) -> tuple[str | None, "PeerSimilarity"]:
         """Returns the grouping whose peers best predict a series' changes, and its similarity."""
         series = np.flatnonzero(panel.lengths > 0)
-        places = panel.places(series, panel.lengths[series], np.arange(-_STEPS, 0))
+        places = panel.flat_indices(
+            series, panel.lengths[series], np.arange(-_RECENT_STEPS_COMPARED, 0)
+        )
         values = panel.values_at(places)
         counts = np.sum(~np.isnan(values), axis=1)
         level = np.nansum(np.abs(values), axis=1) / counts.clip(1)
-        if (usable := (counts >= _FEWEST_STEPS) & (level > 0)).sum() < 2:
-            return None, cls(0.0, _USUAL_NOISE, _USUAL_DISPERSION)
+        if (usable := (counts >= _MIN_VALUES_PER_SERIES) & (level > 0)).sum() < 2:
+            return None, cls(0.0, _DEFAULT_NOISE, _DEFAULT_DISPERSION)
         values, level, places = values[usable], level[usable], places[usable]
-        noise = float(np.quantile(np.nanstd(values, axis=1) / level, _NOISY_SHARE))
+        noise = float(np.quantile(np.nanstd(values, axis=1) / level, _NEW_SERIES_NOISE_QUANTILE))
         changes = np.diff(values)
         seen = ~np.isnan(changes)
         member, changes = np.nonzero(seen)[0], changes[seen]
         time = np.unique(panel.times[places[:, 1:][seen]], return_inverse=True)[1]
-        own = changes / level[member]
-        weight = 1 / (np.bincount(member, own**2) / np.bincount(member).clip(1) + 1e-12)[member]
+        relative_changes = changes / level[member]
+        weight = (
+            1
+            / (np.bincount(member, relative_changes**2) / np.bincount(member).clip(1) + 1e-12)[
+                member
+            ]
+        )
 
-        def tried(column: str | None) -> tuple[float, "Likeness"]:
+        def evaluate(column: str | None) -> tuple[float, "PeerSimilarity"]:
             group = groupings[column][series[usable]]
             cell = np.unique(group[member] * (time.max() + 1) + time, return_inverse=True)[1]
-            theirs = _of_others(cell, changes, level[member])
-            slope = float(np.clip(weight @ (own * theirs) / (weight @ theirs**2 + 1e-300), 0, 1))
+            peer_changes = _leave_one_out_ratio(cell, changes, level[member])
+            slope = float(
+                np.clip(
+                    weight
+                    @ (relative_changes * peer_changes)
+                    / (weight @ peer_changes**2 + 1e-300),
+                    0,
+                    1,
+                )
+            )
             logs = np.log(level) - np.log(level).mean()
-            apart = logs - _of_others(group, logs, np.ones(len(level)))
-            dispersion = max(float(np.sqrt(np.mean(apart**2))), _LEAST_DISPERSION)
-            error = np.log(weight @ (own - slope * theirs) ** 2 + 1e-9)
-            return error + _LEVELS_SAY * np.log(dispersion), cls(slope, noise, dispersion)
+            apart = logs - _leave_one_out_ratio(group, logs, np.ones(len(level)))
+            dispersion = max(float(np.sqrt(np.mean(apart**2))), _MIN_DISPERSION)
+            error = np.log(weight @ (relative_changes - slope * peer_changes) ** 2 + 1e-9)
+            return error + _LEVEL_DISPERSION_WEIGHT * np.log(dispersion), cls(
+                slope, noise, dispersion
+            )
 
-        found = {column: tried(column) for column in groupings}
-        return (best := min(found, key=lambda column: found[column][0])), found[best][1]
+        results = {column: evaluate(column) for column in groupings}
+        return (best := min(results, key=lambda column: results[column][0])), results[best][1]
 
 
-def _of_others(group: Array, amounts: Array, sizes: Array) -> Array:
+def _leave_one_out_ratio(group: Array, amounts: Array, sizes: Array) -> Array:
     """Returns Σ amounts / Σ sizes over the rest of each member's group; 0 for a lone member."""
     amount, size = (np.bincount(group, each)[group] - each for each in (amounts, sizes))
     return np.divide(amount, size, out=np.zeros(len(group)), where=np.bincount(group)[group] > 1)

@@ -3,10 +3,10 @@
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.series.bands import LEVEL
+from fivefold.series.prediction_bands import DEFAULT_COVERAGE
 
 
-def by_group(groups: Array, errors: Array, scale: Array, power: int) -> Array:
+def scaled_error_by_group(groups: Array, errors: Array, scale: Array, power: int) -> Array:
     """Returns each group's scaled error, ignoring rows with no value or with a constant past."""
     used = ~np.isnan(errors) & (scale > 0)
     group = np.unique(groups[used], return_inverse=True)[1]
@@ -14,12 +14,12 @@ def by_group(groups: Array, errors: Array, scale: Array, power: int) -> Array:
     return (totals / np.bincount(group)) ** (1 / power)
 
 
-def scaled_error(series: Array, errors: Array, scale: Array, power: int) -> float:
-    each = by_group(series, errors, scale, power)
+def mean_scaled_error(series: Array, errors: Array, scale: Array, power: int) -> float:
+    each = scaled_error_by_group(series, errors, scale, power)
     return float(each.mean()) if len(each) else np.nan
 
 
-def pinball(actual: Array, low: Array, high: Array) -> Array:
+def band_pinball_loss(actual: Array, low: Array, high: Array) -> Array:
     """Returns each row's pinball loss, summed over the two ends of the default band."""
-    tail = (1 - LEVEL) / 2
+    tail = (1 - DEFAULT_COVERAGE) / 2
     return tail * (high - low) + (low - actual).clip(0) + (actual - high).clip(0)

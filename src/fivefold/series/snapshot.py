@@ -7,40 +7,47 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.errors import Notice
-from fivefold.series.borrowing import for_peers
-from fivefold.series.cleaning import Doubts, last_jumps
-from fivefold.series.framing import Framing
+from fivefold.series.cleaning import SuspectValues, last_value_jump_signs
+from fivefold.series.framing import WindowFraming
+from fivefold.series.frequency import Step
 from fivefold.series.history import History
-from fivefold.series.panel import Panel, ranges
-from fivefold.series.peers import Peers
+from fivefold.series.panel import Panel, run_and_position
+from fivefold.series.peers import PeerGroups
 from fivefold.series.reading import SeriesReader
-from fivefold.series.steps import Step
+from fivefold.series.top_down import framing_for_peer_means
 
-DOUBTS = {"shock", "last_value"}
+SUSPECT_VALUE_WARNING_CODES = {"shock", "last_value"}
 # A fall in a group's last mean says something only if this share of its series have that step.
-_NEARLY_ALL = 0.9
+_MIN_GROUP_SHARE_UP_TO_DATE = 0.9
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class SeriesSample:
     """Some series of a snapshot, ready to be cut into windows."""
 
     series: Array  # their numbers in the history
     panel: Panel  # future values and suspect values are NaN
-    pasts: Array
-    peers: Peers | None
-    doubts: Doubts
+    past_lengths: Array
+    peers: PeerGroups | None
+    suspect_values: SuspectValues
 
-    def in_doubt(self) -> Array:
+    def suspect_value_summary(self) -> Array:
         """Returns [4, series]: what was set aside as suspect in each series.
 
         The rows are the series' number, its count of steps in a shock, the time of the first such
         step, and whether its last value is suspect.
         """
-        which, shocks, count = ranges(self.panel.lengths)[0], self.doubts.shocks, len(self.series)
+        which, shocks, count = (
+            run_and_position(self.panel.lengths)[0],
+            self.suspect_values.in_shock,
+            len(self.series),
+        )
         first = np.full(count, np.inf)
         np.minimum.at(first, which[shocks], self.panel.times[shocks])
-        steps, last = (np.bincount(which[m], minlength=count) for m in (shocks, self.doubts.last))
+        steps, last = (
+            np.bincount(which[m], minlength=count)
+            for m in (shocks, self.suspect_values.is_suspect_last)
+        )
         return np.stack([self.series, steps, first, last])
 
 
@@ -48,60 +55,83 @@ class Sample:
 class Snapshot:
     """A history, with the number of steps of each series that count as past."""
 
-    framing: Framing
+    framing: WindowFraming
     step: Step
     history: History
-    pasts: Array
+    past_lengths: Array
 
     @cached_property
-    def _peers(self) -> tuple[Peers | None, Array]:
+    def _peers_and_incomplete_last(self) -> tuple[PeerGroups | None, Array]:
         """The peer groups, and a mask of the series whose last period seems incomplete.
 
         A sudden fall in a group's mean at the last step is taken to show an incomplete period.
         """
-        history, begun = self.history, np.zeros(len(self.pasts), bool)
+        history, last_incomplete = self.history, np.zeros(len(self.past_lengths), bool)
         if self.framing.likeness is None:
-            return None, begun
-        peers = Peers.of(history.panel, self.step, history.group_numbers(), self.pasts)
-        among, count = np.flatnonzero(peers.group >= 0), len(peers.means)
-        group, reached = peers.group[among], (peers.offset + self.pasts)[among]
-        pasts, framing = np.zeros(count, np.int64), for_peers(self.framing)
-        np.maximum.at(pasts, group, reached)
-        there = reached == pasts[group]
-        whole = np.bincount(group, there, count) >= _NEARLY_ALL * np.bincount(group, None, count)
-        begun[among] = there & (whole & (last_jumps(peers.means, pasts, framing) < 0))[group]
-        doubts = Doubts.of(peers.means, pasts, framing, np.zeros(count, bool))
-        return replace(peers, means=doubts.applied(peers.means)), begun
+            return None, last_incomplete
+        peers = PeerGroups.of(
+            history.panel, self.step, history.peer_group_numbers(), self.past_lengths
+        )
+        with_peers, count = np.flatnonzero(peers.group_numbers >= 0), len(peers.group_means)
+        group, reached = (
+            peers.group_numbers[with_peers],
+            (peers.start_steps + self.past_lengths)[with_peers],
+        )
+        past_lengths, framing = np.zeros(count, np.int64), framing_for_peer_means(self.framing)
+        np.maximum.at(past_lengths, group, reached)
+        is_up_to_date = reached == past_lengths[group]
+        is_complete = np.bincount(
+            group, is_up_to_date, count
+        ) >= _MIN_GROUP_SHARE_UP_TO_DATE * np.bincount(group, None, count)
+        last_incomplete[with_peers] = (
+            is_up_to_date
+            & (is_complete & (last_value_jump_signs(peers.group_means, past_lengths, framing) < 0))[
+                group
+            ]
+        )
+        suspect = SuspectValues.find(
+            peers.group_means, past_lengths, framing, np.zeros(count, bool)
+        )
+        return replace(
+            peers, group_means=suspect.set_to_missing(peers.group_means)
+        ), last_incomplete
 
-    def some(self, series: Array, ahead: int = 0) -> Sample:
+    def select_series(self, series: Array, ahead: int = 0) -> SeriesSample:
         """Returns these series, cleaned, with times and known columns for `ahead` more steps."""
-        pasts, (peers, begun) = self.pasts[series], self._peers
-        panel = self.history.panel.some(series, pasts + ahead).blank_after(pasts)
-        doubts = Doubts.of(panel, pasts, self.framing, begun[series])
-        return Sample(series, doubts.applied(panel), pasts, peers and peers[series], doubts)
+        past_lengths, (peers, last_incomplete) = (
+            self.past_lengths[series],
+            self._peers_and_incomplete_last,
+        )
+        panel = self.history.panel.select_series(series, past_lengths + ahead).hide_values_after(
+            past_lengths
+        )
+        suspect = SuspectValues.find(panel, past_lengths, self.framing, last_incomplete[series])
+        return SeriesSample(
+            series, suspect.set_to_missing(panel), past_lengths, peers and peers[series], suspect
+        )
 
-    def notices(self, reader: SeriesReader, in_doubt: Array) -> list[Notice]:
+    def suspect_value_notices(self, reader: SeriesReader, summary: Array) -> list[Notice]:
         """Returns warnings about the values that `suspect_value_summary` lists as ignored."""
         history, notices = self.history, []
-        series, steps, first, last = in_doubt[:, in_doubt[0] < history.parts]
+        series, steps, first, last = summary[:, summary[0] < history.bottom_series_count]
         if steps.any():
             k = steps.argmax()
             message = (
                 "A shock (a temporary departure from the usual level) was ignored in "
                 f"{np.count_nonzero(steps):,} series, such as the "
-                f"{steps[k]:.0f} steps from {reader.timeline.shown(first[k])}"
-                f"{reader.whose(history.names[int(series[k])])}. "
+                f"{steps[k]:.0f} steps from {reader.timeline.format_time(first[k])}"
+                f"{reader.of_series_phrase(history.names[int(series[k])])}. "
                 "If it will happen again, mark it in a known column."
             )
             notices.append(Notice("shock", message, (reader.target,)))
         if last.any():
             one = int(series[last.argmax()])
-            at = history.panel.starts[one] + self.pasts[one] - 1
+            at = history.panel.start_indices[one] + self.past_lengths[one] - 1
             message = (
                 f"The last value of {last.sum():,.0f} series is far from those before it, so it is "
                 f"doubted and not used, such as {history.panel.values[at]:g} at "
-                f"{reader.timeline.shown(history.panel.times[at])}"
-                f"{reader.whose(history.names[one])}. "
+                f"{reader.timeline.format_time(history.panel.times[at])}"
+                f"{reader.of_series_phrase(history.names[one])}. "
                 "It may be an error, or a period that has only begun. A new level is accepted once "
                 "a second value confirms it."
             )

@@ -7,93 +7,103 @@ from typing import TypeVar
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.kernels.threads import blocks, parallel_map
-from fivefold.runtime.encoding import Origin
-from fivefold.series.borrowing import Borrowed, PeerForecasts, for_peers
-from fivefold.series.decomposition import Decomposition, mean
-from fivefold.series.features import features_of, in_spreads, signs_of_doubt
-from fivefold.series.framing import Framing
-from fivefold.series.methods import Pasts, seasonal_naive
+from fivefold.kernels.threads import block_slices, parallel_map
+from fivefold.runtime.encoding import FeatureOrigin
+from fivefold.series.classical_methods import PastValues, seasonal_naive
+from fivefold.series.decomposition import Decomposition, nan_mean
+from fivefold.series.features import divide_by_expected_error, feature_columns, uncertainty_features
+from fivefold.series.framing import WindowFraming
 from fivefold.series.panel import Panel
-from fivefold.series.peers import Peers
+from fivefold.series.peers import PeerGroups
+from fivefold.series.top_down import PeerForecasts, TopDownMix, framing_for_peer_means
 from fivefold.tables.rows import Column, Rows
 
-_CELLS_AT_ONCE = 200_000
-Part = TypeVar("Part")
+_CELLS_PER_BATCH = 200_000
+BatchResult = TypeVar("BatchResult")
 
 
 @dataclass(frozen=True, eq=False)
-class Windows:
+class WindowRows:
     """Rows of features and classical forecasts. Each array has one entry per row."""
 
     features: Array
-    signs: Array  # inputs of the regression that sets the bands' widths
+    uncertainty_features: Array  # inputs of the regression that sets the bands' widths
     series: Array
     origin: Array  # how many steps of the series lie before the forecast
-    step: Array  # 0 for the first step ahead
+    step_ahead: Array  # 0 for the first step ahead
     actual: Array  # NaN if the value is not known
-    base: Array
-    spread: Array  # of the classical forecast; zero if that cannot be wrong
+    classical_forecast: Array
+    expected_error: Array  # of the classical forecast; zero if that cannot be wrong
     scale: Array  # seasonal naive's error in the past, by which errors are scaled
     floor: Array
     ceiling: Array
     seasonal_naive: Array  # the baseline's forecast, from the past with its outliers left in
-    season: Array  # the part of the classical forecast that is due to the seasons
-    holiday: Array  # the part that is due to special days
+    seasonal_effect: Array  # the part of the classical forecast that is due to the seasons
+    holiday_effect: Array  # the part that is due to special days
 
     @classmethod
     def of(
         cls,
-        framing: Framing,
+        framing: WindowFraming,
         panel: Panel,
-        peers: Peers | None,
+        peers: PeerGroups | None,
         series: Array,
         origins: Array,
         wanted: Array | None = None,
-    ) -> "Windows":
+    ) -> "WindowRows":
         """Builds the rows of these origins: all, or those that `wanted`, [windows, horizon], marks.
 
         There must be at least one origin. An origin gives no rows if it has neither peers nor a
         value within the look-back.
         """
         chosen = np.ones((len(series), framing.horizon), bool) if wanted is None else wanted
-        theirs = _peer_forecasts(for_peers(framing), peers[series], origins) if peers else None
-        longest = max(origins.max(), theirs.origins.max() if theirs else 0)
+        peer_forecasts = (
+            _peer_forecasts(framing_for_peer_means(framing), peers[series], origins)
+            if peers
+            else None
+        )
+        longest = max(origins.max(), peer_forecasts.origins.max() if peer_forecasts else 0)
 
-        def part(own: Decomposition, some: slice) -> Windows:
-            return _windows(own, Borrowed.of(own, theirs and theirs[some]), chosen[some])
+        def part(decomposition: Decomposition, batch: slice) -> WindowRows:
+            return _build_rows(
+                decomposition,
+                TopDownMix.of(decomposition, peer_forecasts and peer_forecasts[batch]),
+                chosen[batch],
+            )
 
-        return cls.joined(_in_parts(part, framing, panel, series, origins, int(longest)))
+        return cls.concatenate(
+            _decompose_in_batches(part, framing, panel, series, origins, int(longest))
+        )
 
     def __len__(self) -> int:
-        return len(self.step)
+        return len(self.step_ahead)
 
-    def __getitem__(self, rows: Array) -> "Windows":
-        return Windows(*(getattr(self, one.name)[rows] for one in fields(self)))
+    def __getitem__(self, rows: Array) -> "WindowRows":
+        return WindowRows(*(getattr(self, one.name)[rows] for one in fields(self)))
 
     @classmethod
-    def joined(cls, parts: list["Windows"]) -> "Windows":
+    def concatenate(cls, parts: list["WindowRows"]) -> "WindowRows":
         return cls(*(np.concatenate([getattr(p, one.name) for p in parts]) for one in fields(cls)))
 
-    def rows(self, known: tuple[Column, ...]) -> Rows:
+    def feature_rows(self, known: tuple[Column, ...]) -> Rows:
         numbers = (
             Column(f"past {j}", "number") for j in range(self.features.shape[1] - len(known))
         )
         return Rows((*numbers, *known), self.features)
 
-    def scaled(self, values: Array) -> Array:
+    def standardise(self, values: Array) -> Array:
         """Returns each value's difference from the classical forecast, over the expected error."""
-        return in_spreads(values - self.base, self.spread)
+        return divide_by_expected_error(values - self.classical_forecast, self.expected_error)
 
-    def unscaled(self, scaled: Array) -> Array:
-        return self.bounded(self.base + self.spread * scaled)
+    def to_series_units(self, standardised: Array) -> Array:
+        return self.clip_to_limits(self.classical_forecast + self.expected_error * standardised)
 
-    def bounded(self, values: Array) -> Array:
+    def clip_to_limits(self, values: Array) -> Array:
         return np.clip(values, self.floor, self.ceiling)
 
 
 @dataclass(frozen=True)
-class OneColumn:
+class OneColumnBlock:
     """An encoding block that passes one column on unchanged: a classical method's forecast."""
 
     position: int
@@ -101,76 +111,104 @@ class OneColumn:
     def __call__(self, rows: Rows) -> Array:
         return rows.values[:, [self.position]].astype(np.float32)
 
-    def origins(self) -> list[Origin]:
-        return [Origin((self.position,), rises=True)]
+    def origins(self) -> list[FeatureOrigin]:
+        return [FeatureOrigin((self.position,), is_increasing=True)]
 
 
-def _in_parts(
-    made: Callable[[Decomposition, slice], Part],
-    framing: Framing,
+def _decompose_in_batches(
+    build: Callable[[Decomposition, slice], BatchResult],
+    framing: WindowFraming,
     panel: Panel,
     series: Array,
     origins: Array,
     longest: int,
-) -> list[Part]:
-    width = max(1, min(framing.context, longest))
+) -> list[BatchResult]:
+    width = max(1, min(framing.lookback_steps, longest))
 
-    def part(some: slice) -> Part:
+    def part(batch: slice) -> BatchResult:
         with np.errstate(all="ignore"):
-            return made(Decomposition(framing, panel, series[some], origins[some], width), some)
+            return build(Decomposition(framing, panel, series[batch], origins[batch], width), batch)
 
     return parallel_map(
-        part, blocks(len(series), max(1, _CELLS_AT_ONCE // (width + framing.horizon)))
+        part, block_slices(len(series), max(1, _CELLS_PER_BATCH // (width + framing.horizon)))
     )
 
 
-def _peer_forecasts(framing: Framing, peers: Peers, origins: Array) -> PeerForecasts:
+def _peer_forecasts(framing: WindowFraming, peers: PeerGroups, origins: Array) -> PeerForecasts:
     """Forecasts the mean of each window's peers, computing each group and origin only once."""
-    origins = np.where(peers.group >= 0, peers.offset + origins, 0)
-    pairs = np.column_stack([peers.group.clip(0), origins])
+    origins = np.where(peers.group_numbers >= 0, peers.start_steps + origins, 0)
+    pairs = np.column_stack([peers.group_numbers.clip(0), origins])
     distinct, which = np.unique(pairs, axis=0, return_inverse=True)
 
-    def part(own: Decomposition, _: slice) -> tuple[Array, Array]:
-        closed = own.shut[:, own.width :] & ~own.empty
-        return np.where(own.empty, np.nan, own.forecast), closed
+    def part(decomposition: Decomposition, _: slice) -> tuple[Array, Array]:
+        closed = decomposition.is_closed[:, decomposition.past_steps :] & ~decomposition.has_no_past
+        return np.where(decomposition.has_no_past, np.nan, decomposition.forecast), closed
 
-    parts = _in_parts(
-        part, framing, peers.means, distinct[:, 0], distinct[:, 1], int(origins.max())
+    parts = _decompose_in_batches(
+        part, framing, peers.group_means, distinct[:, 0], distinct[:, 1], int(origins.max())
     )
     forecast, closed = (np.concatenate(each)[which.ravel()] for each in zip(*parts, strict=True))
     return PeerForecasts(peers, origins, forecast, closed)
 
 
-def _windows(own: Decomposition, borrowed: Borrowed, wanted: Array) -> Windows:
-    framing, fits, panel, shape = own.framing, own.fits, own.panel, borrowed.forecast.shape
-    none = np.isnan(own.given).all(axis=1, keepdims=True)
-    kept = wanted & ~(none & (borrowed.spread == 0).all(axis=1, keepdims=True))
+def _build_rows(decomposition: Decomposition, mix: TopDownMix, wanted: Array) -> WindowRows:
+    framing, fits, panel, shape = (
+        decomposition.framing,
+        decomposition.classical_fits,
+        decomposition.panel,
+        mix.mixed_forecast.shape,
+    )
+    no_past = np.isnan(decomposition.raw_past).all(axis=1, keepdims=True)
+    kept = wanted & ~(no_past & (mix.expected_error == 0).all(axis=1, keepdims=True))
     window, step = np.nonzero(kept)
-    ahead = own.ahead[1][kept]
+    ahead = decomposition.true_steps_index[1][kept]
 
     def rows(values: Array) -> Array:
         return np.broadcast_to(values, shape)[window, ahead]
 
-    floor: Array = np.where((own.given < 0).any(axis=1, keepdims=True), -np.inf, 0.0)
-    bounds = framing.limits.bounds(own.given) if framing.limits else (floor, np.array(np.inf))
-    given = Pasts.of(np.where(none, 0.0, own.given), framing.seasons)
-    moved = mean(np.where(borrowed.closed, np.nan, borrowed.forecast - own.forecast))
-    level = (fits.combination - fits.term) / fits.factor + np.nan_to_num(moved)
-    holiday = np.where(
-        own.closed["holiday"][:, own.width :], -fits.combination - own.effects, own.special
+    floor: Array = np.where((decomposition.raw_past < 0).any(axis=1, keepdims=True), -np.inf, 0.0)
+    bounds = (
+        framing.limits.bounds(decomposition.raw_past)
+        if framing.limits
+        else (floor, np.array(np.inf))
     )
-    season = borrowed.forecast - holiday - own.effects - level
-    actual = panel.values_at(panel.places(own.series, own.origins, np.arange(framing.horizon)))
-    features = np.column_stack([rows(column) for column in features_of(own, borrowed)])
-    naive = rows(in_spreads(own.naive_error, borrowed.spread))
-    return Windows(
+    given = PastValues.with_missing_filled(
+        np.where(no_past, 0.0, decomposition.raw_past), framing.seasons
+    )
+    peer_shift = nan_mean(
+        np.where(mix.is_closed, np.nan, mix.mixed_forecast - decomposition.forecast)
+    )
+    level = (fits.combined_forecast - fits.seasonal_term) / fits.seasonal_factor + np.nan_to_num(
+        peer_shift
+    )
+    holiday = np.where(
+        decomposition.closed_by_cause["holiday"][:, decomposition.past_steps :],
+        -fits.combined_forecast - decomposition.known_effects_ahead,
+        decomposition.special_day_effects,
+    )
+    season = mix.mixed_forecast - holiday - decomposition.known_effects_ahead - level
+    actual = panel.values_at(
+        panel.flat_indices(decomposition.series, decomposition.origins, np.arange(framing.horizon))
+    )
+    features = np.column_stack([rows(column) for column in feature_columns(decomposition, mix)])
+    naive = rows(divide_by_expected_error(decomposition.naive_error, mix.expected_error))
+    return WindowRows(
         features,
-        signs_of_doubt(features, naive, rows(own.lift), len(framing.seasons)),
-        own.series[window],
-        own.origins[window],
+        uncertainty_features(
+            features, naive, rows(decomposition.lift_factor), len(framing.seasons)
+        ),
+        decomposition.series[window],
+        decomposition.origins[window],
         step,
         actual[kept],
-        *map(rows, (borrowed.forecast, borrowed.spread, own.naive_error)),
-        *(rows(np.where(borrowed.closed, 0.0, bound)) for bound in bounds),
-        *map(rows, (seasonal_naive(given, framing.season, own.horizon), season, holiday)),
+        *map(rows, (mix.mixed_forecast, mix.expected_error, decomposition.naive_error)),
+        *(rows(np.where(mix.is_closed, 0.0, bound)) for bound in bounds),
+        *map(
+            rows,
+            (
+                seasonal_naive(given, framing.shortest_season, decomposition.padded_horizon),
+                season,
+                holiday,
+            ),
+        ),
     )

@@ -8,9 +8,9 @@ from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
 
-from fivefold.errors import InputError, require
+from fivefold.errors import InputError, import_optional
 
-_CLOSING_SECONDS = 5  # a container is killed ten seconds after SIGTERM
+_SHUTDOWN_GRACE_SECONDS = 5  # a container is killed ten seconds after SIGTERM
 _LOOPBACK_NAMES = "localhost", "localhost.", "*.localhost", "127.0.0.1", "[::1]"
 
 
@@ -20,7 +20,7 @@ def serve(
     host: str,
     port: int,
     ready: Callable[[str], None],
-    names: Sequence[str] = (),
+    allowed_hosts: Sequence[str] = (),
     related: Any = None,
     at: Any = None,
     log: Path | None = None,
@@ -32,32 +32,36 @@ def serve(
     time the model is loaded.
     """
     for library in ("uvicorn", "fastapi"):
-        require(library, "serve")
-    from fivefold.serving.log import AnswerLog
-    from fivefold.serving.model_file import ModelFile
-    from fivefold.serving.routes import app_for
+        import_optional(library, "serve")
+    from fivefold.serving.log import PredictionLog
+    from fivefold.serving.model_file import ModelFileWatcher
+    from fivefold.serving.routes import create_app
 
-    if odd := [name for name in names if not re.fullmatch(r"\*|(\*\.)?[\w.-]+|\[[\w:]+\]", name)]:
-        raise InputError(f"--allow-host takes a name such as models.example.org, not {odd[0]!r}.")
-    app = app_for(ModelFile(path, load, related, at), AnswerLog(log) if log else None)
-    listen(app, host, port, ready, names)
+    if invalid := [
+        name for name in allowed_hosts if not re.fullmatch(r"\*|(\*\.)?[\w.-]+|\[[\w:]+\]", name)
+    ]:
+        raise InputError(
+            f"--allow-host takes a name such as models.example.org, not {invalid[0]!r}."
+        )
+    app = create_app(ModelFileWatcher(path, load, related, at), PredictionLog(log) if log else None)
+    listen(app, host, port, ready, allowed_hosts)
 
 
 def listen(
-    app: Any, host: str, port: int, ready: Callable[[str], None], names: Sequence[str] = ()
+    app: Any, host: str, port: int, ready: Callable[[str], None], allowed_hosts: Sequence[str] = ()
 ) -> None:
     """Runs a FastAPI app until a signal stops the process."""
-    uvicorn = require("uvicorn", "serve")
+    uvicorn = import_optional("uvicorn", "serve")
     from fastapi.middleware.trustedhost import TrustedHostMiddleware
 
-    from fivefold.serving.uploads import Connection
+    from fivefold.serving.uploads import IdleTimeoutProtocol
 
-    with _listening(host, port) as listener:
+    with _listening_socket(host, port) as listener:
         address, port, *_ = listener.getsockname()
         loopback = ip_address(address).is_loopback
         address = f"[{address}]" if ":" in address else address
-        if loopback or names:  # checking the Host header prevents DNS rebinding
-            allowed = [*_LOOPBACK_NAMES, address, host, *names]
+        if loopback or allowed_hosts:  # checking the Host header prevents DNS rebinding
+            allowed = [*_LOOPBACK_NAMES, address, host, *allowed_hosts]
             app.add_middleware(TrustedHostMiddleware, allowed_hosts=allowed, www_redirect=False)
         if not loopback:
             warnings.warn(
@@ -65,13 +69,16 @@ def listen(
                 stacklevel=2,
             )
         settings = uvicorn.Config(
-            app, http=Connection, log_level="warning", timeout_graceful_shutdown=_CLOSING_SECONDS
+            app,
+            http=IdleTimeoutProtocol,
+            log_level="warning",
+            timeout_graceful_shutdown=_SHUTDOWN_GRACE_SECONDS,
         )
         ready(f"http://{address}:{port}")
         uvicorn.Server(settings).run([listener])
 
 
-def _listening(host: str, port: int) -> socket.socket:
+def _listening_socket(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family)

@@ -4,8 +4,8 @@ from typing import Any
 
 from fivefold.errors import InputError
 from fivefold.forecasting.forecaster import Forecaster
-from fivefold.series.bands import LEVEL
-from fivefold.serving.answers import Answerer, Cells, check_rows, is_cell
+from fivefold.series.prediction_bands import DEFAULT_COVERAGE
+from fivefold.serving.answers import Answerer, RowDicts, check_rows, is_valid_cell
 from fivefold.serving.limits import check_size
 
 
@@ -17,24 +17,26 @@ class ForecastAnswerer(Answerer):
         if related or at:
             raise InputError("A forecaster takes no related tables.")
         self.forecaster, self.title = forecaster, f"Forecast {forecaster._summary.target}"
-        self.inputs = forecaster._source.inputs(forecaster._history)
-        self.options = {
+        self.inputs = forecaster._source.future_input_columns(forecaster._history)
+        self.option_schemas = {
             "history": {"type": "array", "items": {"type": "object"}},
             "level": {"type": "number", "exclusiveMinimum": 0, "exclusiveMaximum": 1},
         }
 
-    def warmed_up(self) -> dict[str, Any]:
-        return self.forecaster._warmed_up().row(0, named=True)
+    def warm_up(self) -> dict[str, Any]:
+        return self.forecaster._warm_up_forecast().row(0, named=True)
 
-    def answered(self, rows: Cells, **options: Any) -> tuple[Cells, Cells]:
+    def answer_rows(self, rows: RowDicts, **options: Any) -> tuple[RowDicts, RowDicts]:
         history = options.get("history")
         for name, own in (("rows", rows), ("history", [] if history is None else history)):
             check_rows(name, own)
             check_size("cells", len(own) * len({key for row in own for key in row}))
-            if not all(is_cell(cell, False) for row in own for cell in row.values()):
+            if not all(is_valid_cell(cell, False) for row in own for cell in row.values()):
                 raise InputError(f'A cell of "{name}" holds a list or an object.')
         source = self.forecaster._source
         if rows and any(rows[0].get(name) is None for name in source.reader.time):
             check_size("rows", len(rows) * self.forecaster._summary.horizon)
-        frame, which = self.forecaster._answers(rows, history, options.get("level", LEVEL))
+        frame, which = self.forecaster._predict_for_server(
+            rows, history, options.get("level", DEFAULT_COVERAGE)
+        )
         return [rows[k] if rows else {} for k in which], frame.to_dicts()

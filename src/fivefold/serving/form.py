@@ -7,27 +7,36 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from fivefold.errors import InputError
-from fivefold.report.amounts import amount
-from fivefold.report.page import joined
-from fivefold.serving import words
+from fivefold.report.page import join_words
+from fivefold.report.value_formats import format_in_unit
+from fivefold.serving import answer_wording
 from fivefold.serving.answers import Answerer, ModelAnswerer, parse_request
-from fivefold.serving.fields import Field, model_fields, remarks, unreadable
 from fivefold.serving.forecasts import ForecastAnswerer
+from fivefold.serving.form_fields import (
+    Field,
+    model_fields,
+    unreadable_cell_message,
+    unusual_value_notes,
+)
 from fivefold.serving.pages import render
 
-_AT_THE_FIELDS = "unreadable", "unseen", "lost_level"
-_UNMATCHED = "The related tables have nothing for this value that the model can use. Check it."
-_NEW_SERIES = "The model has not seen this series, so it relies on similar ones. Check the name."
-_NAMED = 3
-_USUALLY = 0.5  # a field that was empty this often in training gets no note
+_PER_FIELD_WARNING_CODES = "unreadable", "unseen", "lost_level"
+_UNMATCHED_KEY_MESSAGE = (
+    "The related tables have nothing for this value that the model can use. Check it."
+)
+_NEW_SERIES_MESSAGE = (
+    "The model has not seen this series, so it relies on similar ones. Check the name."
+)
+_MAX_EMPTY_FIELDS_LISTED = 3
+_USUALLY_EMPTY_SHARE = 0.5  # a field that was empty this often in training gets no note
 
 
 @dataclass
-class Reply:
-    answers: list[words.Said] = field(default_factory=list)
+class FormReply:
+    answers: list[answer_wording.WordedAnswer] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    faults: dict[str, str] = field(default_factory=dict)  # by column; any hides the answers
-    remarks: dict[str, str] = field(default_factory=dict)
+    field_errors: dict[str, str] = field(default_factory=dict)  # by column; any hides the answers
+    field_notes: dict[str, str] = field(default_factory=dict)
 
 
 class Form(ABC):
@@ -40,29 +49,33 @@ class Form(ABC):
     def of(answerer: Any) -> "Form":
         return (ModelForm if isinstance(answerer, ModelAnswerer) else ForecastForm)(answerer)
 
-    def page(self) -> str:
+    def html_page(self) -> str:
         return render("form.html", subject=self.answerer.title, fields=self.fields)
 
-    def reply(self, body: bytes, log: Callable[[Any, Any], None] | None = None) -> str:
+    def html_reply(self, body: bytes, log: Callable[[Any, Any], None] | None = None) -> str:
         """Answers a request for one row, as an HTML fragment."""
         names = [one.input.name for one in self.fields]
         try:
-            if len(rows := parse_request(body, self.answerer.options)["rows"]) != 1:
+            if len(rows := parse_request(body, self.answerer.option_schemas)["rows"]) != 1:
                 raise InputError("A page shows the answer for one row. For more, accept JSON.")
-            reply = self._reply(rows[0], json.loads(self.answerer(body, log)))
+            reply = self._build_reply(rows[0], json.loads(self.answerer(body, log)))
         except InputError as error:
             named = [name for name in names if repr(name) in str(error)]
             reply = (
-                Reply(faults={named[0]: str(error)}) if len(named) == 1 else Reply([], [str(error)])
+                FormReply(field_errors={named[0]: str(error)})
+                if len(named) == 1
+                else FormReply([], [str(error)])
             )
-        if reply.faults:
+        if reply.field_errors:
             reply = replace(
-                reply, answers=[], warnings=[f"Please check {joined(list(reply.faults))}."]
+                reply,
+                answers=[],
+                warnings=[f"Please check {join_words(list(reply.field_errors))}."],
             )
         return render("reply.html", reply=reply, names=names)
 
     @abstractmethod
-    def _reply(self, row: dict[str, Any], answered: dict[str, Any]) -> Reply:
+    def _build_reply(self, row: dict[str, Any], response: dict[str, Any]) -> FormReply:
         """Builds the reply for a row, given the JSON `response` that a program would get for it."""
 
 
@@ -72,25 +85,43 @@ class ModelForm(Form):
     def __init__(self, answerer: ModelAnswerer) -> None:
         self.answerer, self.fields = answerer, model_fields(answerer.model, answerer.inputs)
 
-    def _reply(self, row: dict[str, Any], answered: dict[str, Any]) -> Reply:
+    def _build_reply(self, row: dict[str, Any], response: dict[str, Any]) -> FormReply:
         model, fields = self.answerer.model, {one.input.name: one for one in self.fields}
-        read, notices, unmatched = self.answerer.read(row)
+        read, notices, unmatched = self.answerer.parse_row(row)
         unread = (name for one in notices if one.code == "unreadable" for name in one.columns)
-        faults = {
-            name: unreadable(fields[name], row.get(name)) for name in unread if name in fields
+        errors = {
+            name: unreadable_cell_message(fields[name], row.get(name))
+            for name in unread
+            if name in fields
         }
         given = {name for name in fields if row.get(name) is not None}
-        doubts = {name: text for name, text in remarks(model, read).items() if name in given}
-        doubts |= dict.fromkeys(unmatched, _UNMATCHED)
-        said = [one.message for one in notices if one.code not in _AT_THE_FIELDS]
-        if doubts:
-            said.append(f"The answer is less sure than usual: see {joined(list(doubts))}.")
+        notes = {
+            name: text for name, text in unusual_value_notes(model, read).items() if name in given
+        }
+        notes |= dict.fromkeys(unmatched, _UNMATCHED_KEY_MESSAGE)
+        messages = [one.message for one in notices if one.code not in _PER_FIELD_WARNING_CODES]
+        if notes:
+            messages.append(f"The answer is less sure than usual: see {join_words(list(notes))}.")
         shares = model._pipeline.schema.absence.shares
-        if empty := [n for n in fields if row.get(n) is None and shares.get(n, 0) < _USUALLY]:
-            others = [f"{len(empty) - _NAMED:,} more"] * (len(empty) > _NAMED)
-            said.append(f"Left empty, and so taken as unknown: {joined(empty[:_NAMED] + others)}.")
-        doubts |= {name: "Empty, so taken as unknown." for name in empty if fields[name].main}
-        return Reply([words.said(one, read) for one in model._fitted], said, faults, doubts)
+        if empty := [
+            n for n in fields if row.get(n) is None and shares.get(n, 0) < _USUALLY_EMPTY_SHARE
+        ]:
+            others = [f"{len(empty) - _MAX_EMPTY_FIELDS_LISTED:,} more"] * (
+                len(empty) > _MAX_EMPTY_FIELDS_LISTED
+            )
+            messages.append(
+                "Left empty, and so taken as unknown: "
+                f"{join_words(empty[:_MAX_EMPTY_FIELDS_LISTED] + others)}."
+            )
+        notes |= {
+            name: "Empty, so taken as unknown." for name in empty if fields[name].initially_visible
+        }
+        return FormReply(
+            [answer_wording.describe_prediction(one, read) for one in model._fitted],
+            messages,
+            errors,
+            notes,
+        )
 
 
 class ForecastForm(Form):
@@ -111,23 +142,28 @@ class ForecastForm(Form):
                 one = replace(one, required=True, example=next(iter(one.input.levels), ""))
             self.fields.append(one)
 
-    def _reply(self, row: dict[str, Any], answered: dict[str, Any]) -> Reply:
+    def _build_reply(self, row: dict[str, Any], response: dict[str, Any]) -> FormReply:
         reader, lines = self._reader, []
-        for step in answered["rows"]:
+        for step in response["rows"]:
             value, low, high = (
-                amount(reader.layout.readers[reader.target], reader.target, step[end])
+                format_in_unit(reader.layout.readers[reader.target], reader.target, step[end])
                 for end in ("prediction", "low", "high")
             )
             when = " ".join(str(step[name]).removesuffix(" 00:00:00") for name in reader.time)
             lines.append((when, value, low, high))
         if not lines:
-            return Reply([], answered["warnings"])
+            return FormReply([], response["warnings"])
         (when, value, *ends), *later = lines
-        further = [words.Line(step, "{} ({} to {})".format(*amounts)) for step, *amounts in later]
-        note = words.likely(*ends)
-        first = words.Said(f"{reader.target}, {when}", value, note, further, words.HOW_LIKELY)
+        further = [
+            answer_wording.DetailLine(step, "{} ({} to {})".format(*amounts))
+            for step, *amounts in later
+        ]
+        note = answer_wording.likely_range_text(*ends)
+        first = answer_wording.WordedAnswer(
+            f"{reader.target}, {when}", value, note, further, answer_wording.LIKELY_RANGE_FOOTNOTE
+        )
         forecaster = self.answerer.forecaster
-        is_new = len(forecaster._question([row], None, fewest=1)[0].history) > len(
+        is_new = len(forecaster._prepare_request([row], None, min_rows=1)[0].history) > len(
             forecaster._history
         )
-        return Reply([first], answered["warnings"] + [_NEW_SERIES] * is_new)
+        return FormReply([first], response["warnings"] + [_NEW_SERIES_MESSAGE] * is_new)

@@ -6,7 +6,7 @@ from fivefold.errors import InputError
 LIMITS = {"bytes": 2**24, "rows": 100_000, "cells": 2_000_000}
 
 
-class Refusal(InputError):
+class HTTPInputError(InputError):
     """An input error with its own HTTP status. Any other `InputError` gets status 422."""
 
     def __init__(self, status: int, cause: str) -> None:
@@ -17,4 +17,4 @@ class Refusal(InputError):
 def check_size(what: str, count: int) -> None:
     if count > LIMITS[what]:
         cause = f"The request is over the limit of {LIMITS[what]:,} {what}. Send it in parts."
-        raise Refusal(413, cause)
+        raise HTTPInputError(413, cause)

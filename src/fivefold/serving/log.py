@@ -13,20 +13,20 @@ from pathlib import Path
 from typing import Any
 
 from fivefold.errors import InputError
-from fivefold.tables.json_lines import LOG_PREFIX, LOG_START
+from fivefold.tables.json_lines import LOG_KEY_PREFIX, LOG_LINE_START
 
-_PRIVATE = 0o600
-_PIECE = 2**16
+_OWNER_ONLY_FILE_MODE = 0o600
+_READ_CHUNK_BYTES = 2**16
 
 
-class AnswerLog:
+class PredictionLog:
     """The log of predictions. The file is reopened for each request, so it can be moved at any
     time."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._failing = path, False
+        self._path, self._last_write_failed = path, False
         try:
-            with self._opened():
+            with self._open_file():
                 pass
         except OSError as error:
             raise InputError(f"Cannot keep the log {path}: {error.strerror}.") from None
@@ -39,55 +39,57 @@ class AnswerLog:
             "time": datetime.now(UTC).isoformat(timespec="milliseconds"),
             "request": uuid.uuid4().hex,
         }
-        own = {LOG_PREFIX + name: value for name, value in about.items()}
-        content = "".join(_line(own, *both) for both in zip(rows, answers, strict=True)).encode()
+        metadata = {LOG_KEY_PREFIX + name: value for name, value in about.items()}
+        content = "".join(
+            _json_line(metadata, *both) for both in zip(rows, answers, strict=True)
+        ).encode()
         try:
-            with self._opened() as file:
-                _append(file, memoryview(content))
+            with self._open_file() as file:
+                _append_all_or_nothing(file, memoryview(content))
         except OSError as error:
-            if not self._failing:
+            if not self._last_write_failed:
                 message = f"Cannot write the log {self._path}: {error.strerror}."
                 warnings.warn(f"{message} Requests are answered, but not logged.", stacklevel=2)
-            self._failing = True
+            self._last_write_failed = True
         else:
-            self._failing = False
+            self._last_write_failed = False
 
     @contextmanager
-    def _opened(self) -> Iterator[int]:
+    def _open_file(self) -> Iterator[int]:
         """Opens the log, makes it readable only by its owner, and removes any partial last line
         that a killed process left."""
         flags = os.O_RDWR | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
-        file = os.open(self._path, flags, _PRIVATE)
+        file = os.open(self._path, flags, _OWNER_ONLY_FILE_MODE)
         try:
             if stat.S_ISREG((status := os.fstat(file)).st_mode):
-                if not LOG_START.encode().startswith(os.read(file, len(LOG_START))):
+                if not LOG_LINE_START.encode().startswith(os.read(file, len(LOG_LINE_START))):
                     raise OSError(0, "a file is there that is not such a log")
                 if status.st_mode & 0o077:
-                    os.chmod(self._path, _PRIVATE)
+                    os.chmod(self._path, _OWNER_ONLY_FILE_MODE)
                 _drop_unfinished_line(file, status.st_size)
             yield file
         finally:
             os.close(file)
 
 
-def _line(own: dict[str, str], row: dict[str, Any], answer: dict[str, Any]) -> str:
+def _json_line(metadata: dict[str, str], row: dict[str, Any], answer: dict[str, Any]) -> str:
     """Returns one line of the log. An output whose name is also a key of the row gets the log's
     prefix."""
-    cells = {key: _cell(value) for key, value in row.items() if key not in own}
-    named = {LOG_PREFIX * (name in cells) + name: value for name, value in answer.items()}
-    return json.dumps(own | cells | named, default=str) + "\n"
+    cells = {key: _json_safe_cell(value) for key, value in row.items() if key not in metadata}
+    named = {LOG_KEY_PREFIX * (name in cells) + name: value for name, value in answer.items()}
+    return json.dumps(metadata | cells | named, default=str) + "\n"
 
 
-def _cell(value: Any) -> Any:
+def _json_safe_cell(value: Any) -> Any:
     """Returns a cell that is safe to log. Python parses NaN and infinity, but they are not JSON."""
     if isinstance(value, float) and not math.isfinite(value):
         return None if math.isnan(value) else str(value)
     if isinstance(value, list) and not any(isinstance(part, list | dict) for part in value):
-        return list(map(_cell, value))
+        return list(map(_json_safe_cell, value))
     return json.dumps(value) if isinstance(value, list | dict) else value
 
 
-def _append(file: int, content: memoryview) -> None:
+def _append_all_or_nothing(file: int, content: memoryview) -> None:
     status = os.fstat(file)
     try:
         while content:
@@ -104,6 +106,6 @@ def _drop_unfinished_line(file: int, size: int) -> None:
         start = os.lseek(file, max(end - step, 0), os.SEEK_SET)
         if (found := os.read(file, end - start).rfind(b"\n")) >= 0:
             whole = start + found + 1
-        end, step = start, _PIECE
+        end, step = start, _READ_CHUNK_BYTES
     if whole < size:
         os.ftruncate(file, whole)

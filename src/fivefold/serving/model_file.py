@@ -19,11 +19,11 @@ from fivefold.serving.forecasts import ForecastAnswerer
 if TYPE_CHECKING:
     from fivefold.serving.form import Form
 
-_NAME_DIGITS = 12
+_MODEL_HASH_DIGITS = 12
 
 
 @dataclass(frozen=True, eq=False)
-class Served:
+class ServedModel:
     """A loaded model with its answerer, schemas and form. It is warmed up, ready for requests."""
 
     name: str  # the first digits of the SHA-256 of the model's file
@@ -31,10 +31,10 @@ class Served:
     schemas: dict[str, Any]
 
     @classmethod
-    def of(cls, name: str, model: Model | Forecaster, related: Any, at: Any) -> "Served":
+    def of(cls, name: str, model: Model | Forecaster, related: Any, at: Any) -> "ServedModel":
         kind: Any = ModelAnswerer if isinstance(model, Model) else ForecastAnswerer
         answerer = kind(model, related, at)
-        schemas = openapi.schemas(answerer.inputs, answerer.warmed_up(), answerer.options)
+        schemas = openapi.schemas(answerer.inputs, answerer.warm_up(), answerer.option_schemas)
         return cls(name, answerer, schemas)
 
     @cached_property
@@ -45,38 +45,38 @@ class Served:
         return Form.of(self.answerer)
 
 
-class ModelFile:
+class ModelFileWatcher:
     """Watches a model's file for changes. Use it only from the thread that predicts, so that the
     model changes only between requests."""
 
     def __init__(
         self, path: Path, load: Callable[[Path], Any], related: Any = None, at: Any = None
     ) -> None:
-        self._path, self._load, self._tables = path, load, (related, at)
-        self._seen = self._status()
+        self._path, self._load, self._related_arguments = path, load, (related, at)
+        self._last_file_status = self._file_status()
         self._served = self._read()
 
-    def current(self) -> Served:
+    def current_model(self) -> ServedModel:
         """Returns the model that is in the file or, if that cannot be used, the last good model."""
-        if (status := self._status()) != self._seen:
-            self._seen = status
+        if (status := self._file_status()) != self._last_file_status:
+            self._last_file_status = status
             try:
                 self._served = self._read()
             except Exception as error:  # whatever a file holds, the server must go on
-                if self._status() == status:  # else the file is being written: try again later
+                if self._file_status() == status:  # else the file is being written: try again later
                     kept = f"Model {self._served.name} goes on answering."
                     warnings.warn(f"The new model was refused. {error} {kept}", stacklevel=2)
         return self._served
 
-    def _read(self) -> Served:
+    def _read(self) -> ServedModel:
         model = self._load(self._path)
         with open(self._path, "rb") as file:
-            name = hashlib.file_digest(file, "sha256").hexdigest()[:_NAME_DIGITS]
-        if self._status() != self._seen:  # the hash may be of another model
+            name = hashlib.file_digest(file, "sha256").hexdigest()[:_MODEL_HASH_DIGITS]
+        if self._file_status() != self._last_file_status:  # the hash may be of another model
             raise InputError(f"{self._path} changed while it was read. Try again.")
-        return Served.of(name, model, *self._tables)
+        return ServedModel.of(name, model, *self._related_arguments)
 
-    def _status(self) -> tuple[int, ...] | None:
+    def _file_status(self) -> tuple[int, ...] | None:
         try:
             found = os.stat(self._path)
         except OSError:

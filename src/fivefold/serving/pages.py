@@ -7,27 +7,32 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from fivefold._version import __version__
-from fivefold.errors import printable
+from fivefold.errors import escape_unprintable
 from fivefold.scripts import inline_script
 
-_HERE = Path(__file__).parent / "templates"
+_TEMPLATE_FOLDER = Path(__file__).parent / "templates"
 
 
 @cache
-def _environment(*folders: Path) -> Environment:
+def _jinja_environment(*folders: Path) -> Environment:
     environment = Environment(
-        loader=FileSystemLoader([*folders, _HERE, _HERE.parents[1] / "report" / "templates"]),
+        loader=FileSystemLoader(
+            [*folders, _TEMPLATE_FOLDER, _TEMPLATE_FOLDER.parents[1] / "report" / "templates"]
+        ),
         autoescape=True,
         undefined=StrictUndefined,
-        finalize=lambda value: printable(value) if type(value) is str else value,
+        finalize=lambda value: escape_unprintable(value) if type(value) is str else value,
         trim_blocks=True,
         lstrip_blocks=True,
     )
     environment.filters["commas"] = "{:,}".format
-    environment.globals |= {"version": __version__, "form_script": inline_script(_HERE / "form.js")}
+    environment.globals |= {
+        "version": __version__,
+        "form_script": inline_script(_TEMPLATE_FOLDER / "form.js"),
+    }
     return environment
 
 
 def render(template: str, *folders: Path, **context: Any) -> str:
     """Renders a template, which is sought in `folders` and then among the server's own."""
-    return _environment(*folders).get_template(template).render(**context)
+    return _jinja_environment(*folders).get_template(template).render(**context)

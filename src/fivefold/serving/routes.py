@@ -12,19 +12,23 @@ from fastapi.responses import HTMLResponse
 from fivefold._version import __version__
 from fivefold.errors import InputError
 from fivefold.serving import openapi
-from fivefold.serving.limits import Refusal
-from fivefold.serving.log import AnswerLog
-from fivefold.serving.model_file import ModelFile
-from fivefold.serving.uploads import Uploads, cause_of, early_refusal
+from fivefold.serving.limits import HTTPInputError
+from fivefold.serving.log import PredictionLog
+from fivefold.serving.model_file import ModelFileWatcher
+from fivefold.serving.uploads import UploadLimiter, early_error_response, error_json
 
-_JSON, _HTML, _MODEL = "application/json", "text/html", "fivefold-model"
+_JSON_MEDIA_TYPE, _HTML_MEDIA_TYPE, _MODEL_ID_HEADER = (
+    "application/json",
+    "text/html",
+    "fivefold-model",
+)
 
 
-def app_for(file: ModelFile, log: AnswerLog | None = None) -> FastAPI:
+def create_app(file: ModelFileWatcher, log: PredictionLog | None = None) -> FastAPI:
     # A single thread predicts, so a warning cannot reach the wrong request, and the event loop
     # stays free to answer /health.
     worker = ThreadPoolExecutor(1, "predict")
-    uploads = Uploads()
+    uploads = UploadLimiter()
     # FastAPI's own pages about the schema load their scripts from other sites.
     app = FastAPI(version=__version__, openapi_url=None)
 
@@ -32,26 +36,32 @@ def app_for(file: ModelFile, log: AnswerLog | None = None) -> FastAPI:
         return asyncio.wrap_future(worker.submit(work, *arguments))
 
     def answered(body: bytes, media: str) -> Response:
-        served = file.current()
-        answerer = served.form.reply if media == _HTML else served.answerer
+        served = file.current_model()
+        answerer = served.form.html_reply if media == _HTML_MEDIA_TYPE else served.answerer
         answer = answerer(body, partial(log.write, served.name) if log else None)
-        return Response(answer, headers={_MODEL: served.name}, media_type=media)
+        return Response(answer, headers={_MODEL_ID_HEADER: served.name}, media_type=media)
 
-    @app.post("/predict", operation_id="predict", openapi_extra=openapi.PREDICT)
+    @app.post("/predict", operation_id="predict", openapi_extra=openapi.PREDICT_ROUTE_SPEC)
     async def predict(request: Request) -> Response:
         """Returns a prediction for each row, in order, and any warnings about those rows."""
         # The web form asks for HTML.
-        media = _HTML if request.headers.get("accept") == _HTML else _JSON
+        media = (
+            _HTML_MEDIA_TYPE
+            if request.headers.get("accept") == _HTML_MEDIA_TYPE
+            else _JSON_MEDIA_TYPE
+        )
         try:
             async with uploads.body(request) as body:
                 try:
                     return await in_turn(answered, body, media)
                 except InputError as error:
                     return Response(
-                        cause_of(error), getattr(error, "status", 422), media_type=_JSON
+                        error_json(error),
+                        getattr(error, "status", 422),
+                        media_type=_JSON_MEDIA_TYPE,
                     )
-        except Refusal as refusal:
-            return early_refusal(refusal, refusal.status)
+        except HTTPInputError as refusal:
+            return early_error_response(refusal, refusal.status)
 
     @app.get("/health", operation_id="health")
     async def health() -> dict[str, str]:
@@ -60,11 +70,11 @@ def app_for(file: ModelFile, log: AnswerLog | None = None) -> FastAPI:
 
     @app.get("/", include_in_schema=False)
     async def form() -> HTMLResponse:
-        return HTMLResponse(await in_turn(lambda: file.current().form.page()))
+        return HTMLResponse(await in_turn(lambda: file.current_model().form.html_page()))
 
     @app.get("/openapi.json", include_in_schema=False)
     async def schema() -> dict[str, Any]:
-        served, fixed = await in_turn(file.current), app.openapi()
+        served, fixed = await in_turn(file.current_model), app.openapi()
         info = fixed["info"] | {"title": served.answerer.title}
         return fixed | {"info": info, "components": {"schemas": served.schemas}}
 

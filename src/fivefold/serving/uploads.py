@@ -11,99 +11,106 @@ from starlette.requests import ClientDisconnect
 from uvicorn.protocols.http.auto import AutoHTTPProtocol
 
 from fivefold.errors import InputError
-from fivefold.serving.limits import Refusal, check_size
+from fivefold.serving.limits import HTTPInputError, check_size
 
-_SILENT_SECONDS = 10
-_UPLOAD_SECONDS = 60
-_WAIT_SECONDS = 30  # for a large body's turn to be read
-_MOST_REQUESTS = 256
-_MOST_LARGE = 4
-_LARGE_BYTES = 2**18
-_LINGER_SECONDS = 2  # enough for a nearby client to finish sending a refused body
+_MAX_IDLE_SECONDS = 10
+_MAX_UPLOAD_SECONDS = 60
+_MAX_QUEUE_SECONDS = 30  # for a large body's turn to be read
+_MAX_CONCURRENT_REQUESTS = 256
+_MAX_CONCURRENT_LARGE_BODIES = 4
+_LARGE_BODY_BYTES = 2**18
+_DRAIN_REFUSED_BODY_SECONDS = 2  # enough for a nearby client to finish sending a refused body
 
 
-class Uploads:
+class UploadLimiter:
     """Limits the requests in progress. Large bodies queue unread, so never block small ones."""
 
     def __init__(self) -> None:
-        self._requests, self._turns = 0, asyncio.Semaphore(_MOST_LARGE)
+        self._active_request_count, self._large_body_slots = (
+            0,
+            asyncio.Semaphore(_MAX_CONCURRENT_LARGE_BODIES),
+        )
 
     @asynccontextmanager
     async def body(self, request: Request) -> AsyncIterator[bytes]:
         """Yields the request's body. The request counts as in progress until the context ends."""
         check_size("bytes", int(request.headers.get("content-length", 0)))
-        if self._requests >= _MOST_REQUESTS:
-            raise _busy()
-        self._requests += 1
+        if self._active_request_count >= _MAX_CONCURRENT_REQUESTS:
+            raise _server_busy_error()
+        self._active_request_count += 1
         try:
             async with AsyncExitStack() as turn:
                 yield await self._read(request, turn)
         finally:
-            self._requests -= 1
+            self._active_request_count -= 1
 
     async def _read(self, request: Request, turn: AsyncExitStack) -> bytes:
         body, pieces, clock = bytearray(), request.stream(), asyncio.get_running_loop().time
-        deadline, large = clock() + _UPLOAD_SECONDS, False
+        deadline, large = clock() + _MAX_UPLOAD_SECONDS, False
         try:
             while True:
-                async with asyncio.timeout_at(min(deadline, clock() + _SILENT_SECONDS)):
+                async with asyncio.timeout_at(min(deadline, clock() + _MAX_IDLE_SECONDS)):
                     if (piece := await anext(pieces, None)) is None:
                         return bytes(body)
                 body += piece
                 check_size("bytes", len(body))
-                if not large and len(body) > _LARGE_BYTES:
-                    await self._take_turn(turn)
-                    deadline, large = clock() + _UPLOAD_SECONDS, True
+                if not large and len(body) > _LARGE_BODY_BYTES:
+                    await self._wait_for_large_body_slot(turn)
+                    deadline, large = clock() + _MAX_UPLOAD_SECONDS, True
         except ClientDisconnect:
-            raise Refusal(400, "The body was cut short.") from None
+            raise HTTPInputError(400, "The body was cut short.") from None
         except TimeoutError:
-            raise Refusal(408, "The body came too slowly. Send it again, or in parts.") from None
+            raise HTTPInputError(
+                408, "The body came too slowly. Send it again, or in parts."
+            ) from None
         finally:
             body.clear()  # or an error's traceback would hold it
 
-    async def _take_turn(self, turn: AsyncExitStack) -> None:
+    async def _wait_for_large_body_slot(self, turn: AsyncExitStack) -> None:
         try:
-            async with asyncio.timeout(_WAIT_SECONDS):
-                await turn.enter_async_context(self._turns)
+            async with asyncio.timeout(_MAX_QUEUE_SECONDS):
+                await turn.enter_async_context(self._large_body_slots)
         except TimeoutError:
-            raise _busy() from None
+            raise _server_busy_error() from None
 
 
-def _busy() -> Refusal:
-    return Refusal(503, "Too many requests are under way. Try again soon.")
+def _server_busy_error() -> HTTPInputError:
+    return HTTPInputError(503, "Too many requests are under way. Try again soon.")
 
 
-class Connection(AutoHTTPProtocol):  # type: ignore[valid-type, misc]
+class IdleTimeoutProtocol(AutoHTTPProtocol):  # type: ignore[valid-type, misc]
     """Closes a connection that sends no request. Uvicorn alone would wait for ever for headers."""
 
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
-        self._watch(None)
+        self._schedule_idle_check(None)
 
     def connection_lost(self, error: Exception | None) -> None:
         self._timer.cancel()
         super().connection_lost(error)
 
-    def _watch(self, answered: Any) -> None:
+    def _schedule_idle_check(self, answered: Any) -> None:
         def look() -> None:
             if self.cycle is answered:  # no request has begun since the last check
                 self.transport.close()
             else:
-                self._watch(self.cycle if self.cycle.response_complete else None)
+                self._schedule_idle_check(self.cycle if self.cycle.response_complete else None)
 
-        self._timer = self.loop.call_later(_SILENT_SECONDS, look)
+        self._timer = self.loop.call_later(_MAX_IDLE_SECONDS, look)
 
 
-def cause_of(error: InputError) -> str:
+def error_json(error: InputError) -> str:
     return json.dumps({"detail": str(error)})
 
 
-def early_refusal(error: InputError, status: int) -> Response:
+def early_error_response(error: InputError, status: int) -> Response:
     """Returns the error response for a request whose body may not have been read to its end."""
-    return _EarlyRefusal(cause_of(error), status, {"connection": "close"}, "application/json")
+    return _DrainingErrorResponse(
+        error_json(error), status, {"connection": "close"}, "application/json"
+    )
 
 
-class _EarlyRefusal(Response):
+class _DrainingErrorResponse(Response):
     """An error response that is sent at once, after which the rest of the request's body is briefly
     read and discarded. A client that is cut off while sending would see a broken pipe in place of
     the error."""
@@ -113,7 +120,7 @@ class _EarlyRefusal(Response):
         await send({"type": "http.response.start"} | start)
         await send({"type": "http.response.body", "body": self.body, "more_body": True})
         with suppress(TimeoutError):
-            async with asyncio.timeout(_LINGER_SECONDS):
+            async with asyncio.timeout(_DRAIN_REFUSED_BODY_SECONDS):
                 while (await receive()).get("more_body"):
                     pass
         await send({"type": "http.response.body"})

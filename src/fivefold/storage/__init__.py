@@ -6,21 +6,27 @@ from typing import Any
 
 from fivefold.errors import InputError
 from fivefold.storage.files import write_atomically
-from fivefold.storage.foreign import names_of
-from fivefold.storage.journals import journal_head
-from fivefold.storage.objects import Deferred, Foreign
-from fivefold.storage.records import Damaged, decode, encode, holds_a_record, read
+from fivefold.storage.journals import parse_journal_head
+from fivefold.storage.objects import Deferred, UserEstimator
+from fivefold.storage.records import (
+    DamagedFileError,
+    decode,
+    encode,
+    holds_a_record,
+    read_single_record,
+)
+from fivefold.storage.third_party import trusted_type_names
 from fivefold.storage.types import stored
 
 __all__ = [
-    "Damaged",
+    "DamagedFileError",
     "Deferred",
-    "Foreign",
+    "UserEstimator",
     "decode",
     "encode",
     "holds_a_record",
-    "journal_head",
     "load",
+    "parse_journal_head",
     "save",
     "stored",
     "write_atomically",
@@ -55,7 +61,7 @@ def load(path: str | os.PathLike[str], *, trusted: Sequence[str] | None = None) 
     Raises:
         InputError: If the file is cut short, altered, too large, of a newer format, or not trusted.
     """
-    value = read(path, names_of(trusted))
+    value = read_single_record(path, trusted_type_names(trusted))
     if isinstance(value, dict):
         raise InputError(f"{path} is a journal, not a saved model.")
     return value

@@ -11,12 +11,12 @@ import scipy
 
 from fivefold.arrays import is_sparse
 from fivefold.errors import InputError
-from fivefold.storage.foreign import to_skops
-from fivefold.storage.objects import Foreign, Stored, fields_of
+from fivefold.storage.objects import StoredObject, UserEstimator, stored_name_and_fields
+from fivefold.storage.third_party import to_skops
 
-_ALIGN = 16
-_LONGEST = 2**32  # no file has room for a longer axis
-_AS_TEXT: dict[str, tuple[type, Callable[[str], Any]]] = {
+_ARRAY_ALIGNMENT_BYTES = 16
+_MAX_AXIS_LENGTH = 2**32  # no file has room for a longer axis
+_TYPES_STORED_AS_TEXT: dict[str, tuple[type, Callable[[str], Any]]] = {
     "float": (float, float),  # only NaN and the infinities, which JSON lacks
     "decimal": (Decimal, Decimal),
     "datetime": (datetime, datetime.fromisoformat),
@@ -25,17 +25,17 @@ _AS_TEXT: dict[str, tuple[type, Callable[[str], Any]]] = {
 }
 
 
-class Writer:
+class DocumentWriter:
     """Turns a value into JSON and a list of buffers. An object used twice is written only once."""
 
     def __init__(self) -> None:
         self.buffers: list[bytes] = []
-        self.size = 0
-        self.seen: dict[int, tuple[int, Any]] = {}
+        self.buffer_bytes = 0
+        self.written_objects: dict[int, tuple[int, Any]] = {}
 
     def write(self, value: Any) -> Any:
         if isinstance(value, np.generic):
-            return {"scalar": self.array(np.asarray(value))}
+            return {"scalar": self.write_array(np.asarray(value))}
         if value is None or isinstance(value, bool | int | str):
             return value
         if isinstance(value, float) and math.isfinite(value):
@@ -46,59 +46,64 @@ class Writer:
             return {"dict": [[self.write(key), self.write(item)] for key, item in value.items()]}
         if isinstance(value, np.dtype) or value is np.float32 or value is np.float64:
             return {"dtype": np.dtype(value).str}
-        for tag, (kind, _) in _AS_TEXT.items():
+        for tag, (kind, _) in _TYPES_STORED_AS_TEXT.items():
             if isinstance(value, kind):
                 return {tag: str(value)}
-        if id(value) in self.seen:
-            return {"same": self.seen[id(value)][0]}
-        document = self.shareable(value)
-        self.seen[id(value)] = len(self.seen), value
+        if id(value) in self.written_objects:
+            return {"same": self.written_objects[id(value)][0]}
+        document = self.write_referenceable(value)
+        self.written_objects[id(value)] = len(self.written_objects), value
         return document
 
-    def shareable(self, value: Any) -> Any:
+    def write_referenceable(self, value: Any) -> Any:
         if isinstance(value, list):
             return {"list": [self.write(item) for item in value]}
         if isinstance(value, np.ndarray):
-            return {"array": self.array(value)}
+            return {"array": self.write_array(value)}
         if is_sparse(value):
             rows = scipy.sparse.csr_array(value)
             return {
-                "sparse": [*map(self.array, (rows.data, rows.indices, rows.indptr)), rows.shape]
+                "sparse": [
+                    *map(self.write_array, (rows.data, rows.indices, rows.indptr)),
+                    rows.shape,
+                ]
             }
         if isinstance(value, np.random.RandomState):
             return {"random_state": self.write(value.get_state(legacy=False))}
-        name, fields = fields_of(value)
-        if isinstance(value, Foreign) and not is_ours(value.value):
+        name, fields = stored_name_and_fields(value)
+        if isinstance(value, UserEstimator) and not is_natively_storable(value.value):
             fields = {"skops": to_skops(value.value)}
         return {"object": [name, {key: self.write(item) for key, item in fields.items()}]}
 
-    def array(self, array: np.ndarray) -> Any:
+    def write_array(self, array: np.ndarray) -> Any:
         if array.dtype.kind == "O":
             return ["O", array.shape, [self.write(item) for item in array.flat]]
-        start, data = self.size, array.tobytes()
-        self.buffers += [data, bytes(-len(data) % _ALIGN)]
-        self.size += len(data) + len(self.buffers[-1])
+        start, data = self.buffer_bytes, array.tobytes()
+        self.buffers += [data, bytes(-len(data) % _ARRAY_ALIGNMENT_BYTES)]
+        self.buffer_bytes += len(data) + len(self.buffers[-1])
         return [array.dtype.str, array.shape, start]
 
 
-def is_ours(value: Any) -> bool:
+def is_natively_storable(value: Any) -> bool:
     """Whether fivefold's format can store the value without help from skops."""
     try:
-        Writer().write(value)
+        DocumentWriter().write(value)
     except InputError:
         return False
     return True
 
 
-class Reader:
+class DocumentReader:
     """Rebuilds what `DocumentWriter` wrote.
 
     `make_object` turns each object's stored name and fields into a `StoredObject`.
     """
 
-    def __init__(self, buffer: bytearray, stored: Callable[[str, dict[str, Any]], Stored]) -> None:
-        self.buffer, self.stored = buffer, stored
-        self.seen: list[Any] = []
+    def __init__(
+        self, buffer: bytearray, make_object: Callable[[str, dict[str, Any]], StoredObject]
+    ) -> None:
+        self.buffer, self.make_object = buffer, make_object
+        self.objects_read: list[Any] = []
 
     def read(self, document: Any) -> Any:
         if isinstance(document, list):
@@ -108,7 +113,7 @@ class Reader:
         [(tag, body)] = document.items()
         match tag:
             case "scalar":
-                return self.array(*body)[()]
+                return self.read_array(*body)[()]
             case "tuple":
                 return tuple(self.read(body))
             case "dict":
@@ -116,21 +121,21 @@ class Reader:
             case "dtype":
                 return np.dtype(body)
             case "same":
-                return self.seen[body]
+                return self.objects_read[body]
             case "list" | "array" | "sparse" | "random_state" | "object":
-                value = self.shareable(tag, body)
-                self.seen.append(value)
+                value = self.read_referenceable(tag, body)
+                self.objects_read.append(value)
                 return value
-        return _AS_TEXT[tag][1](body)
+        return _TYPES_STORED_AS_TEXT[tag][1](body)
 
-    def shareable(self, tag: str, body: Any) -> Any:
+    def read_referenceable(self, tag: str, body: Any) -> Any:
         if tag == "list":
             return self.read(body)
         if tag == "array":
-            return self.array(*body)
+            return self.read_array(*body)
         if tag == "sparse":
             matrix = scipy.sparse.csr_array(
-                tuple(self.array(*part) for part in body[:3]), tuple(body[3])
+                tuple(self.read_array(*part) for part in body[:3]), tuple(body[3])
             )
             matrix.check_format()
             return matrix
@@ -139,10 +144,10 @@ class Reader:
             generator.set_state(self.read(body))
             return generator
         name, state = body
-        return self.stored(name, {key: self.read(item) for key, item in state.items()})
+        return self.make_object(name, {key: self.read(item) for key, item in state.items()})
 
-    def array(self, dtype: str, shape: list[int], content: Any) -> np.ndarray:
-        if not all(type(size) is int and 0 <= size <= _LONGEST for size in shape):
+    def read_array(self, dtype: str, shape: list[int], content: Any) -> np.ndarray:
+        if not all(type(size) is int and 0 <= size <= _MAX_AXIS_LENGTH for size in shape):
             raise ValueError("an array of an impossible shape")
         if dtype == "O":
             return np.fromiter(self.read(content), object).reshape(shape)

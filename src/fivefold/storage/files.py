@@ -13,10 +13,10 @@ from typing import IO
 
 from fivefold.errors import InputError
 
-forced = ContextVar("forced", default=False)  # set by the command's --force
-SUFFIXES = {"model": (".ff",), "report": (".html", ".htm"), "graph": (".onnx",)}
-_START_BYTES = 1024
-_STARTS = {  # how each kind of file starts, in every release
+force_overwrite = ContextVar("forced", default=False)  # set by the command's --force
+SUFFIXES_BY_FILE_KIND = {"model": (".ff",), "report": (".html", ".htm"), "graph": (".onnx",)}
+_SIGNATURE_BYTES = 1024
+_FILE_SIGNATURES = {  # how each kind of file starts, in every release
     "model": rb'fivefold.{24}\{"object"',
     "journal": rb'fivefold.{24}\{"dict"',
     "report": rb"\s*<!doctype html>.*default-src 'none'; style-src 'unsafe-inline'; img-src data:",
@@ -24,15 +24,17 @@ _STARTS = {  # how each kind of file starts, in every release
 }
 
 
-def kind_of(path: Path) -> str | None:
+def detect_file_kind(path: Path) -> str | None:
     """Returns "model", "journal", "report" or "graph" from a file's first bytes, or else None."""
     with open(path, "rb") as file:
-        return _kind(file.read(_START_BYTES))
+        return _detect_content_kind(file.read(_SIGNATURE_BYTES))
 
 
-def _kind(content: bytes) -> str | None:
-    start = content[:_START_BYTES]
-    return next((kind for kind, form in _STARTS.items() if re.match(form, start, re.DOTALL)), None)
+def _detect_content_kind(content: bytes) -> str | None:
+    start = content[:_SIGNATURE_BYTES]
+    return next(
+        (kind for kind, form in _FILE_SIGNATURES.items() if re.match(form, start, re.DOTALL)), None
+    )
 
 
 def has_content(path: Path) -> bool:
@@ -53,20 +55,20 @@ def write_atomically(path: str | os.PathLike[str], content: bytes | IO[bytes]) -
                 shutil.copyfileobj(source, device)
             return
         target = Path(os.path.realpath(target))
-        kind = _kind(content) if isinstance(content, bytes) else None
-        if kind in SUFFIXES and has_content(target) and not forced.get():
-            named = target.suffix.lower() in SUFFIXES[kind]
-            if (kind_of(target) or (kind if named else None)) != kind:
+        kind = _detect_content_kind(content) if isinstance(content, bytes) else None
+        if kind in SUFFIXES_BY_FILE_KIND and has_content(target) and not force_overwrite.get():
+            named = target.suffix.lower() in SUFFIXES_BY_FILE_KIND[kind]
+            if (detect_file_kind(target) or (kind if named else None)) != kind:
                 raise InputError(
                     f"Cannot write {path}: a file is there that is not a {kind}. "
                     "Choose another name, or delete that file first."
                 )
-        _replace(target, source)
+        _replace_via_temporary_file(target, source)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from None
 
 
-def _replace(target: Path, source: IO[bytes]) -> None:
+def _replace_via_temporary_file(target: Path, source: IO[bytes]) -> None:
     old = target.stat() if target.exists() else None
     draft = target.with_name(f".{uuid.uuid4().hex}.part")
     # Only the owner has access until the new file has been given the old file's group.

@@ -3,11 +3,16 @@
 from typing import Any
 
 # Formats 1 and 2 split rows and proposed trials differently, and their journals resume that way.
-_SETTINGS_2 = {"late_folds": False}
-_SETTINGS_1 = {"split_stream": (), "by_first_moment": True, "repeats": False, "rounds_grow": False}
+_FORMAT_2_SEARCH_SETTINGS = {"late_folds": False}
+_FORMAT_1_SEARCH_SETTINGS = {
+    "split_stream": (),
+    "by_first_moment": True,
+    "repeats": False,
+    "rounds_grow": False,
+}
 
 
-def journal_head(record: Any) -> dict[str, Any] | None:
+def parse_journal_head(record: Any) -> dict[str, Any] | None:
     """Returns a journal's first record with defaults filled in, or None if it is not a journal's.
 
     In the result, `journal` identifies the search, `settings` say how it is run, and `problem`
@@ -16,5 +21,9 @@ def journal_head(record: Any) -> dict[str, Any] | None:
     """
     if not (isinstance(record, dict) and "journal" in record):
         return None
-    settings = _SETTINGS_2 if "version" in record else _SETTINGS_2 | _SETTINGS_1
+    settings = (
+        _FORMAT_2_SEARCH_SETTINGS
+        if "version" in record
+        else _FORMAT_2_SEARCH_SETTINGS | _FORMAT_1_SEARCH_SETTINGS
+    )
     return {"settings": settings, "problem": None, "superseded": 0} | record

@@ -7,25 +7,30 @@ from importlib import import_module
 from typing import Any
 
 from fivefold.errors import InputError
-from fivefold.storage.foreign import from_skops
-from fivefold.storage.types import NAMES, NOTES, TYPES, find
+from fivefold.storage.third_party import from_skops
+from fivefold.storage.types import (
+    STORED_NAMES_BY_CLASS,
+    TYPES,
+    USER_ATTRIBUTES_FIELD,
+    find_stored_type,
+)
 
-_DEFERRED = "Deferred"
+_DEFERRED_TYPE_NAME = "Deferred"
 
 
 @dataclass(eq=False)
-class Stored:
+class StoredObject:
     """An object as a file holds it: a checked name and fields, with its class not yet imported."""
 
     name: str
     fields: dict[str, Any]
-    made: Any = field(default=None, init=False)  # cached, so that a shared object stays shared
+    instance: Any = field(default=None, init=False)  # cached, so that a shared object stays shared
 
     def __post_init__(self) -> None:
-        kind, given = find(self.name), self.fields.keys()
-        needed = {*kind.fields, *(kind.fitted if given & kind.fitted else ())}
-        if odd := given - {*needed, *kind.optional}:
-            raise LookupError(f"the field {min(odd)!r} of {self.name}")
+        kind, given = find_stored_type(self.name), self.fields.keys()
+        needed = {*kind.fields, *(kind.fitted_fields if given & kind.fitted_fields else ())}
+        if unknown := given - {*needed, *kind.optional_fields}:
+            raise LookupError(f"the field {min(unknown)!r} of {self.name}")
         if absent := needed - given:
             raise LookupError(f"a {self.name} without its field {min(absent)!r}")
 
@@ -38,28 +43,30 @@ class Deferred:
 
     @property
     def value(self) -> Any:
-        self._value = built(self._value, self._trusted)
+        self._value = instantiate_stored_objects(self._value, self._trusted)
         return self._value
 
 
 @dataclass(frozen=True, eq=False)
-class Foreign:
+class UserEstimator:
     """Wraps a user's estimator, which is stored by skops unless it is made of fivefold parts."""
 
     value: Any
 
-    def __deepcopy__(self, memo: Any) -> "Foreign":
+    def __deepcopy__(self, memo: Any) -> "UserEstimator":
         return self  # spares scikit-learn's clone a copy: this estimator is never itself fitted
 
 
-def built(value: Any, trusted: Collection[str] = ()) -> Any:
+def instantiate_stored_objects(value: Any, trusted: Collection[str] = ()) -> Any:
     """Returns the value with each `StoredObject` in it replaced by an instance of its class."""
     done: dict[int, Any] = {}
 
     def build(item: Any) -> Any:
-        if isinstance(item, Stored):
-            item.made = item.made if item.made is not None else _instance(item, build, trusted)
-            return item.made
+        if isinstance(item, StoredObject):
+            item.instance = (
+                item.instance if item.instance is not None else _instantiate(item, build, trusted)
+            )
+            return item.instance
         if type(item) in (list, tuple, dict) and id(item) not in done:
             parts = item.items() if isinstance(item, dict) else item
             done[id(item)] = item, type(item)(map(build, parts))
@@ -68,26 +75,26 @@ def built(value: Any, trusted: Collection[str] = ()) -> Any:
     return build(value)
 
 
-def _instance(stored: Stored, build: Any, trusted: Collection[str]) -> Any:
-    if stored.name == _DEFERRED:
+def _instantiate(stored: StoredObject, build: Any, trusted: Collection[str]) -> Any:
+    if stored.name == _DEFERRED_TYPE_NAME:
         return Deferred(stored.fields["value"], trusted)
     if "skops" in stored.fields:
-        return Foreign(from_skops(stored.fields["skops"], trusted))
+        return UserEstimator(from_skops(stored.fields["skops"], trusted))
     kind = TYPES[stored.name]
-    module, _, name = kind.home.rpartition(".")
+    module, _, name = kind.class_path.rpartition(".")
     instance = object.__new__(kind.cls or getattr(import_module(module), name))
     fields = build(stored.fields)
-    vars(instance).update(fields.pop(NOTES, {}))
-    vars(instance).update({kind.attributes[key]: item for key, item in fields.items()})
+    vars(instance).update(fields.pop(USER_ATTRIBUTES_FIELD, {}))
+    vars(instance).update({kind.attribute_by_field[key]: item for key, item in fields.items()})
     return instance
 
 
-def fields_of(value: Any) -> tuple[str, dict[str, Any]]:
+def stored_name_and_fields(value: Any) -> tuple[str, dict[str, Any]]:
     """Returns the name and the fields under which an object is stored."""
     if isinstance(value, Deferred):
-        return _DEFERRED, {"value": value.value}
+        return _DEFERRED_TYPE_NAME, {"value": value.value}
     cls = type(value)
-    name = NAMES.get(f"{cls.__module__}.{cls.__qualname__}")
+    name = STORED_NAMES_BY_CLASS.get(f"{cls.__module__}.{cls.__qualname__}")
     if name is None:
         shown = getattr(value, "__qualname__", f"{cls.__module__}.{cls.__qualname__}")
         raise InputError(
@@ -98,8 +105,14 @@ def fields_of(value: Any) -> tuple[str, dict[str, Any]]:
     state = {
         attribute: item
         for attribute, item in vars(value).items()
-        if attribute not in kind.unsaved
+        if attribute not in kind.unsaved_attributes
         and not isinstance(getattr(cls, attribute, None), cached_property)
     }
-    fields = {key: state.pop(own) for key, own in kind.attributes.items() if own in state}
-    return name, Stored(name, fields | ({NOTES: state} if state else {})).fields
+    fields = {
+        key: state.pop(attribute)
+        for key, attribute in kind.attribute_by_field.items()
+        if attribute in state
+    }
+    return name, StoredObject(
+        name, fields | ({USER_ATTRIBUTES_FIELD: state} if state else {})
+    ).fields

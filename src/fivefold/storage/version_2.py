@@ -9,18 +9,18 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeAlias
 
-from fivefold.storage.objects import Stored
-from fivefold.storage.types import NOTES, TYPES
-from fivefold.storage.types.cells import AMOUNTS
+from fivefold.storage.objects import StoredObject
+from fivefold.storage.types import TYPES, USER_ATTRIBUTES_FIELD
+from fivefold.storage.types.cells import NUMBER_READER_DEFAULTS
 
 Fields: TypeAlias = dict[str, Any]
-_DROPPED = {
+_DROPPED_FIELDS = {
     "Origin": ("version", "width"),
     "Schema": ("version",),
     "Scaled": ("pairs",),
     "TargetEncoder": ("crosses",),
 }
-_ADDED: dict[str, Fields] = {  # each with the value that an older file implies
+_ADDED_FIELDS: dict[str, Fields] = {  # each with the value that an older file implies
     "StringCells": {"missing": ()},
     "DateCells": {"last_year": 2068, "names": ("CST", "AST", "BST", "IST")},
     "Schema": {"rare": {}},
@@ -38,70 +38,72 @@ _ADDED: dict[str, Fields] = {  # each with the value that an older file implies
 
 
 @dataclass(eq=False)
-class _Split(Stored):
+class _ObjectWithMovedPart(StoredObject):
     """An upgraded object that carries a part which the current format keeps in its parent."""
 
     part: Any = field(default=None)
 
 
-def completed(name: str, fields: Fields) -> Fields:
+def add_and_drop_fields(name: str, fields: Fields) -> Fields:
     """Adds the fields that the type has gained since format 2, and removes those it has lost."""
-    kept = {key: value for key, value in fields.items() if key not in _DROPPED.get(name, ())}
-    return _ADDED.get(name, {}) | kept
+    kept = {key: value for key, value in fields.items() if key not in _DROPPED_FIELDS.get(name, ())}
+    return _ADDED_FIELDS.get(name, {}) | kept
 
 
-def upgraded(name: str, fields: Fields) -> Stored:
-    return _UPGRADES.get(name, partial(Stored, name))(completed(name, fields))
+def upgrade_object(name: str, fields: Fields) -> StoredObject:
+    return _UPGRADES.get(name, partial(StoredObject, name))(add_and_drop_fields(name, fields))
 
 
-def _deferred(value: Any) -> Stored:
-    return Stored("Deferred", {"value": value})
+def _wrap_as_deferred(value: Any) -> StoredObject:
+    return StoredObject("Deferred", {"value": value})
 
 
-def _number_cells(old: Fields) -> Stored:
+def _upgrade_number_reader(old: Fields) -> StoredObject:
     unit = "%" if old["percent"] else old["currency"]
     own = {"mark": old["mark"], "grouped": old["grouped"], "units": (unit,) * bool(unit)}
     # Format 1 read times of day with this reader, so 14:30 means hours and minutes.
-    return Stored("NumberCells", AMOUNTS | own | {"pair": "h"})
+    return StoredObject("NumberCells", NUMBER_READER_DEFAULTS | own | {"pair": "h"})
 
 
-def _quantity_cells(old: Fields, **own: Any) -> Stored:
+def _upgrade_quantity_reader(old: Fields, **own: Any) -> StoredObject:
     marks = {key: old["number"].fields[key] for key in ("mark", "grouped")}
-    return Stored("QuantityCells", AMOUNTS | marks | own)
+    return StoredObject("QuantityCells", NUMBER_READER_DEFAULTS | marks | own)
 
 
-def _units(old: Fields) -> tuple[str, ...]:
+def _upgrade_unit_names(old: Fields) -> tuple[str, ...]:
     return tuple("%" if unit in ("percent", "pct") else unit for unit in old["units"])
 
 
-def _performance(name: str, old: Fields) -> Stored:
+def _upgrade_performance(name: str, old: Fields) -> StoredObject:
     mistakes = old.pop("mistakes")
-    return _Split(name, old, mistakes)
+    return _ObjectWithMovedPart(name, old, mistakes)
 
 
-def _roles(old: Fields) -> Stored:
+def _upgrade_roles(old: Fields) -> StoredObject:
     target, costs = old.pop("target"), old.pop("costs")
     classes, positive = target.fields["classes"], target.fields["positive"]
     if classes is None:
-        task = Stored("RegressionTask", {})
+        task = StoredObject("RegressionTask", {})
     elif positive is None:
-        task = Stored("MulticlassTask", {"costs": costs, "count": len(classes)})
+        task = StoredObject("MulticlassTask", {"costs": costs, "count": len(classes)})
     else:
         costs = costs if positive or not costs else costs[::-1]
-        task = Stored(
+        task = StoredObject(
             "BinaryTask", {"costs": costs, "fixed": costs and costs[0] / sum(costs), "share": None}
         )
-    return _Split("Roles", old | {"targets": (target,)}, task)
+    return _ObjectWithMovedPart("Roles", old | {"targets": (target,)}, task)
 
 
-def _summary(name: str, old: Fields) -> tuple[Stored, Fields]:
+def _upgrade_summary(name: str, old: Fields) -> tuple[StoredObject, Fields]:
     """Returns the upgraded summary, and separately any keys that the user added to it."""
-    known = TYPES[name].attributes.keys() - {"extras"}
+    known = TYPES[name].attribute_by_field.keys() - {"extras"}
     own = {key: value for key, value in old.items() if key in known}
-    return Stored(name, own | {"extras": {}}), {k: v for k, v in old.items() if k not in known}
+    return StoredObject(name, own | {"extras": {}}), {
+        k: v for k, v in old.items() if k not in known
+    }
 
 
-def _objects(summary: Fields) -> dict[str, str]:
+def _object_options_as_source(summary: Fields) -> dict[str, str]:
     """Returns Python source for each option that was an object.
 
     Format 2 recorded such an option as its name or its constructor call, in angle brackets.
@@ -121,37 +123,46 @@ def _objects(summary: Fields) -> dict[str, str]:
     return objects
 
 
-def _model(old: Fields) -> Stored:
-    notes, head = _notes(old), old["pipeline"].fields["head"]
-    summary, added = _summary("Summary", old["summary"] | {"objects": _objects(old["summary"])})
+def _upgrade_model(old: Fields) -> StoredObject:
+    notes, head = _pop_user_attributes(old), old["pipeline"].fields["head"]
+    summary, added = _upgrade_summary(
+        "Summary", old["summary"] | {"objects": _object_options_as_source(old["summary"])}
+    )
     task = old["roles"].part
     if head.name == "QuantileHead":
-        task = Stored("QuantilesTask", {"levels": head.fields["levels"]})
-    new = {"summary": summary, "task": _deferred(task), "rescoring": None}
-    fitted = Stored("FittedTarget", old | new | {"derivation": None, "hashes": _deferred(None)})
+        task = StoredObject("QuantilesTask", {"levels": head.fields["levels"]})
+    new = {"summary": summary, "task": _wrap_as_deferred(task), "rescoring": None}
+    fitted = StoredObject(
+        "FittedTarget", old | new | {"derivation": None, "hashes": _wrap_as_deferred(None)}
+    )
     whole = {"fitted": (fitted,), "joint": None, "added": added, "on_targets": ()}
-    return Stored("Model", whole | notes)
+    return StoredObject("Model", whole | notes)
 
 
-def _several_model(old: Fields) -> Stored:
+def _upgrade_multi_target_model(old: Fields) -> StoredObject:
     summary = old["summary"]
     joint = {
         "options": summary["options"],
-        "objects": _objects(summary),
+        "objects": _object_options_as_source(summary),
         "training_rows": summary["training_rows"],
         "test_rows": old["test_rows"],
         "tested": summary["test"] and summary["test"]["rows"],
     }
     fitted = tuple(model.fields["fitted"][0] for model in old["targets"].values())
-    known = {"targets", *TYPES["Summary"].attributes}
+    known = {"targets", *TYPES["Summary"].attribute_by_field}
     added = {key: value for key, value in summary.items() if key not in known}
     each = [model.fields for model in old["targets"].values()]
-    own = [{"_added": one["added"]} | one.get(NOTES, {}) for one in each]
-    new = {"fitted": fitted, "joint": Stored("Joint", joint), "added": added, "on_targets": own}
-    return Stored("Model", new | _notes(old))
+    own = [{"_added": one["added"]} | one.get(USER_ATTRIBUTES_FIELD, {}) for one in each]
+    new = {
+        "fitted": fitted,
+        "joint": StoredObject("Joint", joint),
+        "added": added,
+        "on_targets": own,
+    }
+    return StoredObject("Model", new | _pop_user_attributes(old))
 
 
-def _plan(old: Fields) -> Stored:
+def _upgrade_trial_plan(old: Fields) -> StoredObject:
     """Upgrades a trial's plan, dropping the linear family's obsolete `crosses` setting.
 
     If the setting stayed, a resumed search would not recognise the trial.
@@ -159,42 +170,52 @@ def _plan(old: Fields) -> Stored:
     settings = {
         k: v for k, v in old["settings"].items() if (old["family"], k) != ("linear", "crosses")
     }
-    return Stored("Plan", old | {"settings": settings})
+    return StoredObject("Plan", old | {"settings": settings})
 
 
-def _notes(old: Fields) -> Fields:
-    return {NOTES: old.pop(NOTES)} if NOTES in old else {}
+def _pop_user_attributes(old: Fields) -> Fields:
+    return (
+        {USER_ATTRIBUTES_FIELD: old.pop(USER_ATTRIBUTES_FIELD)}
+        if USER_ATTRIBUTES_FIELD in old
+        else {}
+    )
 
 
-def _forecaster(old: Fields) -> Stored:
-    summary, added = _summary("ForecastSummary", old["summary"])
+def _upgrade_forecaster(old: Fields) -> StoredObject:
+    summary, added = _upgrade_summary("ForecastSummary", old["summary"])
     parts = {name: old.pop(name) for name in ("framing", "blend", "bands")}
-    pipeline = Stored("ForecastPipeline", parts | {"pretrained": None})
-    return Stored("Forecaster", old | {"summary": summary, "added": added, "pipeline": pipeline})
+    pipeline = StoredObject("ForecastPipeline", parts | {"pretrained": None})
+    return StoredObject(
+        "Forecaster", old | {"summary": summary, "added": added, "pipeline": pipeline}
+    )
 
 
-def _series_source(old: Fields) -> Stored:
+def _upgrade_series_source(old: Fields) -> StoredObject:
     grid = {"step": old.pop("step"), "absent": "unknown", "patience": 0, "together": False}
-    return Stored("SeriesSource", old | {"grid": Stored("Grid", grid)})
+    return StoredObject("SeriesSource", old | {"grid": StoredObject("Grid", grid)})
 
 
-_UPGRADES: dict[str, Callable[[Fields], Stored]] = {
-    "NumberCells": _number_cells,
-    "QuantityCells": lambda old: _quantity_cells(old, units=_units(old), scaled=old["scaled"]),
-    "DurationCells": lambda old: _quantity_cells(old, units=(old["unit"],), m=old["m"], pair="h"),
-    "ClassPerformance": partial(_performance, "ClassPerformance"),
-    "NumberPerformance": partial(_performance, "NumberPerformance"),
-    "Evidence": lambda old: Stored(
+_UPGRADES: dict[str, Callable[[Fields], StoredObject]] = {
+    "NumberCells": _upgrade_number_reader,
+    "QuantityCells": lambda old: _upgrade_quantity_reader(
+        old, units=_upgrade_unit_names(old), scaled=old["scaled"]
+    ),
+    "DurationCells": lambda old: _upgrade_quantity_reader(
+        old, units=(old["unit"],), m=old["m"], pair="h"
+    ),
+    "ClassPerformance": partial(_upgrade_performance, "ClassPerformance"),
+    "NumberPerformance": partial(_upgrade_performance, "NumberPerformance"),
+    "Evidence": lambda old: StoredObject(
         "Evidence", old | {"mistakes": old["performance"].part, "made_up": False}
     ),
-    "Roles": _roles,
-    "Plan": _plan,
-    "Lineage": lambda old: Stored("Lineage", old | {"periods": (), "row_seconds": None}),
-    "Model": _model,
-    "SeveralModel": _several_model,
-    "Blends": lambda old: _deferred(None),  # these two are rebuilt from the single targets
-    "Heads": lambda old: _deferred(None),
-    "Forecaster": _forecaster,
-    "SeriesSource": _series_source,
-    "SeriesReader": lambda old: Stored("SeriesReader", old | {"time": (old["time"],)}),
+    "Roles": _upgrade_roles,
+    "Plan": _upgrade_trial_plan,
+    "Lineage": lambda old: StoredObject("Lineage", old | {"periods": (), "row_seconds": None}),
+    "Model": _upgrade_model,
+    "SeveralModel": _upgrade_multi_target_model,
+    "Blends": lambda old: _wrap_as_deferred(None),  # these two are rebuilt from the single targets
+    "Heads": lambda old: _wrap_as_deferred(None),
+    "Forecaster": _upgrade_forecaster,
+    "SeriesSource": _upgrade_series_source,
+    "SeriesReader": lambda old: StoredObject("SeriesReader", old | {"time": (old["time"],)}),
 }

@@ -1,21 +1,21 @@
 """Reads a file, query or data frame, parses its cells, and turns them into a numeric matrix."""
 
-from fivefold.tables.databases import queried
+from fivefold.tables.databases import as_query_if_url
 from fivefold.tables.frames import as_polars
-from fivefold.tables.options import Reading
-from fivefold.tables.reader import read, read_table
+from fivefold.tables.options import ReadSettings
+from fivefold.tables.reader import parse_table, read_table
 from fivefold.tables.schema import Schema
 from fivefold.tables.table import Layout, Table
 from fivefold.tables.target import Target
 
 __all__ = [
     "Layout",
-    "Reading",
+    "ReadSettings",
     "Schema",
     "Table",
     "Target",
     "as_polars",
-    "queried",
-    "read",
+    "as_query_if_url",
+    "parse_table",
     "read_table",
 ]

@@ -9,28 +9,34 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from fivefold.errors import InputError, require
-from fivefold.tables.columnar import arrow_frames
+from fivefold.errors import InputError, import_optional
+from fivefold.tables.column_names import make_names_unique
+from fivefold.tables.columnar import arrow_batches_to_frames
 from fivefold.tables.frames import from_objects
-from fivefold.tables.names import distinct
-from fivefold.urls import concealed, database_file, is_url, parsed, public
+from fivefold.urls import (
+    database_file,
+    is_url,
+    parse_url,
+    redact_driver_message,
+    url_without_secrets,
+)
 
 if TYPE_CHECKING:
     from sqlalchemy import URL
 
-_CELLS_AT_ONCE = 500_000  # as Python objects, these take tens of megabytes
-_CONNECT_SECONDS = "10"  # by default the driver waits for minutes on a silent host
+_CELLS_PER_FETCH = 500_000  # as Python objects, these take tens of megabytes
+_CONNECT_TIMEOUT_SECONDS = "10"  # by default the driver waits for minutes on a silent host
 # PostgreSQL's driver can fully parse only these output styles. They do not change the order in
 # which the server reads a day and a month in the query.
-_STYLES = (
+_POSTGRES_STYLE_SQL = (
     "set local datestyle = iso; set local intervalstyle = postgres; "
     "set local standard_conforming_strings = on"
 )
-_NO_TABLE = "The query gives no table. Write one that starts with select."
-_DENIED = "not authorized", "authorization denied"
+_NOT_A_SELECT_MESSAGE = "The query gives no table. Write one that starts with select."
+_SQLITE_DENIED_MESSAGES = "not authorized", "authorization denied"
 
 
-def queried(source: Any, query: str | None) -> Any:
+def as_query_if_url(source: Any, query: str | None) -> Any:
     """Returns a `Query` if the source is a database URL, and any other source unchanged."""
     if not is_url(source):
         if query is not None:
@@ -39,10 +45,11 @@ def queried(source: Any, query: str | None) -> Any:
                 "sqlite:///file.db or postgresql://user@host/database."
             )
         return source
-    url = parsed(source)
+    url = parse_url(source)
     if not (isinstance(query, str) and query.strip()):
         raise InputError(
-            f'Say which rows of {public(url)} to read, as query: "select * from my_table".'
+            f"Say which rows of {url_without_secrets(url)} to read, as query: "
+            '"select * from my_table".'
         )
     return Query(url, query)
 
@@ -58,7 +65,7 @@ class Query:
 
     @property
     def name(self) -> str:
-        return public(self.url)
+        return url_without_secrets(self.url)
 
     def batches(self) -> Iterator[pl.DataFrame]:
         """Yields the rows as the database sends them, or one empty frame if there are no rows."""
@@ -67,36 +74,36 @@ class Query:
         return self._from_duckdb(str(file)) if self.is_duckdb else self._from_sqlalchemy()
 
     def _from_duckdb(self, file: str) -> Iterator[pl.DataFrame]:
-        duckdb = require("duckdb", "sql")
+        duckdb = import_optional("duckdb", "sql")
         try:
             with duckdb.connect(file, read_only=True) as connection:
                 connection.execute("set autoinstall_known_extensions = false")
                 kinds = [statement.type for statement in connection.extract_statements(self.sql)]
                 if kinds != [duckdb.StatementType.SELECT]:  # `copy` would write another file
-                    raise InputError(_NO_TABLE)
+                    raise InputError(_NOT_A_SELECT_MESSAGE)
                 result = connection.sql(self.sql)
-                reader = result.to_arrow_reader(max(1, _CELLS_AT_ONCE // len(result.columns)))
-                yield from arrow_frames(reader.schema, reader)
+                reader = result.to_arrow_reader(max(1, _CELLS_PER_FETCH // len(result.columns)))
+                yield from arrow_batches_to_frames(reader.schema, reader)
         except (duckdb.Error, OSError) as error:
             cause = str(error).strip().split("\n")[0].rstrip(".")
             raise InputError(f"Cannot read {self.name}: {cause}.") from None
 
     def _from_sqlalchemy(self) -> Iterator[pl.DataFrame]:
-        sqlalchemy = require("sqlalchemy", "sql")
+        sqlalchemy = import_optional("sqlalchemy", "sql")
         try:
-            with _engine(sqlalchemy, self.url).connect() as connection:
+            with _create_engine(sqlalchemy, self.url).connect() as connection:
                 connection.execution_options(no_parameters=True, postgresql_readonly=True)
                 if connection.dialect.name == "postgresql":
-                    connection.exec_driver_sql(_STYLES)
+                    connection.exec_driver_sql(_POSTGRES_STYLE_SQL)
                 connection.execution_options(stream_results=True)
                 result = connection.exec_driver_sql(self.sql)
                 if not result.returns_rows:
-                    raise InputError(_NO_TABLE)
-                names = distinct(list(result.keys()))
-                count = max(1, _CELLS_AT_ONCE // max(1, len(names)))
-                yield _frame(names, result.fetchmany(count))
+                    raise InputError(_NOT_A_SELECT_MESSAGE)
+                names = make_names_unique(list(result.keys()))
+                count = max(1, _CELLS_PER_FETCH // max(1, len(names)))
+                yield _rows_to_frame(names, result.fetchmany(count))
                 while rows := result.fetchmany(count):
-                    yield _frame(names, rows)
+                    yield _rows_to_frame(names, rows)
             return
         except InputError:
             raise
@@ -104,25 +111,27 @@ class Query:
             cause = f"its driver is not installed ({error})"
         except (sqlalchemy.exc.SQLAlchemyError, TypeError, ValueError) as error:
             cause = str(getattr(error, "orig", error)).strip().split("\n")[0].rstrip(".")
-            if cause in _DENIED:
+            if cause in _SQLITE_DENIED_MESSAGES:
                 cause = "the query may only read, and may open no other file"
         # Raised outside `except`, so as not to chain the driver's error, which holds the password.
-        raise InputError(f"Cannot read {self.name}: {concealed(cause, self.url)}.")
+        raise InputError(f"Cannot read {self.name}: {redact_driver_message(cause, self.url)}.")
 
 
-def _engine(sqlalchemy: Any, url: "URL") -> Any:
+def _create_engine(sqlalchemy: Any, url: "URL") -> Any:
     if file := database_file(url):
         return sqlalchemy.create_engine(
-            "sqlite://", creator=lambda: _read_only(file.resolve()), poolclass=sqlalchemy.NullPool
+            "sqlite://",
+            creator=lambda: _open_sqlite_read_only(file.resolve()),
+            poolclass=sqlalchemy.NullPool,
         )
     if url.get_backend_name() in ("postgresql", "postgres"):
-        require("psycopg", "sql")
-        query = {"connect_timeout": _CONNECT_SECONDS, **url.query}
+        import_optional("psycopg", "sql")
+        query = {"connect_timeout": _CONNECT_TIMEOUT_SECONDS, **url.query}
         url = url.set(drivername="postgresql+psycopg", query=query)
     return sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool)
 
 
-def _read_only(file: PurePath) -> sqlite3.Connection:
+def _open_sqlite_read_only(file: PurePath) -> sqlite3.Connection:
     """Opens an SQLite file read-only, and denies `attach` and `vacuum into`, which could write
     other files."""
     uri = file.as_uri()
@@ -135,12 +144,12 @@ def _read_only(file: PurePath) -> sqlite3.Connection:
     return connection
 
 
-def _frame(names: list[str], rows: Sequence[Any]) -> pl.DataFrame:
+def _rows_to_frame(names: list[str], rows: Sequence[Any]) -> pl.DataFrame:
     columns = zip(*rows, strict=True) if rows else [()] * len(names)
-    return pl.DataFrame(dict(zip(names, map(_column, columns), strict=True)))
+    return pl.DataFrame(dict(zip(names, map(_cells_to_series, columns), strict=True)))
 
 
-def _column(cells: Sequence[Any]) -> pl.Series:
+def _cells_to_series(cells: Sequence[Any]) -> pl.Series:
     """Builds a column from the cells' Python types, as SQLite columns may mix numbers and text."""
     if set(map(type, cells)) <= {type(None), datetime}:
         return pl.Series(cells)  # an all-null column takes its type from other batches

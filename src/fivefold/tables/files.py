@@ -17,76 +17,101 @@ import numpy as np
 import polars as pl
 
 from fivefold.errors import InputError
-from fivefold.tables import columnar, json_lines, limits, statistical, workbooks
-from fivefold.tables.decoding import Text
-from fivefold.tables.delimited import Splitter
+from fivefold.tables import columnar, json_lines, limits, stata_spss_sas, workbooks
+from fivefold.tables.column_names import default_column_names, make_names_unique, quoted_list
+from fivefold.tables.decoding import TextFileReader
+from fivefold.tables.delimited import DelimitedTextParser
 from fivefold.tables.dialects import SEPARATORS
-from fivefold.tables.header import refuse_second_header, without_empty_rows
-from fivefold.tables.names import distinct, listed, numbered
-from fivefold.tables.options import Reading
-from fivefold.tables.raw import Origin, RawTable
+from fivefold.tables.header import check_no_repeated_header, without_empty_rows
+from fivefold.tables.options import ReadSettings
+from fivefold.tables.raw import RawTable, TextFileFormat
 
-_PACKINGS: dict[bytes, Any] = {
+_DECOMPRESSORS: dict[bytes, Any] = {
     rb"\x1f\x8b": gzip.open,
     rb"BZh\d1AY&SY": bz2.open,
     rb"\xfd7zXZ": lzma.open,
 }
-_ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
-_TYPED = {rb"PAR1.*\0": columnar.parquet, rb"ARROW1\0": columnar.feather} | statistical.READERS
-_DAMAGE = gzip.BadGzipFile, zipfile.BadZipFile, lzma.LZMAError, zlib.error, EOFError
-_NO_TABLE = re.compile(
+_ZIP_SIGNATURE, _XLS_SIGNATURE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_BINARY_FORMAT_READERS = {
+    rb"PAR1.*\0": columnar.read_parquet,
+    rb"ARROW1\0": columnar.read_feather,
+} | stata_spss_sas.READERS_BY_SIGNATURE
+_DAMAGED_ARCHIVE_ERRORS = gzip.BadGzipFile, zipfile.BadZipFile, lzma.LZMAError, zlib.error, EOFError
+_NON_TABLE_FILE_START = re.compile(
     r"(?is)%PDF|\s*<(?:\?xml|!doctype|html|table)|\{\\rtf|(?:[^\0]*\0){3}.*[^\0\x1a\n]"
 )
-_START = 2**10  # the format is detected from this much of the start of a file
-_PIECE = 2**20
+_SIGNATURE_BYTES = 2**10  # the format is detected from this much of the start of a file
+_CHUNK_BYTES = 2**20
 
 
-class File:
-    def __init__(self, name: str, reading: Reading, known: Collection[str], usual: Origin) -> None:
-        self.name, self.reading, self.known, self.usual = name, reading, known, usual
-        self._piped: bytes | None = None  # a pipe can be read only once
+class TableFile:
+    def __init__(
+        self,
+        name: str,
+        reading: ReadSettings,
+        known: Collection[str],
+        fitted_format: TextFileFormat,
+    ) -> None:
+        self.name, self.reading, self.known_columns, self.fitted_format = (
+            name,
+            reading,
+            known,
+            fitted_format,
+        )
+        self._piped_bytes: bytes | None = None  # a pipe can be read only once
 
-    def batches(self, limited: bool) -> Iterator[RawTable]:
-        with self._opened() as file:
-            for batch in self._read(file, limited):
-                limits.check_text(batch.frame, self.name)
+    def batches(self, check_limits: bool) -> Iterator[RawTable]:
+        with self._open_decompressed() as file:
+            for batch in self._read_by_format(file, check_limits):
+                limits.check_string_sizes(batch.frame, self.name)
                 yield batch
 
-    def _read(self, file: IO[bytes], limited: bool) -> Iterator[RawTable]:
-        name, start = self.name, _start(file)
-        for pattern, read in _TYPED.items():
+    def _read_by_format(self, file: IO[bytes], check_limits: bool) -> Iterator[RawTable]:
+        name, start = self.name, _peek_first_bytes(file)
+        for pattern, read in _BINARY_FORMAT_READERS.items():
             if re.match(pattern, start, re.DOTALL):
-                return (RawTable(frame, name) for frame in read(self._held(file), name, limited))
-        if start.startswith((_ZIP, _OLD_EXCEL)):
-            header, body = workbooks.split(self._held(file), self.reading, self.known, name)
-            return self._named(header, [body])
-        if limited:
-            self._measure(file)
-        return self._text(Text(file, self.reading.encoding, self.usual.code_page, name), start)
+                return (
+                    RawTable(frame, name)
+                    for frame in read(self._buffer_if_compressed(file), name, check_limits)
+                )
+        if start.startswith((_ZIP_SIGNATURE, _XLS_SIGNATURE)):
+            header, body = workbooks.read_header_and_body(
+                self._buffer_if_compressed(file), self.reading, self.known_columns, name
+            )
+            return self._apply_header(header, [body])
+        if check_limits:
+            self._check_text_size(file)
+        return self._read_text(
+            TextFileReader(file, self.reading.encoding, self.fitted_format.code_page, name), start
+        )
 
-    def _text(self, text: Text, start: bytes) -> Iterator[RawTable]:
+    def _read_text(self, text: TextFileReader, start: bytes) -> Iterator[RawTable]:
         with closing(text):
-            if _NO_TABLE.match(opening := text.opening(start)):
+            if _NON_TABLE_FILE_START.match(opening := text.decode_first_bytes(start)):
                 raise InputError(
                     f"{self.name} is not a table. Give a CSV, JSON Lines, Excel, Parquet, Feather, "
                     "Stata, SPSS or SAS file, as it is or compressed."
                 )
-            if json_lines.OPENING.match(opening):
-                for frame in json_lines.frames(text):
-                    yield RawTable(frame, self.name, origin=Origin(None, text.code_page))
+            if json_lines.FILE_START_PATTERN.match(opening):
+                for frame in json_lines.read_frames(text):
+                    yield RawTable(
+                        frame, self.name, text_format=TextFileFormat(None, text.code_page)
+                    )
             else:
-                yield from self._delimited(
-                    Splitter(text, self.reading, self.known, self.usual.separator)
+                yield from self._read_delimited(
+                    DelimitedTextParser(
+                        text, self.reading, self.known_columns, self.fitted_format.separator
+                    )
                 )
 
-    def _delimited(self, splitter: Splitter) -> Iterator[RawTable]:
-        for batch in self._named(splitter.header, splitter.frames()):
-            origin = Origin(splitter.dialect.separator, splitter.text.code_page)
-            yield replace(batch, origin=origin)
+    def _read_delimited(self, splitter: DelimitedTextParser) -> Iterator[RawTable]:
+        for batch in self._apply_header(splitter.header, splitter.frames()):
+            origin = TextFileFormat(splitter.dialect.separator, splitter.text.code_page)
+            yield replace(batch, text_format=origin)
         if notices := splitter.notices():
-            yield replace(batch, frame=batch.frame.clear(), origin=origin, notices=notices)
+            yield replace(batch, frame=batch.frame.clear(), text_format=origin, notices=notices)
 
-    def _named(
+    def _apply_header(
         self, header: list[str] | None, bodies: Iterable[pl.DataFrame]
     ) -> Iterator[RawTable]:
         """Names the columns of a sheet or a text file after its header, and drops empty rows."""
@@ -94,27 +119,31 @@ class File:
             raise InputError(f"{self.name} is empty.")
         rows = 0
         for body in map(without_empty_rows, bodies):
-            given = ((header or numbered(body.width)) + [""] * body.width)[: body.width]
-            refuse_second_header(body, given, self.name, rows)
-            body.columns, rows = distinct(given), rows + len(body)
-            unnamed = [own for own, name in zip(body.columns, given, strict=True) if not name]
+            given = ((header or default_column_names(body.width)) + [""] * body.width)[: body.width]
+            check_no_repeated_header(body, given, self.name, rows)
+            body.columns, rows = make_names_unique(given), rows + len(body)
+            unnamed = [column for column, name in zip(body.columns, given, strict=True) if not name]
             yield RawTable(body, self.name, False, header is None, unnamed)
 
     @contextmanager
-    def _opened(self) -> Iterator[IO[bytes]]:
+    def _open_decompressed(self) -> Iterator[IO[bytes]]:
         """Opens the file, decompressing it as it is read. Any failure to read becomes an
         `InputError`."""
         try:
             with ExitStack() as stack:
-                if self._piped is None:
+                if self._piped_bytes is None:
                     file: Any = stack.enter_context(open(os.path.expanduser(self.name), "rb"))
-                    self._piped = None if file.seekable() else self._all(file)
-                file = file if self._piped is None else io.BytesIO(self._piped)
-                for pattern, unpacked in _PACKINGS.items():
-                    if re.match(pattern, _start(file)):
+                    self._piped_bytes = None if file.seekable() else self._read_all_bytes(file)
+                file = file if self._piped_bytes is None else io.BytesIO(self._piped_bytes)
+                for pattern, unpacked in _DECOMPRESSORS.items():
+                    if re.match(pattern, _peek_first_bytes(file)):
                         file = stack.enter_context(unpacked(file))
-                yield stack.enter_context(self._member(file)) if _start(file)[:4] == _ZIP else file
-        except _DAMAGE:
+                yield (
+                    stack.enter_context(self._open_zip_member(file))
+                    if _peek_first_bytes(file)[:4] == _ZIP_SIGNATURE
+                    else file
+                )
+        except _DAMAGED_ARCHIVE_ERRORS:
             raise InputError(
                 f"{self.name} is a damaged or cut-off gzip, zip or other archive. Copy it again."
             ) from None
@@ -124,7 +153,7 @@ class File:
             cause = getattr(error, "strerror", None) or error
             raise InputError(f"Cannot read {self.name}: {cause}.") from None
 
-    def _member(self, file: IO[bytes]) -> IO[bytes]:
+    def _open_zip_member(self, file: IO[bytes]) -> IO[bytes]:
         """Opens the only file in a zip archive. A workbook is also a zip archive, and is returned
         whole."""
         archive = zipfile.ZipFile(file)
@@ -133,8 +162,8 @@ class File:
         names = [n for n in archive.namelist() if not re.search(r"/$|(?:^|/)(?:\.|__MACOSX)", n)]
         if len(names) != 1:
             raise InputError(
-                f"{self.name} is a zip archive of {len(names)} files ({listed(names)}), not of one "
-                "table. Unpack it."
+                f"{self.name} is a zip archive of {len(names)} files ({quoted_list(names)}), not "
+                "of one table. Unpack it."
             )
         try:
             return archive.open(names[0])
@@ -143,40 +172,46 @@ class File:
                 f"{self.name} has a password, or is compressed in an unusual way. Unpack it."
             ) from None
 
-    def _held(self, file: IO[bytes]) -> IO[bytes]:
+    def _buffer_if_compressed(self, file: IO[bytes]) -> IO[bytes]:
         """Loads a compressed file into memory, since seeking in one is slow. A plain file is
         returned as is."""
-        return file if isinstance(file, io.BufferedReader) else io.BytesIO(self._all(file))
+        return (
+            file if isinstance(file, io.BufferedReader) else io.BytesIO(self._read_all_bytes(file))
+        )
 
-    def _all(self, file: IO[bytes]) -> bytes:
-        held = io.BytesIO()
-        while piece := file.read(_PIECE):
-            limits.check("bytes when unpacked", held.tell() + held.write(piece), self.name)
-        return held.getvalue()
+    def _read_all_bytes(self, file: IO[bytes]) -> bytes:
+        buffer = io.BytesIO()
+        while chunk := file.read(_CHUNK_BYTES):
+            limits.check_limit(
+                "bytes when unpacked", buffer.tell() + buffer.write(chunk), self.name
+            )
+        return buffer.getvalue()
 
-    def _measure(self, file: IO[bytes]) -> None:
+    def _check_text_size(self, file: IO[bytes]) -> None:
         """Scans a text file and raises an error if it is over a size limit, before it is loaded
         into memory."""
-        piece, size, lines, cuts, unbroken = file.read(_PIECE), 0, 0, 0, 0
-        marks = (self.reading.separator or SEPARATORS).encode()
+        chunk, size, lines, separator_count, line_bytes = file.read(_CHUNK_BYTES), 0, 0, 0, 0
+        candidates = (self.reading.separator or SEPARATORS).encode()
         # The separator is not known yet, so the commonest candidate is counted.
-        mark = max(marks, key=piece.count)
-        while piece:
-            codes, size = np.frombuffer(piece, np.uint8), size + len(piece)
-            breaks = int(np.count_nonzero(codes == ord("\n"))) or piece.count(b"\r")
-            lines, unbroken = lines + breaks, 0 if breaks else unbroken + len(piece)
-            cuts += int(np.count_nonzero(codes == mark))
-            limits.check("bytes in a line", unbroken, self.name)
-            limits.check("bytes when unpacked", size, self.name)
-            limits.check("rows", lines - 1, self.name)
+        separator = max(candidates, key=chunk.count)
+        while chunk:
+            codes, size = np.frombuffer(chunk, np.uint8), size + len(chunk)
+            breaks = int(np.count_nonzero(codes == ord("\n"))) or chunk.count(b"\r")
+            lines, line_bytes = lines + breaks, 0 if breaks else line_bytes + len(chunk)
+            separator_count += int(np.count_nonzero(codes == separator))
+            limits.check_limit("bytes in a line", line_bytes, self.name)
+            limits.check_limit("bytes when unpacked", size, self.name)
+            limits.check_limit("rows", lines - 1, self.name)
             # The cells of the widest possible header are not counted.
-            limits.check("cells", cuts + lines - limits.LIMITS["columns"], self.name)
-            piece = file.read(_PIECE)
+            limits.check_limit(
+                "cells", separator_count + lines - limits.SIZE_LIMITS["columns"], self.name
+            )
+            chunk = file.read(_CHUNK_BYTES)
         file.seek(0)
 
 
-def _start(file: IO[bytes]) -> bytes:
+def _peek_first_bytes(file: IO[bytes]) -> bytes:
     file.seek(0)
-    start = file.read(_START)
+    start = file.read(_SIGNATURE_BYTES)
     file.seek(0)
     return start

@@ -13,15 +13,15 @@ import numpy as np
 import polars as pl
 
 from fivefold.errors import InputError
-from fivefold.tables import forks, limits
-from fivefold.tables.names import distinct, name_of, numbered
+from fivefold.tables import fork_safety, limits
+from fivefold.tables.column_names import default_column_names, make_names_unique, to_column_name
 
 # Arrow types that Polars cannot import when they are inside a nested type.
-_FOREIGN = re.compile(r"decimal256|list_view|tz=(?!UTC)|extension")
-_DECIMAL = re.compile(r"Decimal\('([^']*)'\)")  # as Python prints one in a list
-_WIDE = (pl.Int128, pl.UInt128)  # NumPy has no such types
-_WIDE_FRAME = 300  # more float columns than this are copied as one block
-_LONGEST_PRINTED = 1000  # NumPy prints a longer array with its middle left out
+_UNSUPPORTED_ARROW_TYPES = re.compile(r"decimal256|list_view|tz=(?!UTC)|extension")
+_DECIMAL_REPR = re.compile(r"Decimal\('([^']*)'\)")  # as Python prints one in a list
+_128_BIT_INTEGER_TYPES = (pl.Int128, pl.UInt128)  # NumPy has no such types
+_MIN_COLUMNS_FOR_BLOCK_COPY = 300  # more float columns than this are copied as one block
+_NUMPY_PRINT_THRESHOLD = 1000  # NumPy prints a longer array with its middle left out
 
 
 def is_pandas(source: Any) -> bool:
@@ -31,17 +31,17 @@ def is_pandas(source: Any) -> bool:
 def as_polars(source: Any) -> pl.DataFrame:
     """Converts a pandas or Polars frame, or a 2-D array, to a Polars frame. A pandas index is
     ignored."""
-    forks.check_threads()
+    fork_safety.check_polars_can_run()
     source = source.collect() if isinstance(source, pl.LazyFrame) else source
     if isinstance(source, pl.DataFrame):
         limits.check_shape(*source.shape, "The table")
         return source
     if is_pandas(source):
         limits.check_shape(len(source), source.shape[1], "The table")
-        return pl.DataFrame(_of_pandas(source))
+        return pl.DataFrame(_convert_pandas_columns(source))
     if isinstance(source, np.ndarray) and source.ndim == 2:
         limits.check_shape(len(source), source.shape[1], "The table")
-        pairs = zip(numbered(source.shape[1]), np.asarray(source).T, strict=True)
+        pairs = zip(default_column_names(source.shape[1]), np.asarray(source).T, strict=True)
         columns = [_from_array(values).alias(name) for name, values in pairs]
         if np.ma.is_masked(source):
             masks = zip(columns, np.ma.getmaskarray(source).T, strict=True)
@@ -53,23 +53,23 @@ def as_polars(source: Any) -> pl.DataFrame:
     )
 
 
-def _of_pandas(frame: Any) -> list[pl.Series]:
+def _convert_pandas_columns(frame: Any) -> list[pl.Series]:
     """Converts a pandas frame's columns. A wide frame's floats are copied as one block, which is
     faster."""
-    names, found = pandas_names(frame), dict[int, pl.Series]()
+    names, converted = pandas_column_names(frame), dict[int, pl.Series]()
     floats = [j for j, kind in enumerate(frame.dtypes) if isinstance(kind, np.dtypes.Float64DType)]
-    if len(floats) > _WIDE_FRAME:
+    if len(floats) > _MIN_COLUMNS_FOR_BLOCK_COPY:
         block = np.ascontiguousarray(frame.iloc[:, floats].to_numpy().T, float)
-        for j, values, gaps in zip(floats, block, np.isnan(block).any(1).tolist(), strict=True):
-            found[j] = pl.Series(names[j], values, nan_to_null=gaps)
+        for j, values, has_nan in zip(floats, block, np.isnan(block).any(1).tolist(), strict=True):
+            converted[j] = pl.Series(names[j], values, nan_to_null=has_nan)
     return [
-        found[j] if j in found else from_pandas(frame.iloc[:, j]).alias(name)
+        converted[j] if j in converted else from_pandas(frame.iloc[:, j]).alias(name)
         for j, name in enumerate(names)
     ]
 
 
-def pandas_names(frame: Any) -> list[str]:
-    return distinct(list(map(name_of, frame.columns.tolist())))
+def pandas_column_names(frame: Any) -> list[str]:
+    return make_names_unique(list(map(to_column_name, frame.columns.tolist())))
 
 
 def from_pandas(column: Any) -> pl.Series:
@@ -77,12 +77,12 @@ def from_pandas(column: Any) -> pl.Series:
         return _from_array(column.to_numpy())
     if column.dtype.name == "category":
         levels = from_pandas(column.cat.categories.to_series()) if column.cat.ordered else None
-        return _categories(uncategorised(column), levels)
+        return _to_categorical(categorical_to_values(column), levels)
     if column.dtype.name.startswith("period"):
         return _from_array(column.dt.to_timestamp().to_numpy())
     if column.dtype.kind == "M" and getattr(column.dtype, "tz", None):
-        moments = _from_array(column.dt.tz_convert(None).to_numpy())
-        return moments.dt.convert_time_zone(_zone_name(column.dtype.tz))
+        datetimes = _from_array(column.dt.tz_convert(None).to_numpy())
+        return datetimes.dt.convert_time_zone(_iana_zone_name(column.dtype.tz))
     cells = column.array
     if getattr(column.dtype, "storage", None) == "pyarrow":
         return from_arrow(cells.__arrow_array__())
@@ -105,24 +105,24 @@ def from_arrow(array: Any) -> pl.Series:
         return from_arrow(array.cast(kind.value_type))
     if pa.types.is_dictionary(kind) and kind.ordered and array.num_chunks:
         levels = pl.Series(array.unify_dictionaries().chunk(0).dictionary)
-        return _categories(pl.Series(array.cast(kind.value_type)), levels)
+        return _to_categorical(pl.Series(array.cast(kind.value_type)), levels)
     if pa.types.is_timestamp(kind) and kind.tz:
-        moments = pl.Series(array.cast(pa.timestamp(kind.unit, "UTC")))
+        datetimes = pl.Series(array.cast(pa.timestamp(kind.unit, "UTC")))
         with suppress(pl.exceptions.ComputeError):
-            return moments.dt.convert_time_zone(kind.tz)
-        return moments
+            return datetimes.dt.convert_time_zone(kind.tz)
+        return datetimes
     if pa.types.is_decimal256(kind):
         digits = pl.Series(array.cast(pa.string()))
         whole = digits.cast(pl.Int64, strict=False)
         if kind.scale:
             return digits.cast(pl.Float64)
         return whole if whole.null_count() == digits.null_count() else digits
-    if _FOREIGN.search(str(kind)):
+    if _UNSUPPORTED_ARROW_TYPES.search(str(kind)):
         return from_objects(array.to_pylist())
     return pl.Series(array)
 
 
-def _zone_name(zone: Any) -> str:
+def _iana_zone_name(zone: Any) -> str:
     """Returns a time zone's IANA name, as Polars requires. An offset that has no such name becomes
     UTC.
 
@@ -135,15 +135,15 @@ def _zone_name(zone: Any) -> str:
     return name or "UTC"
 
 
-def _categories(values: pl.Series, levels: pl.Series | None) -> pl.Series:
+def _to_categorical(values: pl.Series, levels: pl.Series | None) -> pl.Series:
     """Casts values to an Enum if ordered `levels` are given, and otherwise to a Categorical."""
     if levels is None:
-        return spelt(simplified(values)).cast(pl.Categorical)
-    order = spelt(simplified(levels)).drop_nulls().unique(maintain_order=True)
-    return spelt(simplified(values)).cast(pl.Enum(order))
+        return to_strings(to_simple_dtype(values)).cast(pl.Categorical)
+    order = to_strings(to_simple_dtype(levels)).drop_nulls().unique(maintain_order=True)
+    return to_strings(to_simple_dtype(values)).cast(pl.Enum(order))
 
 
-def uncategorised(column: Any) -> pl.Series:
+def categorical_to_values(column: Any) -> pl.Series:
     """Returns the values of a pandas Categorical, in the type of its categories."""
     levels = from_pandas(column.cat.categories.to_series())
     codes = pl.Series(column.cat.codes.to_numpy(), dtype=pl.Int64)
@@ -168,60 +168,66 @@ def from_objects(values: Any) -> pl.Series:
     """Converts Python objects to a column. Mixed types become strings, to be parsed like a file's
     cells."""
     pandas = sys.modules.get("pandas")
-    gaps = {type(None), *((type(pandas.NA), type(pandas.NaT)) if pandas else ())}
+    null_types = {type(None), *((type(pandas.NA), type(pandas.NaT)) if pandas else ())}
     nan_able = (float, np.floating, Decimal, np.datetime64)
-    cells = [None if type(v) in gaps or (isinstance(v, nan_able) and v != v) else v for v in values]
-    types = set(map(type, cells)) - gaps
+    cells = [
+        None if type(v) in null_types or (isinstance(v, nan_able) and v != v) else v for v in values
+    ]
+    types = set(map(type, cells)) - null_types
     if types == {Decimal} and all(v is None or v.as_tuple().exponent == 0 for v in cells):
         # Whole decimals become integers, so that ids stay exact.
         cells, types = [None if v is None else int(v) for v in cells], {int}
-    sorts: list[tuple[Any, Any, Any]] = [
+    conversions: list[tuple[Any, Any, Any]] = [
         (bool | np.bool_, bool, pl.Boolean),
         (Integral, int, pl.Int64),
         (Real | Decimal, float, pl.Float64),
         (timedelta, lambda span: span // timedelta(microseconds=1), pl.Duration("us")),
     ]
-    for sort, convert, dtype in sorts:
-        if types and all(issubclass(kind, sort) for kind in types):
+    for base_type, convert, dtype in conversions:
+        if types and all(issubclass(kind, base_type) for kind in types):
             try:
                 return pl.Series([None if v is None else convert(v) for v in cells], dtype=dtype)
             except (OverflowError, TypeError):  # too large for the type: strings keep the digits
                 break
     if types in ({date}, {time}):
         return pl.Series(cells)
-    return pl.Series([None if v is None else _written(v) for v in cells], dtype=pl.String)
+    return pl.Series([None if v is None else _object_to_string(v) for v in cells], dtype=pl.String)
 
 
-def _written(value: Any) -> str:
-    if isinstance(value, np.ndarray) and value.size > _LONGEST_PRINTED:
+def _object_to_string(value: Any) -> str:
+    if isinstance(value, np.ndarray) and value.size > _NUMPY_PRINT_THRESHOLD:
         value = value.tolist()
     if isinstance(value, bytes):  # different undecodable bytes must give different strings
         return value.decode(errors="backslashreplace")
-    text = _DECIMAL.sub(r"\1", str(value)) if isinstance(value, list | tuple) else str(value)
+    text = _DECIMAL_REPR.sub(r"\1", str(value)) if isinstance(value, list | tuple) else str(value)
     return text if text.isascii() else text.encode(errors="replace").decode()  # lone surrogates
 
 
-def simplified(column: pl.Series) -> pl.Series:
+def to_simple_dtype(column: pl.Series) -> pl.Series:
     """Casts a column to integers, floats, booleans, strings, dates or UTC datetimes."""
     dtype = column.dtype
     if isinstance(dtype, pl.Float64 | pl.String | pl.Boolean | pl.Float32):
         return column
     if dtype.is_numeric():
-        return column if dtype.is_integer() and dtype not in _WIDE else _narrowed(column)
+        return (
+            column
+            if dtype.is_integer() and dtype not in _128_BIT_INTEGER_TYPES
+            else _narrow_wide_numbers(column)
+        )
     if isinstance(dtype, pl.Date):  # a database's infinity is a date that Polars cannot print
         return column.clip(date.min, date.max)
     if isinstance(dtype, pl.Datetime):
-        moments = column.to_physical().cast(pl.Datetime(dtype.time_unit)).cast(pl.Datetime("us"))
-        return moments.clip(datetime.min, datetime.max)
+        datetimes = column.to_physical().cast(pl.Datetime(dtype.time_unit)).cast(pl.Datetime("us"))
+        return datetimes.clip(datetime.min, datetime.max)
     if isinstance(dtype, pl.Duration | pl.Time):
         ticks = {"ms": 1e3, "us": 1e6, "ns": 1e9}[getattr(dtype, "time_unit", "ns")]
         return pl.Series(column.to_physical().to_numpy() / ticks, nan_to_null=True)
     if isinstance(dtype, pl.Categorical | pl.Enum | pl.Null):
         return column.cast(pl.String)
-    return simplified(from_objects(column.to_list()))
+    return to_simple_dtype(from_objects(column.to_list()))
 
 
-def _narrowed(column: pl.Series) -> pl.Series:
+def _narrow_wide_numbers(column: pl.Series) -> pl.Series:
     """Casts decimals and 128-bit integers to Float64 or Int64.
 
     Integers too large for Int64 become strings, since they may be ids that must not be rounded.
@@ -233,7 +239,7 @@ def _narrowed(column: pl.Series) -> pl.Series:
     return small if small.null_count() == column.null_count() else column.cast(pl.String)
 
 
-def spelt(column: pl.Series) -> pl.Series:
+def to_strings(column: pl.Series) -> pl.Series:
     """Formats a column of a simple type as strings.
 
     1.0 becomes "1", because a missing value turns a pandas column of integers into floats.

@@ -10,20 +10,22 @@ from fivefold.tables.table import Layout
 
 
 @dataclass(frozen=True)
-class Input:
+class InputColumn:
     """A column of the user's table that every row sent to the model must have."""
 
     name: str
     kind: Kind
-    reading: str  # how the column is parsed, such as "number, in kg"
+    description: str  # how the column is parsed, such as "number, in kg"
     levels: tuple[str, ...] = ()  # a category's levels, commonest first, without the hashed ones
-    has_parts: bool = False  # whether a cell holds several values, such as a set of labels
+    is_multi_valued: bool = False  # whether a cell holds several values, such as a set of labels
 
 
-def schema_inputs(schema: Schema, layout: Layout) -> list[Input]:
-    readings = schema.readings(layout)
+def schema_inputs(schema: Schema, layout: Layout) -> list[InputColumn]:
+    readings = schema.describe_columns(layout)
     levels = {c.name: tuple(filterfalse(is_hashed, c.levels)) for c in schema.columns}
     return [
-        Input(name, schema.kinds[name], readings[name], levels.get(name, ()), name in schema.keys)
-        for name in schema.sources
+        InputColumn(
+            name, schema.kinds[name], readings[name], levels.get(name, ()), name in schema.keys
+        )
+        for name in schema.source_columns
     ]

@@ -5,10 +5,10 @@ from typing import Any
 
 import polars as pl
 
-from fivefold.budget import setting
+from fivefold.budget import context_variable_set
 from fivefold.errors import InputError
 
-LIMITS = {
+SIZE_LIMITS = {
     "rows": 20_000_000,
     "columns": 50_000,
     "cells": 500_000_000,
@@ -19,44 +19,44 @@ LIMITS = {
     "cells in a sheet": 50_000_000,
     "classes": 1_000,
 }
-_SERIES_ROWS = 100_000_000
-_raised: ContextVar[dict[str, int]] = ContextVar("raised limits")
-BATCH = 2**22  # large enough that the fixed cost of reading a batch is negligible
-_WIDE = 1000  # this many columns cost as much overhead as one batch
+_MAX_TIME_SERIES_ROWS = 100_000_000
+_limit_overrides: ContextVar[dict[str, int]] = ContextVar("raised limits")
+BASE_BATCH_BYTES = 2**22  # large enough that the fixed cost of reading a batch is negligible
+_COLUMNS_PER_BATCH_INCREASE = 1000  # this many columns cost as much overhead as one batch
 
 
 def batch_bytes(columns: int = 0) -> int:
-    return BATCH * min(1 + columns // _WIDE, 16)
+    return BASE_BATCH_BYTES * min(1 + columns // _COLUMNS_PER_BATCH_INCREASE, 16)
 
 
-def check(what: str, count: int, owner: str) -> None:
-    if count > (most := _raised.get({}).get(what, LIMITS[what])):
-        raise InputError(f"{owner} is over the limit of {most:,} {what}. Use a part of it.")
+def check_limit(what: str, count: int, table_name: str) -> None:
+    if count > (limit := _limit_overrides.get({}).get(what, SIZE_LIMITS[what])):
+        raise InputError(f"{table_name} is over the limit of {limit:,} {what}. Use a part of it.")
 
 
-def of_series() -> Any:
+def time_series_limits() -> Any:
     """Returns a context that raises the row limit for time series, which are long and cannot be
     sampled."""
-    return setting(_raised, {"rows": _SERIES_ROWS})
+    return context_variable_set(_limit_overrides, {"rows": _MAX_TIME_SERIES_ROWS})
 
 
-def check_shape(rows: int, columns: int, owner: str) -> None:
-    check("rows", rows, owner)
-    check("columns", columns, owner)
-    check("cells", rows * columns, owner)
+def check_shape(rows: int, columns: int, table_name: str) -> None:
+    check_limit("rows", rows, table_name)
+    check_limit("columns", columns, table_name)
+    check_limit("cells", rows * columns, table_name)
 
 
-def check_text(frame: pl.DataFrame, owner: str) -> None:
+def check_string_sizes(frame: pl.DataFrame, table_name: str) -> None:
     strings = frame.select(pl.col(pl.String))
     sizes = [int(column.estimated_size()) for column in strings]  # the bytes of their cells
-    check("bytes when unpacked", sum(sizes), owner)
+    check_limit("bytes when unpacked", sum(sizes), table_name)
     for column, size in zip(strings, sizes, strict=True):
         if (
-            size > (most := LIMITS["characters in a cell"])
-            and _longest(column.str.len_bytes()) > most
+            size > (limit := SIZE_LIMITS["characters in a cell"])
+            and _max_length(column.str.len_bytes()) > limit
         ):
-            check("characters in a cell", _longest(column.str.len_chars()), owner)
+            check_limit("characters in a cell", _max_length(column.str.len_chars()), table_name)
 
 
-def _longest(lengths: pl.Series) -> int:
+def _max_length(lengths: pl.Series) -> int:
     return int(lengths.fill_null(0).to_numpy().max())

@@ -5,79 +5,88 @@ import unicodedata
 import polars as pl
 
 # Matches a possible number with either decimal mark. The point in Rs.500 is not a decimal mark.
-FIGURE = r"(?:[0-9]+(?:[ '’][0-9]{3}|[.,][0-9]+)*|(?-u:\B)[.,][0-9]+)(?:[eE][-+]?[0-9]+)?"
-TWO_WAY = r"^[1-9][0-9]{0,2}[.,][0-9]{3}$"  # such as 1,234 or 1.234
-OTHER = {".": ",", ",": "."}
-_GLANCE = 1000  # a fraction among these first cells rules out integers
-_VARIANT = r"[[\d\s\p{Pd}\p{Cf}−➖٫٬٪！-～]&&[^ -~]]"
-_STANDS_FOR = {"−": "-", "➖": "-", "٫": ".", "٬": "'", "٪": "%", "〜": "~", "〰": "~"}
+NUMERAL_PATTERN = r"(?:[0-9]+(?:[ '’][0-9]{3}|[.,][0-9]+)*|(?-u:\B)[.,][0-9]+)(?:[eE][-+]?[0-9]+)?"
+AMBIGUOUS_MARK_PATTERN = r"^[1-9][0-9]{0,2}[.,][0-9]{3}$"  # such as 1,234 or 1.234
+OTHER_DECIMAL_MARK = {".": ",", ",": "."}
+_INTEGER_CHECK_CELLS = 1000  # a fraction among these first cells rules out integers
+_NON_ASCII_VARIANT_PATTERN = r"[[\d\s\p{Pd}\p{Cf}−➖٫٬٪！-～]&&[^ -~]]"
+_ASCII_EQUIVALENTS = {"−": "-", "➖": "-", "٫": ".", "٬": "'", "٪": "%", "〜": "~", "〰": "~"}
 
 
-def normalised(strings: pl.Series) -> pl.Series:
+def normalise_characters(strings: pl.Series) -> pl.Series:
     """Replaces Unicode digits, dashes, spaces and full-width characters by ASCII, and drops
     invisible ones."""
-    odd = strings.filter(strings.str.contains(_VARIANT))
-    if not len(odd):
+    non_ascii = strings.filter(strings.str.contains(_NON_ASCII_VARIANT_PATTERN))
+    if not len(non_ascii):
         return strings
-    variants = odd.str.extract_all(_VARIANT).explode().unique()
-    return strings.str.replace_many({one: _ascii(one) for one in variants}).str.strip_chars()
+    variants = non_ascii.str.extract_all(_NON_ASCII_VARIANT_PATTERN).explode().unique()
+    return strings.str.replace_many({one: _to_ascii(one) for one in variants}).str.strip_chars()
 
 
-def _ascii(character: str) -> str:
+def _to_ascii(character: str) -> str:
     if character.isdecimal():
         return str(int(character))
-    usual = {"Pd": "-", "Cf": ""}.get(unicodedata.category(character))
-    usual = _STANDS_FOR.get(character, " " if character.isspace() else usual)
-    return unicodedata.normalize("NFKC", character) if usual is None else usual
+    replacement = {"Pd": "-", "Cf": ""}.get(unicodedata.category(character))
+    replacement = _ASCII_EQUIVALENTS.get(character, " " if character.isspace() else replacement)
+    return unicodedata.normalize("NFKC", character) if replacement is None else replacement
 
 
-def _pattern(mark: str) -> str:
-    group = f"[{OTHER[mark]} '’]"
+def _number_pattern(mark: str) -> str:
+    group = f"[{OTHER_DECIMAL_MARK[mark]} '’]"
     whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{group}\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}})"
     whole = whole if mark == "." else whole.replace(",\\d", "\\.\\d")  # 12,34,567 is Indian
     return rf"^[-+]?(?:{whole}(?:[{mark}]\d+)?|[{mark}]\d+)(?:[eE][-+]?\d+)?$"
 
 
-def proven_mark(figures: pl.Series) -> str | None:
+def infer_decimal_mark(numerals: pl.Series) -> str | None:
     """Returns the decimal mark under which more of the numerals are valid, or None for a tie.
 
     1,234 is valid under both marks.
     """
-    point, comma = (figures.str.contains(_pattern(mark)).sum() for mark in ".,")
+    point, comma = (numerals.str.contains(_number_pattern(mark)).sum() for mark in ".,")
     return None if point == comma else "." if point > comma else ","
 
 
-def parse(figures: pl.Series, mark: str) -> pl.Series:
+def parse(numerals: pl.Series, mark: str) -> pl.Series:
     """Parses numerals with the given decimal mark, as integers if all are whole.
 
     A numeral that is valid only with the other decimal mark is parsed with that one.
     """
-    figure = pl.first()
+    numeral = pl.first()
 
     def digits(mark: str) -> pl.Expr:
-        kept = figure.str.replace_all(f"[{OTHER[mark]} '’]", "").str.replace(",", ".", literal=True)
-        return pl.when(figure.str.contains(_pattern(mark))).then(kept)
+        kept = numeral.str.replace_all(f"[{OTHER_DECIMAL_MARK[mark]} '’]", "").str.replace(
+            ",", ".", literal=True
+        )
+        return pl.when(numeral.str.contains(_number_pattern(mark))).then(kept)
 
-    return plain(figures.to_frame().select(pl.coalesce(digits(mark), digits(OTHER[mark])))[:, 0])
+    return parse_unformatted(
+        numerals.to_frame().select(pl.coalesce(digits(mark), digits(OTHER_DECIMAL_MARK[mark])))[
+            :, 0
+        ]
+    )
 
 
-def plain(cells: pl.Series) -> pl.Series:
+def parse_unformatted(cells: pl.Series) -> pl.Series:
     """Parses cells written as a program writes numbers, as integers if all are. Other cells become
     null."""
-    if len(cells) > _GLANCE and plain(cells.head(_GLANCE)).dtype.is_float():
-        return _floats(cells)
+    if (
+        len(cells) > _INTEGER_CHECK_CELLS
+        and parse_unformatted(cells.head(_INTEGER_CHECK_CELLS)).dtype.is_float()
+    ):
+        return _parse_floats(cells)
     whole = cells.cast(pl.Int64, strict=False)
     if whole.null_count() == cells.null_count():
         return whole
-    floats = _floats(cells)
+    floats = _parse_floats(cells)
     return whole if whole.null_count() == floats.null_count() else floats
 
 
-def _floats(cells: pl.Series) -> pl.Series:
+def _parse_floats(cells: pl.Series) -> pl.Series:
     return pl.Series(cells.cast(pl.Float64, strict=False).to_numpy(), nan_to_null=True)
 
 
-def are_codes(cells: pl.Series, values: pl.Series) -> bool:
+def are_zero_padded_codes(cells: pl.Series, values: pl.Series) -> bool:
     """Whether a column's leading zeros mark its values as codes, such as postcodes.
 
     If there are many distinct values and over a tenth of the cells are 0, they are zero-padded

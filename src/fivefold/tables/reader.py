@@ -10,26 +10,33 @@ import polars as pl
 
 from fivefold.errors import InputError, Notice
 from fivefold.kernels.threads import parallel_map
-from fivefold.options import TableOptions, takes
-from fivefold.tables import labels, nondata
-from fivefold.tables.cells import Cells, Context, Reader, detect, guess, sorts
-from fivefold.tables.cells.number import table_marks
-from fivefold.tables.cells.strings import Strings
-from fivefold.tables.frames import is_pandas, pandas_names, uncategorised
-from fivefold.tables.names import about, find
-from fivefold.tables.options import Reading
+from fivefold.options import ReadTableOptions, takes_options
+from fivefold.tables import non_data_rows, target_labels
+from fivefold.tables.cells import (
+    CellReader,
+    ColumnCells,
+    ParseContext,
+    first_matching_reader,
+    guess_reader,
+    readers_for_kind,
+)
+from fivefold.tables.cells.number import table_decimal_marks
+from fivefold.tables.cells.strings import StringReader
+from fivefold.tables.column_names import column_notice, find_column
+from fivefold.tables.frames import categorical_to_values, is_pandas, pandas_column_names
+from fivefold.tables.options import ReadSettings
 from fivefold.tables.raw import RawTable
 from fivefold.tables.rows import Kind
 from fivefold.tables.sources import Source
-from fivefold.tables.table import Layout, Parsed, Table, assembled
+from fivefold.tables.table import Layout, ParsedColumn, Table, to_frame_and_parts
 
 # An unnamed column with at most this share of cells filled holds overflow from its neighbour.
-_SPILT = 0.05
-_LONG = 50_000
+_MAX_OVERFLOW_CELL_SHARE = 0.05
+_MIN_ROWS_FOR_THREADS = 50_000
 
 
-@takes(TableOptions)
-def read_table(options: TableOptions) -> pl.DataFrame:
+@takes_options(ReadTableOptions)
+def read_table(options: ReadTableOptions) -> pl.DataFrame:
     """Read a table as `fit` does: with its numbers, dates and booleans parsed.
 
     A single warning reports any cells and rows that were blanked, and anything else unusual.
@@ -37,22 +44,22 @@ def read_table(options: TableOptions) -> pl.DataFrame:
     Args:
         source: A file, a folder of Parquet files, a pandas or Polars frame, or a database's URL.
     """
-    reading = Reading.of(options)
-    table = read(options.source, reading)
+    reading = ReadSettings.from_options(options)
+    table = parse_table(options.source, reading)
     if table.notices:
         warnings.warn(" ".join(notice.message for notice in table.notices), stacklevel=3)
-    dropped = set(map(table.column, reading.drop))
+    dropped = set(map(table.find_column_name, reading.drop))
     return pl.DataFrame([column for column in table.frame if column.name not in dropped])
 
 
-def read(
+def parse_table(
     source: Any,
-    reading: Reading,
+    reading: ReadSettings,
     target: Any = None,
     verbatim: Any = None,
-    numbers: bool | None = None,
+    numeric_target: bool | None = None,
     loaded: RawTable | None = None,
-    chosen: Mapping[str, Reader] | None = None,
+    known_readers: Mapping[str, CellReader] | None = None,
 ) -> Table:
     """Parses every cell of a source into a `Table`.
 
@@ -62,111 +69,128 @@ def read(
     `known_readers` holds readers to use in place of detecting them again.
     """
     named = target if isinstance(target, list) else [] if target is None else [target]
-    loaded = _trimmed(loaded or Source(source, reading, tuple(map(str, named))).whole())
+    loaded = _drop_trailing_empty_columns(
+        loaded or Source(source, reading, tuple(map(str, named))).read_all()
+    )
     names = loaded.frame.columns
-    targets = tuple(find(name, names) for name in named)
-    verbatim = None if verbatim is None else find(verbatim, names)
-    given = {find(name, names): kind for name, kind in (reading.kinds or {}).items()}
-    given |= {find(name, names): "ignored" for name in reading.drop}
-    loaded = nondata.set_aside(loaded, reading.missing, given)
+    targets = tuple(find_column(name, names) for name in named)
+    verbatim = None if verbatim is None else find_column(verbatim, names)
+    given = {find_column(name, names): kind for name, kind in (reading.kinds or {}).items()}
+    given |= {find_column(name, names): "ignored" for name in reading.drop}
+    loaded = non_data_rows.blank_non_data_rows(loaded, reading.missing, given)
     columns = loaded.columns
     ordered = ((name, columns[name].dtype) for name in targets)
     orders = {
         name: kind.categories.to_list() for name, kind in ordered if isinstance(kind, pl.Enum)
     }
-    if lost := [name for name in targets if given.get(name) == "ignored"]:
-        raise InputError(f"{lost[0]!r} is the target, so it cannot be dropped, ignored or audited.")
-    spilt = [n for n in loaded.unnamed if columns[n].count() <= _SPILT * len(columns[n])]
-    spilt = [name for name in spilt if name not in given and name not in targets]
+    if ignored_targets := [name for name in targets if given.get(name) == "ignored"]:
+        raise InputError(
+            f"{ignored_targets[0]!r} is the target or the event column, so it cannot be "
+            "dropped, ignored or audited."
+        )
+    overflow = [
+        n
+        for n in loaded.unnamed_columns
+        if columns[n].count() <= _MAX_OVERFLOW_CELL_SHARE * len(columns[n])
+    ]
+    overflow = [name for name in overflow if name not in given and name not in targets]
     kinds: dict[str, Kind] = {
         name: "category"
         for name, column in columns.items()
         if isinstance(column.dtype, pl.Categorical | pl.Enum)
     }
-    kinds |= dict.fromkeys(spilt, "ignored")
+    kinds |= dict.fromkeys(overflow, "ignored")
     kinds |= given
     whole = is_pandas(source) and len(source) == len(loaded.frame)  # not a sample
     for target in (name for name in targets if name in kinds and whole):
-        classes = source.iloc[:, pandas_names(source).index(target)]
+        classes = source.iloc[:, pandas_column_names(source).index(target)]
         if classes.dtype.name == "category":
-            columns[target] = nondata.empty(uncategorised(classes), loaded.nondata)
+            columns[target] = non_data_rows.set_rows_to_null(
+                categorical_to_values(classes), loaded.non_data_rows
+            )
 
-    context = Context(reading, loaded.origin.separator, *table_marks(columns, {}))
-    readers, parsed, notices = dict[str, Reader](), dict[str, Parsed](), list[Notice]()
-    for cells in _with_plain_numbers(columns, context):
+    context = ParseContext(reading, loaded.text_format.separator, *table_decimal_marks(columns, {}))
+    readers, parsed, notices = dict[str, CellReader](), dict[str, ParsedColumn](), list[Notice]()
+    for cells in _prepare_columns(columns, context):
         name, kind = cells.name, kinds.get(cells.name)
         if name == verbatim:
-            reader: Reader = Strings()
-        elif chosen and kind != "ignored":
-            reader = chosen[name]
+            reader: CellReader = StringReader()
+        elif known_readers and kind != "ignored":
+            reader = known_readers[name]
         elif name in targets and kind not in ("number", "date"):
-            words = kind is not None and cells.column.dtype == pl.String
-            reader = labels.reader(cells, loaded.typed, numbers, words)
+            keep_strings = kind is not None and cells.column.dtype == pl.String
+            reader = target_labels.choose_target_reader(
+                cells, loaded.has_column_types, numeric_target, keep_strings
+            )
         elif kind == "ignored":
-            readers[name], parsed[name] = _quietly(cells.trial())
+            readers[name], parsed[name] = _parse_ignored_column(cells.without_warnings())
             continue
         else:
-            reader = _reader(cells, kind)
-        readers[name], parsed[name] = reader, Parsed.of(reader, cells)
+            reader = _choose_reader(cells, kind)
+        readers[name], parsed[name] = reader, ParsedColumn.from_cells(reader, cells)
         if kind in ("number", "date"):
-            _check_some(parsed[name], cells, kind)
-    for target in (n for n in targets if isinstance(readers[n], Strings) and n not in given):
-        spelt, odd = labels.tidied(target, parsed[target].main, loaded)
-        parsed[target], notices = Parsed(spelt), notices + odd
+            _check_any_cell_parsed(parsed[name], cells, kind)
+    for target in (n for n in targets if isinstance(readers[n], StringReader) and n not in given):
+        merged, merge_notices = target_labels.merge_label_spellings(
+            target, parsed[target].main, loaded
+        )
+        parsed[target], notices = ParsedColumn(merged), notices + merge_notices
     message = "{}: no name and hardly any cells, so left out. If it matters, name it in the header."
-    notices += context.notices() + about("unnamed", spilt, message) + loaded.notices
-    lasting = replace(reading, separator=None, encoding=None, query=None, kinds=None, drop=())
-    layout = Layout(readers, kinds, lasting, loaded.origin, targets)
-    frame, parts = assembled(parsed)
+    notices += context.notices() + column_notice("unnamed", overflow, message) + loaded.notices
+    for_new_rows = replace(reading, separator=None, encoding=None, query=None, kinds=None, drop=())
+    layout = Layout(readers, kinds, for_new_rows, loaded.text_format, targets)
+    frame, parts = to_frame_and_parts(parsed)
     return Table(
-        frame, parts, loaded.name, notices, layout, len(frame), loaded.nondata, None, orders
+        frame, parts, loaded.name, notices, layout, len(frame), loaded.non_data_rows, None, orders
     )
 
 
-def _with_plain_numbers(columns: dict[str, pl.Series], context: Context) -> Iterator[Cells]:
+def _prepare_columns(columns: dict[str, pl.Series], context: ParseContext) -> Iterator[ColumnCells]:
     """Yields each column for reading. In a long table, plain numbers are first parsed in parallel.
 
     Parsing plain numbers is most of the work on a long file.
     """
-    every = deque(Cells(name, column, context) for name, column in columns.items())
-    if len(every[0].given) >= _LONG:
-        parallel_map(lambda cells: cells.plain, list(every))
-    while every:
-        yield every.popleft()  # so that its cached results can be freed
+    queue = deque(ColumnCells(name, column, context) for name, column in columns.items())
+    if len(queue[0].raw) >= _MIN_ROWS_FOR_THREADS:
+        parallel_map(lambda cells: cells.plain_numbers, list(queue))
+    while queue:
+        yield queue.popleft()  # so that its cached results can be freed
 
 
-def _trimmed(loaded: RawTable) -> RawTable:
+def _drop_trailing_empty_columns(loaded: RawTable) -> RawTable:
     """Drops a headerless file's empty last columns, which come from trailing separators."""
     columns = loaded.frame.get_columns()
-    while columns and loaded.numbered and not columns[-1].count():
+    while columns and loaded.has_generated_names and not columns[-1].count():
         columns.pop()
     if not columns:
         raise InputError(f"{loaded.name or 'The table'} is empty.")
-    return replace(loaded, frame=pl.DataFrame(columns)) if loaded.numbered else loaded
+    return replace(loaded, frame=pl.DataFrame(columns)) if loaded.has_generated_names else loaded
 
 
-def _reader(cells: Cells, kind: Kind | None) -> Reader:
+def _choose_reader(cells: ColumnCells, kind: Kind | None) -> CellReader:
     """Returns a reader of the kind that the user gave, or else one detected from the cells."""
     if kind is None:
-        return guess(cells)
-    cells.asked = True
-    return (detect(cells, sorts(kind)) if kind in ("number", "date") else None) or Strings()
+        return guess_reader(cells)
+    cells.kind_is_declared = True
+    return (
+        first_matching_reader(cells, readers_for_kind(kind)) if kind in ("number", "date") else None
+    ) or StringReader()
 
 
-def _quietly(cells: Cells) -> tuple[Reader, Parsed]:
+def _parse_ignored_column(cells: ColumnCells) -> tuple[CellReader, ParsedColumn]:
     """Parses an ignored column, falling back to strings on an error.
 
     An ignored column must not stop a fit, but may still serve as the weight or the time.
     """
     try:
-        reader = guess(cells)
-        return reader, Parsed.of(reader, cells)
+        reader = guess_reader(cells)
+        return reader, ParsedColumn.from_cells(reader, cells)
     except InputError:
-        return Strings(), Parsed.of(Strings(), cells)
+        return StringReader(), ParsedColumn.from_cells(StringReader(), cells)
 
 
-def _check_some(parsed: Parsed, cells: Cells, kind: Kind) -> None:
-    unreadable = cells.context.unreadable.get(cells.name)
+def _check_any_cell_parsed(parsed: ParsedColumn, cells: ColumnCells, kind: Kind) -> None:
+    unreadable = cells.context.unreadable_cells.get(cells.name)
     if unreadable is not None and parsed.main.count() == 0:
         raise InputError(
             f"No cell of {cells.name!r} is a {kind}: the first is {unreadable[0][:60]!r}. "

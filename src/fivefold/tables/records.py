@@ -9,14 +9,14 @@ import polars as pl
 
 from fivefold.errors import InputError
 from fivefold.tables import limits
-from fivefold.tables.names import listed, match
+from fivefold.tables.column_names import match_columns, quoted_list
 
 Records: TypeAlias = dict[str, Sequence[Any]]  # the cells of each column, of equal length
 
-_SCALARS = frozenset({str, int, float, bool, type(None)})
+_SCALAR_TYPES = frozenset({str, int, float, bool, type(None)})
 
 
-def records_of(source: Any, needed: Collection[str]) -> Records | None:
+def to_records(source: Any, needed: Collection[str]) -> Records | None:
     """Converts Python objects to a dict of columns. Returns None for other sources, such as a path
     or frame.
 
@@ -34,7 +34,7 @@ def _is_pandas_series(value: Any) -> bool:
 
 
 def _is_column(value: Any) -> bool:
-    if type(value) in _SCALARS:
+    if type(value) in _SCALAR_TYPES:
         return False
     if isinstance(value, np.ndarray):
         return value.ndim > 0
@@ -67,7 +67,7 @@ def _from_mapping(source: Mapping[Any, Any]) -> Records:
 
 
 def _from_rows(rows: Sequence[Any], needed: Collection[str]) -> Records:
-    limits.check("rows", len(rows), "The table")
+    limits.check_limit("rows", len(rows), "The table")
     keys: dict[Any, Any] = {}
     for number, row in enumerate(rows, start=1):
         if not (type(row) is dict or isinstance(row, Mapping) or _is_pandas_series(row)):
@@ -78,11 +78,11 @@ def _from_rows(rows: Sequence[Any], needed: Collection[str]) -> Records:
         keys.update(row)
     limits.check_shape(len(rows), len(keys), "The table")
     names = {str(key): key for key in keys}
-    required = [names[name] for name in match(needed, names).values()]
+    required = [names[name] for name in match_columns(needed, names).values()]
     for number, row in enumerate(rows, start=1):
         if len(row) < len(keys) and (absent := [key for key in required if key not in row]):
             raise InputError(
-                f"Row {number} has no {listed(absent)}, which the model needs. "
+                f"Row {number} has no {quoted_list(absent)}, which the model needs. "
                 "For a missing value, give None."
             )
     if not rows:

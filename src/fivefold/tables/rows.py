@@ -9,10 +9,10 @@ import numpy as np
 from fivefold.arrays import Array
 
 Kind: TypeAlias = Literal["number", "category", "text", "date", "ignored"]
-EXPOSURE: Any = "exposure"  # the kind of the exposure, a last column that learners do not see
-CALENDAR: Any = "calendar"  # the kind of a date of which learners see only the cyclic parts
-UNSEEN = -1.0  # the code of a level that was not in the training rows
-LARGEST = 1e38  # a larger number counts as missing, since learners may work in float32
+EXPOSURE_KIND: Any = "exposure"  # the kind of the exposure, a last column that learners do not see
+CALENDAR_KIND: Any = "calendar"  # the kind of a date of which learners see only the cyclic parts
+UNSEEN_LEVEL = -1.0  # the code of a level that was not in the training rows
+MAX_MAGNITUDE = 1e38  # a larger number counts as missing, since learners may work in float32
 
 
 @dataclass(frozen=True)
@@ -57,21 +57,21 @@ class Rows:
         return [j for j, column in enumerate(self.columns) if column.kind in kinds]
 
     def with_exposure(self, name: str, exposure: Array) -> "Rows":
-        columns = *self.columns, Column(name, EXPOSURE)
+        columns = *self.columns, Column(name, EXPOSURE_KIND)
         return replace(self, columns=columns, values=np.column_stack([self.values, exposure]))
 
-    def exposed(self, rates: Array) -> Array:
+    def scale_by_exposure(self, rates: Array) -> Array:
         """Multiplies predicted rates by each row's exposure, if there is an exposure column."""
-        return rates * self.values[:, -1] if self.columns[-1].kind == EXPOSURE else rates
+        return rates * self.values[:, -1] if self.columns[-1].kind == EXPOSURE_KIND else rates
 
-    def sources(self) -> dict[str, list[int]]:
+    def positions_by_source(self) -> dict[str, list[int]]:
         """Maps each of the user's columns to the positions of the features that come from it."""
         found: dict[str, list[int]] = {}
         for j, column in enumerate(self.columns):
             found.setdefault(column.source, []).append(j)
         return found
 
-    def text(self, position: int) -> Array:
+    def text_column(self, position: int) -> Array:
         """Returns the strings of a text column, with "" for a missing value."""
         index = self.values[:, position]
         strings = np.full(len(self), "", object)
@@ -79,14 +79,14 @@ class Rows:
         strings[present] = self.texts[index[present].astype(np.intp)]
         return strings
 
-    def joined(self, other: "Rows") -> "Rows":
+    def concatenate(self, other: "Rows") -> "Rows":
         """Returns these rows followed by the rows of `other`."""
         values = other.values.copy()
         values[:, self.positions("text")] += len(self.texts)
         texts = np.concatenate([self.texts, other.texts])
         return Rows(self.columns, np.vstack([self.values, values]), texts)
 
-    def compact(self) -> "Rows":
+    def without_unused_texts(self) -> "Rows":
         """Returns the same rows, without the entries of `texts` that they do not use."""
         values, where = self.values.copy(), self.positions("text")
         index = values[:, where]
@@ -97,4 +97,4 @@ class Rows:
 
 
 # Predicts numbers or probabilities: [rows] for the positive one of two classes, or [rows, classes].
-Predict: TypeAlias = Callable[[Rows], Array]
+PredictFunction: TypeAlias = Callable[[Rows], Array]

@@ -12,26 +12,36 @@ import polars as pl
 from fivefold.arrays import Array
 from fivefold.errors import InputError, Notice
 from fivefold.tables import dates, levels
-from fivefold.tables.absence import Absence
-from fivefold.tables.cells import MAIN
-from fivefold.tables.cells.strings import Strings
-from fivefold.tables.kinds import (
+from fivefold.tables.cells import MAIN_VALUE_KEY
+from fivefold.tables.cells.strings import StringReader
+from fivefold.tables.column_names import (
+    cell_count_notice,
+    column_notice,
+    is_named_like_id,
+    quoted_list,
+)
+from fivefold.tables.kind_detection import (
     is_constant,
     is_identifier,
     is_text,
-    record_numbers,
+    leaking_row_number_columns,
 )
-from fivefold.tables.names import about, about_cells, listed, named_as_identifier
-from fivefold.tables.private import FEWEST, SHORT_LIST, names_people, private_levels
-from fivefold.tables.rows import LARGEST, UNSEEN, Column, Kind, Rows
+from fivefold.tables.missingness import TrainingMissingness
+from fivefold.tables.privacy import (
+    MAX_CHOICE_LIST_LEVELS,
+    MIN_ANONYMOUS_COUNT,
+    levels_identify_people,
+    private_level_mask,
+)
+from fivefold.tables.rows import MAX_MAGNITUDE, UNSEEN_LEVEL, Column, Kind, Rows
 from fivefold.tables.table import Layout, Table
 
-_LEFT_OUT = {
+_LEFT_OUT_MESSAGES = {
     "identifier": "Left out as IDs or row numbers: {}. To use one, give it a kind.",
     "constant": "Left out as the same in every training row: {}. Drop them to silence this.",
 }
-_HAS = "has "  # starts the key of the feature for one label of a set
-_MOST_NEW_LEVELS = 1_000_000  # how many levels a category may gain from rows outside the sample
+_LABEL_KEY_PREFIX = "has "  # starts the key of the feature for one label of a set
+_MAX_NEW_LEVELS = 1_000_000  # how many levels a category may gain from rows outside the sample
 
 
 @dataclass(frozen=True)
@@ -42,7 +52,7 @@ class Schema:
     columns: tuple[Column, ...]  # the features: one or more from each column that is used
     keep_case: tuple[str, ...]  # categories in which AA and aa differ
     keys: dict[str, tuple[str, ...]]  # for each column of multi-valued cells: its features' keys
-    absence: Absence
+    absence: TrainingMissingness
     longest_text: int | None = None  # texts are cut to this many characters, if it is set
     # By feature: how many of its last levels are rare. A rare label of a set has the entry 1.
     rare: dict[str, int] = field(default_factory=dict)
@@ -51,9 +61,9 @@ class Schema:
     def learn(cls, table: Table, exclude: Collection[str]) -> tuple["Schema", list[Notice]]:
         given, notices = table.layout.kinds, []
         used: dict[str, dict[str, Column]] = {}  # by source and key
-        left_out: dict[str, list[str]] = {code: [] for code in _LEFT_OUT}
+        left_out: dict[str, list[str]] = {code: [] for code in _LEFT_OUT_MESSAGES}
         taken, rare = set(table.frame.columns), dict[str, int]()
-        numbering = record_numbers(table)
+        numbering = leaking_row_number_columns(table)
         for cells in table.frame:
             name = cells.name
             if name in exclude or given.get(name) == "ignored":
@@ -61,17 +71,21 @@ class Schema:
             if name not in given and (name in numbering or is_identifier(cells, table)):
                 left_out["identifier"].append(name)
                 continue
-            for key, feature in _candidates(table, cells, taken):
-                column, found = _column(feature, given.get(name), table.name is not None)
+            for key, feature in _candidate_features(table, cells, taken):
+                column, found = _infer_column(feature, given.get(name), table.name is not None)
                 notices += [replace(notice, columns=(name,)) for notice in found]
                 if column is not None:
                     used.setdefault(name, {})[key] = replace(column, source=name)
-                    rare |= {column.name: few} if (few := _rare(key, feature, column)) else {}
+                    rare |= (
+                        {column.name: rare_count}
+                        if (rare_count := _count_rare_levels(key, feature, column))
+                        else {}
+                    )
             if name not in used:
                 left_out["constant"].append(name)
-        used = used or _last_resort(table, left_out)
+        used = used or _fall_back_to_id_column(table, left_out)
         for code, names in left_out.items():
-            notices += about(code, names, _LEFT_OUT[code])
+            notices += column_notice(code, names, _LEFT_OUT_MESSAGES[code])
 
         kinds: dict[str, Kind] = dict.fromkeys(table.frame.columns, "ignored")
         for name, features in used.items():
@@ -80,72 +94,80 @@ class Schema:
         columns = tuple(column for features in used.values() for column in features.values())
         keep_case = tuple(name for name in used if given.get(name) == "category")
         keys = {name: tuple(used[name]) for name in used if name in table.parts}
-        absence = Absence.learn(table, columns)
+        absence = TrainingMissingness.learn(table, columns)
         return cls(kinds, columns, keep_case, keys, absence, rare=rare), notices
 
-    def hashed(self) -> "Schema":
+    def with_private_levels_hashed(self) -> "Schema":
         """Returns a copy that hashes the levels and labels that may identify a person.
 
         The copy gives the same feature values as the original.
         """
-        features: dict[str, list[Column]] = {name: [] for name in self.sources}
+        features: dict[str, list[Column]] = {name: [] for name in self.source_columns}
         for column in self.columns:
             features[column.source].append(column)
         columns, keys = [], dict(self.keys)
-        for name, own in features.items():
+        for name, group in features.items():
             # If a part of a cell identifies a person, so does the whole cell.
-            whole = any(names_people(name, part.levels) for part in own[1:] if part.levels)
-            own = [self._with_hashes(c, whole and c.name == name) for c in own]
+            part_is_private = any(
+                levels_identify_people(name, part.levels) for part in group[1:] if part.levels
+            )
+            group = [self._hash_column_levels(c, part_is_private and c.name == name) for c in group]
             if name in keys:
-                own, keys[name] = self._with_hashed_labels(own, keys[name])
-            columns += own
+                group, keys[name] = self._hash_set_labels(group, keys[name])
+            columns += group
         rare = {c.name: self.rare[c.name] for c in columns if c.name in self.rare}
         return replace(self, columns=tuple(columns), keys=keys, rare=rare)
 
-    def _with_hashes(self, column: Column, every: bool) -> Column:
-        if not (own := column.levels):
+    def _hash_column_levels(self, column: Column, hash_all: bool) -> Column:
+        if not (column_levels := column.levels):
             return column
-        rare = range(len(own) - self.rare.get(column.name, 0), len(own))
-        pairs = zip(own, private_levels(column.source, own, rare), strict=True)
-        new = (levels.hashed(level) if private or every else level for level, private in pairs)
+        rare = range(len(column_levels) - self.rare.get(column.name, 0), len(column_levels))
+        pairs = zip(
+            column_levels, private_level_mask(column.source, column_levels, rare), strict=True
+        )
+        new = (
+            levels.hash_level(level) if private or hash_all else level for level, private in pairs
+        )
         return replace(column, levels=tuple(new))
 
-    def _with_hashed_labels(
+    def _hash_set_labels(
         self, features: list[Column], keys: tuple[str, ...]
     ) -> tuple[list[Column], tuple[str, ...]]:
         name, features, new = features[0].source, list(features), list(keys)
-        at = [j for j, key in enumerate(keys) if key.startswith(_HAS)]
+        at = [j for j, key in enumerate(keys) if key.startswith(_LABEL_KEY_PREFIX)]
         rare = {k for k, j in enumerate(at) if self.rare.get(features[j].name)}
-        labels = [keys[j].removeprefix(_HAS) for j in at]
-        for j, label, private in zip(at, labels, private_levels(name, labels, rare), strict=True):
+        labels = [keys[j].removeprefix(_LABEL_KEY_PREFIX) for j in at]
+        for j, label, private in zip(
+            at, labels, private_level_mask(name, labels, rare), strict=True
+        ):
             if private:
-                new[j] = _HAS + levels.tag(label)
+                new[j] = _LABEL_KEY_PREFIX + levels.hash_name(label)
                 features[j] = replace(features[j], name=f"{name}[{new[j]}]")
         return features, tuple(new)
 
-    def renamed(self, rows: Rows) -> Rows:
+    def apply_hashed_columns(self, rows: Rows) -> Rows:
         """Gives this hashed schema's column names and levels to rows from the unhashed one."""
         return replace(rows, columns=(*self.columns, *rows.columns[len(self.columns) :]))
 
     @cached_property
-    def sources(self) -> list[str]:
+    def source_columns(self) -> list[str]:
         """The user's columns that the features come from."""
         return list(dict.fromkeys(column.source for column in self.columns))
 
     @cached_property
-    def lookups(self) -> dict[str, levels.Lookup]:
+    def lookups(self) -> dict[str, levels.LevelLookup]:
         return {
-            c.name: levels.Lookup(c.levels, c.name in self.keep_case)
+            c.name: levels.LevelLookup(c.levels, c.name in self.keep_case)
             for c in self.columns
             if c.kind == "category"
         }
 
-    def readings(self, layout: Layout) -> dict[str, str]:
+    def describe_columns(self, layout: Layout) -> dict[str, str]:
         """Describes in words how each column was read, including the targets."""
         readings: dict[str, str] = {}
         for name, kind in self.kinds.items():
             reader, is_target = layout.readers[name], name in layout.targets
-            if isinstance(reader, Strings):
+            if isinstance(reader, StringReader):
                 readings[name] = "category" if is_target else kind
             else:
                 readings[name] = kind if kind == "ignored" and not is_target else str(reader)
@@ -154,7 +176,7 @@ class Schema:
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "lookups"}
 
-    def with_levels(self, spellings: Mapping[str, pl.DataFrame]) -> "Schema":
+    def with_new_levels(self, spellings: Mapping[str, pl.DataFrame]) -> "Schema":
         """Returns a copy with the new levels found in more training rows.
 
         `spellings` has a frame of `cell` and `count` for each category. New levels come last, so
@@ -164,27 +186,30 @@ class Schema:
         for j, column in enumerate(columns):
             if (cells := spellings.get(column.name)) is None:
                 continue
-            cells = cells.filter(self.lookups[column.name](cells["cell"]) == UNSEEN)
-            new = levels.ranked(cells.rows(), merge=column.name not in self.keep_case)
-            if kept := [one for one, (_, count) in new.items() if count > 1][:_MOST_NEW_LEVELS]:
+            cells = cells.filter(self.lookups[column.name](cells["cell"]) == UNSEEN_LEVEL)
+            new = levels.levels_by_frequency(cells.rows(), merge=column.name not in self.keep_case)
+            if kept := [one for one, (_, count) in new.items() if count > 1][:_MAX_NEW_LEVELS]:
                 columns[j] = replace(column, levels=(*column.levels, *kept))
                 rare[column.name] = rare.get(column.name, 0) + len(kept)
         return replace(self, columns=tuple(columns), rare=rare)
 
-    def rows(
+    def to_rows(
         self, table: Table, lookups: Mapping[str, Any] | None = None
     ) -> tuple[Rows, list[Notice]]:
         """Converts a table to `Rows`, with notices that count the cells that could not be used.
 
         `lookups`, if given, replaces the schema's own mapping from category cells to codes.
         """
-        table, notices = self.absence.check(table)
+        table, notices = self.absence.restore_levels_and_warn(table)
         parts, texts, unseen = {}, [np.empty(0, object)], Counter[str]()
-        keys = {name: _spelt(own, table.parts[name]) for name, own in self.keys.items()}
-        for column, cells in zip(self.columns, self._features(table, keys), strict=True):
+        keys = {
+            name: _unhash_label_keys(column_keys, table.parts[name])
+            for name, column_keys in self.keys.items()
+        }
+        for column, cells in zip(self.columns, self._feature_series(table, keys), strict=True):
             if column.kind == "category":
                 codes = (lookups or self.lookups)[column.name](cells.cast(pl.String))
-                unseen[column.source] += int(np.count_nonzero(codes == UNSEEN))
+                unseen[column.source] += int(np.count_nonzero(codes == UNSEEN_LEVEL))
                 cells = pl.Series(codes)
             elif column.kind == "text":
                 strings = np.array(
@@ -194,77 +219,91 @@ class Schema:
                 texts.append(strings[present])
                 cells = pl.Series(np.where(present, start + np.cumsum(present) - 1, np.nan))
             elif column.kind == "date":
-                cells = dates.seconds(cells)
+                cells = dates.to_epoch_seconds(cells)
             parts[column.name] = cells if cells.dtype == pl.Float64 else cells.cast(pl.Float64)
-        for name, own in keys.items():
-            unseen[name] += table.layout.readers[name].unseen(table.parts[name], own)
+        for name, column_keys in keys.items():
+            unseen[name] += table.layout.readers[name].count_unseen_labels(
+                table.parts[name], column_keys
+            )
         values, huge = pl.DataFrame(parts).to_numpy(order="c", writable=True), Counter[str]()
-        for column, count in zip(self.columns, _blank_huge(values), strict=False):
+        for column, count in zip(self.columns, _set_huge_values_to_nan(values), strict=False):
             huge[column.source] += count
-        notices += about_cells(
+        notices += cell_count_notice(
             "unseen", unseen, "held a level unseen in training, which the model cannot use."
-        ) + about_cells(
+        ) + cell_count_notice(
             "non_finite",
             huge,
             "held infinity or a number beyond 1e38, taken as missing. Check them.",
         )
         return Rows(self.columns, values, np.concatenate(texts)), notices
 
-    def _features(self, table: Table, keys: dict[str, tuple[str, ...]]) -> Iterator[pl.Series]:
-        for name in self.sources:
+    def _feature_series(
+        self, table: Table, keys: dict[str, tuple[str, ...]]
+    ) -> Iterator[pl.Series]:
+        for name in self.source_columns:
             if name in keys:
                 yield from table.layout.readers[name].features(table.parts[name], keys[name])
             else:
                 yield table.frame.get_column(name)
 
 
-def _spelt(keys: tuple[str, ...], values: pl.DataFrame) -> tuple[str, ...]:
+def _unhash_label_keys(keys: tuple[str, ...], values: pl.DataFrame) -> tuple[str, ...]:
     """Replaces each hashed label in the feature keys by the real label, if these rows have it."""
-    if not any(levels.is_tag(key.removeprefix(_HAS)) for key in keys):
+    if not any(levels.is_hashed_name(key.removeprefix(_LABEL_KEY_PREFIX)) for key in keys):
         return keys
     labels = values["labels"].explode().drop_nulls().unique()
-    spelt = {_HAS + levels.tag(label): _HAS + label for label in labels}
-    return tuple(spelt.get(key, key) for key in keys)
+    unhashed = {
+        _LABEL_KEY_PREFIX + levels.hash_name(label): _LABEL_KEY_PREFIX + label for label in labels
+    }
+    return tuple(unhashed.get(key, key) for key in keys)
 
 
-def _rare(key: str, cells: pl.Series, column: Column) -> int:
+def _count_rare_levels(key: str, cells: pl.Series, column: Column) -> int:
     """Counts a feature's rare levels.
 
     In a small table every level has few rows, so a short list of levels is judged against its
     commonest.
     """
     if not column.levels:
-        return int(key.startswith(_HAS) and cells.sum() < FEWEST)
+        return int(key.startswith(_LABEL_KEY_PREFIX) and cells.sum() < MIN_ANONYMOUS_COUNT)
     spellings = dict(cells.cast(pl.String).alias("cell").value_counts().rows())
     counts = [spellings[level] for level in column.levels]
-    least = FEWEST if len(counts) > SHORT_LIST else min(FEWEST, counts[0] / 10)
-    return sum(count < least for count in counts)
+    min_count = (
+        MIN_ANONYMOUS_COUNT
+        if len(counts) > MAX_CHOICE_LIST_LEVELS
+        else min(MIN_ANONYMOUS_COUNT, counts[0] / 10)
+    )
+    return sum(count < min_count for count in counts)
 
 
-def _candidates(table: Table, cells: pl.Series, taken: set[str]) -> Iterator[tuple[str, pl.Series]]:
+def _candidate_features(
+    table: Table, cells: pl.Series, taken: set[str]
+) -> Iterator[tuple[str, pl.Series]]:
     """Yields the key and the values of each feature that a column offers, under a name not in
     `taken`."""
     if cells.name not in table.parts:
-        yield MAIN, cells
+        yield MAIN_VALUE_KEY, cells
         return
     reader, values = table.layout.readers[cells.name], table.parts[cells.name]
-    keys = reader.choose(values)
+    keys = reader.choose_feature_keys(values)
     for key, feature in zip(keys, reader.features(values, keys), strict=True):
-        name = cells.name if key == MAIN else f"{cells.name}[{key}]"
-        while key != MAIN and name in taken:
+        name = cells.name if key == MAIN_VALUE_KEY else f"{cells.name}[{key}]"
+        while key != MAIN_VALUE_KEY and name in taken:
             name += "'"
         taken.add(name)
         if not (reader.kind == "category" and is_identifier(feature.alias(name), table)):
             yield key, feature.alias(name)
 
 
-def _last_resort(table: Table, left_out: dict[str, list[str]]) -> dict[str, dict[str, Column]]:
+def _fall_back_to_id_column(
+    table: Table, left_out: dict[str, list[str]]
+) -> dict[str, dict[str, Column]]:
     """Uses a column such as x = 1, 2, 3, ... as a number if no other column is usable, or raises an
     error."""
     for name in left_out["identifier"][:1]:
-        if table.frame[name].dtype.is_numeric() and not named_as_identifier(name):
-            return {name: {MAIN: Column(left_out["identifier"].pop(0), "number")}}
-    causes = [f"{listed(names)} ({code})" for code, names in left_out.items() if names]
+        if table.frame[name].dtype.is_numeric() and not is_named_like_id(name):
+            return {name: {MAIN_VALUE_KEY: Column(left_out["identifier"].pop(0), "number")}}
+    causes = [f"{quoted_list(names)} ({code})" for code, names in left_out.items() if names]
     raise InputError(
         f"There is no usable column to learn from. Left out: {'; '.join(causes)}. "
         "Add columns, or give one a kind."
@@ -273,7 +312,9 @@ def _last_resort(table: Table, left_out: dict[str, list[str]]) -> dict[str, dict
     )
 
 
-def _column(cells: pl.Series, kind: Kind | None, merge: bool) -> tuple[Column | None, list[Notice]]:
+def _infer_column(
+    cells: pl.Series, kind: Kind | None, merge: bool
+) -> tuple[Column | None, list[Notice]]:
     """Infers a feature's kind and levels, with any notices. The `Column` is None for a constant
     feature."""
     name = cells.name
@@ -283,21 +324,21 @@ def _column(cells: pl.Series, kind: Kind | None, merge: bool) -> tuple[Column | 
     cells = cells.cast(pl.String)
     if kind == "text" or (kind is None and is_text(cells)):
         return Column(name, "text") if cells.n_unique() > 1 else None, []
-    found = levels.counted(cells, merge and kind is None)
+    found = levels.spellings_by_level(cells, merge and kind is None)
     if len(found) == 1:
         varies = cells.alias("").is_in(*found.values()).sum() < len(cells)
     else:
         varies = len(found) > 1
     column = Column(name, "category", tuple(found))
-    return column if varies else None, levels.merged_notice(name, found)
+    return column if varies else None, levels.merged_spellings_notice(name, found)
 
 
-def _blank_huge(values: Array) -> list[int]:
+def _set_huge_values_to_nan(values: Array) -> list[int]:
     """Sets values beyond `MAX_MAGNITUDE` to NaN, in place. Returns their count by column, or [] if
     none."""
     flat = values.ravel()
-    if max(np.fmax.reduce(flat, initial=0), -np.fmin.reduce(flat, initial=0)) <= LARGEST:
+    if max(np.fmax.reduce(flat, initial=0), -np.fmin.reduce(flat, initial=0)) <= MAX_MAGNITUDE:
         return []
-    huge = (values > LARGEST) | (values < -LARGEST)
+    huge = (values > MAX_MAGNITUDE) | (values < -MAX_MAGNITUDE)
     values[huge] = np.nan
     return list(map(int, huge.sum(axis=0)))

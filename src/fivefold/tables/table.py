@@ -10,15 +10,21 @@ import polars as pl
 
 from fivefold.arrays import Array
 from fivefold.errors import InputError, Notice
-from fivefold.tables import dates, nondata
-from fivefold.tables.cells import MAIN, Cells, Context, Reader, guess
-from fivefold.tables.cells.date import Date
-from fivefold.tables.cells.number import Number, table_marks
-from fivefold.tables.frames import from_objects, spelt
-from fivefold.tables.names import find, listed, match, name_of
-from fivefold.tables.options import Reading
-from fivefold.tables.raw import Origin, RawTable
-from fivefold.tables.records import records_of
+from fivefold.tables import dates, non_data_rows
+from fivefold.tables.cells import (
+    MAIN_VALUE_KEY,
+    CellReader,
+    ColumnCells,
+    ParseContext,
+    guess_reader,
+)
+from fivefold.tables.cells.date import DateReader
+from fivefold.tables.cells.number import NumberReader, table_decimal_marks
+from fivefold.tables.column_names import find_column, match_columns, quoted_list, to_column_name
+from fivefold.tables.frames import from_objects, to_strings
+from fivefold.tables.options import ReadSettings
+from fivefold.tables.raw import RawTable, TextFileFormat
+from fivefold.tables.records import to_records
 from fivefold.tables.rows import Kind
 from fivefold.tables.sources import Source
 
@@ -27,69 +33,78 @@ from fivefold.tables.sources import Source
 class Layout:
     """How each column of the fitted table was parsed, so that new rows are parsed the same way."""
 
-    readers: dict[str, Reader]  # for every column, in order
+    readers: dict[str, CellReader]  # for every column, in order
     kinds: dict[str, Kind]  # only those set by the user or by a column's dtype
-    reading: Reading  # the options that also apply to new rows
-    origin: Origin
+    reading: ReadSettings  # the options that also apply to new rows
+    origin: TextFileFormat
     targets: tuple[str, ...]
 
-    def read(self, source: Any, needed: Sequence[str], wanted: Iterable[str] = ()) -> "Table":
+    def read(self, source: Any, needed: Sequence[str], optional: Iterable[str] = ()) -> "Table":
         """Loads and parses the `needed` columns of new rows, and any `optional` columns that they
         have."""
-        loaded = self.load(source, needed)
+        loaded = self.load_raw(source, needed)
         if any(name in needed for name in self.targets):  # for prediction, every row is kept
-            loaded = nondata.set_aside(loaded, self.reading.missing, self.kinds)
-        return self.parse(loaded, needed, wanted)
+            loaded = non_data_rows.blank_non_data_rows(loaded, self.reading.missing, self.kinds)
+        return self.parse(loaded, needed, optional)
 
-    def parse(self, loaded: RawTable, needed: Sequence[str], wanted: Iterable[str] = ()) -> "Table":
+    def parse(
+        self, loaded: RawTable, needed: Sequence[str], optional: Iterable[str] = ()
+    ) -> "Table":
         """Parses the `needed` and `optional` columns of loaded rows, without looking for non-data
         rows."""
-        columns = self.matched(loaded, needed, wanted)
-        separator, marks = loaded.origin.separator, table_marks(columns, self.readers)
-        respelt = separator not in (None, self.origin.separator)
-        context = Context(self.reading, separator, *marks, False, respelt)
-        frame, parts = assembled(
-            {n: Parsed.of(self.readers[n], Cells(n, c, context)) for n, c in columns.items()}
+        columns = self.match_raw_columns(loaded, needed, optional)
+        separator, marks = loaded.text_format.separator, table_decimal_marks(columns, self.readers)
+        separator_changed = separator not in (None, self.origin.separator)
+        context = ParseContext(self.reading, separator, *marks, False, separator_changed)
+        frame, parts = to_frame_and_parts(
+            {
+                n: ParsedColumn.from_cells(self.readers[n], ColumnCells(n, c, context))
+                for n, c in columns.items()
+            }
         )
         notices = context.notices() + loaded.notices
-        return Table(frame, parts, loaded.name, notices, self, len(frame), loaded.nondata)
+        return Table(frame, parts, loaded.name, notices, self, len(frame), loaded.non_data_rows)
 
-    def cells(self, source: Any, names: Sequence[str]) -> pl.DataFrame:
+    def raw_columns(self, source: Any, names: Sequence[str]) -> pl.DataFrame:
         """Returns the named columns of new rows unparsed, aligned row for row with the result of
         `read`."""
         features = [n for n in self.readers if n not in self.targets]
         features = [name for name in features if self.kinds.get(name) != "ignored"]
-        columns = self.load(source, features).columns
-        found = (find(name, list(columns)) for name in names)
+        columns = self.load_raw(source, features).columns
+        found = (find_column(name, list(columns)) for name in names)
         return pl.DataFrame({name: columns[name] for name in found})
 
-    def matched(
-        self, loaded: RawTable, needed: Sequence[str], wanted: Iterable[str] = ()
+    def match_raw_columns(
+        self, loaded: RawTable, needed: Sequence[str], optional: Iterable[str] = ()
     ) -> dict[str, pl.Series]:
         """Returns the `needed` and `optional` columns unparsed, under the fitted table's column
         names."""
-        names = list(dict.fromkeys([*needed, *wanted]))
+        names = list(dict.fromkeys([*needed, *optional]))
         columns, others = loaded.columns, self.readers.keys() - set(names)
-        found = match(names, (name for name in columns if name not in others))
+        found = match_columns(names, (name for name in columns if name not in others))
         if absent := [name for name in needed if name not in found]:
-            raise _lacking(absent, loaded, [n for n in columns if n not in self.readers])
+            raise _absent_columns_error(
+                absent, loaded, [n for n in columns if n not in self.readers]
+            )
         return {name: columns[found[name]] for name in names if name in found}
 
-    def source(self, given: Any, known: Sequence[str]) -> Source:
+    def open_source(self, given: Any, known: Sequence[str]) -> Source:
         """Opens new rows, which may also be Python objects. `known` column names help to find the
         header."""
-        if (records := records_of(given, known)) is not None:
-            given = pl.DataFrame({name_of(k): from_objects(cells) for k, cells in records.items()})
+        if (records := to_records(given, known)) is not None:
+            given = pl.DataFrame(
+                {to_column_name(k): from_objects(cells) for k, cells in records.items()}
+            )
         return Source(given, self.reading, known, self.origin)
 
-    def load(self, given: Any, known: Sequence[str]) -> RawTable:
+    def load_raw(self, given: Any, known: Sequence[str]) -> RawTable:
         """Loads all the columns of new rows, unparsed."""
-        return self.named(self.source(given, known).whole())
+        return self.name_headerless_columns(self.open_source(given, known).read_all())
 
-    def named(self, loaded: RawTable) -> RawTable:
+    def name_headerless_columns(self, loaded: RawTable) -> RawTable:
         """Gives a file that has no header the fitted file's column names, with or without the
         targets."""
-        if not loaded.numbered:
+        if not loaded.has_generated_names:
             return loaded
         names = list(self.readers)
         columns = loaded.frame.get_columns() or [pl.Series(dtype=pl.String)] * len(names)
@@ -103,19 +118,19 @@ class Layout:
                 f"{len(names)} columns of the fitted file, with or without the target."
             )
         frame = pl.DataFrame(dict(zip(names, columns, strict=True)))
-        return replace(loaded, frame=frame, numbered=False)
+        return replace(loaded, frame=frame, has_generated_names=False)
 
 
-def _lacking(absent: list[str], loaded: RawTable, spare: list[str]) -> InputError:
-    nearest = get_close_matches(absent[0], spare, n=1)
+def _absent_columns_error(absent: list[str], loaded: RawTable, unused: list[str]) -> InputError:
+    nearest = get_close_matches(absent[0], unused, n=1)
     hint = f" Is {nearest[0]!r} meant to be {absent[0]!r}?" if nearest else ""
     return InputError(
-        f"{loaded.name or 'The table'} has no column {listed(absent)}, which the model needs."
-        f"{hint} Its columns are: {listed(loaded.columns)}."
+        f"{loaded.name or 'The table'} has no column {quoted_list(absent)}, which the model needs."
+        f"{hint} Its columns are: {quoted_list(loaded.columns)}."
     )
 
 
-class Parsed(NamedTuple):
+class ParsedColumn(NamedTuple):
     """A parsed column: the main value of each cell, and all its values by key if a cell holds
     several."""
 
@@ -123,13 +138,15 @@ class Parsed(NamedTuple):
     parts: pl.DataFrame | None = None
 
     @classmethod
-    def of(cls, reader: Reader, cells: Cells) -> "Parsed":
+    def from_cells(cls, reader: CellReader, cells: ColumnCells) -> "ParsedColumn":
         values = reader.read(cells)
-        main = values[MAIN] if MAIN in values else spelt(cells.column)
-        return cls(main, None if list(values) == [MAIN] else pl.DataFrame(values))
+        main = values[MAIN_VALUE_KEY] if MAIN_VALUE_KEY in values else to_strings(cells.column)
+        return cls(main, None if list(values) == [MAIN_VALUE_KEY] else pl.DataFrame(values))
 
 
-def assembled(parsed: dict[str, Parsed]) -> tuple[pl.DataFrame, dict[str, pl.DataFrame]]:
+def to_frame_and_parts(
+    parsed: dict[str, ParsedColumn],
+) -> tuple[pl.DataFrame, dict[str, pl.DataFrame]]:
     """Combines parsed columns into the `frame` and `parts` of a `Table`."""
     frame = pl.DataFrame({name: one.main for name, one in parsed.items()})
     return frame, {name: one.parts for name, one in parsed.items() if one.parts is not None}
@@ -145,16 +162,16 @@ class Table:
     notices: list[Notice]
     layout: Layout
     rows_read: int  # the number of rows before any subset was taken
-    nondata: tuple[int, ...] = ()  # positions of blanked rows, such as a row of totals
+    non_data_rows: tuple[int, ...] = ()  # positions of blanked rows, such as a row of totals
     positions: Array | None = None  # in the whole table, if this is a batch or a sample of it
     # For each target that is an ordered categorical: its levels, in order.
-    orders: dict[str, list[str]] = field(default_factory=dict)
-    derived: frozenset[str] = frozenset()  # features made from related tables
+    target_level_orders: dict[str, list[str]] = field(default_factory=dict)
+    derived_columns: frozenset[str] = frozenset()  # features made from related tables
 
-    def column(self, wanted: Any) -> str:
+    def find_column_name(self, wanted: Any) -> str:
         """Returns the exact name of the column that the user means, ignoring case, spaces and
         underscores."""
-        return find(wanted, self.frame.columns)
+        return find_column(wanted, self.frame.columns)
 
     def take(self, positions: Array) -> "Table":
         if np.array_equal(positions, np.arange(len(self.frame))):
@@ -162,40 +179,42 @@ class Table:
         rows = np.asarray(positions, np.int64)
         parts = {name: values[rows] for name, values in self.parts.items()}
         places = None if self.positions is None else self.positions[rows]
-        return replace(self, frame=self.frame[rows], parts=parts, nondata=(), positions=places)
+        return replace(
+            self, frame=self.frame[rows], parts=parts, non_data_rows=(), positions=places
+        )
 
-    def places(self) -> Array:
+    def original_positions(self) -> Array:
         """Returns each row's position in the whole table, if this is a batch or a sample of it."""
         return np.arange(len(self.frame)) if self.positions is None else self.positions
 
-    def data(self) -> "Table":
+    def without_non_data_rows(self) -> "Table":
         """Returns the table without its non-data rows, such as totals."""
-        return self.take(np.delete(np.arange(len(self.frame)), list(self.nondata)))
+        return self.take(np.delete(np.arange(len(self.frame)), list(self.non_data_rows)))
 
-    def reread(self, name: str) -> Cells:
+    def cells_for_reparsing(self, name: str) -> ColumnCells:
         """Returns a column that was left as strings, ready to be parsed by another reader."""
-        return Cells(name, self.frame[name], Context(self.layout.reading))
+        return ColumnCells(name, self.frame[name], ParseContext(self.layout.reading))
 
     def weights(self, name: str, role: str = "weight") -> Array:
         column = self.frame[name]
         if not (column.dtype.is_numeric() or column.dtype == pl.Boolean):
             raise InputError(f"The {role} {name!r} must hold numbers.")
-        weights = floats(column)
-        weights[list(self.nondata)] = 0
+        weights = to_float_array(column)
+        weights[list(self.non_data_rows)] = 0
         if len(bad := np.flatnonzero(~((weights >= 0) & (weights <= 1e38)))):
             cell = "empty" if np.isnan(weights[bad[0]]) else weights[bad[0]]
             raise InputError(
-                f"The {role} {name!r} is {cell} in row {self.places()[bad[0]] + 1}. "
+                f"The {role} {name!r} is {cell} in row {self.original_positions()[bad[0]] + 1}. "
                 f"Give every row a finite {role} of zero or more."
             )
         return weights
 
-    def groups(self, name: str) -> Array:
+    def group_codes(self, name: str) -> Array:
         """Numbers each row's group, in order of appearance. A row with a missing group is a group
         of its own."""
-        ranks = floats(self.frame[name].alias("").rank("dense"))
-        gaps = np.isnan(ranks)
-        ranks[gaps] = -np.arange(gaps.sum())
+        ranks = to_float_array(self.frame[name].alias("").rank("dense"))
+        missing = np.isnan(ranks)
+        ranks[missing] = -np.arange(missing.sum())
         _, first, group = np.unique(ranks, return_index=True, return_inverse=True)
         return np.argsort(np.argsort(first))[group]
 
@@ -204,27 +223,27 @@ class Table:
         valid time."""
         column = self.frame[name]
         if column.dtype == pl.String:  # unparsed, like a group or zero-padded digits
-            cells = self.reread(name)
-            column = Parsed.of(guess(cells), cells).main
+            cells = self.cells_for_reparsing(name)
+            column = ParsedColumn.from_cells(guess_reader(cells), cells).main
             if column.dtype == pl.String:
-                column = Number().read(cells)[MAIN]
-                column = column if column.count() else Date().read(cells)[MAIN]
-        return floats(column)
+                column = NumberReader().read(cells)[MAIN_VALUE_KEY]
+                column = column if column.count() else DateReader().read(cells)[MAIN_VALUE_KEY]
+        return to_float_array(column)
 
-    def moments(self, name: str) -> Array:
+    def required_times(self, name: str) -> Array:
         """Returns the same numbers as `times`, but raises an error if any row has no valid time."""
-        moments = self.times(name)
-        if len(bad := np.flatnonzero(~np.isfinite(moments))):
+        times = self.times(name)
+        if len(bad := np.flatnonzero(~np.isfinite(times))):
             raise InputError(
                 f"The time {name!r} is not a date or a number in {len(bad):,} rows, such as row "
-                f"{self.places()[bad[0]] + 1}. Fill them in, remove them, or pass "
+                f"{self.original_positions()[bad[0]] + 1}. Fill them in, remove them, or pass "
                 "date_format."
             )
-        return moments
+        return times
 
 
-def floats(column: pl.Series) -> Array:
+def to_float_array(column: pl.Series) -> Array:
     """Copies a column to a float array, with dates as seconds since 1970 and NaN for missing
     values."""
-    column = dates.seconds(column) if column.dtype.is_temporal() else column
+    column = dates.to_epoch_seconds(column) if column.dtype.is_temporal() else column
     return column.cast(pl.Float64).to_numpy(writable=True)

@@ -9,18 +9,18 @@ import polars as pl
 from fivefold.arrays import Array
 from fivefold.errors import InputError
 from fivefold.tables import limits
-from fivefold.tables.cells import MAIN
-from fivefold.tables.cells.number import Number
-from fivefold.tables.frames import spelt
-from fivefold.tables.levels import Lookup, folded
-from fivefold.tables.names import listed
-from fivefold.tables.rows import LARGEST, UNSEEN
-from fivefold.tables.table import Table, floats
+from fivefold.tables.cells import MAIN_VALUE_KEY
+from fivefold.tables.cells.number import NumberReader
+from fivefold.tables.column_names import quoted_list
+from fivefold.tables.frames import to_strings
+from fivefold.tables.levels import LevelLookup, fold_case_and_spaces
+from fivefold.tables.rows import MAX_MAGNITUDE, UNSEEN_LEVEL
+from fivefold.tables.table import Table, to_float_array
 
-_YES = {"1", "1.0", "+1", "+", "true", "t", "yes", "y", "positive", "pos"}
-_NO = {"0", "0.0", "-1", "-", "false", "f", "no", "n", "negative", "neg"}
-_FEW = 5  # so few distinct integers may be classes even if not consecutive
-_MANY = 30  # more distinct integers than this are amounts, not classes
+_POSITIVE_LABELS = {"1", "1.0", "+1", "+", "true", "t", "yes", "y", "positive", "pos"}
+_NEGATIVE_LABELS = {"0", "0.0", "-1", "-", "false", "f", "no", "n", "negative", "neg"}
+_MAX_ARBITRARY_CLASS_CODES = 5  # so few distinct integers may be classes even if not consecutive
+_MAX_INTEGER_CLASSES = 30  # more distinct integers than this are amounts, not classes
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,26 +37,32 @@ class Target:
     reason: str
 
     @classmethod
-    def of_numbers(cls, table: Table, name: str, task: str, reason: str) -> "Target":
-        counted(table, name)
-        _amounts(table, name)
+    def for_regression(cls, table: Table, name: str, task: str, reason: str) -> "Target":
+        checked_label_counts(table, name)
+        _numeric_values(table, name)
         return cls(name, task, None, None, reason)
 
     @classmethod
-    def of_labels(cls, table: Table, name: str, task: str, positive: Any, reason: str) -> "Target":
-        labels, counts = counted(table, name)
-        _check_classes(name, counts)
-        if name in table.orders:
-            order = np.argsort(Lookup(table.orders[name], keep_case=True)(spelt(labels)))
+    def for_classification(
+        cls, table: Table, name: str, task: str, positive: Any, reason: str
+    ) -> "Target":
+        labels, counts = checked_label_counts(table, name)
+        _check_class_count(name, counts)
+        if name in table.target_level_orders:
+            order = np.argsort(
+                LevelLookup(table.target_level_orders[name], keep_case=True)(to_strings(labels))
+            )
             labels, counts = labels.gather(order), counts[order]
-        position = _positive(labels, counts, positive) if len(labels) == 2 else None
+        position = _choose_positive_class(labels, counts, positive) if len(labels) == 2 else None
         return cls.with_classes(name, task, labels, position, reason)
 
     @classmethod
     def with_classes(
         cls, name: str, task: str, labels: pl.Series, positive: int | None, reason: str
     ) -> "Target":
-        classes = labels.to_numpy().copy() if labels.dtype.is_numeric() else _objects(labels)
+        classes = (
+            labels.to_numpy().copy() if labels.dtype.is_numeric() else _labels_to_array(labels)
+        )
         return cls(name, task, classes, positive, reason)
 
     @property
@@ -68,42 +74,43 @@ class Target:
     def class_count(self) -> int:
         return 0 if self.classes is None else len(self.classes)
 
-    def position(self, label: Any, what: str) -> int:
+    def class_position(self, label: Any, what: str) -> int:
         """Returns the position of the class that a user names, in any spelling.
 
         `what` is how the error message refers to the label, if it is not a class.
         """
         assert self.classes is not None
         typed = self.classes.tolist() if self.classes.dtype == object else self.classes
-        return _position(pl.Series(typed), label, what)
+        return _label_position(pl.Series(typed), label, what)
 
     def values(self, table: Table) -> Array:
         """Returns each row's target value or class position, with NaN where it is missing or
         infinite."""
         if self.classes is None:
-            return _amounts(table, self.name)
+            return _numeric_values(table, self.name)
         if any(n.code == "unreadable" and self.name in n.columns for n in table.notices):
             raise InputError(
                 f"{self.name!r} holds labels of another type than the classes, which are "
-                f"{listed(self.classes.tolist())}. Mend or remove those rows."
+                f"{quoted_list(self.classes.tolist())}. Mend or remove those rows."
             )
-        cells = spelt(_usable(table.frame[self.name]))
+        cells = to_strings(_null_invalid_labels(table.frame[self.name]))
         typed = self.classes.tolist() if self.classes.dtype == object else self.classes
-        labels = spelt(pl.Series(typed)).to_list()
-        codes = Lookup(labels, keep_case=self.name in table.layout.kinds)(cells)
-        if len(strange := np.flatnonzero(codes == UNSEEN)):
+        labels = to_strings(pl.Series(typed)).to_list()
+        codes = LevelLookup(labels, keep_case=self.name in table.layout.kinds)(cells)
+        if len(unknown := np.flatnonzero(codes == UNSEEN_LEVEL)):
             raise InputError(
-                f"{self.name!r} holds {listed(cells.gather(strange).unique(maintain_order=True))}, "
-                f"but the model's classes are {listed(labels)}. Mend or remove those rows."
+                f"{self.name!r} holds "
+                f"{quoted_list(cells.gather(unknown).unique(maintain_order=True))}, but the "
+                f"model's classes are {quoted_list(labels)}. Mend or remove those rows."
             )
         return codes
 
 
-def _objects(labels: pl.Series) -> Array:
+def _labels_to_array(labels: pl.Series) -> Array:
     return np.array(labels.to_list(), bool if labels.dtype == pl.Boolean else object)
 
 
-def _usable(column: pl.Series) -> pl.Series:
+def _null_invalid_labels(column: pl.Series) -> pl.Series:
     """Returns the column with null in place of labels that are blank or not finite."""
     column = column.alias("label")
     if column.dtype.is_float():
@@ -114,19 +121,21 @@ def _usable(column: pl.Series) -> pl.Series:
     return column
 
 
-def labels_in(table: Table, name: str) -> tuple[pl.Series, Array]:
+def label_counts(table: Table, name: str) -> tuple[pl.Series, Array]:
     """Returns a column's distinct labels, sorted, and how many rows have each."""
-    labels, counts = _usable(table.frame[name]).drop_nulls().value_counts().sort("label")
+    labels, counts = (
+        _null_invalid_labels(table.frame[name]).drop_nulls().value_counts().sort("label")
+    )
     return labels, counts.to_numpy().astype(np.int64)
 
 
-def counted(table: Table, name: str) -> tuple[pl.Series, Array]:
+def checked_label_counts(table: Table, name: str) -> tuple[pl.Series, Array]:
     """Returns a target's sorted labels and their counts, or raises an error if it has fewer than
     two."""
     if (rows := len(table.frame)) < 2:
         have = "only one row" if rows else "no rows"
         raise InputError(f"{table.name or 'The table'} has {have} of data. Fitting needs more.")
-    labels, counts = labels_in(table, name)
+    labels, counts = label_counts(table, name)
     if len(labels) == 0:
         raise InputError(f"The target {name!r} is empty in every row.")
     if len(labels) == 1:
@@ -137,18 +146,20 @@ def counted(table: Table, name: str) -> tuple[pl.Series, Array]:
     return labels, counts
 
 
-def are_classes(values: Array, counts: Array) -> tuple[bool, str]:
+def judge_if_class_labels(values: Array, counts: Array) -> tuple[bool, str]:
     """Returns whether a target's sorted distinct numbers are class labels, and a phrase that says
     why."""
     span = f"from {values[0]:g} to {values[-1]:g}"
     if (values != np.round(values)).any():
         return False, f"numbers with fractions, {span}"
     whole = f"{len(values):,} different whole numbers, {span}"
-    if len(values) > _MANY or 2 * len(values) > counts.sum():
+    if len(values) > _MAX_INTEGER_CLASSES or 2 * len(values) > counts.sum():
         return False, whole
     steps = values[-1] - values[0]
     numbered = values[0] in (-1, 0, 1) and steps < 1.25 * len(values)
-    if len(values) <= _FEW and (numbered or len(values) == 3 or steps >= len(values)):
+    if len(values) <= _MAX_ARBITRARY_CLASS_CODES and (
+        numbered or len(values) == 3 or steps >= len(values)
+    ):
         return True, f"only {whole}"
     if not numbered:
         return False, f"{whole}, like a score or an amount"
@@ -157,52 +168,54 @@ def are_classes(values: Array, counts: Array) -> tuple[bool, str]:
     return True, f"{whole}, like numbered classes"
 
 
-def _check_classes(name: str, counts: Array) -> None:
-    if len(counts) > limits.LIMITS["classes"]:
+def _check_class_count(name: str, counts: Array) -> None:
+    if len(counts) > limits.SIZE_LIMITS["classes"]:
         raise InputError(
             f"{name!r} has {len(counts):,} different values, over the limit of "
-            f"{limits.LIMITS['classes']:,} classes. Group them, or predict a number."
+            f"{limits.SIZE_LIMITS['classes']:,} classes. Group them, or predict a number."
         )
-    if len(counts) > _MANY and counts.max() == 1:
+    if len(counts) > _MAX_INTEGER_CLASSES and counts.max() == 1:
         raise InputError(f"Every row has a different {name!r}, so there are no classes to learn.")
 
 
-def _amounts(table: Table, name: str) -> Array:
+def _numeric_values(table: Table, name: str) -> Array:
     column = table.frame[name]
     if column.dtype.is_temporal():
         raise InputError(f"The target {name!r} holds dates. Predict a number of days instead.")
     if column.dtype == pl.String:
-        cells = table.reread(name)
+        cells = table.cells_for_reparsing(name)
         cells.context.separator = table.layout.origin.separator
-        column = Number().read(cells)[MAIN]
-        if name in cells.context.unreadable:
-            odd = cells.context.unreadable[name].unique(maintain_order=True)
+        column = NumberReader().read(cells)[MAIN_VALUE_KEY]
+        if name in cells.context.unreadable_cells:
+            unparsed = cells.context.unreadable_cells[name].unique(maintain_order=True)
             raise InputError(
-                f"Regression needs numbers, but {name!r} holds {listed(odd)}. "
+                f"Regression needs numbers, but {name!r} holds {quoted_list(unparsed)}. "
                 "If these mean a missing value, list them in the option missing. Otherwise "
                 "choose a task and metric for classes."
             )
-    values = floats(column)
-    values[np.abs(values) > LARGEST] = np.nan
+    values = to_float_array(column)
+    values[np.abs(values) > MAX_MAGNITUDE] = np.nan
     return values
 
 
-def _position(labels: pl.Series, given: Any, what: str) -> int:
-    position = Lookup(spelt(labels).to_list(), keep_case=False)(pl.Series([str(given)]))[0]
+def _label_position(labels: pl.Series, given: Any, what: str) -> int:
+    position = LevelLookup(to_strings(labels).to_list(), keep_case=False)(pl.Series([str(given)]))[
+        0
+    ]
     if not position >= 0:
-        raise InputError(f"{what} is {given!r}, but the classes are {listed(labels)}.")
+        raise InputError(f"{what} is {given!r}, but the classes are {quoted_list(labels)}.")
     return int(position)
 
 
-def _positive(labels: pl.Series, counts: Array, given: Any) -> int:
+def _choose_positive_class(labels: pl.Series, counts: Array, given: Any) -> int:
     """Picks the positive class: the one given, else the one that means yes, else the rarer, else
     the second."""
     if given is not None:
-        return _position(labels, given, "positive")
-    first, second = map(folded, spelt(labels).to_list())
-    if first in _YES and second in _NO:
+        return _label_position(labels, given, "positive")
+    first, second = map(fold_case_and_spaces, to_strings(labels).to_list())
+    if first in _POSITIVE_LABELS and second in _NEGATIVE_LABELS:
         return 0
-    if second in _YES and first in _NO:
+    if second in _POSITIVE_LABELS and first in _NEGATIVE_LABELS:
         return 1
     for position, word in enumerate((first, second)):
         if word in ("true", "yes", "positive"):

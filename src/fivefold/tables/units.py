@@ -4,13 +4,14 @@ import re
 import unicodedata
 from typing import NamedTuple
 
-DAY = 86_400
-YEAR = 365.25 * DAY
+SECONDS_PER_DAY = 86_400
+SECONDS_PER_YEAR = 365.25 * SECONDS_PER_DAY
 # For each dimension: a unit's spellings, symbol first, mapped to its size. Plurals are implied.
-_SIZES: dict[str, dict[str, float]] = {
+_UNIT_SIZES_BY_DIMENSION: dict[str, dict[str, float]] = {
     "time": {"ns nanosecond": 1e-9, "µs us microsecond": 1e-6, "ms msec millisecond": 1e-3,
-        "s sec second sek": 1, "min mn minute minuten": 60, "h hr hour std": 3600, "d day": DAY,
-        "wk week": 7 * DAY, "mo mon mth month": YEAR / 12, "y yr year": YEAR},
+        "s sec second sek": 1, "min mn minute minuten": 60, "h hr hour std": 3600,
+        "d day": SECONDS_PER_DAY, "wk week": 7 * SECONDS_PER_DAY,
+        "mo mon mth month": SECONDS_PER_YEAR / 12, "y yr year": SECONDS_PER_YEAR},
     "length": {"nm": 1e-9, "µm um micron": 1e-6, "mm millimetre millimeter": 1e-3,
         "cm centimetre centimeter": 1e-2, "m metre meter mtr": 1, "km kilometre kilometer": 1e3,
         "in inch inche \" '' ″ ”": 0.0254, "ft foot feet ' ′ ’": 0.3048,
@@ -40,11 +41,13 @@ _SIZES: dict[str, dict[str, float]] = {
     "°F": {"°F ºF degF fahrenheit": 1},
     "%": {"% percent pct": 1},
 }  # fmt: skip
-_CODES = "CHF JPY CNY RMB CAD AUD NZD SEK NOK DKK HUF RUB BRL MXN ZAR KRW SGD HKD AED IDR Rp kr ¥"
+_OTHER_CURRENCY_CODES = (
+    "CHF JPY CNY RMB CAD AUD NZD SEK NOK DKK HUF RUB BRL MXN ZAR KRW SGD HKD AED IDR Rp kr ¥"
+)
 _CURRENCIES = ["$ USD US$ dollar", "€ EUR euro", "£ GBP", "₹ INR Rs rupee", "zł PLN", "Kč CZK"]
-_CURRENCIES += _CODES.split()
+_CURRENCIES += _OTHER_CURRENCY_CODES.split()
 # An SI prefix and symbol in mixed case are matched case-sensitively: Mm is not mm, nor Mb MB.
-_SYMBOL = re.compile(r"[nμmkMGT](?:[mgslWJVBbMNSAT]|Wh|Pa|Hz|Ah|[Bb]ps)|Kb|KBps")
+_CASE_SENSITIVE_SYMBOL = re.compile(r"[nμmkMGT](?:[mgslWJVBbMNSAT]|Wh|Pa|Hz|Ah|[Bb]ps)|Kb|KBps")
 
 
 class Unit(NamedTuple):
@@ -57,50 +60,64 @@ class Unit(NamedTuple):
     name: str
     dimension: str
     size: float = 1
-    known: bool = True
-    money: bool = False
+    is_recognised: bool = True
+    is_currency: bool = False
 
 
 NO_UNIT = Unit("", "")
 
 
-def _tight(text: str) -> str:
+def _strip_spaces_and_dots(text: str) -> str:
     return re.sub(r"[\s.]", "", unicodedata.normalize("NFKC", text))
 
 
-_EXACT = {
-    _tight(spelling): Unit(spellings.split()[0], dimension, size, money=spellings in _CURRENCIES)
-    for dimension, sizes in (_SIZES | {one.split()[0]: {one: 1} for one in _CURRENCIES}).items()
+_UNIT_BY_SPELLING = {
+    _strip_spaces_and_dots(spelling): Unit(
+        spellings.split()[0], dimension, size, is_currency=spellings in _CURRENCIES
+    )
+    for dimension, sizes in (
+        _UNIT_SIZES_BY_DIMENSION | {one.split()[0]: {one: 1} for one in _CURRENCIES}
+    ).items()
     for spellings, size in sizes.items()
     for spelling in spellings.split()
 }
-_ANY_CASE = {
-    lower: {unit for spelling, unit in _EXACT.items() if spelling.lower() == lower}
-    for lower in map(str.lower, _EXACT)
+_UNITS_BY_LOWER_CASE = {
+    lower: {unit for spelling, unit in _UNIT_BY_SPELLING.items() if spelling.lower() == lower}
+    for lower in map(str.lower, _UNIT_BY_SPELLING)
 }
 
 
-def meaning(text: str) -> Unit:
+def parse_unit(text: str) -> Unit:
     """Returns the unit that a text names, ignoring spaces and plurals, and case unless that is
     ambiguous."""
-    tight = _tight(text)
-    singular = tight[:-1] if len(tight) > 2 and tight[-1] in "sS" else tight
-    exact = _SYMBOL.fullmatch(tight) and not (tight.islower() or tight.isupper())
-    for word in (tight,) if exact else (tight, singular):
-        alike = {_EXACT[word]} if word in _EXACT else () if exact else _ANY_CASE.get(word.lower())
-        if alike and len(alike) == 1:
-            [unit] = alike
+    compact = _strip_spaces_and_dots(text)
+    singular = compact[:-1] if len(compact) > 2 and compact[-1] in "sS" else compact
+    exact = _CASE_SENSITIVE_SYMBOL.fullmatch(compact) and not (
+        compact.islower() or compact.isupper()
+    )
+    for word in (compact,) if exact else (compact, singular):
+        candidates = (
+            {_UNIT_BY_SPELLING[word]}
+            if word in _UNIT_BY_SPELLING
+            else ()
+            if exact
+            else _UNITS_BY_LOWER_CASE.get(word.lower())
+        )
+        if candidates and len(candidates) == 1:
+            [unit] = candidates
             return unit if unit.name == unit.dimension else unit._replace(name=text)  # € for EUR
-    if re.fullmatch(r"[A-Z]{0,2}\W", tight) and unicodedata.category(tight[-1]) == "Sc":
-        return Unit(tight, tight, money=True)
+    if re.fullmatch(r"[A-Z]{0,2}\W", compact) and unicodedata.category(compact[-1]) == "Sc":
+        return Unit(compact, compact, is_currency=True)
     # In a short symbol, such as those of mA or Mb/s, the case of M and B counts.
-    cases = [word for word in re.findall(r"\w+", tight) if len(word) <= 2 or exact]
-    telling = "".join(re.findall("[MB]", "".join(cases)))
-    return Unit(text, singular.lower() + telling, known=len(tight) == 1 and not tight.isalpha())
+    cases = [word for word in re.findall(r"\w+", compact) if len(word) <= 2 or exact]
+    capitals = "".join(re.findall("[MB]", "".join(cases)))
+    return Unit(
+        text, singular.lower() + capitals, is_recognised=len(compact) == 1 and not compact.isalpha()
+    )
 
 
-def seconds(word: str) -> float | None:
+def seconds_in_unit(word: str) -> float | None:
     """Returns the seconds in a unit of time, or None for any other word. Here w means week, not
     watt."""
-    unit = meaning("wk" if word in ("w", "W") else word)
+    unit = parse_unit("wk" if word in ("w", "W") else word)
     return unit.size if unit.dimension == "time" else None

@@ -7,22 +7,22 @@ from typing import Any
 import numpy as np
 
 from fivefold import losses, metrics
-from fivefold.errors import InputError, unknown
+from fivefold.errors import InputError, unknown_name_error
+from fivefold.metrics.lookup import resolve_metric
 from fivefold.metrics.metric import Metric
-from fivefold.metrics.names import resolve
-from fivefold.objective.settings import name_of
+from fivefold.objective.setting_checks import part_name
 from fivefold.options import Options
-from fivefold.scoring.baselines import prefers_errors
+from fivefold.scoring.baselines import metric_prefers_errors
 from fivefold.tables import Target
 from fivefold.targets import Targets
 from fivefold.task import Task
-from fivefold.tasks.own_losses import TakesOwnLoss, as_metric, as_own_loss
+from fivefold.tasks.custom_losses import CustomLossTask, loss_as_metric, wrap_custom_loss
 
-_BY_NAME = {
+_LOSS_BY_NAME = {
     name.lower(): getattr(losses, name)
     for name in ("Squared", "Absolute", "Huber", "Poisson", "Gamma", "Tweedie")
 }
-_METRICS: dict[type, Any] = {
+_METRIC_BY_LOSS: dict[type, Any] = {
     losses.Squared: lambda loss: metrics.rmse,
     losses.Absolute: lambda loss: metrics.mae,
     losses.Quantile: lambda loss: metrics.pinball.at(float(loss.level)),
@@ -32,84 +32,86 @@ _METRICS: dict[type, Any] = {
     losses.CrossEntropy: lambda loss: metrics.log_loss,
 }
 # Huber's delta, in mean absolute deviations of y. A model's errors are smaller, so few exceed it.
-_HUBER = 1.0
+_HUBER_DELTA_DEVIATIONS = 1.0
 
 
-def loss_kind(loss: Any) -> str | None:
+def task_kind_for_loss(loss: Any) -> str | None:
     """The kind of task that the `loss` option implies, or None for a function, which suits any
     task."""
-    if isinstance(loss, str) and loss.strip().lower() not in _BY_NAME:
-        raise unknown("loss", loss, list(_BY_NAME))
+    if isinstance(loss, str) and loss.strip().lower() not in _LOSS_BY_NAME:
+        raise unknown_name_error("loss", loss, list(_LOSS_BY_NAME))
     if isinstance(loss, type):
         raise InputError(f"loss must be an instance: write {loss.__name__}(), with brackets.")
     if not (loss is None or isinstance(loss, str) or callable(loss)):
         raise InputError(f"loss must be a name, or a function of scores and y, not {loss!r}.")
     if getattr(loss, "flat", False):
-        raise InputError(f"The loss {name_of(loss)} has no slope to train by. Give it as a metric.")
+        raise InputError(
+            f"The loss {part_name(loss)} has no slope to train by. Give it as a metric."
+        )
     if getattr(loss, "classifies", False):
         return "classification"
-    return "regression" if isinstance(loss, str) or _is_ours(loss) else None
+    return "regression" if isinstance(loss, str) or _is_builtin_loss(loss) else None
 
 
-def with_median_as_mae(options: Options) -> Options:
+def replace_pinball_with_mae(options: Options) -> Options:
     """The options with the metric `pinball` replaced by `mae`, if quantiles are predicted.
 
     The name `pinball` is then needed for the quantiles' score. At the median the pinball loss is
     half the MAE, so the search is unchanged.
     """
-    named = options.metric is not None and resolve(options.metric).name == "pinball"
+    named = options.metric is not None and resolve_metric(options.metric).name == "pinball"
     implied = options.metric is None and options.loss == losses.Quantile()
     return replace(options, metric="mae") if options.quantiles and (named or implied) else options
 
 
-def metric_for(metric: Metric | None, task: Task, target: Target) -> Metric | None:
+def metric_for_target(metric: Metric | None, task: Task, target: Target) -> Metric | None:
     """The user's metric, as it applies to this target."""
-    return metric and task.metrics(metric)[0].for_classes(task.labels(target))
+    return metric and task.metrics_to_report(metric)[0].for_classes(task.class_labels(target))
 
 
-def loss_and_metric(
+def resolve_loss_and_metric(
     loss: Any, metric: Metric | None, task: Task, targets: Targets, target: str
 ) -> tuple[Any, Metric]:
     """The loss and the metric, where one that is not given is derived from the other. With an
     exposure and neither given, both are Poisson."""
-    metric = metric and _directed(metric, task, targets)
+    metric = metric and _infer_metric_direction(metric, task, targets)
     if loss is None and metric is None and targets.offset is not None and targets.y.min() >= 0:
         loss = losses.Poisson()
     if loss is None:
         metric = metric or task.default_metric
-        return task.default_loss(metric.proxy), metric
-    assert isinstance(task, TakesOwnLoss)
-    loss = _as_part(loss, task, targets, target)
-    own = partial(as_metric, task=task)
-    return loss, metric or _METRICS.get(type(loss), own)(loss)
+        return task.default_loss(metric.tuning_proxy), metric
+    assert isinstance(task, CustomLossTask)
+    loss = _to_loss_object(loss, task, targets, target)
+    mean_loss = partial(loss_as_metric, task=task)
+    return loss, metric or _METRIC_BY_LOSS.get(type(loss), mean_loss)(loss)
 
 
-def _directed(metric: Metric, task: Task, targets: Targets) -> Metric:
+def _infer_metric_direction(metric: Metric, task: Task, targets: Targets) -> Metric:
     """The metric with `higher_is_better` set. If a user-defined metric does not say, the better
     direction is the one towards the score of perfect predictions."""
     if metric.higher_is_better is not None:
         return metric
     rising, guess = (
         replace(metric, higher_is_better=True),
-        task.constant(targets, task.default_loss(metric)),
+        task.constant_for_loss(targets, task.default_loss(metric)),
     )
-    return replace(metric, higher_is_better=not prefers_errors(task, rising, targets, guess))
+    return replace(metric, higher_is_better=not metric_prefers_errors(task, rising, targets, guess))
 
 
-def _is_ours(loss: Any) -> bool:
-    return type(loss) in (*_METRICS, losses.Huber)
+def _is_builtin_loss(loss: Any) -> bool:
+    return type(loss) in (*_METRIC_BY_LOSS, losses.Huber)
 
 
-def _as_part(loss: Any, task: TakesOwnLoss, targets: Targets, target: str) -> Any:
+def _to_loss_object(loss: Any, task: CustomLossTask, targets: Targets, target: str) -> Any:
     """The `loss` option as a loss object, validated on the training rows."""
     if isinstance(loss, str):
-        loss = _BY_NAME[loss.strip().lower()]()
+        loss = _LOSS_BY_NAME[loss.strip().lower()]()
         if isinstance(loss, losses.Huber):
-            y = targets.rates(loss).y
-            loss = losses.Huber(_HUBER * float(np.abs(y - np.median(y)).mean()))
+            y = targets.per_unit_exposure(loss).y
+            loss = losses.Huber(_HUBER_DELTA_DEVIATIONS * float(np.abs(y - np.median(y)).mean()))
     if hasattr(loss, "check_targets"):
         try:
             loss.check_targets(targets.y)
         except InputError as error:
             raise InputError(f"The loss does not suit {target}: {error}") from None
-    return loss if _is_ours(loss) else as_own_loss(loss, task, targets)
+    return loss if _is_builtin_loss(loss) else wrap_custom_loss(loss, task, targets)

@@ -8,48 +8,56 @@ from contextlib import ExitStack, suppress
 from typing import Any
 
 from fivefold.budget import Budget
-from fivefold.errors import InputError, Notice, require
-from fivefold.kernels.threads import limit
-from fivefold.metrics.metric import Undefined
-from fivefold.tuning.connection import ROLL_CALL, await_a_worker, check_versions, client_for
+from fivefold.errors import InputError, Notice, import_optional
+from fivefold.kernels.threads import limit_threads
+from fivefold.metrics.metric import UndefinedMetricError
+from fivefold.tuning.dask_client import (
+    WORKER_POLL_SECONDS,
+    await_a_worker,
+    check_versions,
+    client_for,
+)
 from fivefold.tuning.evaluator import TrialEvaluator
-from fivefold.tuning.outcome import Outcome, Plan
-from fivefold.tuning.runners import Threads, run_trial
+from fivefold.tuning.outcome import Outcome, TrialPlan
+from fivefold.tuning.runners import ThreadRunner, run_trial
 from fivefold.tuning.warmup import warm_up
 
-_NO_WORKERS = Notice(
+_NO_WORKERS_NOTICE = Notice(
     "no_workers", "Every Dask worker left during the search, so trials ran on this machine."
 )
 
 
-def _run_on_worker(name: str, plan: Plan, seconds: float) -> Outcome:
+def _run_on_worker(name: str, plan: TrialPlan, seconds: float) -> Outcome:
     from distributed import get_worker
 
-    carrier: Any = get_worker().plugins[name]
-    with limit(1):
-        return run_trial(carrier.evaluators, plan, Budget(end=seconds))
+    plugin: Any = get_worker().plugins[name]
+    with limit_threads(1):
+        return run_trial(plugin.evaluators, plan, Budget(deadline=seconds))
 
 
-class Cluster:
+class DaskRunner:
     """Runs trials on Dask workers. The evaluators are sent as a worker plugin, so each worker gets
     them once, even if it joins late or restarts."""
 
-    width = 1
+    threads_per_trial = 1
     notices: Sequence[Notice] = ()
 
     def __init__(
         self, evaluators: Sequence[TrialEvaluator], scheduler: Any, budget: Budget
     ) -> None:
-        with budget.watch.paused():
-            distributed = require("distributed", "dask")
+        with budget.stopwatch.paused():
+            distributed = import_optional("distributed", "dask")
         self._exit_stack = ExitStack()
         self._client = self._exit_stack.enter_context(client_for(scheduler))
-        self._name, self._here = f"fivefold-{uuid.uuid4().hex}", Threads(evaluators)
+        self._plugin_name, self._local_runner = (
+            f"fivefold-{uuid.uuid4().hex}",
+            ThreadRunner(evaluators),
+        )
         self._closed = threading.Event()
         # Keyed by Dask future. The thread that removes a trial must deliver its outcome.
-        self._sent: dict[Any, tuple[Future[Outcome], Plan, Budget]] = {}
+        self._pending_trials: dict[Any, tuple[Future[Outcome], TrialPlan, Budget]] = {}
 
-        class Carrier(distributed.WorkerPlugin):  # type: ignore[name-defined]
+        class EvaluatorPlugin(distributed.WorkerPlugin):  # type: ignore[name-defined]
             def __init__(self, evaluators: Sequence[TrialEvaluator]) -> None:
                 self.evaluators = evaluators
 
@@ -57,61 +65,67 @@ class Cluster:
                 warm_up(self.evaluators[0])
 
         try:
-            await_a_worker(self._client, budget.without_overrun().left())
-            with budget.watch.paused():  # the workers load their kernels, too
+            await_a_worker(self._client, budget.without_overrun().seconds_left())
+            with budget.stopwatch.paused():  # the workers load their kernels, too
                 check_versions(self._client)
-                self._client.register_plugin(Carrier(evaluators), name=self._name)
+                self._client.register_plugin(EvaluatorPlugin(evaluators), name=self._plugin_name)
             self._count_workers()
         except BaseException:
             self.close()
             raise
-        threading.Thread(target=self._watch, name="fivefold-roll-call", daemon=True).start()
+        threading.Thread(
+            target=self._monitor_workers, name="fivefold-roll-call", daemon=True
+        ).start()
 
     def _count_workers(self) -> None:
-        self._remote_lanes = sum(self._client.nthreads().values())
-        self.lanes = self._remote_lanes or self._here.lanes
+        self._worker_threads = sum(self._client.nthreads().values())
+        self.parallel_trials = self._worker_threads or self._local_runner.parallel_trials
 
-    def _watch(self) -> None:
+    def _monitor_workers(self) -> None:
         """Run pending trials locally once all workers have left, as Dask would wait for ever."""
-        while not self._closed.wait(ROLL_CALL):
+        while not self._closed.wait(WORKER_POLL_SECONDS):
             with suppress(Exception):  # a lost scheduler shows in the trials' futures
                 self._count_workers()
-                for remote in [] if self._remote_lanes else list(self._sent):
-                    if trial := self._sent.pop(remote, None):
-                        self._run_here(*trial)
+                for remote in [] if self._worker_threads else list(self._pending_trials):
+                    if trial := self._pending_trials.pop(remote, None):
+                        self._run_locally(*trial)
                         remote.cancel()
 
-    def _run_here(self, answer: Future[Outcome], plan: Plan, budget: Budget) -> None:
-        self.notices = [_NO_WORKERS]
-        self._here.submit(plan, budget).add_done_callback(lambda done: _pass_on(done, answer))
+    def _run_locally(self, answer: Future[Outcome], plan: TrialPlan, budget: Budget) -> None:
+        self.notices = [_NO_WORKERS_NOTICE]
+        self._local_runner.submit(plan, budget).add_done_callback(
+            lambda done: _forward_result(done, answer)
+        )
 
-    def submit(self, plan: Plan, budget: Budget) -> Future[Outcome]:
+    def submit(self, plan: TrialPlan, budget: Budget) -> Future[Outcome]:
         answer: Future[Outcome] = Future()
-        if not self._remote_lanes:
-            self._run_here(answer, plan, budget)
+        if not self._worker_threads:
+            self._run_locally(answer, plan, budget)
             return answer
-        remote = self._client.submit(_run_on_worker, self._name, plan, budget.left(), pure=False)
-        self._sent[remote] = answer, plan, budget
-        remote.add_done_callback(self._deliver)
+        remote = self._client.submit(
+            _run_on_worker, self._plugin_name, plan, budget.seconds_left(), pure=False
+        )
+        self._pending_trials[remote] = answer, plan, budget
+        remote.add_done_callback(self._deliver_outcome)
         return answer
 
-    def _deliver(self, remote: Any) -> None:
-        if trial := self._sent.pop(remote, None):
-            _pass_on(remote, trial[0])
+    def _deliver_outcome(self, remote: Any) -> None:
+        if trial := self._pending_trials.pop(remote, None):
+            _forward_result(remote, trial[0])
 
     def close(self) -> None:
         self._closed.set()
-        self._here.close()
+        self._local_runner.close()
         with suppress(Exception):  # nothing is left to tidy on a cluster that has gone
-            self._client.cancel(list(self._sent))
-            self._client.unregister_worker_plugin(self._name)
+            self._client.cancel(list(self._pending_trials))
+            self._client.unregister_worker_plugin(self._plugin_name)
         self._exit_stack.close()
 
 
-def _pass_on(done: Any, answer: Future[Outcome]) -> None:
+def _forward_result(done: Any, answer: Future[Outcome]) -> None:
     try:
         answer.set_result(done.result())
-    except Undefined as refusal:
+    except UndefinedMetricError as refusal:
         answer.set_exception(refusal)
     except BaseException as error:  # the cluster is gone, or the trial kills its workers
         answer.set_exception(InputError(f"The Dask cluster could not run a trial: {error!r}"))

@@ -9,37 +9,37 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.budget import Budget, Expired, Stopwatch, check_deadline
-from fivefold.folds import Design, Fold, sampled
-from fivefold.kernels.threads import allowed, parallel_map, serial_blas
-from fivefold.learners.own_loss import OwnLoss
-from fivefold.metrics.metric import Metric, Undefined
+from fivefold.folds import Fold, SplitDesign, subsample_training_rows
+from fivefold.kernels.threads import allowed_threads, parallel_map, serial_blas
+from fivefold.learners.custom_loss import CustomLoss
+from fivefold.metrics.metric import Metric, UndefinedMetricError
 from fivefold.runtime.blend import Bag
 from fivefold.runtime.links import Link
-from fivefold.runtime.pretrained import PretrainedEncoder
+from fivefold.runtime.pretrained_encoder import PretrainedEncoder
 from fivefold.scoring.scorer import Scorer
 from fivefold.selection.dataset import Dataset
-from fivefold.selection.stages import stages
+from fivefold.selection.stages import fit_in_stages
 from fivefold.selection.trials import fit_fold
 from fivefold.targets import Targets
 from fivefold.task import Task
 from fivefold.tuning.family import BaseFamily, Recipe
-from fivefold.tuning.members import member_of
-from fivefold.tuning.outcome import Outcome, Plan, Result
+from fivefold.tuning.members import member_from_learner
+from fivefold.tuning.outcome import Outcome, TrialPlan, TrialResult
 from fivefold.tuning.stats import DatasetStats
 
 # With this few predictions, choosing along a path adds optimism, so every candidate's are kept.
-_PATH_CELLS = 5000
-_GAIN = 4e-4  # a smaller gain counts towards early stopping
-_OVERTIME = 0.1  # fitted candidates are scored for this long, even past the deadline
-_FIRST_FOLDS = 2
-_REFIT_MARGIN = 1.3
+_MAX_PREDICTIONS_TO_KEEP_PATH = 5000
+_MIN_RELATIVE_GAIN = 4e-4  # a smaller gain counts towards early stopping
+_SCORING_GRACE_SECONDS = 0.1  # fitted candidates are scored for this long, even past the deadline
+_FOLDS_BEFORE_ABANDONING = 2
+_REFIT_TIME_SAFETY_FACTOR = 1.3
 
 
-class _Hopeless(Exception):
+class _TrialAbandoned(Exception):
     """Ends a trial whose loss on the first folds is far worse than that of its family's best."""
 
 
-class _Candidate(NamedTuple):
+class _ScoredCandidate(NamedTuple):
     loss: float
     position: int  # on the path
     predictions: Array
@@ -53,7 +53,7 @@ class TrialEvaluator:
 
     data: Dataset
     task: Task
-    design: Design
+    design: SplitDesign
     metric: Metric
     loss: Any  # the training loss
     families: Mapping[str, BaseFamily]
@@ -62,84 +62,97 @@ class TrialEvaluator:
     monotonic: dict[int, int] = field(default_factory=dict)
     text_encoder: PretrainedEncoder | None = None
     metric_seconds: float = 0.0  # the time for one call of the metric, if it was measured
-    slow_metric: bool = False  # if so, the metric scores only each trial's best candidate
+    has_slow_metric: bool = False  # if so, the metric scores only each trial's best candidate
 
     @cached_property
     def stats(self) -> DatasetStats:
         data = self.data
         trained = [len(fold.train) for fold in data.folds]
         sizes = max(trained), min(trained), len(data.folds[-1].held)
-        stats = DatasetStats.of(data.X, self.rates, self.task, self.loss, sizes, self.monotonic)
+        stats = DatasetStats.of(
+            data.X, self.targets_per_exposure, self.task, self.loss, sizes, self.monotonic
+        )
         return replace(stats, text_encoder=self.text_encoder)
 
     @cached_property
-    def rates(self) -> Targets:
+    def targets_per_exposure(self) -> Targets:
         """The targets that learners predict: y per unit of exposure, if there is an exposure."""
-        return self.data.targets.rates(self.loss)
+        return self.data.targets.per_unit_exposure(self.loss)
 
     @cached_property
-    def held(self) -> Array:
+    def held_out_rows(self) -> Array:
         """The row to which each out-of-fold prediction belongs."""
         return np.concatenate([fold.held for fold in self.data.folds])
 
     @cached_property
-    def once(self) -> Array:
+    def first_occurrences(self) -> Array:
         """The positions in `held_out_rows` at which each row first appears, as repeats list it
         again."""
-        return np.sort(np.unique(self.held, return_index=True)[1])
+        return np.sort(np.unique(self.held_out_rows, return_index=True)[1])
 
     @cached_property
     def scorer(self) -> Scorer:
-        return Scorer(self.task, self.metric, self.data.targets[self.held], self.slow_metric)
+        return Scorer(
+            self.task, self.metric, self.data.targets[self.held_out_rows], self.has_slow_metric
+        )
 
     @cached_property
-    def first_rows(self) -> slice:
+    def first_folds_slice(self) -> slice:
         """The part of `held_out_rows` in the first folds, on which a poor trial is abandoned."""
-        return slice(sum(len(fold.held) for fold in self.data.folds[:_FIRST_FOLDS]))
+        return slice(sum(len(fold.held) for fold in self.data.folds[:_FOLDS_BEFORE_ABANDONING]))
 
     @property
-    def refit_cost(self) -> float:
+    def refit_time_ratio(self) -> float:
         """The time to fit all rows, as a share of a trial's time on all folds, with a margin."""
-        return _REFIT_MARGIN * len(self.data.y) / sum(len(fold.train) for fold in self.data.folds)
+        return (
+            _REFIT_TIME_SAFETY_FACTOR
+            * len(self.data.y)
+            / sum(len(fold.train) for fold in self.data.folds)
+        )
 
-    def recipe(self, plan: Plan) -> Recipe:
+    def recipe(self, plan: TrialPlan) -> Recipe:
         position, rows = plan.pinned or (None, min(plan.rows, self.stats.rows))
         seed = int(np.random.default_rng([self.seed, plan.number]).integers(2**30))
         stats = replace(self.stats, rows=rows)
         recipe = self.families[plan.family].recipe(plan.settings, stats, plan.effort, seed)
-        return recipe if position is None else recipe.narrowed(position)
+        return recipe if position is None else recipe.with_single_value(position)
 
-    def subsampled(self, fold: Fold, rows: int, design: Design | None = None) -> Fold:
+    def subsampled_fold(self, fold: Fold, rows: int, design: SplitDesign | None = None) -> Fold:
         """Return the fold with at most about `rows` training rows. Every caller gets the same
         sample."""
         rng = np.random.default_rng([self.seed, *fold.held[:1]])
         return self.data.cache.get(
-            ("sample", fold, rows), lambda: sampled(fold, design or self.design, rows, rng)
+            ("sample", fold, rows),
+            lambda: subsample_training_rows(fold, design or self.design, rows, rng),
         )
 
-    def run(self, plan: Plan, budget: Budget) -> Outcome:
+    def run(self, plan: TrialPlan, budget: Budget) -> Outcome:
         watch, result, error = Stopwatch(), None, ""
         try:
             with serial_blas, budget.enforced(), np.errstate(all="ignore"):
                 link = self.link(plan, recipe := self.recipe(plan))
-                result = self.best_on(self._path(recipe, link, plan, budget), plan, recipe, link)
-        except (Expired, _Hopeless):
+                result = self.best_on_path(
+                    self._fit_path(recipe, link, plan, budget), plan, recipe, link
+                )
+        except (Expired, _TrialAbandoned):
             pass
-        except Undefined:
+        except UndefinedMetricError:
             raise
         except Exception as failure:  # one bad trial must not end the search
             error = f"{type(failure).__name__}: {failure}"
-        seconds = watch.elapsed() * min(allowed(), len(self.data.folds))
-        return Outcome(plan, seconds, result, error, cut_short=budget.left() <= 0)
+        seconds = watch.elapsed() * min(allowed_threads(), len(self.data.folds))
+        return Outcome(plan, seconds, result, error, cut_short=budget.seconds_left() <= 0)
 
-    def link(self, plan: Plan, recipe: Recipe) -> Link:
+    def link(self, plan: TrialPlan, recipe: Recipe) -> Link:
         logged = bool(plan.settings.get("log_target"))
-        return self.task.link(self.rates, self.loss, recipe.class_form, logged, recipe.rescales)
+        return self.task.make_link(
+            self.targets_per_exposure, self.loss, recipe.class_form, logged, recipe.scales_target
+        )
 
-    def best_on(
-        self, path: Iterable[tuple[Any, Array]], plan: Plan, recipe: Recipe, link: Link
-    ) -> Result:
-        """Calibrate and score each candidate on the path, and return the best as a `Result`.
+    def best_on_path(
+        self, path: Iterable[tuple[Any, Array]], plan: TrialPlan, recipe: Recipe, link: Link
+    ) -> TrialResult:
+        """Calibrate and score each candidate on the path, and return the best as a `TrialResult`.
 
         `path` yields candidates in the form that `_fit_path` gives.
         """
@@ -149,37 +162,48 @@ class TrialEvaluator:
             for learners, outputs in path:
                 if not np.isfinite(outputs).all():
                     raise ArithmeticError("its predictions are not finite")
-                link, predictions = self._calibrated(link, outputs, scorer.targets)
-                loss, predictions = scorer.loss_of(predictions), predictions.astype(task.precision)
-                scores.append(np.nan if self.slow_metric else self._checked_score(predictions))
-                kept += [predictions] if predictions.size <= _PATH_CELLS else []
-                stale = stale + 1 if best and loss > best.loss - _GAIN * abs(best.loss) else 0
+                link, predictions = self._calibrate(link, outputs, scorer.targets)
+                loss, predictions = (
+                    scorer.loss_of_predictions(predictions),
+                    predictions.astype(task.precision),
+                )
+                scores.append(np.nan if self.has_slow_metric else self._checked_score(predictions))
+                kept += [predictions] if predictions.size <= _MAX_PREDICTIONS_TO_KEEP_PATH else []
+                stale = (
+                    stale + 1
+                    if best and loss > best.loss - _MIN_RELATIVE_GAIN * abs(best.loss)
+                    else 0
+                )
                 if best is None or loss < best.loss:
-                    best = _Candidate(loss, len(scores) - 1, predictions, learners, link)
+                    best = _ScoredCandidate(loss, len(scores) - 1, predictions, learners, link)
                 if 0 < recipe.patience <= stale:
                     break
                 overtime = overtime or Stopwatch()
-                if overtime.elapsed() >= _OVERTIME:
+                if overtime.elapsed() >= _SCORING_GRACE_SECONDS:
                     check_deadline()
         except Expired:
             if best is None:
                 raise
         assert best is not None
-        if self.slow_metric:
+        if self.has_slow_metric:
             scores[best.position] = self._checked_score(best.predictions)
         fitted, values = best.learners(), list(recipe.values[: len(scores)])
-        shown = plan.settings | recipe.shown | {recipe.varied: values[best.position]}
+        shown = (
+            plan.settings
+            | recipe.reported_settings
+            | {recipe.varied_setting: values[best.position]}
+        )
         shown |= {"rows": plan.rows} if plan.rows < self.stats.rows else {}
-        return Result(
+        return TrialResult(
             {name: value for name, value in shown.items() if value is not None},
-            recipe.varied,
+            recipe.varied_setting,
             values,
             scores,
             best.position,
             best.loss,
             best.predictions,
             np.stack(kept or [best.predictions]),
-            Bag(tuple(map(member_of, fitted)), best.link),
+            Bag(tuple(map(member_from_learner, fitted)), best.link),
             sum(map(recipe.answer_cost, fitted)),
         )
 
@@ -188,20 +212,22 @@ class TrialEvaluator:
         would leave the search with the remaining candidates, which are often the worst."""
         task, y = self.task, self.scorer.targets.y
         score = float(self.scorer.score(predictions))
-        if isinstance(self.loss, OwnLoss):
-            self.loss.check_finite(task.loss_input(predictions.astype(float)), y)
-        task.check_score(self.metric, score, y, predictions, task.usual_threshold)
+        if isinstance(self.loss, CustomLoss):
+            self.loss.check_finite(task.to_loss_input(predictions.astype(float)), y)
+        task.check_score_is_finite(self.metric, score, y, predictions, task.default_threshold)
         return score
 
-    def _path(
-        self, recipe: Recipe, link: Link, plan: Plan, budget: Budget
+    def _fit_path(
+        self, recipe: Recipe, link: Link, plan: TrialPlan, budget: Budget
     ) -> Iterator[tuple[Any, Array]]:
         """For each candidate, yield a function that returns its fold learners, and its out-of-fold
         outputs."""
-        data = self._linked(self.data, self.design, link, plan)
-        folds = [self.subsampled(fold, plan.rows) for fold in data.folds]
+        data = self._with_linked_targets(self.data, self.design, link, plan)
+        folds = [self.subsampled_fold(fold, plan.rows) for fold in data.folds]
         if recipe.patience:
-            for stage in stages(recipe.candidates[0], data, folds, recipe.values, link.output):
+            for stage in fit_in_stages(
+                recipe.candidates[0], data, folds, recipe.values, link.output
+            ):
                 learners, outputs = zip(*stage, strict=True)
                 yield (lambda learners=learners: learners), np.concatenate(outputs)
             return
@@ -210,18 +236,20 @@ class TrialEvaluator:
             fits = fit_fold(recipe.candidates, data, fold)
             return fits, fits.predict(link.output)
 
-        def timed(fold: Fold) -> tuple[Any, Array]:
+        def fit_or_give_up(fold: Fold) -> tuple[Any, Array]:
             """Fit one fold, then give up if the other folds could not finish in time."""
             watch, fitted = Stopwatch(), fit(fold)
-            if watch.elapsed() * -(-(len(folds) - 1) // allowed()) > budget.left():
+            if watch.elapsed() * -(-(len(folds) - 1) // allowed_threads()) > budget.seconds_left():
                 budget.cancel()
             return fitted
 
-        early = _FIRST_FOLDS if np.isfinite(plan.bar) else len(folds)
-        done = [] if self.families[plan.family].minds_deadline else [timed(folds[0])]
+        early = _FOLDS_BEFORE_ABANDONING if np.isfinite(plan.bar) else len(folds)
+        done = [] if self.families[plan.family].is_interruptible else [fit_or_give_up(folds[0])]
         done += parallel_map(fit, folds[len(done) : early])
         if early < len(folds):
-            self._check_hope(link, np.concatenate([outputs for _, outputs in done], axis=1), plan)
+            self._abandon_if_far_behind(
+                link, np.concatenate([outputs for _, outputs in done], axis=1), plan
+            )
             done += parallel_map(fit, folds[early:])
         for i in range(len(recipe.candidates)):
             yield (
@@ -229,47 +257,54 @@ class TrialEvaluator:
                 np.concatenate([outputs[i] for _, outputs in done]),
             )
 
-    def _linked(self, data: Dataset, design: Design, link: Link, plan: Plan) -> Dataset:
+    def _with_linked_targets(
+        self, data: Dataset, design: SplitDesign, link: Link, plan: TrialPlan
+    ) -> Dataset:
         """Return the dataset with the target and weights that learners train on under this link."""
-        data = replace(data, targets=data.targets.rates(self.loss))
-        targets, classes = self.task.linked(link, data.targets)
+        data = replace(data, targets=data.targets.per_unit_exposure(self.loss))
+        targets, classes = self.task.learner_targets(link, data.targets)
         if (half_life := plan.settings.get("half_life")) and design.time is not None:
-            targets = targets.resampled(design.recency(half_life))
-        data = replace(data, targets=self.task.completed(data.targets))  # for the encoders
+            targets = targets.with_resample_counts(design.recency_weights(half_life))
+        data = replace(data, targets=self.task.impute_censored(data.targets))  # for the encoders
         return data.with_targets((link.form, half_life), targets, classes)
 
-    def _calibrated(self, link: Link, outputs: Array, targets: Targets) -> tuple[Link, Array]:
+    def _calibrate(self, link: Link, outputs: Array, targets: Targets) -> tuple[Link, Array]:
         """Calibrate the link on these rows' outputs, and return it with the rows' predictions."""
-        later = self.design.time is not None
-        link = self.task.calibrated(link, outputs, targets.rates(self.loss), self.loss, later)
-        return link, targets.exposed(link(outputs))
+        in_time_order = self.design.time is not None
+        link = self.task.calibrate_link(
+            link, outputs, targets.per_unit_exposure(self.loss), self.loss, in_time_order
+        )
+        return link, targets.scale_by_exposure(link(outputs))
 
-    def _check_hope(self, link: Link, path: Array, plan: Plan) -> None:
+    def _abandon_if_far_behind(self, link: Link, path: Array, plan: TrialPlan) -> None:
         """Abandon the trial if every candidate's loss on the first folds is above `plan.bar`."""
-        scorer = self.scorer[self.first_rows]
+        scorer = self.scorer[self.first_folds_slice]
         for outputs in path:
-            if not scorer.loss_of(self._calibrated(link, outputs, scorer.targets)[1]) > plan.bar:
+            if (
+                not scorer.loss_of_predictions(self._calibrate(link, outputs, scorer.targets)[1])
+                > plan.bar
+            ):
                 return
-        raise _Hopeless
+        raise _TrialAbandoned
 
     def refit(
         self,
-        plan: Plan,
-        result: Result,
+        plan: TrialPlan,
+        result: TrialResult,
         fold: Fold,
         data: Dataset | None = None,
-        design: Design | None = None,
+        design: SplitDesign | None = None,
     ) -> Bag:
         """Train the result's best candidate on another fold, of this dataset or of `data`."""
         recipe, link = self.recipe(plan), result.bag.link
-        data = self._linked(data or self.data, design or self.design, link, plan)
+        data = self._with_linked_targets(data or self.data, design or self.design, link, plan)
         stop = result.values[result.best]
         fold = Fold(fold.train, fold.held[:0], fold.inner)
         with serial_blas, np.errstate(all="ignore"):
             if recipe.patience:
                 [(learner, _)] = next(
-                    stages(recipe.candidates[0], data, [fold], [stop], link.output)
+                    fit_in_stages(recipe.candidates[0], data, [fold], [stop], link.output)
                 )
             else:
                 learner = fit_fold([recipe.candidates[result.best]], data, fold).learner(0)
-        return Bag((member_of(learner),), link)
+        return Bag((member_from_learner(learner),), link)

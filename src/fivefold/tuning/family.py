@@ -10,11 +10,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from fivefold.errors import InputError
-from fivefold.runtime.links import ClassForm
+from fivefold.runtime.links import ClassifierOutputForm
 from fivefold.tuning.outcome import Settings
 from fivefold.tuning.stats import DatasetStats
 
-_A_CELL = 2e-6  # to fit an unknown kind of model; about a small forest's
+_DEFAULT_FIT_SECONDS_PER_CELL = 2e-6  # to fit an unknown kind of model; about a small forest's
 
 
 @dataclass(frozen=True)
@@ -33,18 +33,18 @@ class Between:
             raise InputError(f"Between takes a low number, then a high one, not {self!r}.")
 
     @property
-    def _whole(self) -> bool:
+    def _is_integer(self) -> bool:
         return isinstance(self.low, Integral) and isinstance(self.high, Integral)
 
-    def _spread(self, count: int) -> list[Any]:
+    def _grid(self, count: int) -> list[Any]:
         """Return up to `count` evenly spaced values, highest first."""
         values = (np.geomspace if self.low > 0 else np.linspace)(self.high, self.low, count)
         return list(
-            dict.fromkeys((np.rint(values).astype(int) if self._whole else values).tolist())
+            dict.fromkeys((np.rint(values).astype(int) if self._is_integer else values).tolist())
         )
 
 
-Space: TypeAlias = dict[str, Between | tuple[Any, ...]]
+SearchSpace: TypeAlias = dict[str, Between | tuple[Any, ...]]
 
 
 @dataclass(frozen=True)
@@ -57,15 +57,17 @@ class Recipe:
     """
 
     candidates: Sequence[Any]
-    varied: str
+    varied_setting: str
     values: Sequence[Any]
     answer_cost: Callable[[Any], float]  # seconds for one fitted learner to predict one row
-    class_form: ClassForm = "logits"  # the form of the candidates' outputs in classification
-    rescales: bool = True  # whether a numeric target is standardised for the candidates
+    class_form: ClassifierOutputForm = (
+        "logits"  # the form of the candidates' outputs in classification
+    )
+    scales_target: bool = True  # whether a numeric target is standardised for the candidates
     patience: int = 0
-    shown: Settings = field(default_factory=dict)  # as the effort changed or added them
+    reported_settings: Settings = field(default_factory=dict)  # as the effort changed or added them
 
-    def narrowed(self, position: int) -> "Recipe":
+    def with_single_value(self, position: int) -> "Recipe":
         """Return the recipe with only the value at `position`."""
         position = min(position, len(self.values) - 1)
         candidates = self.candidates if self.patience else [self.candidates[position]]
@@ -82,22 +84,22 @@ class BaseFamily(ABC):
     """
 
     name: str
-    least_effort = most_effort = 1.0
-    first_effort = 1.0  # lower if the cost is hard to estimate without a quick trial
+    min_effort = max_effort = 1.0
+    first_trial_effort = 1.0  # lower if the cost is hard to estimate without a quick trial
     by_default = True  # whether the family is searched when the user names none
-    blends = True  # False for a family that is chosen for being interpretable
-    minds_deadline = True  # whether a fit can be stopped part-way
+    can_blend = True  # False for a family that is chosen for being interpretable
+    is_interruptible = True  # whether a fit can be stopped part-way
     holds_rows = False  # whether every model of the family keeps encoded training rows
-    instant = False  # whether the family's trials cost next to nothing
+    is_instant = False  # whether the family's trials cost next to nothing
     monotonic = False  # whether the family can obey a monotonic constraint
-    streams = False  # whether the family can train on more rows than are in memory
+    supports_out_of_core = False  # whether the family can train on more rows than are in memory
 
-    def objection(self, stats: DatasetStats) -> str | None:
+    def unsupported_reason(self, stats: DatasetStats) -> str | None:
         """Return why the family cannot be used on this problem, or None if it can."""
         return "cannot be held monotonic" if stats.monotonic and not self.monotonic else None
 
     def supports(self, stats: DatasetStats) -> bool:
-        return self.objection(stats) is None
+        return self.unsupported_reason(stats) is None
 
     def priority(self, stats: DatasetStats) -> float:
         """Return the family's relative weight in dividing the search time, before any results."""
@@ -107,7 +109,7 @@ class BaseFamily(ABC):
     def portfolio(self, stats: DatasetStats) -> list[Settings]:
         """Return the settings to try first, in order."""
 
-    def search_space(self, stats: DatasetStats) -> Space:
+    def search_space(self, stats: DatasetStats) -> SearchSpace:
         """Return the space of settings to search after the portfolio."""
         return {}
 
@@ -116,9 +118,14 @@ class BaseFamily(ABC):
 
         In a timed search, the family's measured times correct this estimate.
         """
-        return stats.encoding_cost(stats.width) + _A_CELL * stats.rows * stats.width
+        return (
+            stats.encoding_seconds(stats.width)
+            + _DEFAULT_FIT_SECONDS_PER_CELL * stats.rows * stats.width
+        )
 
-    def for_more_rows(self, settings: Settings, stats: DatasetStats, growth: float) -> Settings:
+    def settings_for_more_rows(
+        self, settings: Settings, stats: DatasetStats, growth: float
+    ) -> Settings:
         """Adapt settings that did well on a sample to a table with `growth` times as many rows."""
         return settings
 
@@ -127,19 +134,19 @@ class BaseFamily(ABC):
         """Return the candidates of one trial, each with its encoder."""
 
 
-class Extended(BaseFamily):
+class FamilyWrapper(BaseFamily):
     """Wraps another family, so that a subclass can add settings to that family."""
 
     def __init__(self, family: BaseFamily) -> None:
         self.family = family
         self.name = family.name
-        self.least_effort, self.most_effort = family.least_effort, family.most_effort
-        self.first_effort = family.first_effort
-        self.blends, self.holds_rows = family.blends, family.holds_rows
-        self.streams = family.streams
+        self.min_effort, self.max_effort = family.min_effort, family.max_effort
+        self.first_trial_effort = family.first_trial_effort
+        self.can_blend, self.holds_rows = family.can_blend, family.holds_rows
+        self.supports_out_of_core = family.supports_out_of_core
 
-    def objection(self, stats: DatasetStats) -> str | None:
-        return self.family.objection(stats)
+    def unsupported_reason(self, stats: DatasetStats) -> str | None:
+        return self.family.unsupported_reason(stats)
 
     def priority(self, stats: DatasetStats) -> float:
         return self.family.priority(stats)
@@ -147,5 +154,7 @@ class Extended(BaseFamily):
     def cost(self, settings: Settings, stats: DatasetStats, effort: float) -> float:
         return self.family.cost(settings, stats, effort)
 
-    def for_more_rows(self, settings: Settings, stats: DatasetStats, growth: float) -> Settings:
-        return self.family.for_more_rows(settings, stats, growth)
+    def settings_for_more_rows(
+        self, settings: Settings, stats: DatasetStats, growth: float
+    ) -> Settings:
+        return self.family.settings_for_more_rows(settings, stats, growth)

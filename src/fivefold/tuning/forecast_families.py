@@ -5,36 +5,36 @@ from typing import Any, Self
 
 import numpy as np
 
-from fivefold.arrays import Array, Matrix, Output
+from fivefold.arrays import Array, Matrix, OutputKind
 from fivefold.encoding import Encoder
-from fivefold.encoding.encoder import Fitted
-from fivefold.learners.base import Supervised
+from fivefold.encoding.encoder import FittedBlocks
+from fivefold.learners.base import SupervisedLearner
 from fivefold.runtime.predictors import Network as Layers
-from fivefold.series.framing import METHODS
-from fivefold.series.windows import OneColumn
+from fivefold.series.framing import CLASSICAL_METHODS
+from fivefold.series.windows import OneColumnBlock
 from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
 from fivefold.tuning.families.linear import Linear
 from fivefold.tuning.families.trees import Trees
-from fivefold.tuning.family import BaseFamily, Between, Recipe, Space
+from fivefold.tuning.family import BaseFamily, Between, Recipe, SearchSpace
 from fivefold.tuning.outcome import Settings
 from fivefold.tuning.stats import DatasetStats
 
 # The cost model for reading a classical forecast's column in one fold.
-_A_TRIAL = 1e-3
-_A_ROW = 1e-7
-_ROWS_A_LEAF = 500  # leaves must be large, as neighbouring windows are near copies
+_BASE_SECONDS_PER_FOLD = 1e-3
+_SECONDS_PER_ROW = 1e-7
+_ROWS_TO_LEAF_SIZE_RATIO = 500  # leaves must be large, as neighbouring windows are near copies
 
 
 @dataclass(frozen=True)
 class PickColumn:
     position: int
 
-    def fit(self, rows: Rows, targets: Targets, inner: Any) -> Fitted:
-        yield OneColumn(self.position), None
+    def fit(self, rows: Rows, targets: Targets, inner: Any) -> FittedBlocks:
+        yield OneColumnBlock(self.position), None
 
 
-class AsGiven(Supervised):
+class PassthroughLearner(SupervisedLearner):
     """A learner that predicts its single feature unchanged."""
 
     def __init__(self, features: Any = None) -> None:
@@ -46,18 +46,18 @@ class AsGiven(Supervised):
     def predictor(self) -> Layers:
         return Layers(np.array([1.0, 0.0]), [(1, 1), (1,)], 0, False)
 
-    def predict_encoded(self, Z: Matrix, output: Output) -> Array:
+    def predict_encoded(self, Z: Matrix, output: OutputKind) -> Array:
         return self.predictor()(Z)
 
 
-class Classical(BaseFamily):
+class ClassicalMethod(BaseFamily):
     """A classical forecasting method, whose forecast is already a column of the rows.
 
     The method was fitted to each window's past when the window was made, so all folds and trials
     share that work.
     """
 
-    instant = True
+    is_instant = True
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -69,26 +69,26 @@ class Classical(BaseFamily):
         return [{}]
 
     def cost(self, settings: Settings, stats: DatasetStats, effort: float) -> float:
-        return _A_TRIAL + _A_ROW * (stats.rows + stats.held)
+        return _BASE_SECONDS_PER_FOLD + _SECONDS_PER_ROW * (stats.rows + stats.held_out_rows)
 
     def recipe(self, settings: Settings, stats: DatasetStats, effort: float, seed: int) -> Recipe:
-        learner = AsGiven(Encoder([PickColumn(METHODS.index(self.name))]))
-        return Recipe([learner], "method", [None], answer_cost=lambda _: _A_ROW)
+        learner = PassthroughLearner(Encoder([PickColumn(CLASSICAL_METHODS.index(self.name))]))
+        return Recipe([learner], "method", [None], answer_cost=lambda _: _SECONDS_PER_ROW)
 
 
 class WindowTrees(Trees):
     def portfolio(self, stats: DatasetStats) -> list[Settings]:
         first: Settings = super().portfolio(stats)[0] | {"kind": "boosted", "categories": "native"}
-        first |= {"pairs": 0, "column_share": 0.4, "leaf_rows": self._leaf_rows(stats)}
+        first |= {"pairs": 0, "column_share": 0.4, "leaf_rows": self._min_rows_per_leaf(stats)}
         extra = first | {"kind": "extra", "column_share": 0.6}
         return [extra, first, first | {"leaves": max(3, first["leaves"] // 4)}]
 
-    def search_space(self, stats: DatasetStats) -> Space:
-        rows = self._leaf_rows(stats)
+    def search_space(self, stats: DatasetStats) -> SearchSpace:
+        rows = self._min_rows_per_leaf(stats)
         return super().search_space(stats) | {"leaf_rows": Between(rows // 4, rows * 4)}
 
-    def _leaf_rows(self, stats: DatasetStats) -> int:
-        return max(20, stats.rows // _ROWS_A_LEAF)
+    def _min_rows_per_leaf(self, stats: DatasetStats) -> int:
+        return max(20, stats.rows // _ROWS_TO_LEAF_SIZE_RATIO)
 
 
 class WindowLinear(Linear):
@@ -97,5 +97,7 @@ class WindowLinear(Linear):
         return [first | {"scaling": "robust"}, first]
 
 
-CLASSICAL: dict[str, BaseFamily] = {name: Classical(name) for name in METHODS}
-FORECAST_FAMILIES = CLASSICAL | {"linear": WindowLinear(), "trees": WindowTrees()}
+CLASSICAL_FAMILIES: dict[str, BaseFamily] = {
+    name: ClassicalMethod(name) for name in CLASSICAL_METHODS
+}
+FORECAST_FAMILIES = CLASSICAL_FAMILIES | {"linear": WindowLinear(), "trees": WindowTrees()}

@@ -14,16 +14,16 @@ from filelock import FileLock, Timeout
 from fivefold import storage
 from fivefold.arrays import Array
 from fivefold.errors import InputError, Notice
-from fivefold.folds import Fold, Split
-from fivefold.storage.foreign import names_of
+from fivefold.folds import Fold, SplitColumns
+from fivefold.storage.third_party import trusted_type_names
 from fivefold.tables import Layout, Target
 from fivefold.tables.rows import Kind
-from fivefold.tuning.outcome import Outcome, Plan
+from fivefold.tuning.outcome import Outcome, TrialPlan
 
 if TYPE_CHECKING:
-    from fivefold.related.derivation import Planned
+    from fivefold.related.derivation import PlannedDerivation
 
-_RESTARTED = (
+_RESTARTED_MESSAGE = (
     "The scores in the journal {} came from different values than the table now gives, as when a "
     "misread cell is corrected. Those scores stay in the file but are not used. The settings of "
     "those trials are tried first."
@@ -42,7 +42,7 @@ class RecordedProblem:
     train: Array  # row positions in the table
     test: Array
     repeats: tuple[tuple[Fold, ...], ...]  # the folds of each cross-validation
-    features: "Planned | None" = None  # if there are related tables
+    features: "PlannedDerivation | None" = None  # if there are related tables
 
 
 @dataclass(frozen=True)
@@ -76,11 +76,11 @@ class JournalHead:
     settings: SearchSettings = SearchSettings()
     problem: RecordedProblem | None = None
     windows: RecordedWindows | None = None
-    split: Split | None = None  # a refit also sets this, from the old model
-    new_after: float | None = None  # in a refit: where the old training rows end in time
+    split: SplitColumns | None = None  # a refit also sets this, from the old model
+    last_trained_time: float | None = None  # in a refit: where the old training rows end in time
 
     @classmethod
-    def of(cls, path: str | os.PathLike[str] | None) -> "JournalHead":
+    def read(cls, path: str | os.PathLike[str] | None) -> "JournalHead":
         """Read a journal's head, or return the defaults if there is no journal yet.
 
         A file that is not a journal is refused here, before the table is read or a lock is made.
@@ -89,18 +89,18 @@ class JournalHead:
             return cls()
         try:
             with open(path, "rb") as file:
-                head = _head_of(file)
+                head = _read_head(file)
         except OSError as error:
             raise InputError(f"Cannot keep the journal {path}: {error.strerror}.") from None
         subject, settings = head["journal"], SearchSettings(**head["settings"])
         if isinstance(head["problem"], RecordedWindows):
             return cls(windows=head["problem"])
-        split = Split(subject["time"], subject["group"], bool(subject.get("guessed")))
+        split = SplitColumns(subject["time"], subject["group"], bool(subject.get("guessed")))
         return cls(subject["families"], settings, head["problem"], split=split)
 
 
-def _head_of(file: BinaryIO) -> dict[str, Any]:
-    if not (head := storage.journal_head(storage.decode(file))):
+def _read_head(file: BinaryIO) -> dict[str, Any]:
+    if not (head := storage.parse_journal_head(storage.decode(file))):
         raise InputError(f"{file.name} is not a journal.")
     return head
 
@@ -116,10 +116,10 @@ class Journal:
         problem: RecordedProblem | RecordedWindows,
         trusted: Any = None,
     ) -> None:
-        self.path, self._trusted = Path(path), names_of(trusted)
+        self.path, self._trusted_names = Path(path), trusted_type_names(trusted)
         self.settings, self.notices = SearchSettings(), list[Notice]()
         self.outcomes: list[Outcome] = []
-        self.superseded: dict[int, Plan] = {}  # trials with outdated scores, by number
+        self.superseded_plans: dict[int, TrialPlan] = {}  # trials with outdated scores, by number
         if not self.path.resolve().parent.is_dir():
             raise InputError(f"Cannot keep the journal {path}: there is no such folder.")
         self._lock = FileLock(f"{self.path.resolve()}.lock")
@@ -136,22 +136,24 @@ class Journal:
 
     def _open(self, subject: dict[str, Any], problem: RecordedProblem | RecordedWindows) -> None:
         if not self.path.exists() or (self.path.is_file() and self.path.stat().st_size == 0):
-            self._begin(subject, problem, b"")
+            self._write_head(subject, problem, b"")
         with open(self.path, "r+b") as file:
-            head = _head_of(file)
+            head = _read_head(file)
             self.settings, recorded = SearchSettings(**head["settings"]), head["journal"]
             # The same cells give different values once their parsing is corrected. A journal with
             # no recorded problem cannot tell that case from different cells.
             same_cells = head["problem"] is None or head["problem"].given == problem.given
-            self._check(recorded | {"data": subject["data"]} if same_cells else recorded, subject)
+            self._check_same_search(
+                recorded | {"data": subject["data"]} if same_cells else recorded, subject
+            )
             self._read_trials(file, file.tell() + head["superseded"])
         if recorded["data"] != subject["data"]:
-            self._begin(subject, problem, self.path.read_bytes())
-            self.superseded |= {o.plan.number: o.plan for o in self.outcomes if o.result}
+            self._write_head(subject, problem, self.path.read_bytes())
+            self.superseded_plans |= {o.plan.number: o.plan for o in self.outcomes if o.result}
             self.outcomes = []
-            self.notices.append(Notice("journal_restarted", _RESTARTED.format(self.path)))
+            self.notices.append(Notice("journal_restarted", _RESTARTED_MESSAGE.format(self.path)))
 
-    def _begin(
+    def _write_head(
         self, subject: dict[str, Any], problem: RecordedProblem | RecordedWindows, earlier: bytes
     ) -> None:
         """Write a new head, followed by the file's `earlier` contents, which are superseded."""
@@ -163,8 +165,8 @@ class Journal:
         """Read the recorded trials. Trials before the byte offset `current` are superseded."""
         while (start := file.tell()) < self.path.stat().st_size:
             try:
-                record = storage.decode(file, self._trusted)
-            except storage.Damaged:
+                record = storage.decode(file, self._trusted_names)
+            except storage.DamagedFileError:
                 file.seek(start + 1)
                 if storage.holds_a_record(file.read()):
                     raise  # damage in the middle of the file is not just an unfinished write
@@ -173,9 +175,9 @@ class Journal:
             if start >= current:
                 self.outcomes.append(record)
             elif isinstance(record, Outcome) and record.result:
-                self.superseded[record.plan.number] = record.plan
+                self.superseded_plans[record.plan.number] = record.plan
 
-    def _check(self, recorded: dict[str, Any], subject: dict[str, Any]) -> None:
+    def _check_same_search(self, recorded: dict[str, Any], subject: dict[str, Any]) -> None:
         """Refuse a journal of a different search. An option that is absent counts as not given."""
         differences = [
             "the training rows differ"

@@ -13,7 +13,7 @@ Settings: TypeAlias = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Plan:
+class TrialPlan:
     """The specification of a trial that is to be run."""
 
     number: int
@@ -27,13 +27,13 @@ class Plan:
     # For a refit: the path position of the one candidate to fit, and the rows it was sized for.
     pinned: tuple[int, int] | None = None
 
-    def target(self, count: int) -> int:
+    def target_index(self, count: int) -> int:
         """Return which of `count` targets this trial belongs to."""
         return self.number % count
 
 
 @dataclass(frozen=True, eq=False)
-class Result:
+class TrialResult:
     """A trial's best candidate, with the scores of all the candidates on the trial's path."""
 
     settings: Settings
@@ -52,9 +52,9 @@ class Result:
 class Outcome:
     """How a trial ended. It has no result if it failed, was abandoned early or ran out of time."""
 
-    plan: Plan
+    plan: TrialPlan
     seconds: float  # core seconds
-    result: Result | None = None
+    result: TrialResult | None = None
     error: str = ""
     cut_short: bool = False
     finished: float = 0.0  # when the trial ended, in seconds since the fit began
@@ -62,6 +62,6 @@ class Outcome:
     origin: "Outcome | None" = None
 
 
-def results_of(outcomes: Sequence[Outcome]) -> list[tuple[Outcome, Result]]:
+def completed_trials(outcomes: Sequence[Outcome]) -> list[tuple[Outcome, TrialResult]]:
     """Return the trials that finished every fold, each paired with its result."""
     return [(outcome, outcome.result) for outcome in outcomes if outcome.result is not None]

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 # A gain counts if it exceeds this × loss / √rows, which is a few hundredths of the score's standard
 # error. Choosing among more trials gains that much by chance.
-_LEAST_GAIN = 0.06
-_QUIET_TRIALS = 30
-_MOST_TRIALS = 250  # more would use memory without improving the blend
+_MIN_GAIN_FACTOR = 0.06
+_MAX_TRIALS_WITHOUT_GAIN = 30
+_MAX_TRIALS = 250  # more would use memory without improving the blend
 
 
 @dataclass
@@ -17,12 +17,15 @@ class Plateau:
 
     rows: int
     loss: float = math.inf  # at the last gain
-    trials: int = 0
-    seconds: float = 0.0
+    trials_at_last_gain: int = 0
+    seconds_at_last_gain: float = 0.0
 
-    def reached(self, loss: float, trials: int, seconds: float) -> bool:
+    def is_reached(self, loss: float, trials: int, seconds: float) -> bool:
         """Record the search's current state, and return whether it has reached a plateau."""
-        if loss + abs(loss) * _LEAST_GAIN / math.sqrt(self.rows) < self.loss:
-            self.loss, self.trials, self.seconds = loss, trials, seconds
-        quiet = trials >= self.trials + _QUIET_TRIALS and seconds >= 2 * self.seconds
-        return quiet or trials >= _MOST_TRIALS
+        if loss + abs(loss) * _MIN_GAIN_FACTOR / math.sqrt(self.rows) < self.loss:
+            self.loss, self.trials_at_last_gain, self.seconds_at_last_gain = loss, trials, seconds
+        stalled = (
+            trials >= self.trials_at_last_gain + _MAX_TRIALS_WITHOUT_GAIN
+            and seconds >= 2 * self.seconds_at_last_gain
+        )
+        return stalled or trials >= _MAX_TRIALS

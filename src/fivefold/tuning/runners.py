@@ -7,30 +7,30 @@ from typing import Protocol
 
 from fivefold.budget import Budget
 from fivefold.errors import Notice
-from fivefold.kernels.threads import allowed, limit
+from fivefold.kernels.threads import allowed_threads, limit_threads
 from fivefold.tuning.evaluator import TrialEvaluator
-from fivefold.tuning.outcome import Outcome, Plan
+from fivefold.tuning.outcome import Outcome, TrialPlan
 
-_LARGE = 100_000  # a trial on a larger fold spends its time outside the interpreter
-_MOST_LANES = 8
-_MOST_SMALL_LANES = 4  # small trials queue for the GIL
+_LARGE_FOLD_CELLS = 100_000  # a trial on a larger fold spends its time outside the interpreter
+_MAX_PARALLEL_TRIALS = 8
+_MAX_PARALLEL_SMALL_TRIALS = 4  # small trials queue for the GIL
 
 
 class Runner(Protocol):
-    lanes: int
-    width: int
+    parallel_trials: int
+    threads_per_trial: int
     notices: Sequence[Notice]
 
-    def submit(self, plan: Plan, budget: Budget) -> Future[Outcome]: ...
+    def submit(self, plan: TrialPlan, budget: Budget) -> Future[Outcome]: ...
 
     def close(self) -> None: ...
 
 
-def run_trial(evaluators: Sequence[TrialEvaluator], plan: Plan, budget: Budget) -> Outcome:
-    return evaluators[plan.target(len(evaluators))].run(plan, budget)
+def run_trial(evaluators: Sequence[TrialEvaluator], plan: TrialPlan, budget: Budget) -> Outcome:
+    return evaluators[plan.target_index(len(evaluators))].run(plan, budget)
 
 
-class Threads:
+class ThreadRunner:
     """Runs trials on local threads, usually one thread each, so that no core waits for a last fold.
 
     On a large table with spare cores, each trial's folds share several threads, so that the trial
@@ -41,18 +41,26 @@ class Threads:
 
     def __init__(self, evaluators: Sequence[TrialEvaluator]) -> None:
         evaluator = evaluators[0]
-        threads, stats = allowed(), evaluator.stats
-        large = stats.rows * stats.width > _LARGE
-        self.width = min(len(evaluator.data.folds), threads // 2) if large and threads >= 4 else 1
-        self.lanes = min(threads // self.width, _MOST_LANES if large else _MOST_SMALL_LANES)
+        threads, stats = allowed_threads(), evaluator.stats
+        large = stats.rows * stats.width > _LARGE_FOLD_CELLS
+        self.threads_per_trial = (
+            min(len(evaluator.data.folds), threads // 2) if large and threads >= 4 else 1
+        )
+        self.parallel_trials = min(
+            threads // self.threads_per_trial,
+            _MAX_PARALLEL_TRIALS if large else _MAX_PARALLEL_SMALL_TRIALS,
+        )
         if len(evaluator.data.folds) == 1:  # a very large table, which each trial copies
-            self.lanes = min(threads, 2)
-            self.width = threads // self.lanes
-        self._evaluators, self._pool = evaluators, ThreadPoolExecutor(self.lanes, "fivefold-trial")
+            self.parallel_trials = min(threads, 2)
+            self.threads_per_trial = threads // self.parallel_trials
+        self._evaluators, self._pool = (
+            evaluators,
+            ThreadPoolExecutor(self.parallel_trials, "fivefold-trial"),
+        )
 
-    def submit(self, plan: Plan, budget: Budget) -> Future[Outcome]:
+    def submit(self, plan: TrialPlan, budget: Budget) -> Future[Outcome]:
         def run() -> Outcome:
-            with limit(self.width):
+            with limit_threads(self.threads_per_trial):
                 return run_trial(self._evaluators, plan, budget)
 
         return self._pool.submit(copy_context().run, run)

@@ -7,41 +7,41 @@ from statistics import median
 import numpy as np
 
 from fivefold.budget import Budget
-from fivefold.kernels.threads import allowed
+from fivefold.kernels.threads import allowed_threads
 from fivefold.tuning.ensemble import EnsembleSelector
 from fivefold.tuning.evaluator import TrialEvaluator
 from fivefold.tuning.families import FAMILIES
 from fivefold.tuning.family import BaseFamily
 from fivefold.tuning.first_trials import FIRST_TRIALS
-from fivefold.tuning.outcome import Outcome, Plan, Settings, results_of
+from fivefold.tuning.outcome import Outcome, Settings, TrialPlan, completed_trials
 from fivefold.tuning.plateau import Plateau
 from fivefold.tuning.sampler import suggest
-from fivefold.tuning.sizing import ROUNDING, sized
+from fivefold.tuning.sizing import ROUNDING_TOLERANCE, plan_within_time
 
 # A family's first trial that could fit less than this share of the rows is only a probe, and gets
 # this share of its time limit.
-_PROBE = 1 / 5
-_LEAST_PATIENCE = 0.5  # core seconds added to twice a trial's expected time
-_HOPELESS = 1.15  # against the family's best trial, on the first folds
+_PROBE_TRIAL_SHARE = 1 / 5
+_TIMEOUT_MARGIN_SECONDS = 0.5  # core seconds added to twice a trial's expected time
+_ABANDON_LOSS_RATIO = 1.15  # against the family's best trial, on the first folds
 # A family's share of the time is part earned by its weight in the blend, and part its priority.
-_EARNED = 0.7
-_FIXED = 0.3
+_TIME_SHARE_BY_BLEND_WEIGHT = 0.7
+_TIME_SHARE_BY_PRIORITY = 0.3
 _MAX_SHARE_PER_TRIAL = 0.45  # of a family's time, since several different trials blend better
 _MAX_SHARE_OF_ONE_LONG_TRIAL = 0.9  # for many classes, or a family with no search space
-_OPENING_SHARE = 0.1  # of the whole search, allowed to each of `FIRST_TRIALS`
-_MOST_FAILURES = 3  # a family is dropped after this many if it has never succeeded
-_LOST_PROGRESS = 2 / 3  # the share of its work that a timed-out trial did
-_RECENT = 3  # their measured times correct a family's cost model
-_DEEPER = 3
-_WORTH_DEEPENING = 0.15
-_DRAWS = 4  # if all are repeats, a family's search space counts as exhausted
+_MIN_OPENING_TRIAL_SHARE = 0.1  # of the whole search, allowed to each of `FIRST_TRIALS`
+_MAX_FAILED_TRIALS = 3  # a family is dropped after this many if it has never succeeded
+_ASSUMED_PROGRESS_AT_TIMEOUT = 2 / 3  # the share of its work that a timed-out trial did
+_RECENT_TRIALS_FOR_TIMING = 3  # their measured times correct a family's cost model
+_RERUN_EFFORT_FACTOR = 3
+_MIN_BLEND_WEIGHT_TO_RERUN = 0.15
+_MAX_SETTINGS_DRAWS = 4  # if all are repeats, a family's search space counts as exhausted
 
 
-def _key(settings: Settings) -> frozenset[tuple[str, object]]:
+def _settings_key(settings: Settings) -> frozenset[tuple[str, object]]:
     return frozenset(({"log_target": False} | settings).items())
 
 
-def _are_default(families: Mapping[str, BaseFamily]) -> bool:
+def _are_default_families(families: Mapping[str, BaseFamily]) -> bool:
     """Whether these are the default families, with or without the ones that hold training rows."""
     usual = {name: family for name, family in FAMILIES.items() if family.by_default}
     return families in (usual, {name: one for name, one in usual.items() if not one.holds_rows})
@@ -60,212 +60,271 @@ class Schedule:
         self.families = families = [
             family for family in evaluator.families.values() if family.supports(evaluator.stats)
         ]
-        self.lost: list[Outcome] = []  # trials that ran out of time with no result
+        self.timed_out: list[Outcome] = []  # trials that ran out of time with no result
         priority = np.array([family.priority(evaluator.stats) for family in families])
-        self.priority = dict(
+        self.family_priorities = dict(
             zip((f.name for f in families), priority / priority.sum(), strict=True)
         )
-        self._plateau = Plateau(len(evaluator.once))
-        self.learn([])
+        self._plateau = Plateau(len(evaluator.first_occurrences))
+        self.update([])
 
-    def learn(self, outcomes: list[Outcome]) -> None:
+    def update(self, outcomes: list[Outcome]) -> None:
         """Replace the known outcomes with these, and recompute the blend's weights."""
-        self.outcomes, self.done = outcomes, results_of(outcomes)
-        self.weights = (
+        self.outcomes, self.completed = outcomes, completed_trials(outcomes)
+        self.blend_weights = (
             EnsembleSelector(outcomes, self.evaluator.scorer, True).weights()
-            if self.done
+            if self.completed
             else np.zeros(0)
         )
 
-    def _share(self, name: str) -> float:
+    def _family_time_share(self, name: str) -> float:
         """Return the share of the search time that the family should get."""
-        own = [
-            w for (o, _), w in zip(self.done, self.weights, strict=True) if o.plan.family == name
+        weights = [
+            w
+            for (o, _), w in zip(self.completed, self.blend_weights, strict=True)
+            if o.plan.family == name
         ]
-        heard = {outcome.plan.family for outcome in self.outcomes}
-        if name not in heard:
-            return self.priority[name]
+        reported = {outcome.plan.family for outcome in self.outcomes}
+        if name not in reported:
+            return self.family_priorities[name]
         # Weight won before all families have run is scaled by the priority of those that have.
-        won = sum(own) * sum(self.priority[other] for other in sorted(heard))
-        return _EARNED * won * self.priority[name] ** _FIXED + _FIXED * self.priority[name]
+        won = sum(weights) * sum(self.family_priorities[other] for other in sorted(reported))
+        return (
+            _TIME_SHARE_BY_BLEND_WEIGHT
+            * won
+            * self.family_priorities[name] ** _TIME_SHARE_BY_PRIORITY
+            + _TIME_SHARE_BY_PRIORITY * self.family_priorities[name]
+        )
 
-    def _slowness(self, name: str) -> float:
+    def _family_slowness(self, name: str) -> float:
         """Return the ratio of the family's measured time to its estimated time."""
-        if not self.budget.timed:
+        if not self.budget.is_timed:
             return 1.0
-        done = [o.seconds / o.plan.cost for o, _ in self.done if o.plan.family == name]
-        lost = [
-            o.seconds / o.plan.cost / _LOST_PROGRESS for o in self.lost if o.plan.family == name
+        done = [o.seconds / o.plan.cost for o, _ in self.completed if o.plan.family == name]
+        timed_out = [
+            o.seconds / o.plan.cost / _ASSUMED_PROGRESS_AT_TIMEOUT
+            for o in self.timed_out
+            if o.plan.family == name
         ]
-        return median(done[-_RECENT:]) if done else max([self.budget.slowness, *lost])
+        return (
+            median(done[-_RECENT_TRIALS_FOR_TIMING:])
+            if done
+            else max([self.budget.machine_slowness, *timed_out])
+        )
 
-    def propose(self, number: int, plans: list[Plan], total: float, reach: float) -> Plan | None:
+    def propose(
+        self, number: int, plans: list[TrialPlan], total: float, max_seconds: float
+    ) -> TrialPlan | None:
         """Return the next trial after `plans`, or None if no worthwhile trial fits in the time.
 
         `total` is the time for the whole search, and `max_seconds` the limit for this trial. Both
         are in core seconds.
         """
         tried = {plan.family for plan in plans}
-        if plans and (plan := self._opening(number, plans, total, reach)):
+        if plans and (plan := self._plan_opening_trial(number, plans, total, max_seconds)):
             return plan
 
-        def claim(family: BaseFamily) -> tuple[float, float]:
-            if family.instant and self.budget.timed and family.name not in tried:
+        def queue_order(family: BaseFamily) -> tuple[float, float]:
+            if family.is_instant and self.budget.is_timed and family.name not in tried:
                 return -1, 0  # an instant family must not wait behind a slow one
             if not plans:  # a linear trial goes first, as the quickest way to have some model
-                return family.name != "linear", -self._share(family.name)
+                return family.name != "linear", -self._family_time_share(family.name)
             spent = sum(plan.cost for plan in plans if plan.family == family.name)
-            share = self._share(family.name)
-            return spent * self._slowness(family.name) / share, -share
+            share = self._family_time_share(family.name)
+            return spent * self._family_slowness(family.name) / share, -share
 
-        for family in sorted(self.families, key=claim):
-            own = [plan for plan in plans if plan.family == family.name]
-            if own and self._given_up(family):
+        for family in sorted(self.families, key=queue_order):
+            family_plans = [plan for plan in plans if plan.family == family.name]
+            if family_plans and self._is_suspended(family):
                 continue
-            seconds = min(reach, self._most_for_a_trial(family) * self._share(family.name) * total)
-            slowness = self._slowness(family.name)
+            seconds = min(
+                max_seconds,
+                self._max_share_per_trial(family) * self._family_time_share(family.name) * total,
+            )
+            slowness = self._family_slowness(family.name)
             # The cost of a user's estimator is only a guess, so it limits only a timed search.
-            allowance = seconds / slowness if self.budget.timed or family.minds_deadline else np.inf
-            allowance = np.inf if family.instant else allowance
-            if own:
-                plan = self._next(family, number, own, allowance)
+            max_cost = (
+                seconds / slowness if self.budget.is_timed or family.is_interruptible else np.inf
+            )
+            max_cost = np.inf if family.is_instant else max_cost
+            if family_plans:
+                plan = self._plan_next_of_family(family, number, family_plans, max_cost)
             else:
-                plan = self._first(family, number, allowance, insist=not plans)
+                plan = self._plan_first_of_family(family, number, max_cost, required=not plans)
             if plan:
                 expected = max(seconds, plan.cost * slowness)
-                return replace(plan, patience=2 * expected + _LEAST_PATIENCE)
-        if self.budget.timed and not self.done and np.isfinite(total):
+                return replace(plan, patience=2 * expected + _TIMEOUT_MARGIN_SECONDS)
+        if self.budget.is_timed and not self.completed and np.isfinite(total):
             # With no model yet, an idle core is worse than a family that exceeds its share.
-            return self.propose(number, plans, np.inf, reach / 2)
+            return self.propose(number, plans, np.inf, max_seconds / 2)
         return None
 
-    def _opening(self, number: int, plans: list[Plan], total: float, reach: float) -> Plan | None:
+    def _plan_opening_trial(
+        self, number: int, plans: list[TrialPlan], total: float, max_seconds: float
+    ) -> TrialPlan | None:
         """Return the next of `FIRST_TRIALS` that fits in the time, or None.
 
         That list was learned for the default families, on tables that hardly ever had many classes.
         So it is not used for many classes, for families that the user chose, or for families with
         added settings.
         """
-        stats, plain = self.evaluator.stats, {family.name: family for family in self.families}
-        if not _are_default(self.evaluator.families) or stats.many_classes:
+        stats, by_name = self.evaluator.stats, {family.name: family for family in self.families}
+        if not _are_default_families(self.evaluator.families) or stats.has_many_classes:
             return None
-        tried = {(plan.family, _key(plan.settings)) for plan in plans}
+        tried = {(plan.family, _settings_key(plan.settings)) for plan in plans}
         for name, place in FIRST_TRIALS if len(plans) <= len(FIRST_TRIALS) else ():
-            portfolio = plain[name].portfolio(stats) if name in plain else []
-            if place >= len(portfolio) or (name, _key(portfolio[place])) in tried:
+            portfolio = by_name[name].portfolio(stats) if name in by_name else []
+            if place >= len(portfolio) or (name, _settings_key(portfolio[place])) in tried:
                 continue
-            share = max(_OPENING_SHARE, self._most_for_a_trial(plain[name]) * self._share(name))
-            seconds, slowness = min(reach, share * total), self._slowness(name)
-            heard = any(outcome.plan.family == name for outcome, _ in self.done)
-            effort, allowance = 1.0 if heard else plain[name].first_effort, seconds / slowness
-            plan = sized(self.evaluator, plain[name], number, portfolio[place], allowance, effort)
-            if plan and plan.rows >= stats.rows * _PROBE:
-                return replace(plan, patience=2 * seconds + _LEAST_PATIENCE)
+            share = max(
+                _MIN_OPENING_TRIAL_SHARE,
+                self._max_share_per_trial(by_name[name]) * self._family_time_share(name),
+            )
+            seconds, slowness = min(max_seconds, share * total), self._family_slowness(name)
+            has_result = any(outcome.plan.family == name for outcome, _ in self.completed)
+            effort, max_cost = (
+                1.0 if has_result else by_name[name].first_trial_effort,
+                seconds / slowness,
+            )
+            plan = plan_within_time(
+                self.evaluator, by_name[name], number, portfolio[place], max_cost, effort
+            )
+            if plan and plan.rows >= stats.rows * _PROBE_TRIAL_SHARE:
+                return replace(plan, patience=2 * seconds + _TIMEOUT_MARGIN_SECONDS)
         return None
 
-    def _most_for_a_trial(self, family: BaseFamily) -> float:
+    def _max_share_per_trial(self, family: BaseFamily) -> float:
         """Return the largest share of the family's time that one trial may take."""
         several = (
-            family.search_space(self.evaluator.stats) and not self.evaluator.stats.many_classes
+            family.search_space(self.evaluator.stats) and not self.evaluator.stats.has_many_classes
         )
         return _MAX_SHARE_PER_TRIAL if several else _MAX_SHARE_OF_ONE_LONG_TRIAL
 
-    def _given_up(self, family: BaseFamily) -> bool:
+    def _is_suspended(self, family: BaseFamily) -> bool:
         """Whether the family gets no trial now, because it only fails or might overrun the budget.
 
         In a timed search, a family that cannot be interrupted waits until one of its trials has
         ended in time, and is dropped if any of them has timed out.
         """
         ended = [outcome for outcome in self.outcomes if outcome.plan.family == family.name]
-        if len(ended) >= _MOST_FAILURES and all(outcome.error for outcome in ended):
+        if len(ended) >= _MAX_FAILED_TRIALS and all(outcome.error for outcome in ended):
             return True
-        late = not ended or any(outcome.plan.family == family.name for outcome in self.lost)
-        return late and self.budget.timed and not family.minds_deadline
+        late = not ended or any(outcome.plan.family == family.name for outcome in self.timed_out)
+        return late and self.budget.is_timed and not family.is_interruptible
 
-    def _first(
-        self, family: BaseFamily, number: int, allowance: float, insist: bool
-    ) -> Plan | None:
-        settings, effort = family.portfolio(self.evaluator.stats)[0], family.first_effort
-        plan = sized(self.evaluator, family, number, settings, allowance, effort, insist)
-        if plan and plan.rows < self.evaluator.stats.rows * _PROBE:
+    def _plan_first_of_family(
+        self, family: BaseFamily, number: int, max_cost: float, required: bool
+    ) -> TrialPlan | None:
+        settings, effort = family.portfolio(self.evaluator.stats)[0], family.first_trial_effort
+        plan = plan_within_time(
+            self.evaluator, family, number, settings, max_cost, effort, required
+        )
+        if plan and plan.rows < self.evaluator.stats.rows * _PROBE_TRIAL_SHARE:
             return (
-                sized(self.evaluator, family, number, settings, allowance * _PROBE, effort, insist)
+                plan_within_time(
+                    self.evaluator,
+                    family,
+                    number,
+                    settings,
+                    max_cost * _PROBE_TRIAL_SHARE,
+                    effort,
+                    required,
+                )
                 or plan
             )
         return plan
 
-    def _next(
-        self, family: BaseFamily, number: int, own: list[Plan], allowance: float
-    ) -> Plan | None:
+    def _plan_next_of_family(
+        self, family: BaseFamily, number: int, family_plans: list[TrialPlan], max_cost: float
+    ) -> TrialPlan | None:
         """Plan a family's next trial: a rerun with more effort, or else untried settings."""
-        stats, tried = self.evaluator.stats, {_key(plan.settings) for plan in own}
-        fresh = [settings for settings in family.portfolio(stats) if _key(settings) not in tried]
-        done = [(o.plan, r) for o, r in self.done if o.plan.family == family.name]
+        stats, tried = self.evaluator.stats, {_settings_key(plan.settings) for plan in family_plans}
+        untried = [
+            settings for settings in family.portfolio(stats) if _settings_key(settings) not in tried
+        ]
+        done = [(o.plan, r) for o, r in self.completed if o.plan.family == family.name]
         best, result = min(done, key=lambda pair: pair[1].loss, default=(None, None))
-        if best and (best.rows < stats.rows or not fresh):
-            for earlier in [best] if fresh else [best, *self._members(family)]:
-                if deeper := self._deepened(earlier, number, own, allowance):
+        if best and (best.rows < stats.rows or not untried):
+            for earlier in [best] if untried else [best, *self._heavily_weighted_plans(family)]:
+                if deeper := self._rerun_with_more_effort(earlier, number, family_plans, max_cost):
                     return deeper
-        settings = fresh[0] if fresh else self._suggested(family, number, tried)
-        effort = 1.0 if done else family.first_effort
+        settings = untried[0] if untried else self._suggest_settings(family, number, tried)
+        effort = 1.0 if done else family.first_trial_effort
         plan = (
             None
             if settings is None
-            else sized(self.evaluator, family, number, settings, allowance, effort)
+            else plan_within_time(self.evaluator, family, number, settings, max_cost, effort)
         )
         if plan is None or best is None or result is None:
             return plan
         if plan.rows < best.rows or plan.effort < best.effort / 4:
             return None  # so small a trial could not improve on the family's best
-        scorer, rows = self.evaluator.scorer[self.evaluator.first_rows], self.evaluator.first_rows
-        loss = scorer.loss_of(result.predictions[rows])
-        return replace(plan, bar=loss + (_HOPELESS - 1) * abs(loss))
+        scorer, rows = (
+            self.evaluator.scorer[self.evaluator.first_folds_slice],
+            self.evaluator.first_folds_slice,
+        )
+        loss = scorer.loss_of_predictions(result.predictions[rows])
+        return replace(plan, bar=loss + (_ABANDON_LOSS_RATIO - 1) * abs(loss))
 
-    def _members(self, family: BaseFamily) -> Iterator[Plan]:
+    def _heavily_weighted_plans(self, family: BaseFamily) -> Iterator[TrialPlan]:
         """Yield the plans of the family's trials that have a large blend weight, heaviest first."""
-        for position in np.argsort(-self.weights, kind="stable"):
-            plan = self.done[position][0].plan
-            if plan.family == family.name and self.weights[position] >= _WORTH_DEEPENING:
+        for position in np.argsort(-self.blend_weights, kind="stable"):
+            plan = self.completed[position][0].plan
+            if (
+                plan.family == family.name
+                and self.blend_weights[position] >= _MIN_BLEND_WEIGHT_TO_RERUN
+            ):
                 yield plan
 
-    def _deepened(self, plan: Plan, number: int, own: list[Plan], allowance: float) -> Plan | None:
+    def _rerun_with_more_effort(
+        self, plan: TrialPlan, number: int, family_plans: list[TrialPlan], max_cost: float
+    ) -> TrialPlan | None:
         """Plan a rerun of the same settings, if it can be given much more time than any earlier
         run."""
         family = self.evaluator.families[plan.family]
-        effort = min(max(1.0, _DEEPER * plan.effort), family.most_effort)
-        deeper = sized(self.evaluator, family, number, plan.settings, allowance, effort)
-        before = max(other.cost for other in own if _key(other.settings) == _key(plan.settings))
+        effort = min(max(1.0, _RERUN_EFFORT_FACTOR * plan.effort), family.max_effort)
+        deeper = plan_within_time(self.evaluator, family, number, plan.settings, max_cost, effort)
+        before = max(
+            other.cost
+            for other in family_plans
+            if _settings_key(other.settings) == _settings_key(plan.settings)
+        )
         # An uninterruptible family's first sample size was only a guess, so any increase will do.
-        worth = 2 if family.minds_deadline else ROUNDING
-        return deeper if deeper and deeper.cost > worth * before else None
+        min_ratio = 2 if family.is_interruptible else ROUNDING_TOLERANCE
+        return deeper if deeper and deeper.cost > min_ratio * before else None
 
     def refit_seconds(self, blend: bool) -> float:
         """Estimate the seconds to refit the blend's members on all the rows, if the search ended
         now."""
-        pairs, cost = zip(self.done, self.weights, strict=True), self.evaluator.refit_cost
+        pairs, cost = (
+            zip(self.completed, self.blend_weights, strict=True),
+            self.evaluator.refit_time_ratio,
+        )
         each = [cost * outcome.seconds for (outcome, _), weight in pairs if weight > 0] or [0.0]
-        return max(*each, sum(each) / allowed() if blend else 0)
+        return max(*each, sum(each) / allowed_threads() if blend else 0)
 
-    def levelled_off(self, seconds: float) -> bool:
+    def has_plateaued(self, seconds: float) -> bool:
         """Whether the blend's loss has stopped improving. Call this after each `update`."""
-        scorer, pairs = self.evaluator.scorer, zip(self.weights, self.done, strict=True)
+        scorer, pairs = self.evaluator.scorer, zip(self.blend_weights, self.completed, strict=True)
         parts = [weight * result.predictions for weight, (_, result) in pairs if weight]
-        loss = scorer.loss_of(np.sum(parts, axis=0)) if parts else np.inf
-        return self._plateau.reached(loss, len(self.outcomes), seconds)
+        loss = scorer.loss_of_predictions(np.sum(parts, axis=0)) if parts else np.inf
+        return self._plateau.is_reached(loss, len(self.outcomes), seconds)
 
-    def _suggested(
+    def _suggest_settings(
         self, family: BaseFamily, number: int, tried: set[frozenset[tuple[str, object]]]
     ) -> Settings | None:
         """Return untried settings, or None if TPE and then a few random draws give only repeats."""
-        past = [(o.plan.settings, r.loss) for o, r in self.done if o.plan.family == family.name]
+        past = [
+            (o.plan.settings, r.loss) for o, r in self.completed if o.plan.family == family.name
+        ]
         space = family.search_space(self.evaluator.stats)
         seeds = (
             np.random.default_rng([self.evaluator.seed, number])
-            .integers(2**30, size=_DRAWS)
+            .integers(2**30, size=_MAX_SETTINGS_DRAWS)
             .tolist()
         )
         for seed in seeds:
             settings = suggest(space, past if seed == seeds[0] else [], seed)
-            if _key(settings) not in tried:
+            if _settings_key(settings) not in tried:
                 return settings
         return None

@@ -6,22 +6,22 @@ import numpy as np
 
 from fivefold.tuning.evaluator import TrialEvaluator
 from fivefold.tuning.family import BaseFamily
-from fivefold.tuning.outcome import Plan, Settings
+from fivefold.tuning.outcome import Settings, TrialPlan
 
-_FEWEST_ROWS = 200
-_EFFORT_STEP = 2**0.25
-ROUNDING = 1.01  # efforts or costs within this ratio count as equal
+_MIN_TRAINING_ROWS = 200
+_EFFORT_REDUCTION_FACTOR = 2**0.25
+ROUNDING_TOLERANCE = 1.01  # efforts or costs within this ratio count as equal
 
 
-def sized(
+def plan_within_time(
     evaluator: TrialEvaluator,
     family: BaseFamily,
     number: int,
     settings: Settings,
-    allowance: float,
+    max_seconds: float,
     effort: float = 1.0,
-    insist: bool = False,
-) -> Plan | None:
+    required: bool = False,
+) -> TrialPlan | None:
     """Plan a trial that fits in `max_seconds`, by reducing first its `effort` and then its rows.
 
     If even the smallest trial does not fit, return None, or with `required` that smallest trial.
@@ -30,13 +30,13 @@ def sized(
     rows = stats.rows
     while True:
         cost = folds * family.cost(settings, replace(stats, rows=rows), effort)
-        least = effort <= family.least_effort * ROUNDING
-        smallest = least and rows < 2 * _FEWEST_ROWS
-        if cost <= allowance or (smallest and insist and np.isfinite(cost)):
-            return Plan(number, family.name, settings, effort, rows, float(cost))
+        at_min_effort = effort <= family.min_effort * ROUNDING_TOLERANCE
+        smallest = at_min_effort and rows < 2 * _MIN_TRAINING_ROWS
+        if cost <= max_seconds or (smallest and required and np.isfinite(cost)):
+            return TrialPlan(number, family.name, settings, effort, rows, float(cost))
         if smallest:
             return None
-        if least:
+        if at_min_effort:
             rows //= 2
         else:
-            effort /= _EFFORT_STEP
+            effort /= _EFFORT_REDUCTION_FACTOR

@@ -12,130 +12,161 @@ from scipy.linalg import lapack
 from fivefold.arrays import Array
 from fivefold.budget import check_deadline
 from fivefold.objective.linear import LinearProblem
-from fivefold.optimizers.linear.columns import Columns
-from fivefold.optimizers.linear.curvature import Local, factorised, hessian_at, local, price
-from fivefold.optimizers.linear.fit import Fit, left_after
-from fivefold.optimizers.linear.steps import WIDEST_GRAM
+from fivefold.optimizers.linear.design_matrix import DesignMatrix
+from fivefold.optimizers.linear.loss_derivatives import (
+    LossAtScores,
+    evaluate_loss,
+    hessian_at,
+    hessian_cost_in_passes,
+    regularised_cholesky,
+)
+from fivefold.optimizers.linear.newton_steps import MAX_GRAM_COLUMNS
+from fivefold.optimizers.linear.result import LinearFit, estimate_remaining_decrease
 
-_MEMORY = 12
-_MOST_STEPS = 100
-_MOST_COUPLED = 500  # a softmax's Hessian couples every pair of classes, so is large
+_MAX_LBFGS_PAIRS = 12
+_MAX_STEPS_PER_STRENGTH = 100
+_MAX_SOFTMAX_PARAMETERS = 500  # a softmax's Hessian couples every pair of classes, so is large
 
 
-def can_follow(problem: LinearProblem) -> bool:
+def can_fit_l2_path(problem: LinearProblem) -> bool:
     """Whether `fit_l2_path` suits the problem, which needs a Hessian small enough to store.
 
     The caller must check that a classification loss is the cross-entropy.
     """
     rows, columns = problem.X.shape
-    few = problem.outputs == 1 or problem.outputs * (columns + 1) <= _MOST_COUPLED
-    return few and problem.y.ndim == 1 and columns <= min(rows, WIDEST_GRAM)
+    few = problem.outputs == 1 or problem.outputs * (columns + 1) <= _MAX_SOFTMAX_PARAMETERS
+    return few and problem.y.ndim == 1 and columns <= min(rows, MAX_GRAM_COLUMNS)
 
 
-class _Walk:
+class _PathSolver:
     """The solver's state along the L2 path: θ, its gradient, a Hessian and the L-BFGS pairs."""
 
-    def __init__(self, problem: LinearProblem, Z: Columns) -> None:
+    def __init__(self, problem: LinearProblem, Z: DesignMatrix) -> None:
         self.problem, self.Z = problem, Z
-        self.price = min(price(Z, problem.outputs), _MOST_STEPS / 4)
-        self.rounding = 1e-6 if Z.X.dtype == np.float32 else 1e-13
-        self.penalised = np.tile(np.append(np.ones(Z.X.shape[1]), 0), problem.outputs)
-        self.theta = np.zeros(len(self.penalised))
-        self.at = local(problem, np.zeros((problem.outputs, len(problem.y))))
-        self.gradient, self.floor = self._gradient(self.at), 1e-6 * abs(self.at.value)
-        self._renew()
+        self.hessian_cost = min(
+            hessian_cost_in_passes(Z, problem.outputs), _MAX_STEPS_PER_STRENGTH / 4
+        )
+        self.rounding_error = 1e-6 if Z.X.dtype == np.float32 else 1e-13
+        self.penalty_mask = np.tile(np.append(np.ones(Z.X.shape[1]), 0), problem.outputs)
+        self.theta = np.zeros(len(self.penalty_mask))
+        self.current_loss = evaluate_loss(problem, np.zeros((problem.outputs, len(problem.y))))
+        self.gradient, self.min_objective_scale = (
+            self._gradient(self.current_loss),
+            1e-6 * abs(self.current_loss.value),
+        )
+        self._rebuild_hessian()
 
-    def _shaped(self, flat: Array) -> Array:
+    def _unflatten(self, flat: Array) -> Array:
         return flat.reshape(self.problem.outputs, -1).T
 
-    def _flat(self, theta: Array) -> Array:
+    def _flatten(self, theta: Array) -> Array:
         """Flattens θ, removing any shift common to all classes, which only rounding introduces."""
         if self.problem.outputs > 1:
             theta = theta - theta.mean(axis=1, keepdims=True)
         return theta.T.ravel()
 
-    def _gradient(self, at: Local) -> Array:
-        return self._flat(self.Z.transposed_times(at.slope.T))
+    def _gradient(self, at: LossAtScores) -> Array:
+        return self._flatten(self.Z.transposed_times(at.slope.T))
 
-    def _renew(self) -> None:
-        self.hessian, self.slow_steps = hessian_at(self.problem, self.Z, self.at), 0
+    def _rebuild_hessian(self) -> None:
+        self.hessian, self.extra_steps_since_hessian = (
+            hessian_at(self.problem, self.Z, self.current_loss),
+            0,
+        )
         if not self.problem.bias:  # the biases have no slope, so any curvature keeps them at zero
-            self.hessian += np.diag(1 - self.penalised)
-        self.steps = self.changes = np.empty((0, len(self.theta)))
+            self.hessian += np.diag(1 - self.penalty_mask)
+        self.steps = self.gradient_changes = np.empty((0, len(self.theta)))
 
-    def _direction(self, gradient: Array, ridge: Array, factor: Array) -> Array:
+    def _lbfgs_direction(self, gradient: Array, ridge: Array, factor: Array) -> Array:
         """Returns the L-BFGS direction −H⁻¹ gradient, with the stored Hessian as initial matrix.
 
         Each loop of the two-loop recursion is one triangular solve (Byrd and others, 1994).
         """
         if len(self.steps) == 0:
             return lapack.dpotrs(factor, -gradient, lower=True)[0]
-        S, Y = self.steps, self.changes + ridge * self.steps
-        bends = S @ Y.T
-        shares = lapack.dtrtrs(bends, S @ gradient)[0]
-        direction = lapack.dpotrs(factor, shares @ Y - gradient, lower=True)[0]
-        misses = bends.diagonal() * shares + Y @ direction
-        return direction - lapack.dtrtrs(bends, misses, trans=1)[0] @ S
+        S, Y = self.steps, self.gradient_changes + ridge * self.steps
+        SY = S @ Y.T
+        alpha = lapack.dtrtrs(SY, S @ gradient)[0]
+        direction = lapack.dpotrs(factor, alpha @ Y - gradient, lower=True)[0]
+        corrections = SY.diagonal() * alpha + Y @ direction
+        return direction - lapack.dtrtrs(SY, corrections, trans=1)[0] @ S
 
-    def _advance(self, step: Array, ridge: Array, value: float, promise: float) -> bool:
+    def _take_backtracking_step(
+        self, step: Array, ridge: Array, value: float, decrement: float
+    ) -> bool:
         """Takes the first of 1, ½, ¼, ... times `step` that meets the Armijo condition.
 
         Returns whether any step was taken.
         """
-        change = np.ascontiguousarray(self.Z.times(self._shaped(step)).T)
+        change = np.ascontiguousarray(self.Z.times(self._unflatten(step)).T)
         for _ in range(40):
-            theta, at = self.theta + step, local(self.problem, self.at.scores + change)
-            if at.value + theta @ (ridge * theta) / 2 <= value - 1e-4 * promise:
+            theta, at = (
+                self.theta + step,
+                evaluate_loss(self.problem, self.current_loss.scores + change),
+            )
+            if at.value + theta @ (ridge * theta) / 2 <= value - 1e-4 * decrement:
                 gradient = self._gradient(at)
-                if step @ (turn := gradient - self.gradient) > 0:
-                    self.steps = np.concatenate([self.steps[1 - _MEMORY :], step[None]])
-                    self.changes = np.concatenate([self.changes[1 - _MEMORY :], turn[None]])
-                self.theta, self.at, self.gradient = theta, at, gradient
+                if step @ (gradient_change := gradient - self.gradient) > 0:
+                    self.steps = np.concatenate([self.steps[1 - _MAX_LBFGS_PAIRS :], step[None]])
+                    self.gradient_changes = np.concatenate(
+                        [self.gradient_changes[1 - _MAX_LBFGS_PAIRS :], gradient_change[None]]
+                    )
+                self.theta, self.current_loss, self.gradient = theta, at, gradient
                 return True
-            step, change, promise = step / 2, change / 2, promise / 2
+            step, change, decrement = step / 2, change / 2, decrement / 2
         return False
 
-    def minimum(self, l2: float, tolerance: float) -> Fit | None:
+    def solve_at_strength(self, l2: float, tolerance: float) -> LinearFit | None:
         """Moves on to the minimum for this L2 strength, and returns the fit, or None on failure."""
-        ridge, factor, history, promise = 2 * l2 * self.penalised, None, list[float](), 0.0
-        for count in range(_MOST_STEPS):
+        ridge, factor, history, decrement = 2 * l2 * self.penalty_mask, None, list[float](), 0.0
+        for count in range(_MAX_STEPS_PER_STRENGTH):
             check_deadline()
-            if count > 0 and self.slow_steps >= self.price:
-                self._renew()
+            if count > 0 and self.extra_steps_since_hessian >= self.hessian_cost:
+                self._rebuild_hessian()
                 factor = None
             if (
                 factor is None
-                and (factor := factorised(self.hessian, ridge, self.rounding)) is None
+                and (factor := regularised_cholesky(self.hessian, ridge, self.rounding_error))
+                is None
             ):
                 break
-            pull = ridge * self.theta
-            gradient, value = self.gradient + pull, float(self.at.value + self.theta @ pull / 2)
-            step = self._flat(self._shaped(self._direction(gradient, ridge, factor)))
-            promise, previous = -gradient @ step, promise
+            penalty_gradient = ridge * self.theta
+            gradient, value = (
+                self.gradient + penalty_gradient,
+                float(self.current_loss.value + self.theta @ penalty_gradient / 2),
+            )
+            step = self._flatten(self._unflatten(self._lbfgs_direction(gradient, ridge, factor)))
+            decrement, previous = -gradient @ step, decrement
             history.append(value)
-            if 0 <= left_after(promise, previous) <= tolerance * max(abs(value), self.floor):
-                history[-1] -= float(promise) / 2  # the last step is too small to need checking
-                return Fit(self.Z.uncentred(self._shaped(self.theta + step)), history)
-            if not (promise > 0 and self._advance(step, ridge, value, promise)):
+            if (
+                0
+                <= estimate_remaining_decrease(decrement, previous)
+                <= tolerance * max(abs(value), self.min_objective_scale)
+            ):
+                history[-1] -= float(decrement) / 2  # the last step is too small to need checking
+                return LinearFit(
+                    self.Z.to_uncentred_theta(self._unflatten(self.theta + step)), history
+                )
+            if not (decrement > 0 and self._take_backtracking_step(step, ridge, value, decrement)):
                 break
-            self.slow_steps += count > 0
+            self.extra_steps_since_hessian += count > 0
         return None
 
 
-def follow_path(
-    problem: LinearProblem, Z: Columns, l2: Array, tolerance: float
-) -> list[Fit | None]:
+def fit_l2_path(
+    problem: LinearProblem, Z: DesignMatrix, l2: Array, tolerance: float
+) -> list[LinearFit | None]:
     """Returns a fit for each positive L2 strength, solving from the strongest to the weakest.
 
     If one strength fails to converge, its fit and those of all weaker strengths are None.
     """
-    fits: list[Fit | None] = [None] * len(l2)
+    fits: list[LinearFit | None] = [None] * len(l2)
     with np.errstate(all="ignore"):  # a step that overflows is not taken
-        walk = _Walk(problem, Z)
-        if not np.isfinite(walk.hessian).all():  # beyond float32's range
+        solver = _PathSolver(problem, Z)
+        if not np.isfinite(solver.hessian).all():  # beyond float32's range
             return fits
         for i in np.argsort(-l2):
-            fits[i] = walk.minimum(l2[i], tolerance)
+            fits[i] = solver.solve_at_strength(l2[i], tolerance)
             if fits[i] is None:
                 break
     return fits

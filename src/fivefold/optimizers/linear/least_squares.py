@@ -4,10 +4,10 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.objective.linear import LinearProblem
-from fivefold.optimizers.linear.fit import Fit
-from fivefold.optimizers.linear.moments import Moments, moments_of, with_outputs
-from fivefold.optimizers.linear.normal import ridge_from
-from fivefold.optimizers.linear.orthogonal import ridge_by_rotation
+from fivefold.optimizers.linear.moments import Moments, add_target_moments, moments_of_row_sets
+from fivefold.optimizers.linear.normal_equations import ridge_from_moments
+from fivefold.optimizers.linear.qr_svd import ridge_by_qr_or_svd
+from fivefold.optimizers.linear.result import LinearFit
 
 
 def problem_moments(problem: LinearProblem) -> Moments:
@@ -15,15 +15,17 @@ def problem_moments(problem: LinearProblem) -> Moments:
     if problem.known_moments is None:
         moments = all_moments(problem.X, problem.y, problem.weights)
     else:
-        moments = with_outputs(problem.known_moments(), problem.X, problem.y, problem.weights)
-    return moments if problem.bias else moments.about_zero()
+        moments = add_target_moments(problem.known_moments(), problem.X, problem.y, problem.weights)
+    return moments if problem.bias else moments.uncentred()
 
 
 def all_moments(X: Array, y: Array, weights: Array) -> Moments:
-    return moments_of(X, y, weights if np.ptp(weights) > 0 else None, [np.arange(len(y))])[0]
+    return moments_of_row_sets(X, y, weights if np.ptp(weights) > 0 else None, [np.arange(len(y))])[
+        0
+    ]
 
 
-def ridge_path(problem: LinearProblem, l2: Array, limit: float) -> list[Fit]:
+def ridge_path(problem: LinearProblem, l2: Array, max_condition: float) -> list[LinearFit]:
     """Returns a ridge fit for each L2 strength.
 
     The normal equations are used if the condition number is at most `max_condition` and X is not
@@ -31,8 +33,8 @@ def ridge_path(problem: LinearProblem, l2: Array, limit: float) -> list[Fit]:
     """
     X = problem.X
     if X.shape[1] > X.shape[0]:
-        return ridge_by_rotation(problem, l2)
-    fits = ridge_from(problem_moments(problem), l2, X, limit)
-    doubtful = l2[[fit is None for fit in fits]]
-    sound = iter(ridge_by_rotation(problem, doubtful) if len(doubtful) else [])
-    return [fit or next(sound) for fit in fits]
+        return ridge_by_qr_or_svd(problem, l2)
+    fits = ridge_from_moments(problem_moments(problem), l2, X, max_condition)
+    unsolved = l2[[fit is None for fit in fits]]
+    fallbacks = iter(ridge_by_qr_or_svd(problem, unsolved) if len(unsolved) else [])
+    return [fit or next(fallbacks) for fit in fits]

@@ -8,18 +8,18 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.budget import check_deadline
-from fivefold.kernels.threads import blocks, parallel_map
+from fivefold.kernels.threads import block_slices, parallel_map
 
-_CACHED_CELLS = 2**16  # such a chunk is still in the CPU cache when BLAS reads it
-_WIDEST_DOUBLE = 512  # a wider float32 X has its Gram matrix computed in float32
+_CELLS_PER_CHUNK = 2**16  # such a chunk is still in the CPU cache when BLAS reads it
+_MAX_FLOAT64_GRAM_COLUMNS = 512  # a wider float32 X has its Gram matrix computed in float32
 
 
-def chunks(rows: int, columns: int) -> list[slice]:
+def cache_sized_chunks(rows: int, columns: int) -> list[slice]:
     """Returns row slices that fit the CPU cache or, for a wide X, keep BLAS at full speed."""
-    return blocks(rows, max(_CACHED_CELLS // max(columns, 1), 2 * columns))
+    return block_slices(rows, max(_CELLS_PER_CHUNK // max(columns, 1), 2 * columns))
 
 
-def typical_row(X: Array, rows: Array) -> Array:
+def sample_median_row(X: Array, rows: Array) -> Array:
     """Returns each column's median over a small sample of `rows`.
 
     Subtracting this row leaves exact zeros in a constant column.
@@ -28,9 +28,13 @@ def typical_row(X: Array, rows: Array) -> Array:
     return few[len(few) // 2]
 
 
-def product_type(X: Array) -> type:
+def gram_dtype(X: Array) -> type:
     """Returns the dtype in which the Gram matrix of X is computed."""
-    return np.float32 if X.dtype == np.float32 and X.shape[1] > _WIDEST_DOUBLE else np.float64
+    return (
+        np.float32
+        if X.dtype == np.float32 and X.shape[1] > _MAX_FLOAT64_GRAM_COLUMNS
+        else np.float64
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +50,7 @@ class Moments:
     def nbytes(self) -> int:
         return int(self.covariance.nbytes)
 
-    def about_zero(self) -> "Moments":
+    def uncentred(self) -> "Moments":
         """Returns the uncentred second moments with a zero mean, for a model without a bias."""
         raw = self.covariance + np.outer(self.mean, self.mean)
         return replace(self, mean=np.zeros_like(self.mean), covariance=raw)
@@ -58,7 +62,7 @@ class Moments:
         covariance = self.covariance / np.outer(scale, scale)
         return replace(self, mean=(self.mean - mean) / scale, covariance=covariance)
 
-    def with_biases(self, W: Array) -> Array:
+    def append_biases(self, W: Array) -> Array:
         """Returns θ for the weights W, [candidates, columns, outputs], by appending the biases.
 
         Each bias makes its fit pass through the mean of the rows.
@@ -82,7 +86,7 @@ class Moments:
         return errors, variance[p:] + variance[:p] @ W**2
 
 
-def pooled(parts: Sequence[Moments]) -> Moments:
+def pool_moments(parts: Sequence[Moments]) -> Moments:
     """Combines the moments of disjoint sets of rows, by the law of total covariance."""
     parts = [part for part in parts if part.weight > 0] or parts[:1]
     if len(parts) == 1:
@@ -97,7 +101,7 @@ def pooled(parts: Sequence[Moments]) -> Moments:
     return Moments(weights.sum(), parts[0].mean + centre, covariance, parts[0].columns)
 
 
-def with_outputs(moments: Moments, X: Array, y: Array, weights: Array) -> Moments:
+def add_target_moments(moments: Moments, X: Array, y: Array, weights: Array) -> Moments:
     """Extends the moments of X to those of [X y], without recomputing the Gram matrix.
 
     The row weights must sum to 1.
@@ -105,32 +109,34 @@ def with_outputs(moments: Moments, X: Array, y: Array, weights: Array) -> Moment
     Y, p = y.reshape(len(y), -1), moments.columns
     mean, centre = moments.mean[:p], weights @ Y
     weighted = (Y - centre) * weights[:, None]
-    cross: Any = sum((X[cut] - mean).T @ weighted[cut] for cut in chunks(len(Y), p))
+    cross: Any = sum((X[cut] - mean).T @ weighted[cut] for cut in cache_sized_chunks(len(Y), p))
     corners = [[moments.covariance[:p, :p], cross], [cross.T, weighted.T @ (Y - centre)]]
     return Moments(moments.weight, np.append(mean, centre), np.block(corners), p)
 
 
-def _rows_of(X: Array, rows: Array) -> Array:
+def _take_rows(X: Array, rows: Array) -> Array:
     """Returns X[rows]. `take` is faster, but would first copy an X that is not C-contiguous."""
     return X.take(rows, axis=0) if X.flags.c_contiguous else X[rows]
 
 
-def _piece(X: Array, Y: Array, weights: Array | None, rows: Array) -> Moments:
-    p, size, dtype = X.shape[1], X.shape[1] + Y.shape[1], product_type(X)
+def _moments_of_rows(X: Array, Y: Array, weights: Array | None, rows: Array) -> Moments:
+    p, size, dtype = X.shape[1], X.shape[1] + Y.shape[1], gram_dtype(X)
     rows = rows if weights is None else rows[weights[rows] > 0]
     if len(rows) == 0:
         return Moments(0.0, np.zeros(size), np.zeros((size, size)), p)
     # Subtracting the median row avoids cancellation. A last column of ones makes the Gram matrix
     # hold the column sums and the total weight too.
-    shift: Array = np.concatenate([typical_row(X, rows), typical_row(Y, rows)]).astype(dtype)
-    cuts = chunks(len(rows), p)
+    shift: Array = np.concatenate([sample_median_row(X, rows), sample_median_row(Y, rows)]).astype(
+        dtype
+    )
+    cuts = cache_sized_chunks(len(rows), p)
     buffer, sums = np.empty((cuts[0].stop, size + 1), dtype), np.zeros((size + 1, size + 1))
     unit = 1.0 if weights is None else weights[rows].mean()
     for cut in cuts:
         check_deadline()
         some = rows[cut]
         chunk = buffer[: len(some)]
-        np.subtract(_rows_of(X, some), shift[:p], out=chunk[:, :p])
+        np.subtract(_take_rows(X, some), shift[:p], out=chunk[:, :p])
         chunk[:, p:size], chunk[:, size] = Y[some] - shift[p:], 1
         if weights is not None:
             chunk *= np.sqrt(weights[some] / unit).astype(dtype)[:, None]
@@ -141,10 +147,12 @@ def _piece(X: Array, Y: Array, weights: Array | None, rows: Array) -> Moments:
     return Moments(total * unit, shift + offset, covariance, p)
 
 
-def moments_of(X: Array, y: Array, weights: Array | None, sets: Sequence[Array]) -> list[Moments]:
+def moments_of_row_sets(
+    X: Array, y: Array, weights: Array | None, sets: Sequence[Array]
+) -> list[Moments]:
     """Returns the moments of each set of row positions in `sets`, in one multi-threaded pass."""
     Y, size = y.reshape(len(y), -1), max(5000, 16 * X.shape[1])
-    pieces = [[rows[cut] for cut in blocks(len(rows), size)] for rows in sets]
+    pieces = [[rows[cut] for cut in block_slices(len(rows), size)] for rows in sets]
     flat = [rows for each in pieces for rows in each]
-    done = iter(parallel_map(lambda rows: _piece(X, Y, weights, rows), flat))
-    return [pooled([next(done) for _ in each]) for each in pieces]
+    done = iter(parallel_map(lambda rows: _moments_of_rows(X, Y, weights, rows), flat))
+    return [pool_moments([next(done) for _ in each]) for each in pieces]

@@ -7,14 +7,14 @@ from matplotlib.axes import Axes
 
 from fivefold.arrays import Array
 from fivefold.errors import InputError
-from fivefold.report.style import COLOURS, axis, label, legend
+from fivefold.report.style import COLOURS, add_legend, axis_or_new, label_axes
 
-_STEPS = 200
+_GRID_POINTS_PER_AXIS = 200
 
 
-def _around(values: Array) -> Array:
+def _padded_grid(values: Array) -> Array:
     margin = 0.06 * (np.ptp(values) or 1)
-    return np.linspace(values.min() - margin, values.max() + margin, _STEPS)
+    return np.linspace(values.min() - margin, values.max() + margin, _GRID_POINTS_PER_AXIS)
 
 
 def decision_boundary(learner: Any, X: Any, y: Any, ax: Axes | None = None) -> Axes:
@@ -27,22 +27,22 @@ def decision_boundary(learner: Any, X: Any, y: Any, ax: Axes | None = None) -> A
         raise InputError(
             f"A boundary needs X of two columns and a row for each label, not shape {points.shape}."
         )
-    across, up = np.meshgrid(*map(_around, points.T))
+    across, up = np.meshgrid(*map(_padded_grid, points.T))
     grid: Any = np.column_stack([across.ravel(), up.ravel()])
     names = list(getattr(X, "columns", ()))
     if names:  # a learner that was fitted on a frame expects one
         grid = type(X)(dict(zip(names, grid.T, strict=True)))
-    called = np.asarray(learner.predict(grid)).reshape(across.shape)
-    labels = np.union1d(y, called)
+    predicted = np.asarray(learner.predict(grid)).reshape(across.shape)
+    labels = np.union1d(y, predicted)
     if len(labels) > 100:
         raise InputError("A boundary lies between classes, but this learner predicts numbers.")
-    ax, dots = label(axis(ax), *names), []
+    ax, dots = label_axes(axis_or_new(ax), *names), []
     for k, name in enumerate(labels):
         colour = COLOURS[k % len(COLOURS)]
-        ax.contourf(across, up, 1.0 * (called == name), [0.5, 1.5], colors=[colour], alpha=0.16)
+        ax.contourf(across, up, 1.0 * (predicted == name), [0.5, 1.5], colors=[colour], alpha=0.16)
         marker = "os^D"[k // len(COLOURS) % 4]
         dots += ax.plot(*points[y == name].T, marker, color=colour, mec="white", mew=0.5, ms=5)
     ax.grid(False)
     if len(labels) <= 12:
-        legend(ax, dots, list(labels))
+        add_legend(ax, dots, list(labels))
     return ax

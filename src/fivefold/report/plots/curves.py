@@ -13,60 +13,60 @@ from fivefold.report.style import (
     BLUE,
     GREY,
     ORANGE,
-    axis,
-    bars,
-    compact,
-    label,
-    legend,
-    name_ticks,
-    plain_ticks,
+    add_legend,
+    axis_or_new,
+    draw_bars,
+    format_compact,
+    label_axes,
+    set_compact_ticks,
+    set_named_ticks,
 )
 
 
-def positions_along(ax: Axes, values: Sequence[Any]) -> Array:
+def set_up_x_axis(ax: Axes, values: Sequence[Any]) -> Array:
     """Sets up the x axis for these values, and returns their positions on it.
 
     A wide range of positive numbers gets a log scale.
     """
-    plain_ticks(ax.yaxis)
+    set_compact_ticks(ax.yaxis)
     if not all(isinstance(value, Real) and not isinstance(value, bool) for value in values):
-        name_ticks(ax.xaxis, values, 14)
+        set_named_ticks(ax.xaxis, values, 14)
         return np.arange(len(values))
     positions = np.array(values, float)
     if positions.min() > 0 and positions.max() > 100 * positions.min():
         ax.set_xscale("log")
         ax.xaxis.set(major_locator=LogLocator(numticks=6), minor_locator=NullLocator())
-        ax.xaxis.set_major_formatter(compact)
+        ax.xaxis.set_major_formatter(format_compact)
     else:
-        plain_ticks(ax.xaxis)
+        set_compact_ticks(ax.xaxis)
     return positions
 
 
-def training_and_held(ax: Axes, values: Sequence[Any], training: Any, held: Any) -> Axes:
+def plot_train_and_held_out(ax: Axes, values: Sequence[Any], training: Any, held_out: Any) -> Axes:
     """Plots training and held-out scores, each [values] or [values, folds], as two lines.
 
     The band around a line is one standard deviation over the folds.
     """
-    x, lines = positions_along(ax, values), []
-    for scores, colour in ((training, ORANGE), (held, BLUE)):
+    x, lines = set_up_x_axis(ax, values), []
+    for scores, colour in ((training, ORANGE), (held_out, BLUE)):
         scores = np.asarray(scores, float).reshape(len(x), -1)
         mean, spread = scores.mean(axis=1), scores.std(axis=1)
         lines += ax.plot(x, mean, "o-" if len(x) <= 25 else "-", color=colour)
         ax.fill_between(x, mean - spread, mean + spread, color=colour, alpha=0.15, linewidth=0)
-    legend(ax, lines, ["training rows", "held-out rows"])
+    add_legend(ax, lines, ["training rows", "held-out rows"])
     return ax
 
 
 def learning_curve(curve: Any, ax: Axes | None = None) -> Axes:
     """Plots the result of `fivefold.learning_curve`: scores against the number of training rows."""
-    ax = label(axis(ax), "rows trained on", curve.metric)
-    return training_and_held(ax, curve.values, curve.train, curve.held)
+    ax = label_axes(axis_or_new(ax), "rows trained on", curve.metric)
+    return plot_train_and_held_out(ax, curve.values, curve.train, curve.held)
 
 
 def validation_curve(curve: Any, ax: Axes | None = None) -> Axes:
     """Plots the result of `fivefold.validation_curve`: scores against one setting."""
-    ax = label(axis(ax), curve.setting, curve.metric)
-    return training_and_held(ax, curve.values, curve.train, curve.held)
+    ax = label_axes(axis_or_new(ax), curve.setting, curve.metric)
+    return plot_train_and_held_out(ax, curve.values, curve.train, curve.held)
 
 
 def importance(losses: Mapping[str, float | None], ax: Axes | None = None, most: int = 10) -> Axes:
@@ -76,5 +76,5 @@ def importance(losses: Mapping[str, float | None], ax: Axes | None = None, most:
     ]
     top = dict(sorted(known, key=lambda item: -item[1])[:most])
     colours = [BLUE if loss > 0 else GREY for loss in top.values()]
-    ax = label(axis(ax), "how much worse the score is when shuffled")
-    return bars(ax, list(top), list(top.values()), colours)
+    ax = label_axes(axis_or_new(ax), "how much worse the score is when shuffled")
+    return draw_bars(ax, list(top), list(top.values()), colours)

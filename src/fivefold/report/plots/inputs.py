@@ -8,14 +8,16 @@ from fivefold.arrays import Array
 from fivefold.errors import InputError
 
 
-def per_row(y: Any, given: Any, sample_weight: Any = None) -> tuple[Array, Array, Array]:
+def check_row_arrays(
+    y: Any, predictions: Any, sample_weight: Any = None
+) -> tuple[Array, Array, Array]:
     """Returns the true values, predictions and weights as arrays, and checks that their lengths
     match."""
-    y, given = np.asarray(y), np.asarray(given)
+    y, predictions = np.asarray(y), np.asarray(predictions)
     weights = np.ones(y.shape) if sample_weight is None else np.asarray(sample_weight, float)
-    if y.ndim != 1 or not len(y) or not y.shape == given.shape == weights.shape:
+    if y.ndim != 1 or not len(y) or not y.shape == predictions.shape == weights.shape:
         raise InputError(
             f"Give one value a row for the actual values, the predictions and any weights, "
-            f"not shapes {y.shape}, {given.shape} and {weights.shape}."
+            f"not shapes {y.shape}, {predictions.shape} and {weights.shape}."
         )
-    return y, given, weights
+    return y, predictions, weights

@@ -3,20 +3,20 @@
 import copy
 from typing import Any, Protocol
 
-from fivefold.arrays import Array, Output
+from fivefold.arrays import Array, OutputKind
 
 
-class Fits(Protocol):
+class FoldFits(Protocol):
     """A trial's candidates, fitted on one fold."""
 
-    def predict(self, output: Output) -> Array:
+    def predict(self, output: OutputKind) -> Array:
         """Predict the held-out rows: [candidates, rows], then classes or outputs if several."""
 
     def learner(self, index: int) -> Any:
         """Return the fitted learner of one candidate."""
 
 
-def unfitted(candidate: Any) -> Any:
+def unfitted_copy(candidate: Any) -> Any:
     """Return an unfitted copy that shares the original's parts, so is far quicker than `clone`."""
     fresh = copy.copy(candidate)
     for name in [name for name in vars(fresh) if name.endswith("_")]:

@@ -5,21 +5,21 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from fivefold.arrays import Array, Matrix, Output
+from fivefold.arrays import Array, Matrix, OutputKind
 from fivefold.folds import Fold
-from fivefold.learners.base import checked_numbers, known_to
+from fivefold.learners.base import fitted_classes, validate_encoded_features
 from fivefold.learners.neighbours import KNNClassifier, KNNRegressor
 from fivefold.selection.dataset import Dataset
-from fivefold.selection.sharing.fits import unfitted
+from fivefold.selection.sharing.fits import unfitted_copy
 
 
 @dataclass(frozen=True, eq=False)
 class NeighbourFits:
     """k-NN candidates that differ only in k, fitted on one fold."""
 
-    fitted: Any
-    ks: list[int]
-    held: Matrix
+    fitted_learner: Any
+    k_values: list[int]
+    held_out_X: Matrix
     data: Dataset
 
     @staticmethod
@@ -32,20 +32,23 @@ class NeighbourFits:
 
     @classmethod
     def of(cls, candidates: Sequence[Any], data: Dataset, fold: Fold) -> "NeighbourFits":
-        fitted = unfitted(candidates[0])
-        encoded = data.encoded(fitted.features, fold)
+        fitted = unfitted_copy(candidates[0])
+        encoded = data.encode_fold(fitted.features, fold)
         fitted.features_ = encoded.features
-        targets = data.labelled(fold.train)
-        fitted.fit_encoded(checked_numbers(encoded.train), targets.y, targets.weight)
+        targets = data.labelled_targets(fold.train)
+        fitted.fit_encoded(validate_encoded_features(encoded.train), targets.y, targets.weight)
         return cls(
-            fitted, [candidate.k for candidate in candidates], checked_numbers(encoded.held), data
+            fitted,
+            [candidate.k for candidate in candidates],
+            validate_encoded_features(encoded.held_out),
+            data,
         )
 
-    def predict(self, output: Output) -> Array:
-        answers = self.fitted.predict_for(self.held, self.ks, output)
-        return self.data.among_all(answers, known_to(self.fitted), output)
+    def predict(self, output: OutputKind) -> Array:
+        answers = self.fitted_learner.predict_for_each_k(self.held_out_X, self.k_values, output)
+        return self.data.among_all(answers, fitted_classes(self.fitted_learner), output)
 
     def learner(self, index: int) -> Any:
-        learner = copy.copy(self.fitted)
-        learner.k = self.ks[index]
+        learner = copy.copy(self.fitted_learner)
+        learner.k = self.k_values[index]
         return learner

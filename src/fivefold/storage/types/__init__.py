@@ -14,9 +14,9 @@ from pkgutil import iter_modules
 from typing import TypeVar
 
 from fivefold.storage.types import cells, forecaster, learners, model, reading, related
-from fivefold.storage.types.declaring import NOTES, StoredType, declared
+from fivefold.storage.types.declaring import USER_ATTRIBUTES_FIELD, StoredType, declare_type
 
-__all__ = ["NAMES", "NOTES", "TYPES", "find", "stored", "stored_classes"]
+__all__ = ["NAMES", "TYPES", "USER_ATTRIBUTES_FIELD", "find", "stored", "stored_classes"]
 
 Class = TypeVar("Class", bound=type)
 TYPES = {
@@ -24,23 +24,26 @@ TYPES = {
     for part in (model, forecaster, reading, related, cells, learners)
     for name, kind in part.TYPES.items()
 }
-NAMES = {kind.home: name for name, kind in TYPES.items()}
+STORED_NAMES_BY_CLASS = {kind.class_path: name for name, kind in TYPES.items()}
 
 
 def stored(name: str, fields: str = "") -> Callable[[Class], Class]:
     """A class decorator that lets a file hold the class, under this name and with these fields."""
 
-    def enter(cls: Class) -> Class:
+    def register(cls: Class) -> Class:
         home = f"{cls.__module__}.{cls.__qualname__}"
-        if name in TYPES and TYPES[name].home != home:
-            raise TypeError(f"The stored name {name} is taken, by {TYPES[name].home}.")
-        TYPES[name], NAMES[home] = replace(declared("", fields), home=home, cls=cls), name
+        if name in TYPES and TYPES[name].class_path != home:
+            raise TypeError(f"The stored name {name} is taken, by {TYPES[name].class_path}.")
+        TYPES[name], STORED_NAMES_BY_CLASS[home] = (
+            replace(declare_type("", fields), class_path=home, cls=cls),
+            name,
+        )
         return cls
 
-    return enter
+    return register
 
 
-def find(name: str) -> StoredType:
+def find_stored_type(name: str) -> StoredType:
     """Returns the type with this stored name, importing runtime modules until one declares it."""
     if name not in TYPES:
         for module in iter_modules(import_module("fivefold.runtime").__path__):
@@ -55,5 +58,5 @@ def find(name: str) -> StoredType:
 def stored_classes() -> set[str]:
     """Returns the dotted names of all classes that a file may hold."""
     with suppress(LookupError):
-        find("")  # no type has this name, so every runtime module is imported
-    return set(NAMES)
+        find_stored_type("")  # no type has this name, so every runtime module is imported
+    return set(STORED_NAMES_BY_CLASS)

@@ -2,23 +2,43 @@
 
 from typing import Any
 
-from fivefold.storage.types.declaring import declared
+from fivefold.storage.types.declaring import declare_type
 
 # The fields of the number readers, with the values implied where formats 1 and 2 lack them.
-AMOUNTS: dict[str, Any] = {"scaled": False, "credit": 0, "m": None, "pair": "", "mark": None}
-AMOUNTS |= {"grouped": False, "units": (), "bare": True, "fractions": 1, "pooled": True}
-AMOUNTS |= {"stray_percent": False}
+NUMBER_READER_DEFAULTS: dict[str, Any] = {
+    "scaled": False,
+    "credit": 0,
+    "m": None,
+    "pair": "",
+    "mark": None,
+}
+NUMBER_READER_DEFAULTS |= {
+    "grouped": False,
+    "units": (),
+    "bare": True,
+    "fractions": 1,
+    "pooled": True,
+}
+NUMBER_READER_DEFAULTS |= {"stray_percent": False}
 
 TYPES = {
-    "StringCells": declared("tables.cells.strings.Strings", "errors_are_missing missing"),
-    "BooleanCells": declared("tables.cells.boolean.Boolean"),
-    "NumberCells": declared("tables.cells.number.Number", " ".join(AMOUNTS)),
-    "QuantityCells": declared("tables.cells.number.Quantity", " ".join(AMOUNTS)),
-    "BoundCells": declared("tables.cells.bound.Bound", "amount"),
-    "TimeCells": declared("tables.cells.clock.TimeOfDay"),
-    "DateCells": declared("tables.cells.date.Date", "order local zone last_year names"),
-    "SerialDateCells": declared("tables.cells.serial.SerialDate", "number"),
-    "TupleCells": declared("tables.cells.tuples.Numbers", "separator length ragged"),
-    "SetCells": declared("tables.cells.sets.Labels", "separator places"),
-    "PartsCells": declared("tables.cells.parts.Parts", "separator readers"),
+    "StringCells": declare_type("tables.cells.strings.StringReader", "errors_are_missing missing"),
+    "BooleanCells": declare_type("tables.cells.boolean.BooleanReader"),
+    "NumberCells": declare_type(
+        "tables.cells.number.NumberReader", " ".join(NUMBER_READER_DEFAULTS)
+    ),
+    "QuantityCells": declare_type(
+        "tables.cells.number.QuantityReader", " ".join(NUMBER_READER_DEFAULTS)
+    ),
+    "BoundCells": declare_type("tables.cells.bounded_number.BoundedNumberReader", "amount"),
+    "TimeCells": declare_type("tables.cells.time_of_day.TimeOfDayReader"),
+    "DateCells": declare_type("tables.cells.date.DateReader", "order local zone last_year names"),
+    "SerialDateCells": declare_type("tables.cells.serial_date.SerialDateReader", "number"),
+    "TupleCells": declare_type(
+        "tables.cells.number_lists.NumberListReader", "separator length ragged"
+    ),
+    "SetCells": declare_type("tables.cells.label_sets.LabelSetReader", "separator places"),
+    "PartsCells": declare_type(
+        "tables.cells.compound_strings.CompoundStringReader", "separator readers"
+    ),
 }

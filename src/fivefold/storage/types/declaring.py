@@ -2,22 +2,22 @@
 
 from dataclasses import dataclass
 
-NOTES = "notes"  # holds the attributes that a user added to an estimator or model
+USER_ATTRIBUTES_FIELD = "notes"  # holds the attributes that a user added to an estimator or model
 
 
 @dataclass(frozen=True)
 class StoredType:
-    home: str  # a dotted name; the class is imported only when a file holds one
+    class_path: str  # a dotted name; the class is imported only when a file holds one
     fields: tuple[str, ...]
-    fitted: tuple[str, ...]  # present together once the object is fitted, or all absent
-    optional: tuple[str, ...]
-    unsaved: tuple[str, ...]  # left out of the file
-    attributes: dict[str, str]  # maps each stored field to the class's attribute
+    fitted_fields: tuple[str, ...]  # present together once the object is fitted, or all absent
+    optional_fields: tuple[str, ...]
+    unsaved_attributes: tuple[str, ...]  # left out of the file
+    attribute_by_field: dict[str, str]  # maps each stored field to the class's attribute
     cls: type | None = None  # set if the class is already imported
 
 
-def declared(
-    home: str,
+def declare_type(
+    class_path: str,
     fields: str = "",
     fitted: str = "",
     optional: str = "",
@@ -32,10 +32,17 @@ def declared(
     always, learned, maybe = (tuple(entry[0] for entry in group) for group in groups)
     attributes = {entry[0]: entry[-1] for group in groups for entry in group}
     return StoredType(
-        f"fivefold.{home}", always, learned, maybe, tuple(unsaved.split()), attributes
+        f"fivefold.{class_path}", always, learned, maybe, tuple(unsaved.split()), attributes
     )
 
 
-def estimator(home: str, settings: str = "", fitted: str = "", optional: str = "") -> StoredType:
+def declare_estimator(
+    class_path: str, settings: str = "", fitted: str = "", optional: str = ""
+) -> StoredType:
     """Declares a stored estimator, with scikit-learn's optional attributes and the user's."""
-    return declared(home, settings, fitted, f"{optional} n_features_in_ feature_names_in_ {NOTES}")
+    return declare_type(
+        class_path,
+        settings,
+        fitted,
+        f"{optional} n_features_in_ feature_names_in_ {USER_ATTRIBUTES_FIELD}",
+    )

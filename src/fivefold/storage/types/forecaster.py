@@ -1,48 +1,57 @@
 """The stored types of a forecaster."""
 
-from fivefold.storage.types.declaring import NOTES, declared, estimator
+from fivefold.storage.types.declaring import USER_ATTRIBUTES_FIELD, declare_estimator, declare_type
 from fivefold.storage.types.model import RUN
 
 TYPES = {
-    "Forecaster": declared(
+    "Forecaster": declare_type(
         "forecasting.forecaster.Forecaster",
         "summary=_summary source=_source history=_history pipeline=_pipeline "
         "backtest=_backtest added=_added",
-        optional=NOTES,
+        optional=USER_ATTRIBUTES_FIELD,
     ),
-    "ForecastSummary": declared(
+    "ForecastSummary": declare_type(
         "summary.ForecastSummary",
         f"{RUN} time series known series_count horizon step dated season seasons seed backtest "
         "test weights",
         optional="encoding absent holidays totals peers pretrained",
     ),
-    "SeriesSource": declared(
-        "series.source.SeriesSource", "reader grid known schema numbered ranges grouping described"
+    "SeriesSource": declare_type(
+        "series.table_adapter.SeriesTableAdapter",
+        "reader grid known schema numbered ranges grouping described",
     ),
-    "ForecastPipeline": declared(
+    "ForecastPipeline": declare_type(
         "forecasting.pipeline.ForecastPipeline", "framing blend bands pretrained"
     ),
-    "PretrainedForecasts": declared("forecasting.pipeline.Pretrained", "model weight band_weight"),
-    "Chronos": declared("series.chronos.Chronos", "name revision checksum"),
-    "Grid": declared("series.grid.Grid", "step absent patience together"),
-    "SeriesCalendar": declared("series.calendars.Calendar", "step holidays zone"),
-    "SeriesLimits": declared("series.limits.Limits", "signed cap closed"),
-    "Likeness": declared("series.peers.Likeness", "slope noise dispersion"),
-    "SeriesReader": declared("series.reading.SeriesReader", "layout target time series timeline"),
-    "Timeline": declared("series.timeline.Timeline", "kind zone local patterns"),
-    "EvenStep": declared("series.steps.Even", "size dated"),
-    "OpeningStep": declared("series.steps.Opening", "slots days"),
-    "MonthlyStep": declared("series.steps.Monthly", "months anchor latest"),
-    "TwiceMonthlyStep": declared("series.steps.TwiceMonthly", "first second"),
-    "History": declared("series.history.History", "names panel groups", unsaved="hierarchy"),
-    "Panel": declared("series.panel.Panel", "lengths values times known"),
-    "Framing": declared(
-        "series.framing.Framing",
+    "PretrainedForecasts": declare_type(
+        "forecasting.pipeline.WeightedPretrained", "model weight band_weight"
+    ),
+    "Chronos": declare_type("series.chronos.Chronos", "name revision checksum"),
+    "Grid": declare_type("series.grid.TimeGrid", "step absent patience together"),
+    "SeriesCalendar": declare_type("series.calendars.Calendar", "step holidays zone"),
+    "SeriesLimits": declare_type("series.forecast_limits.ForecastLimits", "signed cap closed"),
+    "Likeness": declare_type("series.peers.PeerSimilarity", "slope noise dispersion"),
+    "SeriesReader": declare_type(
+        "series.reading.SeriesReader", "layout target time series timeline"
+    ),
+    "Timeline": declare_type("series.time_codec.TimeCodec", "kind zone local patterns"),
+    "EvenStep": declare_type("series.frequency.FixedStep", "size dated"),
+    "OpeningStep": declare_type("series.frequency.OpeningHoursStep", "slots days"),
+    "MonthlyStep": declare_type("series.frequency.MonthlyStep", "months anchor latest"),
+    "TwiceMonthlyStep": declare_type("series.frequency.TwiceMonthlyStep", "first second"),
+    "History": declare_type("series.history.History", "names panel groups", unsaved="hierarchy"),
+    "Panel": declare_type("series.panel.Panel", "lengths values times known"),
+    "Framing": declare_type(
+        "series.framing.WindowFraming",
         "horizon seasons power dated known calendar limits likeness features corrections",
     ),
-    "PickColumn": declared("tuning.forecast_families.PickColumn", "position"),
-    "AsGiven": estimator("tuning.forecast_families.AsGiven", "features", "features_"),
-    "OneColumn": declared("series.windows.OneColumn", "position"),
-    "Bands": declared("series.bands.Bands", "shares quantiles regression"),
-    "Forecasts": declared("series.bands.Forecasts", "series position prediction low high"),
+    "PickColumn": declare_type("tuning.forecast_families.PickColumn", "position"),
+    "AsGiven": declare_estimator(
+        "tuning.forecast_families.PassthroughLearner", "features", "features_"
+    ),
+    "OneColumn": declare_type("series.windows.OneColumnBlock", "position"),
+    "Bands": declare_type("series.prediction_bands.PredictionBands", "shares quantiles regression"),
+    "Forecasts": declare_type(
+        "series.prediction_bands.Forecasts", "series position prediction low high"
+    ),
 }

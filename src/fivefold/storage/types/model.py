@@ -1,6 +1,6 @@
 """The stored types of a model, and of what a model remembers about its training table."""
 
-from fivefold.storage.types.declaring import NOTES, declared
+from fivefold.storage.types.declaring import USER_ATTRIBUTES_FIELD, declare_type
 
 # The stored fields that a model's summary and a forecaster's summary share.
 RUN = (
@@ -8,18 +8,20 @@ RUN = (
     "extras"
 )
 TYPES = {
-    "Model": declared(
+    "Model": declare_type(
         "model.model.Model",
         "fitted=_fitted joint=_joint added=_added on_targets=_on_targets",
-        optional=NOTES,
+        optional=USER_ATTRIBUTES_FIELD,
     ),
-    "FittedTarget": declared(
+    "FittedTarget": declare_type(
         "fitted.target.FittedTarget",
         "summary test_rows pipeline roles task evidence lineage out_of_fold rescoring sketch "
         "derivation hashes",
     ),
-    "Joint": declared("fitted.joint.Joint", "options objects training_rows test_rows tested"),
-    "Summary": declared(
+    "Joint": declare_type(
+        "fitted.multi_target.MultiTargetInfo", "options objects training_rows test_rows tested"
+    ),
+    "Summary": declare_type(
         "summary.Summary",
         f"{RUN} task_reason classes positive threshold training_rows columns folds test estimate "
         "resumed_trials winner refit_all importance diagnosis options objects",
@@ -27,66 +29,74 @@ TYPES = {
         "converged holds_rows latency split other_uses by_period trained_through related cut_offs "
         "audit previous",
     ),
-    "Foreign": declared("storage.objects.Foreign", optional="value skops"),
-    "Deferred": declared("storage.objects.Deferred", "value"),
-    "Lineage": declared("fitting.lineage.Lineage", "plans weights shares loss periods row_seconds"),
-    "Histogram": declared(
+    "Foreign": declare_type("storage.objects.UserEstimator", optional="value skops"),
+    "Deferred": declare_type("storage.objects.Deferred", "value"),
+    "Lineage": declare_type(
+        "fitting.refit_recipe.RefitRecipe", "plans weights shares loss periods row_seconds"
+    ),
+    "Histogram": declare_type(
         "fitted.sketch.Histogram", "position measure edges words counts design_effect novelty"
     ),
-    "TrainingHashes": declared(
+    "TrainingHashes": declare_type(
         "fitted.training_hashes.TrainingHashes", "hashes chance feature_chance last_time"
     ),
-    "OutOfFold": declared("fitted.out_of_fold.OutOfFold", "rows folds predictions"),
-    "Rescoring": declared(
-        "fitted.rescoring.Rescoring", "unseen out_of_fold constant optimism audited"
+    "OutOfFold": declare_type("fitted.out_of_fold.OutOfFoldPredictions", "rows folds predictions"),
+    "Rescoring": declare_type(
+        "fitted.rescoring.ThresholdRescoring", "unseen out_of_fold constant optimism audited"
     ),
-    "ProbabilityCounts": declared(
+    "ProbabilityCounts": declare_type(
         "fitted.rescoring.ProbabilityCounts", "truth probabilities clusters counts weights"
     ),
     # The model's task
-    "RegressionTask": declared("tasks.numbers.regression.Regression"),
-    "QuantilesTask": declared("tasks.numbers.quantiles.Quantiles", "levels"),
-    "BinaryTask": declared("tasks.classes.binary.Binary", "costs fixed share"),
-    "MulticlassTask": declared("tasks.classes.multiclass.Multiclass", "costs count"),
-    "SurvivalTask": declared("tasks.survival.survival.Survival", "baseline later"),
+    "RegressionTask": declare_type("tasks.numbers.regression.Regression"),
+    "QuantilesTask": declare_type("tasks.numbers.quantiles.Quantiles", "levels"),
+    "BinaryTask": declare_type("tasks.classes.binary.Binary", "costs fixed share"),
+    "MulticlassTask": declare_type("tasks.classes.multiclass.Multiclass", "costs count"),
+    "SurvivalTask": declare_type("tasks.survival.survival.Survival", "baseline later"),
     # The model's columns
-    "Schema": declared(
+    "Schema": declare_type(
         "tables.schema.Schema", "kinds columns keep_case keys absence longest_text rare"
     ),
-    "Column": declared("tables.rows.Column", "name kind levels source"),
-    "Rows": declared("tables.rows.Rows", "columns values texts"),
+    "Column": declare_type("tables.rows.Column", "name kind levels source"),
+    "Rows": declare_type("tables.rows.Rows", "columns values texts"),
     # The evidence that the model's report draws
-    "Evidence": declared(
+    "Evidence": declare_type(
         "diagnosis.evidence.Evidence",
         "verdict fit importance curve effects words performance mistakes background left_out "
         "segments made_up",
     ),
-    "Fit": declared(
-        "diagnosis.verdict.Fit",
+    "Fit": declare_type(
+        "diagnosis.verdict.FitDiagnosis",
         "training_rows held_rows training_score held_score training_skill held_skill pattern climb "
         "beats_constant",
     ),
-    "CurvePoint": declared(
-        "diagnosis.learning.CurvePoint", "rows training_score held_score held_skill"
+    "CurvePoint": declare_type(
+        "diagnosis.learning_curve.CurvePoint", "rows training_score held_score held_skill"
     ),
-    "Effect": declared("diagnosis.effects.Effect", "column kind values means classes correlations"),
-    "Words": declared("diagnosis.effects.Words", "column words moves classes"),
-    "Tally": declared("tasks.classes.performance.Tally", "truth probabilities weights"),
-    "Mistakes": declared(
-        "diagnosis.mistakes.Mistakes", "positions actual predicted size identifier names"
+    "Effect": declare_type(
+        "diagnosis.effects.ColumnEffect", "column kind values means classes correlations"
     ),
-    "Condition": declared("diagnosis.segments.Condition", "column kind level low high"),
-    "Segment": declared("diagnosis.segments.Segment", "condition rows share error elsewhere"),
-    "ClassPerformance": declared(
+    "Words": declare_type("diagnosis.effects.WordEffects", "column words moves classes"),
+    "Tally": declare_type(
+        "tasks.classes.performance.ProbabilityBins", "truth probabilities weights"
+    ),
+    "Mistakes": declare_type(
+        "diagnosis.mistakes.WorstPredictions", "positions actual predicted size identifier names"
+    ),
+    "Condition": declare_type("diagnosis.segments.Condition", "column kind level low high"),
+    "Segment": declare_type(
+        "diagnosis.segments.WeakSegment", "condition rows share error elsewhere"
+    ),
+    "ClassPerformance": declare_type(
         "tasks.classes.performance.ClassPerformance",
         "actual predicted counts rankings confidence",
     ),
-    "NumberPerformance": declared(
+    "NumberPerformance": declare_type(
         "tasks.numbers.performance.NumberPerformance",
         "actual predicted levels coverage errors",
         optional="quantiles",
     ),
-    "SurvivalPerformance": declared(
+    "SurvivalPerformance": declare_type(
         "tasks.survival.performance.SurvivalPerformance",
         "times predicted observed checked_times checked horizon",
     ),

@@ -1,22 +1,26 @@
 """The stored types that describe how features are derived from related tables."""
 
-from fivefold.storage.types.declaring import declared
+from fivefold.storage.types.declaring import declare_type
 
 TYPES = {
-    "Derivation": declared(
+    "Derivation": declare_type(
         "related.derivation.Derivation", "layout clock tables groups own target starts"
     ),
-    "RelatedTable": declared("related.paths.TableSpec", "layout clock parents delay zone extent"),
-    "TimeColumn": declared("related.clocks.Clock", "column form period zone"),
-    "Extent": declared("related.clocks.Extent", "start end longest_pause"),
-    "Join": declared("related.paths.Join", "column table key"),
-    "Field": declared("related.paths.Field", "column joins"),
-    "TablePath": declared("related.paths.Path", "name column table key through single later where"),
-    "FeatureGroup": declared("related.deriving.FeatureGroup", "path features unit"),
-    "DerivedFeature": declared(
+    "RelatedTable": declare_type(
+        "related.paths.TableSpec", "layout clock parents delay zone extent"
+    ),
+    "TimeColumn": declare_type("related.time_columns.TimeColumn", "column form period zone"),
+    "Extent": declare_type("related.time_columns.TimeRange", "start end longest_pause"),
+    "Join": declare_type("related.paths.Join", "column table key"),
+    "Field": declare_type("related.paths.Field", "column joins"),
+    "TablePath": declare_type(
+        "related.paths.TablePath", "name column table key through single later where"
+    ),
+    "FeatureGroup": declare_type("related.feature_groups.FeatureGroup", "path features unit"),
+    "DerivedFeature": declare_type(
         "related.features.Feature", "name statistic field measure level span"
     ),
-    "EventTarget": declared(
-        "related.labels.EventTarget", "name path column aggregate within period"
+    "EventTarget": declare_type(
+        "related.event_target.EventTarget", "name path column aggregate within period"
     ),
 }

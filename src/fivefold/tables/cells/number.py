@@ -10,23 +10,33 @@ import polars as pl
 
 from fivefold.errors import InputError
 from fivefold.tables import numbers
-from fivefold.tables.cells.boolean import TRUE_FALSE, YES_NO, flags
-from fivefold.tables.cells.column import Cells, spaced, unparsed_are_typos, without, written
-from fivefold.tables.cells.conventions import conventions_of, decimal_mark, units_of
-from fivefold.tables.cells.reader import MAIN, Reader
-from fivefold.tables.grammar import Amount, Conventions, Written
-from fivefold.tables.units import NO_UNIT, meaning
+from fivefold.tables.amount_grammar import AmountConventions, AmountFormat, AmountStrings
+from fivefold.tables.cells.amount_conventions import (
+    infer_conventions,
+    infer_decimal_mark,
+    infer_units,
+)
+from fivefold.tables.cells.boolean import TRUE_FALSE, YES_NO, parse_booleans
+from fivefold.tables.cells.column import (
+    ColumnCells,
+    evenly_spaced_sample,
+    null_where,
+    strip_and_null_missing,
+    unparsed_are_typos,
+)
+from fivefold.tables.cells.reader import MAIN_VALUE_KEY, CellReader
+from fivefold.tables.units import NO_UNIT, parse_unit
 
-_ONLY_A_POINT = re.compile(r"\.(?!\d{3}$)|^-?0?\.")
+_CERTAIN_DECIMAL_POINT = re.compile(r"\.(?!\d{3}$)|^-?0?\.")
 # Codes that contain digits, such as V45.1, C-536, 250A and 1.2.3.
-_CODE = r"^(?:[A-Za-z]{1,4}[-.]?\d[\w.-]*|\d[\d.-]*[A-Za-z][\w.-]*|\d+(?:\.\d+){2,})$"
-_CODES = 0.005  # fewer code-like cells are taken for typos
+_CODE_PATTERN = r"^(?:[A-Za-z]{1,4}[-.]?\d[\w.-]*|\d[\d.-]*[A-Za-z][\w.-]*|\d+(?:\.\d+){2,})$"
+_MAX_CODE_LIKE_SHARE = 0.005  # fewer code-like cells are taken for typos
 # Numbers with no unit are taken to be in the column's unit if within this factor of the others.
-_ALIKE = 10
+_MAX_UNITLESS_SIZE_RATIO = 10
 
 
 @dataclass(frozen=True)
-class Quantity(Conventions, Reader):
+class QuantityReader(AmountConventions, CellReader):
     """Reads amounts with units, and converts them to the column's commonest unit.
 
     Each unit that cannot be converted becomes a feature of its own.
@@ -43,31 +53,34 @@ class Quantity(Conventions, Reader):
     rank, kind = 60, "number"
 
     @classmethod
-    def detect(cls, cells: Cells) -> Self | None:
-        if cells.given.dtype == pl.Duration:
+    def detect(cls, cells: ColumnCells) -> Self | None:
+        if cells.raw.dtype == pl.Duration:
             return cls(m="min", units=("s",))
-        reader = cells.once(_fitted) if cells.looks_numeric else None
-        return reader if isinstance(reader, cls) and not isinstance(reader, Number) else None
+        reader = cells.cached(_fit_amount_reader) if cells.looks_numeric else None
+        return reader if isinstance(reader, cls) and not isinstance(reader, NumberReader) else None
 
-    def parse(self, cells: Cells) -> dict[str, pl.Series]:
+    def parse(self, cells: ColumnCells) -> dict[str, pl.Series]:
         first, *others = self.units or ("",)
         if cells.column.dtype.is_numeric():
-            typed = cells.given.dtype == pl.Duration and meaning(first).dimension == "time"
-            values = cells.column / meaning(first).size if typed else cells.column
-            self._check_percent(cells, values)
+            typed = cells.raw.dtype == pl.Duration and parse_unit(first).dimension == "time"
+            values = cells.column / parse_unit(first).size if typed else cells.column
+            self._check_percent_unambiguous(cells, values)
             units = pl.repeat(first, len(values), eager=True) if others else None
         else:
-            values, units = self._written(cells)
+            values, units = self._parse_strings(cells)
         if not others or units is None:
-            return {MAIN: values}
-        if cells.context.fitting:
-            cells.doubt(
+            return {MAIN_VALUE_KEY: values}
+        if cells.context.is_fitting:
+            cells.warn(
                 "mixed_units",
                 f"Amounts in {{}} are in {' and '.join(self.units)}, which cannot be converted. "
                 f"Each is a feature, and the column itself holds only those in {first}.",
             )
-        main, *apart = (without(values, units != name) for name in self.units)
-        found = {MAIN: values if self.pooled else main, "unit": without(units, values.is_null())}
+        main, *apart = (null_where(values, units != name) for name in self.units)
+        found = {
+            MAIN_VALUE_KEY: values if self.pooled else main,
+            "unit": null_where(units, values.is_null()),
+        }
         return found | {f"in {name}": own for name, own in zip(others, apart, strict=True)}
 
     @property
@@ -80,54 +93,60 @@ class Quantity(Conventions, Reader):
             return f"duration{units}"
         return f"number{units}" + ", with K for thousand and M for million" * self.scaled
 
-    def _written(self, cells: Cells) -> tuple[pl.Series, pl.Series]:
+    def _parse_strings(self, cells: ColumnCells) -> tuple[pl.Series, pl.Series]:
         """Parses strings into each row's amount and unit. Raises if they may be misread."""
-        if (two_way := cells.written.marks[1]) and not decimal_mark(cells, self.mark, self.grouped):
-            taken = "decimal" if "." in two_way[0] else "between thousands"
+        if (ambiguous := cells.tokenised.decimal_mark_evidence[1]) and not infer_decimal_mark(
+            cells, self.mark, self.grouped
+        ):
+            taken = "decimal" if "." in ambiguous[0] else "between thousands"
             asking = f", or if it is {taken}, give the column the kind number"
             raise InputError(
-                f"In {cells.name!r}, the point or comma in {two_way[0]!r} could be decimal or "
+                f"In {cells.name!r}, the point or comma in {ambiguous[0]!r} could be decimal or "
                 "between thousands. Write the numbers with a decimal point and no other mark, "
-                f"in a file with commas between cells{asking * cells.context.fitting}."
+                f"in a file with commas between cells{asking * cells.context.is_fitting}."
             )
-        values, units = self.converted(cells)
-        bare = cells.written.in_unit(NO_UNIT) & (values != 0)
-        self._check_percent(cells, values.filter(bare))
-        if not (self.units or self.stray_percent or cells.context.fitting) and _has_percent(cells):
+        values, units = self.convert_distinct_cells(cells)
+        bare = cells.tokenised.has_unit(NO_UNIT) & (values != 0)
+        self._check_percent_unambiguous(cells, values.filter(bare))
+        if not (self.units or self.stray_percent or cells.context.is_fitting) and _has_percent(
+            cells
+        ):
             raise InputError(
                 f"{cells.name!r} has % signs, but had none at fit, so 12% could be 12 or 0.12. "
                 "Write plain numbers, as in the table that was fitted."
             )
-        unit = self.units[0] if self.units and type(self) is Quantity else "$"
-        if cells.context.fitting and bare.any() and not meaning(unit).money:
-            cells.doubt("mixed_units", f"Numbers in {{}} with no unit are taken to be in {unit}.")
-        return cells.spread(values), cells.spread(units)
+        unit = self.units[0] if self.units and type(self) is QuantityReader else "$"
+        if cells.context.is_fitting and bare.any() and not parse_unit(unit).is_currency:
+            cells.warn("mixed_units", f"Numbers in {{}} with no unit are taken to be in {unit}.")
+        return cells.expand_to_rows(values), cells.expand_to_rows(units)
 
-    def converted(self, cells: Cells) -> tuple[pl.Series, pl.Series]:
+    def convert_distinct_cells(self, cells: ColumnCells) -> tuple[pl.Series, pl.Series]:
         """Returns each distinct cell's converted amount (null if unreadable) and its unit."""
-        targets = {meaning(name).dimension: (name, meaning(name).size) for name in self.units}
+        targets = {parse_unit(name).dimension: (name, parse_unit(name).size) for name in self.units}
         first = self.units[0] if self.units else ""
 
-        def placed(form: str, amount: Amount | None) -> tuple[str, Sequence[float]]:
+        def placed(form: str, amount: AmountFormat | None) -> tuple[str, Sequence[float]]:
             unit = amount.unit if amount else NO_UNIT
             if amount and unit.dimension in targets:
                 name, size = targets[unit.dimension]
                 return name, [factor * unit.size / size for factor in amount.factors]
             # A column with no units also accepts a currency, and 59:11 if `pair` gives its unit.
-            spare = (unit.money and unit.known) or (self.pair and ":" in form)
+            spare = (unit.is_currency and unit.is_recognised) or (self.pair and ":" in form)
             fits = self.bare if unit == NO_UNIT else spare and not first
             return first, amount.factors if amount and fits else ()
 
-        each = list(map(placed, cells.written.forms, cells.written.amounts(self)))
+        each = list(map(placed, cells.tokenised.templates, cells.tokenised.parse_templates(self)))
         names, factors = [name for name, _ in each], [own for _, own in each]
-        values = cells.written.sums(factors, decimal_mark(cells, self.mark, self.grouped) or ".")
+        values = cells.tokenised.evaluate(
+            factors, infer_decimal_mark(cells, self.mark, self.grouped) or "."
+        )
         if cells.distinct.str.contains(r"(?i)^[-+]?inf(?:inity)?$").any():
-            values = values.fill_null(numbers.plain(cells.distinct))
-        values = values.cast(pl.Float64) if type(self) is Quantity else values
-        return values, pl.Series(names, dtype=pl.String).gather(cells.written.which)
+            values = values.fill_null(numbers.parse_unformatted(cells.distinct))
+        values = values.cast(pl.Float64) if type(self) is QuantityReader else values
+        return values, pl.Series(names, dtype=pl.String).gather(cells.tokenised.template_index)
 
-    def _check_percent(self, cells: Cells, bare: pl.Series) -> None:
-        if self.units[:1] == ("%",) and 0 < (largest := _largest(bare)) <= self.fractions:
+    def _check_percent_unambiguous(self, cells: ColumnCells, bare: pl.Series) -> None:
+        if self.units[:1] == ("%",) and 0 < (largest := _max_absolute(bare)) <= self.fractions:
             raise InputError(
                 f"{cells.name!r} holds percentages, and {largest:g} could be {largest:g}% or "
                 f"{100 * largest:g}%. Write each as text with its % sign."
@@ -135,95 +154,118 @@ class Quantity(Conventions, Reader):
 
 
 @dataclass(frozen=True)
-class Number(Quantity):
+class NumberReader(QuantityReader):
     """Reads numbers with no unit other than a currency or %: $5 is 5, and 12% is 12.
 
     Unlike amounts with physical units, such numbers may turn out to be codes or classes.
     """
 
     rank = 80
-    takes_floats = True
+    accepts_floats = True
 
     @classmethod
-    def detect(cls, cells: Cells) -> Self | None:
+    def detect(cls, cells: ColumnCells) -> Self | None:
         if cells.column.dtype.is_numeric():
             return cls()
-        if (values := cells.plain) is not None:
-            if not cells.asked and (not values.count() or numbers.are_codes(cells.column, values)):
+        if (values := cells.plain_numbers) is not None:
+            if not cells.kind_is_declared and (
+                not values.count() or numbers.are_zero_padded_codes(cells.column, values)
+            ):
                 return None
-            if cls()._plainly(cells) is not None:
+            if cls()._unambiguous_plain_numbers(cells) is not None:
                 return cls(
-                    mark="." if values.dtype.is_float() and not cells.commas else cells.context.mark
+                    mark="."
+                    if values.dtype.is_float() and not cells.has_decimal_commas
+                    else cells.context.mark
                 )
-        elif not (cells.asked or cells.looks_numeric):
+        elif not (cells.kind_is_declared or cells.looks_numeric):
             return None
-        reader = cells.once(_fitted)
-        return reader if isinstance(reader, cls) else cls() if cells.asked else None
+        reader = cells.cached(_fit_amount_reader)
+        return reader if isinstance(reader, cls) else cls() if cells.kind_is_declared else None
 
-    def parse(self, cells: Cells) -> dict[str, pl.Series]:
-        if (values := self._plainly(cells)) is not None:
-            self._check_percent(cells, values)
-            return {MAIN: values}
-        values = super().parse(cells)[MAIN]
-        if not (cells.context.fitting or cells.column.dtype.is_numeric()):
+    def parse(self, cells: ColumnCells) -> dict[str, pl.Series]:
+        if (values := self._unambiguous_plain_numbers(cells)) is not None:
+            self._check_percent_unambiguous(cells, values)
+            return {MAIN_VALUE_KEY: values}
+        values = super().parse(cells)[MAIN_VALUE_KEY]
+        if not (cells.context.is_fitting or cells.column.dtype.is_numeric()):
             words = TRUE_FALSE if values.count() else YES_NO  # for a column that held 0 and 1
-            values = values.fill_null(cells.spread(flags(cells.distinct, words)).cast(values.dtype))
-        return {MAIN: values}
+            values = values.fill_null(
+                cells.expand_to_rows(parse_booleans(cells.distinct, words)).cast(values.dtype)
+            )
+        return {MAIN_VALUE_KEY: values}
 
-    def _plainly(self, cells: Cells) -> pl.Series | None:
+    def _unambiguous_plain_numbers(self, cells: ColumnCells) -> pl.Series | None:
         """Returns the numbers if all cells are plain and the decimal mark is certain, or None."""
-        context, values = cells.context, cells.plain
+        context, values = cells.context, cells.plain_numbers
         marks = {self.mark, context.mark} - {None}
-        sure = marks == {"."} or not (marks or context.commas or context.separator == ";")
+        point_is_decimal = marks == {"."} or not (
+            marks or context.has_decimal_commas or context.separator == ";"
+        )
         whole = values is not None and values.dtype.is_integer()
-        return values if sure or whole or cells.commas else None
+        return values if point_is_decimal or whole or cells.has_decimal_commas else None
 
 
-def _fitted(cells: Cells) -> Quantity | None:
+def _fit_amount_reader(cells: ColumnCells) -> QuantityReader | None:
     """Fits a reader to a column of amounts that are written as strings.
 
     Returns None if the cells look like codes, or if too many are unreadable to be typos.
     """
-    how, mark, forms = conventions_of(cells), decimal_mark(cells), cells.written
-    units = units_of(cells, how)
-    grouped = mark is not None and forms.figures.str.contains(f"[{numbers.OTHER[mark]}]").any()
-    reader = Quantity(**asdict(how), mark=mark, grouped=grouped, units=tuple(u.name for u in units))
-    values = reader.converted(cells)[0]
-    bare, amounts = forms.in_unit(NO_UNIT), list(filter(None, forms.amounts(how)))
+    conventions, mark, forms = infer_conventions(cells), infer_decimal_mark(cells), cells.tokenised
+    units = infer_units(cells, conventions)
+    grouped = (
+        mark is not None
+        and forms.numerals.str.contains(f"[{numbers.OTHER_DECIMAL_MARK[mark]}]").any()
+    )
+    reader = QuantityReader(
+        **asdict(conventions), mark=mark, grouped=grouped, units=tuple(u.name for u in units)
+    )
+    values = reader.convert_distinct_cells(cells)[0]
+    bare, amounts = forms.has_unit(NO_UNIT), list(filter(None, forms.parse_templates(conventions)))
     if units and units[0].name == "%":
-        largest = _largest(values.filter(~bare))  # bounds what a fraction could be
+        largest = _max_absolute(values.filter(~bare))  # bounds what a fraction could be
         reader = replace(reader, fractions=float(f"{max(min(1, largest / 10), largest / 50):.1g}"))
-    elif units and not units[0].money and (bare & (values != 0)).any():
+    elif units and not units[0].is_currency and (bare & (values != 0)).any():
         # Among 2 kg and 3 kg, 4 is in kg; but 1200 is not, nor is any number among kg and g.
-        low, high = sorted(_largest(values.filter(side)) for side in (bare, ~bare))
+        low, high = sorted(_max_absolute(values.filter(side)) for side in (bare, ~bare))
         one = len({(a.unit.dimension, a.unit.size, len(a.factors)) for a in amounts}) == 2
-        if not (one and high <= _ALIKE * low and cells.share(":") == 0):
-            few = 2 * cells.count(bare) < cells.count(values.is_not_null())
-            reader = replace(reader, bare=False) if few else Quantity(mark=mark, grouped=grouped)
+        if not (one and high <= _MAX_UNITLESS_SIZE_RATIO * low and cells.share_matching(":") == 0):
+            few = 2 * cells.count_rows(bare) < cells.count_rows(values.is_not_null())
+            reader = (
+                replace(reader, bare=False) if few else QuantityReader(mark=mark, grouped=grouped)
+            )
     scales = any(abs(one.factors[0]) != 1 for one in amounts if one.unit.dimension != "time")
-    sign = len(units) == 1 and (units[0].money or units[0].name == "%")
+    sign = len(units) == 1 and (units[0].is_currency or units[0].name == "%")
     if not scales and (sign or not reader.units):
-        reader = Number(**asdict(replace(reader, scaled=False, stray_percent=_has_percent(cells))))
-    values = reader.converted(cells)[0]
-    if reader.m is None and not forms.fractional:  # whole numbers are more often codes
+        reader = NumberReader(
+            **asdict(replace(reader, scaled=False, stray_percent=_has_percent(cells)))
+        )
+    values = reader.convert_distinct_cells(cells)[0]
+    if reader.m is None and not forms.has_point_or_comma:  # whole numbers are more often codes
         values = values.cast(pl.Int64, strict=False).fill_null(values.sign().cast(pl.Int64))
-    if values.dtype.is_integer() and numbers.are_codes(cells.distinct, cells.spread(values)):
+    if values.dtype.is_integer() and numbers.are_zero_padded_codes(
+        cells.distinct, cells.expand_to_rows(values)
+    ):
         return None
-    codes = cells.count(values.is_null() & cells.distinct.str.contains(_CODE))
-    few_codes = cells.asked or codes < max(2, _CODES * len(cells.column))
-    return reader if few_codes and cells.mostly(values, excused=bare & (not reader.bare)) else None
+    codes = cells.count_rows(values.is_null() & cells.distinct.str.contains(_CODE_PATTERN))
+    few_codes = cells.kind_is_declared or codes < max(2, _MAX_CODE_LIKE_SHARE * len(cells.column))
+    return (
+        reader
+        if few_codes and cells.is_mostly_parsed(values, excused=bare & (not reader.bare))
+        else None
+    )
 
 
-def _has_percent(cells: Cells) -> bool:
-    return cells.written.in_unit(meaning("%")).any()
+def _has_percent(cells: ColumnCells) -> bool:
+    return cells.tokenised.has_unit(parse_unit("%")).any()
 
 
-def _largest(values: pl.Series) -> float:
+def _max_absolute(values: pl.Series) -> float:
     return float(np.nanmax(np.abs(values.cast(pl.Float64).to_numpy()), initial=0))
 
 
-def table_marks(
-    columns: Mapping[str, pl.Series], known: Mapping[str, Reader]
+def table_decimal_marks(
+    columns: Mapping[str, pl.Series], known: Mapping[str, CellReader]
 ) -> tuple[str | None, bool]:
     """Returns the table's decimal mark, if its columns agree, and whether any has decimal commas.
 
@@ -232,26 +274,32 @@ def table_marks(
     """
     marks, commas = set(), False
     for name, column in columns.items():
-        reader = known.get(name, Number())
-        if column.dtype == pl.String and isinstance(reader, Number):
-            shown = _shown_mark(spaced(column.alias("")))
+        reader = known.get(name, NumberReader())
+        if column.dtype == pl.String and isinstance(reader, NumberReader):
+            shown = _proven_decimal_mark(evenly_spaced_sample(column.alias("")))
             marks |= {shown} - {None, reader.mark}
             commas |= shown == ","
     return marks.pop() if len(marks) == 1 else None, commas
 
 
-def _shown_mark(sample: pl.Series) -> str | None:
+def _proven_decimal_mark(sample: pl.Series) -> str | None:
     """Returns the decimal mark that a sample of strings proves, or None if it proves none."""
-    values = numbers.plain(sample)
+    values = numbers.parse_unformatted(sample)
     if values.count() == len(sample):
-        return "." if values.dtype.is_float() and any(map(_ONLY_A_POINT.search, sample)) else None
+        return (
+            "."
+            if values.dtype.is_float() and any(map(_CERTAIN_DECIMAL_POINT.search, sample))
+            else None
+        )
     if not sample.str.contains(r"\d[.,]\d").any():
         return None
     if sample.str.contains(r"^-?[0-9]+(?:,[0-9]+)?$").all():
-        return numbers.proven_mark(sample)
-    forms = Written(sample := written(sample))
-    if (mark := forms.marks[0]) is None:
+        return numbers.infer_decimal_mark(sample)
+    forms = AmountStrings(sample := strip_and_null_missing(sample))
+    if (mark := forms.decimal_mark_evidence[0]) is None:
         return None
-    amounts = forms.amounts(Conventions())
-    values = forms.sums([a.factors if a and a.unit.known else () for a in amounts], mark)
+    amounts = forms.parse_templates(AmountConventions())
+    values = forms.evaluate(
+        [a.factors if a and a.unit.is_recognised else () for a in amounts], mark
+    )
     return mark if unparsed_are_typos(values, values.count(), sample.count()) else None

@@ -8,27 +8,27 @@ import numpy as np
 from fivefold import metrics
 from fivefold.arrays import Array
 from fivefold.errors import InputError, Notice
-from fivefold.folds import Design
-from fivefold.metrics.metric import Builtin, Metric
+from fivefold.folds import SplitDesign
+from fivefold.metrics.metric import BuiltinMetric, Metric
 from fivefold.options import Options
-from fivefold.runtime.heads import EVEN, BinaryHead, Head
-from fivefold.scoring.baselines import GRID, best_on_grid
+from fivefold.runtime.heads import DEFAULT_THRESHOLD, BinaryHead, Head
+from fivefold.scoring.baselines import CONSTANT_GRID_POINTS, best_constant_on_grid
 from fivefold.tables import Table, Target
 from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
-from fivefold.task import HeldOut, PseudoRows, Task
-from fivefold.tasks.classes.classification import DOUBT, Classification
-from fivefold.tasks.classes.decisions import (
+from fivefold.task import HeldOutPredictions, PseudoRows, Task
+from fivefold.tasks.classes.classification import PROBABILITY_EPSILON, Classification
+from fivefold.tasks.classes.decision_rule import (
     best_threshold,
-    class_costs,
-    flagging_threshold,
-    implied_threshold,
-    loss_costs,
-    share_missed,
+    costs_implied_by_loss,
+    missed_flag_share_notices,
+    ordered_class_costs,
+    threshold_for_flag_share,
+    threshold_from_costs,
 )
-from fivefold.tasks.classes.rare import few_flagged
+from fivefold.tasks.classes.rare_classes import low_recall_notices
 
-_UNTUNED = ("accuracy", "jaccard_micro", "precision", "recall")
+_UNTUNED_THRESHOLD_METRICS = ("accuracy", "jaccard_micro", "precision", "recall")
 
 
 @dataclass(frozen=True)
@@ -37,10 +37,12 @@ class Binary(Classification):
     probability."""
 
     name = "binary"
-    options = frozenset({"loss", "positive", "costs", "threshold", "flag_share", "monotonic"})
-    joins = True
+    accepted_options = frozenset(
+        {"loss", "positive", "costs", "threshold", "flag_share", "monotonic"}
+    )
+    allows_several_targets = True
     default_metric = metrics.auc
-    classes, row_shape = 2, ()
+    class_count, row_shape = 2, ()
 
     fixed: float | None = None  # a threshold that the user set, or that the costs or loss imply
     share: float | None = None  # the share of rows to predict positive: `flag_share`
@@ -53,80 +55,94 @@ class Binary(Classification):
         return target
 
     @classmethod
-    def of(cls, target: Target, options: Options) -> Task:
+    def from_options(cls, target: Target, options: Options) -> Task:
         if options.threshold is not None:
             return cls(float(options.threshold))
         if options.flag_share is not None:
             return cls(share=float(options.flag_share))
-        task = cls()._with_costs(target, class_costs(options.costs, target))
-        costs = task.costs or loss_costs(options.loss, task)
-        return replace(task, fixed=implied_threshold(*costs)) if costs else task
+        task = cls()._with_costs(target, ordered_class_costs(options.costs, target))
+        costs = task.costs or costs_implied_by_loss(options.loss, task)
+        return replace(task, fixed=threshold_from_costs(*costs)) if costs else task
 
-    def journal_subject(self, target: Target) -> dict[str, Any]:
-        own = {"threshold": None if self.costs else self.fixed, "flag_share": self.share}
-        return super().journal_subject(target) | own
+    def journal_settings(self, target: Target) -> dict[str, Any]:
+        entries = {"threshold": None if self.costs else self.fixed, "flag_share": self.share}
+        return super().journal_settings(target) | entries
 
-    def example(self, rows: int) -> tuple[Task, Array]:
+    def warmup_example(self, rows: int) -> tuple[Task, Array]:
         return Binary(), np.arange(rows) % 2
 
-    def order(self, target: Target) -> Array:
+    def class_order(self, target: Target) -> Array:
         return np.array([0, 1] if target.positive else [1, 0])
 
-    def compact(self, by_class: Array) -> Array:
+    def to_prediction_shape(self, by_class: Array) -> Array:
         return by_class[..., 1]
 
-    def indicators(self, y: Array) -> Array:
+    def class_indicators(self, y: Array) -> Array:
         return y - 0.5
 
-    def loss_input(self, predictions: Array) -> Array:
-        return super().loss_input(predictions) - super().loss_input(1 - predictions)
+    def to_loss_input(self, predictions: Array) -> Array:
+        return super().to_loss_input(predictions) - super().to_loss_input(1 - predictions)
 
     @property
-    def usual_threshold(self) -> float:
-        return EVEN if self.fixed is None else self.fixed
+    def default_threshold(self) -> float:
+        return DEFAULT_THRESHOLD if self.fixed is None else self.fixed
 
-    def threshold(self, metric: Metric, targets: Targets, predictions: Array) -> float:
+    def choose_threshold(self, metric: Metric, targets: Targets, predictions: Array) -> float:
         """The decision threshold. For a metric of predicted labels, it is the best on a grid.
 
         Accuracy, precision and recall are not tuned: calibrated probabilities make ½ best for
         accuracy, and precision or recall alone would push the threshold to an extreme.
         """
         if self.share is not None:
-            return flagging_threshold(self.share, targets, predictions)
-        untuned = isinstance(metric, Builtin) and metric.name in _UNTUNED
+            return threshold_for_flag_share(self.share, targets, predictions)
+        untuned = isinstance(metric, BuiltinMetric) and metric.name in _UNTUNED_THRESHOLD_METRICS
         if self.fixed is not None or untuned or metric.needs != "predictions":
-            return self.usual_threshold
+            return self.default_threshold
         return best_threshold(metric, targets, predictions)
 
-    def decide(self, predictions: Array, threshold: float) -> Array:
+    def point_predictions(self, predictions: Array, threshold: float) -> Array:
         return (predictions > threshold).astype(np.intp)
 
-    def head(
-        self, target: Target, rows: Rows, held: HeldOut, design: Design, seed: int
+    def fit_head(
+        self, target: Target, rows: Rows, held: HeldOutPredictions, design: SplitDesign, seed: int
     ) -> tuple[Head, dict[str, Any]]:
-        head = BinaryHead(np.asarray(target.classes), int(self.order(target)[1]))
-        own = {"positive": self.labels(target)[1], "threshold": held.threshold}
-        return head, own | self._described(target)
+        head = BinaryHead(np.asarray(target.classes), int(self.class_order(target)[1]))
+        entries = {"positive": self.class_labels(target)[1], "threshold": held.threshold}
+        return head, entries | self._costs_for_summary(target)
 
-    def _best_probabilities(
-        self, metric: Metric, targets: Targets, usual: Array, sure: Array
+    def _best_constant_probabilities(
+        self, metric: Metric, targets: Targets, class_shares: Array, certain: Array
     ) -> Array:
-        return best_on_grid(self, metric, targets, usual, np.linspace(DOUBT, 1 - DOUBT, GRID))
+        return best_constant_on_grid(
+            self,
+            metric,
+            targets,
+            class_shares,
+            np.linspace(PROBABILITY_EPSILON, 1 - PROBABILITY_EPSILON, CONSTANT_GRID_POINTS),
+        )
 
-    def pseudo_rows(self, held: HeldOut) -> tuple[PseudoRows, PseudoRows]:
-        bad, perfect = self._pseudo_rows(held, np.arange(2))
+    def pseudo_rows(self, held: HeldOutPredictions) -> tuple[PseudoRows, PseudoRows]:
+        bad, perfect = self._pseudo_rows_for_classes(held, np.arange(2))
         bad.predictions[0] = max(bad.predictions[0], (1 + held.threshold) / 2)
         return bad, perfect
 
     def score_notices(
-        self, target: Target, metric: Metric, out_of_fold: HeldOut, test: HeldOut | None
+        self,
+        target: Target,
+        metric: Metric,
+        out_of_fold: HeldOutPredictions,
+        test: HeldOutPredictions | None,
     ) -> list[Notice]:
         if self.share is not None:
-            return share_missed(self.share, out_of_fold)
-        chosen = self.fixed is not None or out_of_fold.threshold != EVEN
-        return [] if chosen else few_flagged(out_of_fold, self.labels(target), target.name)
+            return missed_flag_share_notices(self.share, out_of_fold)
+        chosen = self.fixed is not None or out_of_fold.threshold != DEFAULT_THRESHOLD
+        return (
+            []
+            if chosen
+            else low_recall_notices(out_of_fold, self.class_labels(target), target.name)
+        )
 
-    def audit_terms(self, held: HeldOut) -> dict[str, Array]:
+    def audit_row_values(self, held: HeldOutPredictions) -> dict[str, Array]:
         actual, flagged = held.targets.y == 1, held.predictions > held.threshold
         return {
             "flagged": flagged,
@@ -137,7 +153,7 @@ class Binary(Classification):
             "actual": actual,
         }
 
-    def sections(self) -> Any:
-        from fivefold.tasks.classes.sections import BinarySections
+    def report_sections_class(self) -> Any:
+        from fivefold.tasks.classes.report_sections import BinarySections
 
         return BinarySections

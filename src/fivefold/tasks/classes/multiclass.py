@@ -8,26 +8,26 @@ import numpy as np
 from fivefold import metrics
 from fivefold.arrays import Array
 from fivefold.errors import Notice
-from fivefold.folds import Design
+from fivefold.folds import SplitDesign
 from fivefold.metrics.metric import Metric
 from fivefold.options import Options
-from fivefold.runtime.heads import EVEN, ClassHead, CostHead, Head
-from fivefold.scoring.baselines import best_guess
+from fivefold.runtime.heads import DEFAULT_THRESHOLD, ClassificationHead, CostSensitiveHead, Head
+from fivefold.scoring.baselines import best_constant_index
 from fivefold.tables import Table, Target
 from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
-from fivefold.task import HeldOut, PseudoRows, Task
+from fivefold.task import HeldOutPredictions, PseudoRows, Task
 from fivefold.tasks.classes.binary import Binary
 from fivefold.tasks.classes.classification import Classification
-from fivefold.tasks.classes.decisions import class_costs, loss_costs
+from fivefold.tasks.classes.decision_rule import costs_implied_by_loss, ordered_class_costs
 
 
 @dataclass(frozen=True)
 class Multiclass(Classification):
     name = "multiclass"
-    options = frozenset({"loss", "costs"})
-    joins = False
-    default_metric, usual_threshold = metrics.log_loss, EVEN
+    accepted_options = frozenset({"loss", "costs"})
+    allows_several_targets = False
+    default_metric, default_threshold = metrics.log_loss, DEFAULT_THRESHOLD
 
     count: int
 
@@ -38,61 +38,71 @@ class Multiclass(Classification):
         return target if target.positive is None else replace(target, task=Binary.name)
 
     @classmethod
-    def of(cls, target: Target, options: Options) -> Task:
+    def from_options(cls, target: Target, options: Options) -> Task:
         task = cls(target.class_count)
-        costs = class_costs(options.costs, target) or loss_costs(options.loss, task)
+        costs = ordered_class_costs(options.costs, target) or costs_implied_by_loss(
+            options.loss, task
+        )
         return task._with_costs(target, costs)
 
     @property
-    def classes(self) -> int:
+    def class_count(self) -> int:
         return self.count
 
     @property
     def row_shape(self) -> tuple[int, ...]:
         return (self.count,)
 
-    def example(self, rows: int) -> tuple[Task, Array]:
+    def warmup_example(self, rows: int) -> tuple[Task, Array]:
         return Multiclass(3), np.arange(rows) % 3
 
-    def compact(self, by_class: Array) -> Array:
+    def to_prediction_shape(self, by_class: Array) -> Array:
         return by_class
 
-    def indicators(self, y: Array) -> Array:
-        return np.eye(self.classes)[y]
+    def class_indicators(self, y: Array) -> Array:
+        return np.eye(self.class_count)[y]
 
-    def threshold(self, metric: Metric, targets: Targets, predictions: Array) -> float:
-        return EVEN
+    def choose_threshold(self, metric: Metric, targets: Targets, predictions: Array) -> float:
+        return DEFAULT_THRESHOLD
 
-    def decide(self, predictions: Array, threshold: float) -> Array:
+    def point_predictions(self, predictions: Array, threshold: float) -> Array:
         return (predictions if self.costs is None else predictions * self.costs).argmax(axis=-1)
 
-    def head(
-        self, target: Target, rows: Rows, held: HeldOut, design: Design, seed: int
+    def fit_head(
+        self, target: Target, rows: Rows, held: HeldOutPredictions, design: SplitDesign, seed: int
     ) -> tuple[Head, dict[str, Any]]:
-        labels = self.labels(target)
-        head = CostHead(labels, np.array(self.costs)) if self.costs else ClassHead(labels)
-        return head, self._described(target)
+        labels = self.class_labels(target)
+        head = (
+            CostSensitiveHead(labels, np.array(self.costs))
+            if self.costs
+            else ClassificationHead(labels)
+        )
+        return head, self._costs_for_summary(target)
 
-    def _best_probabilities(
-        self, metric: Metric, targets: Targets, usual: Array, sure: Array
+    def _best_constant_probabilities(
+        self, metric: Metric, targets: Targets, class_shares: Array, certain: Array
     ) -> Array:
-        candidates = np.concatenate([[usual], sure])
-        return candidates[best_guess(self, metric, targets, candidates)]
+        candidates = np.concatenate([[class_shares], certain])
+        return candidates[best_constant_index(self, metric, targets, candidates)]
 
-    def pseudo_rows(self, held: HeldOut) -> tuple[PseudoRows, PseudoRows]:
-        return self._pseudo_rows(held, np.unique(held.targets.y))
+    def pseudo_rows(self, held: HeldOutPredictions) -> tuple[PseudoRows, PseudoRows]:
+        return self._pseudo_rows_for_classes(held, np.unique(held.targets.y))
 
     def score_notices(
-        self, target: Target, metric: Metric, out_of_fold: HeldOut, test: HeldOut | None
+        self,
+        target: Target,
+        metric: Metric,
+        out_of_fold: HeldOutPredictions,
+        test: HeldOutPredictions | None,
     ) -> list[Notice]:
         return []
 
-    def audit_terms(self, held: HeldOut) -> dict[str, Array]:
-        called = self.decide(held.predictions, held.threshold)
+    def audit_row_values(self, held: HeldOutPredictions) -> dict[str, Array]:
+        called = self.point_predictions(held.predictions, held.threshold)
         confidence = held.predictions[np.arange(len(called)), called]
         return {"accuracy": called == held.targets.y, "confidence": confidence}
 
-    def sections(self) -> Any:
-        from fivefold.tasks.classes.sections import ClassSections
+    def report_sections_class(self) -> Any:
+        from fivefold.tasks.classes.report_sections import ClassSections
 
         return ClassSections

@@ -6,14 +6,14 @@ from typing import Self
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.task import HeldOut
+from fivefold.task import HeldOutPredictions
 
-_CELLS = 100_000  # rows × classes
-_CURVES = 6  # more classes than this are pooled into one curve
+_MAX_PROBABILITIES_BINNED = 100_000  # rows × classes
+_MAX_CLASS_CURVES = 6  # more classes than this are pooled into one curve
 
 
 @dataclass(frozen=True, eq=False)
-class Tally:
+class ProbabilityBins:
     """Binary outcomes merged into narrow bins of predicted probability, and stored as weighted
     rows."""
 
@@ -22,7 +22,7 @@ class Tally:
     weights: Array
 
     @classmethod
-    def of(cls, truth: Array, probabilities: Array, weights: Array) -> "Tally":
+    def from_rows(cls, truth: Array, probabilities: Array, weights: Array) -> "ProbabilityBins":
         # Each outcome adds its own bin edges, so that a rare class keeps the detail of its curve.
         sides = [np.sort(probabilities[side]) for side in (truth, ~truth)]
         edges = [side[:: len(side) // 150 + 1] for side in sides]
@@ -42,35 +42,45 @@ class ClassPerformance:
     predicted: Array
     counts: Array
     # For ROC curves: the positive class, or each class against the rest, or all classes pooled.
-    rankings: tuple[Tally, ...]
+    rankings: tuple[ProbabilityBins, ...]
     # For calibration: the positive class or, with many classes, whether the prediction was right.
-    confidence: Tally
+    confidence: ProbabilityBins
 
     def without_rows(self) -> Self:
         return self
 
 
-def class_performance(held: HeldOut) -> ClassPerformance:
-    task, classes = held.task, held.task.classes
+def class_performance(held: HeldOutPredictions) -> ClassPerformance:
+    task, classes = held.task, held.task.class_count
     y, weights, probabilities = held.targets.y, held.targets.weights, held.predictions
-    called = task.decide(probabilities, held.threshold)
+    called = task.point_predictions(probabilities, held.threshold)
     cells, cell = np.unique(y * classes + called, return_inverse=True)
     if probabilities.ndim == 1:
-        confidence = Tally.of(y == 1, probabilities, weights)
-        rankings: tuple[Tally, ...] = (confidence,)
+        confidence = ProbabilityBins.from_rows(y == 1, probabilities, weights)
+        rankings: tuple[ProbabilityBins, ...] = (confidence,)
     else:
-        confidence = Tally.of(called == y, probabilities[np.arange(len(y)), called], weights)
-        most = min(len(y), max(_CELLS // classes, 200))
+        confidence = ProbabilityBins.from_rows(
+            called == y, probabilities[np.arange(len(y)), called], weights
+        )
+        most = min(len(y), max(_MAX_PROBABILITIES_BINNED // classes, 200))
         some = np.random.default_rng(0).choice(len(y), most, replace=False)
-        rankings = _against_the_rest(y[some], probabilities[some], weights[some])
+        rankings = _one_vs_rest_bins(y[some], probabilities[some], weights[some])
     return ClassPerformance(
         cells // classes, cells % classes, np.bincount(cell, weights), rankings, confidence
     )
 
 
-def _against_the_rest(y: Array, probabilities: Array, weights: Array) -> tuple[Tally, ...]:
+def _one_vs_rest_bins(
+    y: Array, probabilities: Array, weights: Array
+) -> tuple[ProbabilityBins, ...]:
     classes = probabilities.shape[1]
     truth = y[:, None] == np.arange(classes)
-    if classes > _CURVES:
-        return (Tally.of(truth.ravel(), probabilities.ravel(), np.repeat(weights, classes)),)
-    return tuple(Tally.of(truth[:, k], probabilities[:, k], weights) for k in range(classes))
+    if classes > _MAX_CLASS_CURVES:
+        return (
+            ProbabilityBins.from_rows(
+                truth.ravel(), probabilities.ravel(), np.repeat(weights, classes)
+            ),
+        )
+    return tuple(
+        ProbabilityBins.from_rows(truth[:, k], probabilities[:, k], weights) for k in range(classes)
+    )

@@ -3,32 +3,32 @@
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.metrics.classification import given_to_truth
+from fivefold.metrics.classification import true_class_probability
 from fivefold.targets import Targets
-from fivefold.task import HeldOut, PseudoRows
+from fivefold.task import HeldOutPredictions, PseudoRows
 
-_MOST_PROBABILITY = 0.02  # in a badly predicted pseudo-row
+_MAX_TRUE_CLASS_PROBABILITY = 0.02  # in a badly predicted pseudo-row
 
 
-def class_pseudo_rows(held: HeldOut, y: Array) -> tuple[PseudoRows, PseudoRows]:
+def class_pseudo_rows(held: HeldOutPredictions, y: Array) -> tuple[PseudoRows, PseudoRows]:
     """One badly predicted and one perfectly predicted pseudo-row for each class in y, with a
     probability for every class. The bad rows are wrong, and as confident as the model ever is."""
-    given = given_to_truth(held.targets.y, held.predictions, held.task.classes)
+    given = true_class_probability(held.targets.y, held.predictions, held.task.class_count)
     surest = max(1 - float(given.max()), 1 / 2 / (int(held.clusters.max()) + 1))
-    least = min(float(given.min()), surest, _MOST_PROBABILITY, held.threshold / 2)
-    right = np.eye(held.task.classes)[y]
+    least = min(float(given.min()), surest, _MAX_TRUE_CLASS_PROBABILITY, held.threshold / 2)
+    right = np.eye(held.task.class_count)[y]
     wrong = least * right + (1 - least) * np.roll(right, 1, axis=0)
     # Least is known about the rarest class, so it gets the largest share.
     rarity = 1 / (np.bincount(held.targets.y, minlength=2)[y] + 1)
     shares = np.maximum(rarity / rarity.sum(), 1 / len(y))
     targets, parts = (
-        Targets(y, np.full(len(y), _weight_of_a_mistake(held, given))),
+        Targets(y, np.full(len(y), _pseudo_row_weight(held, given))),
         np.arange(len(y)),
     )
     return PseudoRows(targets, wrong, parts, shares), PseudoRows(targets, right, parts, shares)
 
 
-def _weight_of_a_mistake(held: HeldOut, given: Array) -> float:
+def _pseudo_row_weight(held: HeldOutPredictions, given: Array) -> float:
     """A typical row's weight times the design effect, which estimates how many rows of a cluster go
     wrong together."""
     weights = held.targets.weights

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.runtime.links import ClassForm, Clipped, NumberLink
+from fivefold.runtime.links import ClassifierOutputForm, NumberLink, RangeClip
 from fivefold.targets import Targets
 from fivefold.tasks.numbers.regression import Regression
 
@@ -17,22 +17,27 @@ class Forecasting(Regression):
     """Regression that never transforms its target, which is already standardised and has a
     meaningful zero."""
 
-    def skewed(self, y: Array, loss: Any) -> bool:
+    def should_try_log_target(self, y: Array, loss: Any) -> bool:
         return False
 
-    def link(
-        self, targets: Targets, loss: Any, form: ClassForm, logged: bool, rescaled: bool = True
+    def make_link(
+        self,
+        targets: Targets,
+        loss: Any,
+        form: ClassifierOutputForm,
+        logged: bool,
+        rescaled: bool = True,
     ) -> NumberLink:
         return NumberLink()
 
-    def calibrated(
+    def calibrate_link(
         self, link: NumberLink, outputs: Array, targets: Targets, loss: Any, later: bool
     ) -> NumberLink:
         """Returns the link unchanged. A backtest's bias mostly reflects its few dates, and would
         not last."""
         return link
 
-    def final_link(
+    def fit_final_link(
         self, predictions: Array, targets: Targets, training: Targets, calibrate: bool
-    ) -> Clipped:
-        return Clipped(-np.inf, np.inf)
+    ) -> RangeClip:
+        return RangeClip(-np.inf, np.inf)

@@ -8,15 +8,15 @@ import numpy as np
 from fivefold.arrays import Array
 from fivefold.metrics import mae
 from fivefold.runtime.heads import Head
-from fivefold.scoring.baselines import guessing
+from fivefold.scoring.baselines import with_constant_guess
 from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
-from fivefold.task import HeldOut
+from fivefold.task import HeldOutPredictions
 
-_POINTS = 1000
-_COVERED_ROWS = 20_000
-_RANGED = 60
-_LEVELS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+_MAX_PLOTTED_ROWS = 1000
+_MAX_ROWS_FOR_COVERAGE = 20_000
+_MAX_QUANTILE_PLOT_ROWS = 60
+_COVERAGE_LEVELS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,18 +33,22 @@ class NumberPerformance:
 
 
 def number_performance(
-    held: HeldOut, rows: Rows, head: Head, training: Targets
+    held: HeldOutPredictions, rows: Rows, head: Head, training: Targets
 ) -> NumberPerformance:
-    some = np.random.default_rng(0).choice(len(rows), min(len(rows), _COVERED_ROWS), replace=False)
+    some = np.random.default_rng(0).choice(
+        len(rows), min(len(rows), _MAX_ROWS_FOR_COVERAGE), replace=False
+    )
     rows, targets, predictions = rows[some], held.targets[some], held.predictions[some]
-    ends = (head.interval(rows, predictions, level).T for level in _LEVELS)
+    ends = (head.interval(rows, predictions, level).T for level in _COVERAGE_LEVELS)
     inside = [targets.weights @ ((low <= targets.y) & (targets.y <= high)) for low, high in ends]
-    guesses = guessing(held, held.task.best_constant(mae, training))
+    guesses = with_constant_guess(held, held.task.best_constant(mae, training))
     return NumberPerformance(
-        targets.y[:_POINTS],
-        predictions[:_POINTS],
-        np.array(_LEVELS),
+        targets.y[:_MAX_PLOTTED_ROWS],
+        predictions[:_MAX_PLOTTED_ROWS],
+        np.array(_COVERAGE_LEVELS),
         np.array(inside) / targets.weights.sum(),
         (held.score(mae), guesses.score(mae)),
-        head.quantiles(rows[:_RANGED], predictions[:_RANGED]) if head.levels else None,
+        head.quantiles(rows[:_MAX_QUANTILE_PLOT_ROWS], predictions[:_MAX_QUANTILE_PLOT_ROWS])
+        if head.levels
+        else None,
     )

@@ -8,9 +8,9 @@ import numpy as np
 
 from fivefold import metrics
 from fivefold.arrays import Array
-from fivefold.scoring.intervals import intervals
+from fivefold.scoring.intervals import score_intervals
 from fivefold.targets import Targets
-from fivefold.task import HeldOut
+from fivefold.task import HeldOutPredictions
 from fivefold.tasks.classes.binary import Binary
 
 
@@ -20,41 +20,45 @@ def pinball_losses(y: Array, quantiles: Array, levels: Sequence[float]) -> Array
     return shortfall * (np.asarray(levels) - (shortfall < 0))
 
 
-def covered(y: Array, quantiles: Array) -> Array:
+def is_covered(y: Array, quantiles: Array) -> Array:
     """Whether each y lies between its lowest and highest quantile or, with one quantile, at or
     below it."""
     low = quantiles.min(axis=1) if quantiles.shape[1] > 1 else -np.inf
     return (low <= y) & (y <= quantiles.max(axis=1))
 
 
-def quantile_scores(held: HeldOut, quantiles: Array, levels: Sequence[float]) -> dict[str, Any]:
+def quantile_scores(
+    held: HeldOutPredictions, quantiles: Array, levels: Sequence[float]
+) -> dict[str, Any]:
     """The mean pinball loss and the coverage, with confidence intervals. To reuse the interval
     code, the loss is treated as the MAE of predicting zero, and the coverage as an accuracy."""
     y, weights = held.targets.y, held.targets.weight
     losses = Targets(pinball_losses(y, quantiles, levels).mean(axis=1), weights)
-    inside = Targets(covered(y, quantiles).astype(np.intp), weights)
+    inside = Targets(is_covered(y, quantiles).astype(np.intp), weights)
     as_errors = replace(held, targets=losses, predictions=np.zeros(len(y)))
-    as_calls = HeldOut(Binary(), inside, np.ones(len(y)), held.clusters)
+    as_calls = HeldOutPredictions(Binary(), inside, np.ones(len(y)), held.clusters)
     return {
-        "pinball": intervals(as_errors, [metrics.mae])["mae"],
-        "coverage": intervals(as_calls, [metrics.accuracy])["accuracy"],
+        "pinball": score_intervals(as_errors, [metrics.mae])["mae"],
+        "coverage": score_intervals(as_calls, [metrics.accuracy])["accuracy"],
     }
 
 
-def constant_scores(test: Targets, training: Targets, levels: Sequence[float]) -> dict[str, float]:
+def constant_guess_scores(
+    test: Targets, training: Targets, levels: Sequence[float]
+) -> dict[str, float]:
     """The scores of always predicting the training targets' quantiles. With an exposure, these are
     quantiles of the rates."""
     rates, weights = training.y / training.exposure, training.weights * training.exposure
     constant = np.quantile(rates, levels, weights=weights, method="inverted_cdf")
-    quantiles = np.outer(test.exposed(np.ones(len(test))), constant)
+    quantiles = np.outer(test.scale_by_exposure(np.ones(len(test))), constant)
     losses = pinball_losses(test.y, quantiles, levels).mean(axis=1)
     return {
         "pinball": float(np.average(losses, weights=test.weight)),
-        "coverage": float(np.average(covered(test.y, quantiles), weights=test.weight)),
+        "coverage": float(np.average(is_covered(test.y, quantiles), weights=test.weight)),
     }
 
 
-def by_level(targets: Targets, quantiles: Array, levels: Sequence[float]) -> dict[str, Any]:
+def scores_by_level(targets: Targets, quantiles: Array, levels: Sequence[float]) -> dict[str, Any]:
     """Each level's pinball loss, and as `below` the share of rows at or below that level's
     quantile."""
     each = pinball_losses(targets.y, quantiles, levels), targets.y[:, None] <= quantiles

@@ -3,15 +3,19 @@
 from dataclasses import dataclass
 from typing import Any
 
-from fivefold.folds import Design
+from fivefold.folds import SplitDesign
 from fivefold.options import Options
 from fivefold.runtime.heads import Head
 from fivefold.tables import Target
 from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
-from fivefold.task import HeadScores, HeldOut, Task
-from fivefold.tasks.numbers.conformal import conformal_of
-from fivefold.tasks.numbers.quantile_scores import by_level, constant_scores, quantile_scores
+from fivefold.task import HeadScores, HeldOutPredictions, Task
+from fivefold.tasks.numbers.conformal import fit_conformal
+from fivefold.tasks.numbers.quantile_scores import (
+    constant_guess_scores,
+    quantile_scores,
+    scores_by_level,
+)
 from fivefold.tasks.numbers.regression import Regression
 
 
@@ -20,31 +24,31 @@ class Quantiles(Regression):
     levels: tuple[float, ...]
 
     @classmethod
-    def of(cls, target: Target, options: Options) -> Task:
+    def from_options(cls, target: Target, options: Options) -> Task:
         return cls(tuple(options.quantiles))
 
-    def head(
-        self, target: Target, rows: Rows, held: HeldOut, design: Design, seed: int
+    def fit_head(
+        self, target: Target, rows: Rows, held: HeldOutPredictions, design: SplitDesign, seed: int
     ) -> tuple[Head, dict[str, Any]]:
-        from fivefold.tuning.quantiles import quantile_head  # which needs LightGBM
+        from fivefold.tuning.quantiles import fit_quantile_head  # which needs LightGBM
 
         seen = rows, held.targets, held.predictions
-        head, out_of_fold = quantile_head(
-            self.levels, conformal_of(*seen, design), *seen, design, seed
+        head, out_of_fold = fit_quantile_head(
+            self.levels, fit_conformal(*seen, design), *seen, design, seed
         )
-        return head, {"quantiles": by_level(held.targets, out_of_fold, self.levels)}
+        return head, {"quantiles": scores_by_level(held.targets, out_of_fold, self.levels)}
 
-    def head_seconds(self, rows: int) -> float:
-        from fivefold.tuning.quantiles import seconds_for
+    def estimate_head_seconds(self, rows: int) -> float:
+        from fivefold.tuning.quantiles import quantile_head_seconds
 
-        return seconds_for(self.levels, rows)
+        return quantile_head_seconds(self.levels, rows)
 
     def head_scores(
-        self, head: Head, rows: Rows, held: HeldOut, training: Targets | None
+        self, head: Head, rows: Rows, held: HeldOutPredictions, training: Targets | None
     ) -> HeadScores:
         quantiles = head.quantiles(rows, held.predictions)
         return HeadScores(
             quantile_scores(held, quantiles, self.levels),
-            {} if training is None else constant_scores(held.targets, training, self.levels),
-            {"quantiles": by_level(held.targets, quantiles, self.levels)},
+            {} if training is None else constant_guess_scores(held.targets, training, self.levels),
+            {"quantiles": scores_by_level(held.targets, quantiles, self.levels)},
         )

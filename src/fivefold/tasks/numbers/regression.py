@@ -7,44 +7,44 @@ import numpy as np
 
 from fivefold import losses, metrics
 from fivefold.arrays import Array
-from fivefold.checks.differences import RankDifference
-from fivefold.checks.far_values import ScreenedTarget
-from fivefold.checks.keys import repeated_key
 from fivefold.checks.leaks import leak_notices
+from fivefold.checks.repeated_keys import repeated_key_notices
+from fivefold.checks.target_distances import RankDistance
+from fivefold.checks.target_outliers import OutlierScreenedTarget
 from fivefold.errors import Notice
-from fivefold.folds import Design
-from fivefold.metrics.metric import Adjustable, Metric, reported
+from fivefold.folds import SplitDesign
+from fivefold.metrics.metric import Metric, ParametrisedMetric, reported_metrics
 from fivefold.options import Options
-from fivefold.runtime.heads import EVEN, Head, NumberHead
-from fivefold.runtime.links import ClassForm, Clipped, NumberLink
-from fivefold.scoring.baselines import GRID, best_on_grid, thinned
+from fivefold.runtime.heads import DEFAULT_THRESHOLD, Head, RegressionHead
+from fivefold.runtime.links import ClassifierOutputForm, NumberLink, RangeClip
+from fivefold.scoring.baselines import CONSTANT_GRID_POINTS, best_constant_on_grid, thin_targets
 from fivefold.scoring.ranks import normal_scores
 from fivefold.tables import Table, Target
 from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
-from fivefold.task import HeadScores, HeldOut, PseudoRows, Task
-from fivefold.tasks.numbers import links, tails
-from fivefold.tasks.numbers.conformal import conformal_of, possible_range
+from fivefold.task import HeadScores, HeldOutPredictions, PseudoRows, Task
+from fivefold.tasks.custom_losses import CustomLossTask
+from fivefold.tasks.numbers import error_tails, links
+from fivefold.tasks.numbers.conformal import fit_conformal, possible_range
 from fivefold.tasks.numbers.performance import NumberPerformance, number_performance
-from fivefold.tasks.own_losses import TakesOwnLoss
 
-_LOSSES = {
+_LOSS_BY_METRIC = {
     metrics.mae: losses.Absolute(),
     metrics.mape: losses.Absolute(),
     metrics.poisson_deviance: losses.Poisson(),
     metrics.gamma_deviance: losses.Gamma(),
 }
-_ADJUSTABLE = {
+_LOSS_BY_ADJUSTABLE_METRIC = {
     metrics.pinball.series: losses.Quantile,
     metrics.tweedie_deviance.series: losses.Tweedie,
 }
-_REPORTED_METRICS = reported("regression")
-_FAR = 100  # in ranges of y: a user's loss must be higher there than at the mean
-_TRIMMED = 0.01, 0.99  # so that one row cannot decide the verdict
+_REPORTED_METRICS = reported_metrics("regression")
+_EXTREME_PROBE_DISTANCE = 100  # in ranges of y: a user's loss must be higher there than at the mean
+_WINSORISING_QUANTILES = 0.01, 0.99  # so that one row cannot decide the verdict
 
 
 @dataclass(frozen=True)
-class _OfLogs:
+class _LossOnLogPredictions:
     """Wraps a loss that takes log predictions, so that it takes the predictions themselves."""
 
     function: Any
@@ -54,152 +54,173 @@ class _OfLogs:
 
 
 @dataclass(frozen=True)
-class Regression(TakesOwnLoss):
+class Regression(CustomLossTask):
     name = kind = "regression"
-    options = frozenset({"loss", "exposure", "monotonic"})
-    joins = True
+    accepted_options = frozenset({"loss", "exposure", "monotonic"})
+    allows_several_targets = True
     default_metric = metrics.rmse
-    steady_metric = metrics.mae
-    reported = _REPORTED_METRICS
+    least_noisy_metric = metrics.mae
+    standard_metrics = _REPORTED_METRICS
     precision = float
-    classes, row_shape, usual_threshold = 0, (), EVEN
+    class_count, row_shape, default_threshold = 0, (), DEFAULT_THRESHOLD
 
     @classmethod
     def read_target(cls, table: Table, name: str, options: Options, reason: str) -> Target:
-        target = Target.of_numbers(table, name, cls.name, reason)
+        target = Target.for_regression(table, name, cls.name, reason)
         declared = table.layout.kinds.get(name) == "number"
-        return target if declared else ScreenedTarget.of(target, table)
+        return target if declared else OutlierScreenedTarget.of(target, table)
 
     @classmethod
-    def of(cls, target: Target, options: Options) -> Task:
+    def from_options(cls, target: Target, options: Options) -> Task:
         return cls()
 
-    def coded(self, values: Array, target: Target) -> Array:
+    def encode_target(self, values: Array, target: Target) -> Array:
         return values
 
-    def labels(self, target: Target) -> None:
+    def class_labels(self, target: Target) -> None:
         return None
 
     def strata(self, y: Array) -> Array:
         return np.zeros(len(y), np.intp)
 
     def target_notices(
-        self, target: Target, rows: Rows, training: Targets, design: Design, test: Targets | None
+        self,
+        target: Target,
+        rows: Rows,
+        training: Targets,
+        design: SplitDesign,
+        test: Targets | None,
     ) -> list[Notice]:
-        y, difference = training.y, RankDifference()
+        y, difference = training.y, RankDistance()
         leaks = leak_notices(rows, y, design.strata, difference)
-        return leaks + repeated_key(rows, y, design, difference)
+        return leaks + repeated_key_notices(rows, y, design, difference)
 
-    def journal_subject(self, target: Target) -> dict[str, Any]:
+    def journal_settings(self, target: Target) -> dict[str, Any]:
         return {}
 
-    def example(self, rows: int) -> tuple[Task, Array]:
+    def warmup_example(self, rows: int) -> tuple[Task, Array]:
         return Regression(), np.arange(rows) % 2
 
     def default_loss(self, metric: Metric) -> Any:
-        if isinstance(metric, Adjustable):
-            return _ADJUSTABLE[metric.series](metric.parameter)
-        return next((loss for known, loss in _LOSSES.items() if known is metric), losses.Squared())
+        if isinstance(metric, ParametrisedMetric):
+            return _LOSS_BY_ADJUSTABLE_METRIC[metric.series](metric.parameter)
+        return next(
+            (loss for known, loss in _LOSS_BY_METRIC.items() if known is metric), losses.Squared()
+        )
 
-    def steering(self, metric: Metric) -> Metric:
+    def search_metric(self, metric: Metric) -> Metric:
         return metrics.mse if metric in (metrics.rmse, metrics.r2) else metric
 
-    def linked_loss(self, function: Any, y: Array) -> tuple[Any, bool]:
+    def adapt_custom_loss(self, function: Any, y: Array) -> tuple[Any, bool]:
         """A loss that is undefined below zero, or whose `predict` is exp, gets a log link."""
         predict, steps = getattr(function, "predict", np.positive), np.array([-1.0, 0.5])
         if np.allclose(predict(steps), np.exp(steps)):
-            return _OfLogs(function), True
+            return _LossOnLogPredictions(function), True
         if not np.allclose(predict(steps), steps):
             raise ValueError("its predict must be the identity or exp.")
         negative = np.full(len(y), -1 - y.mean())
         return function, bool(y.min() >= 0 and not np.isfinite(function(negative, y)).all())
 
-    def loss_input(self, predictions: Array) -> Array:
+    def to_loss_input(self, predictions: Array) -> Array:
         return predictions
 
-    def guesses(self, y: Array, log_link: bool) -> list[Array]:
-        middle, far = np.full(len(y), y.mean()), _FAR * (np.ptp(y) + abs(y.mean()))
-        return [middle, middle / _FAR**2 if log_link else middle - far, middle + far]
+    def probe_predictions(self, y: Array, log_link: bool) -> list[Array]:
+        middle, far = (
+            np.full(len(y), y.mean()),
+            _EXTREME_PROBE_DISTANCE * (np.ptp(y) + abs(y.mean())),
+        )
+        return [
+            middle,
+            middle / _EXTREME_PROBE_DISTANCE**2 if log_link else middle - far,
+            middle + far,
+        ]
 
-    def probe(self, values: Array) -> Array:
+    def synthetic_targets(self, values: Array) -> Array:
         return np.roll(values[:, 0], 3)
 
-    def skewed(self, y: Array, loss: Any) -> bool:
-        return links.skewed(y, loss)
+    def should_try_log_target(self, y: Array, loss: Any) -> bool:
+        return links.should_try_log_target(y, loss)
 
-    def constant(self, targets: Targets, loss: Any) -> Array:
-        return links.constant(targets, loss)
+    def constant_for_loss(self, targets: Targets, loss: Any) -> Array:
+        return links.constant_for_loss(targets, loss)
 
-    def link(
-        self, targets: Targets, loss: Any, form: ClassForm, logged: bool, rescaled: bool = True
+    def make_link(
+        self,
+        targets: Targets,
+        loss: Any,
+        form: ClassifierOutputForm,
+        logged: bool,
+        rescaled: bool = True,
     ) -> NumberLink:
-        return links.link_for(targets, loss, logged) if rescaled else NumberLink()
+        return links.make_number_link(targets, loss, logged) if rescaled else NumberLink()
 
-    def standardised(self, loss: Any, targets: Targets) -> Any:
+    def rescale_loss(self, loss: Any, targets: Targets) -> Any:
         if not hasattr(loss, "rescaled"):
             return loss
-        link = self.link(targets, loss, "logits", logged=False)
-        return loss.rescaled(link.centre, link.scale, link.inverse(targets.y))
+        link = self.make_link(targets, loss, "logits", logged=False)
+        return loss.rescaled(link.centre, link.scale, link.transform_target(targets.y))
 
-    def linked(self, link: NumberLink, targets: Targets) -> tuple[Targets, int]:
-        return replace(targets, y=link.inverse(targets.y)), 0
+    def learner_targets(self, link: NumberLink, targets: Targets) -> tuple[Targets, int]:
+        return replace(targets, y=link.transform_target(targets.y)), 0
 
-    def calibrated(
+    def calibrate_link(
         self, link: NumberLink, outputs: Array, targets: Targets, loss: Any, later: bool
     ) -> NumberLink:
-        return links.calibrated(link, outputs, targets, loss, later)
+        return links.calibrate_link(link, outputs, targets, loss, later)
 
-    def final_link(
+    def fit_final_link(
         self, predictions: Array, targets: Targets, training: Targets, calibrate: bool
-    ) -> Clipped:
+    ) -> RangeClip:
         return possible_range(training, targets.y - predictions)
 
-    def threshold(self, metric: Metric, targets: Targets, predictions: Array) -> float:
-        return EVEN
+    def choose_threshold(self, metric: Metric, targets: Targets, predictions: Array) -> float:
+        return DEFAULT_THRESHOLD
 
-    def decide(self, predictions: Array, threshold: float) -> Array:
+    def point_predictions(self, predictions: Array, threshold: float) -> Array:
         return predictions
 
-    def head(
-        self, target: Target, rows: Rows, held: HeldOut, design: Design, seed: int
+    def fit_head(
+        self, target: Target, rows: Rows, held: HeldOutPredictions, design: SplitDesign, seed: int
     ) -> tuple[Head, dict[str, Any]]:
-        return NumberHead(conformal_of(rows, held.targets, held.predictions, design)), {}
+        return RegressionHead(fit_conformal(rows, held.targets, held.predictions, design)), {}
 
-    def head_seconds(self, rows: int) -> float:
+    def estimate_head_seconds(self, rows: int) -> float:
         return 0.0
 
     def head_scores(
-        self, head: Any, rows: Rows, held: HeldOut, training: Targets | None
+        self, head: Any, rows: Rows, held: HeldOutPredictions, training: Targets | None
     ) -> HeadScores:
         return HeadScores()
 
     def best_constant(self, metric: Metric, training: Targets) -> Array:
-        usual = self.constant(training, self.default_loss(metric))
-        if metric in self.reported:
+        usual = self.constant_for_loss(training, self.default_loss(metric))
+        if metric in self.standard_metrics:
             return usual
-        some = thinned(training)
-        grid = np.quantile(some.y / some.exposure, np.linspace(0, 1, GRID), method="nearest")
-        return best_on_grid(self, metric, some, usual, np.unique(grid))
+        some = thin_targets(training)
+        grid = np.quantile(
+            some.y / some.exposure, np.linspace(0, 1, CONSTANT_GRID_POINTS), method="nearest"
+        )
+        return best_constant_on_grid(self, metric, some, usual, np.unique(grid))
 
-    def perfect(self, y: Array) -> Array:
+    def perfect_predictions(self, y: Array) -> Array:
         return y
 
-    def errors(self, y: Array, predictions: Array, threshold: float) -> Array:
+    def row_errors(self, y: Array, predictions: Array, threshold: float) -> Array:
         return abs(predictions - y)
 
-    def degenerate(self, metric: Metric, y: Array, predictions: Array, threshold: float) -> bool:
+    def is_degenerate(self, metric: Metric, y: Array, predictions: Array, threshold: float) -> bool:
         return not (np.ptp(y) and np.ptp(predictions))
 
-    def pseudo_rows(self, held: HeldOut) -> tuple[PseudoRows, PseudoRows]:
-        return tails.number_pseudo_rows(held)
+    def pseudo_rows(self, held: HeldOutPredictions) -> tuple[PseudoRows, PseudoRows]:
+        return error_tails.number_pseudo_rows(held)
 
-    def heaviness(self, held: HeldOut) -> float:
-        return tails.heaviness(held)
+    def error_tail_heaviness(self, held: HeldOutPredictions) -> float:
+        return error_tails.tail_heaviness(held)
 
-    def influences(self, held: HeldOut, *rivals: HeldOut) -> list[Array]:
-        return list(map(tails.squared_errors, (held, *rivals)))
+    def row_influences(self, held: HeldOutPredictions, *rivals: HeldOutPredictions) -> list[Array]:
+        return list(map(error_tails.squared_errors, (held, *rivals)))
 
-    def rank_pair(self, held: HeldOut) -> tuple[Array, Array]:
+    def rank_test_inputs(self, held: HeldOutPredictions) -> tuple[Array, Array]:
         y, exposure = held.targets.y, held.targets.exposure
         rates = normal_scores(held.predictions / exposure)
         if held.targets.offset is None:
@@ -207,15 +228,21 @@ class Regression(TakesOwnLoss):
         return y - exposure * y.mean() / np.mean(exposure), rates  # or exposure would rank both
 
     def score_notices(
-        self, target: Target, metric: Metric, out_of_fold: HeldOut, test: HeldOut | None
+        self,
+        target: Target,
+        metric: Metric,
+        out_of_fold: HeldOutPredictions,
+        test: HeldOutPredictions | None,
     ) -> list[Notice]:
-        return tails.uncertain_score(out_of_fold, test, metric)
+        return error_tails.uncertain_score_notices(out_of_fold, test, metric)
 
-    def skill_terms(self, targets: Targets, predictions: Array) -> tuple[Array, Array, Array]:
+    def fit_verdict_inputs(
+        self, targets: Targets, predictions: Array
+    ) -> tuple[Array, Array, Array]:
         """The targets and predictions are winsorised and scaled to [0, 1], to limit the effect of
         outliers."""
         y = targets.y
-        low, high = np.quantile(y, _TRIMMED)
+        low, high = np.quantile(y, _WINSORISING_QUANTILES)
         low, high = (low, high) if low < high else (y.min(), y.max())
         truth, predictions = (
             (np.clip(values, low, high)[:, None] - low) / (high - low or 1)
@@ -223,16 +250,16 @@ class Regression(TakesOwnLoss):
         )
         return truth, predictions, targets.weights
 
-    def mistakes(self, held: HeldOut) -> tuple[Array, Array]:
+    def mistake_severities(self, held: HeldOutPredictions) -> tuple[Array, Array]:
         errors = np.abs(held.predictions - held.targets.y)
         return errors, errors
 
-    def performance(
-        self, held: HeldOut, rows: Rows, head: Head, training: Targets
+    def summarise_performance(
+        self, held: HeldOutPredictions, rows: Rows, head: Head, training: Targets
     ) -> NumberPerformance:
         return number_performance(held, rows, head, training)
 
-    def audit_terms(self, held: HeldOut) -> dict[str, Array]:
+    def audit_row_values(self, held: HeldOutPredictions) -> dict[str, Array]:
         y, predicted = held.targets.y, held.predictions
         return {
             "predicted": predicted,
@@ -241,7 +268,7 @@ class Regression(TakesOwnLoss):
             "mae": abs(predicted - y),
         }
 
-    def sections(self) -> Any:
-        from fivefold.tasks.numbers.sections import NumberSections
+    def report_sections_class(self) -> Any:
+        from fivefold.tasks.numbers.report_sections import NumberSections
 
         return NumberSections

@@ -5,22 +5,26 @@ from dataclasses import replace
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.runtime.survival import Baseline, HazardLink, Recalibrated
+from fivefold.runtime.survival import BaselineSurvival, HazardLink, SurvivalRecalibration
 from fivefold.targets import Targets
-from fivefold.tasks.survival.links import hazards_of, link_for, steps_watched
+from fivefold.tasks.survival.links import (
+    baseline_hazards,
+    baseline_steps_observed,
+    make_hazard_link,
+)
 
 # The precisions (1 / variance) of the calibration's Gaussian priors.
-_SMOOTH = 10.0  # neighbouring intervals' hazards change alike
-_UNIT_SLOPE = 1.0  # each slope is 1
-_EQUAL_SLOPES = 20.0  # neighbouring periods' slopes are equal
+_SMOOTH_HAZARDS_PRIOR = 10.0  # neighbouring intervals' hazards change alike
+_UNIT_SLOPE_PRIOR = 1.0  # each slope is 1
+_EQUAL_SLOPES_PRIOR = 20.0  # neighbouring periods' slopes are equal
 
-_STEEPEST = 4.0
-_NEWTON_STEPS = 25
+_MAX_SLOPE = 4.0
+_MAX_NEWTON_STEPS = 25
 _TOLERANCE = 3e-3
 
 
-def calibrated(
-    baseline: Baseline, link: HazardLink, outputs: Array, targets: Targets, later: bool
+def calibrate_link(
+    baseline: BaselineSurvival, link: HazardLink, outputs: Array, targets: Targets, later: bool
 ) -> HazardLink:
     """The link with the hazards and slopes that maximise these rows' penalised likelihood, found by
     Newton's method. No slope may be negative, because on pure noise out-of-fold outputs are
@@ -30,11 +34,18 @@ def calibrated(
     chance. That surplus is removed from the hazards, unless these are `later` rows, which may
     really differ.
     """
-    likelihood, start = _Likelihood(baseline, link.scores(outputs), targets), hazards_of(baseline)
+    likelihood, start = (
+        _NegativeLogLikelihood(baseline, link.log_hazard_ratios(outputs), targets),
+        baseline_hazards(baseline),
+    )
     count, periods = len(start), len(link.slopes)
     prior = np.zeros((count + periods,) * 2)
-    prior[:count, :count] = _SMOOTH * _differences(count) + 1e-3 * np.eye(count)
-    prior[count:, count:] = _EQUAL_SLOPES * _differences(periods) + _UNIT_SLOPE * np.eye(periods)
+    prior[:count, :count] = _SMOOTH_HAZARDS_PRIOR * _difference_penalty_matrix(
+        count
+    ) + 1e-3 * np.eye(count)
+    prior[count:, count:] = _EQUAL_SLOPES_PRIOR * _difference_penalty_matrix(
+        periods
+    ) + _UNIT_SLOPE_PRIOR * np.eye(periods)
     centre = np.append(np.log(start), np.ones(periods))
     point, is_slope = np.append(np.log(link.hazards), link.slopes), np.arange(len(prior)) >= count
 
@@ -45,12 +56,12 @@ def calibrated(
 
     value, gradient, hessian = objective(point)
     length = 1.0
-    for _ in range(_NEWTON_STEPS):
-        free = ~(is_slope & np.where(gradient > 0, point <= 0, point >= _STEEPEST))
+    for _ in range(_MAX_NEWTON_STEPS):
+        free = ~(is_slope & np.where(gradient > 0, point <= 0, point >= _MAX_SLOPE))
         step = np.zeros(len(point))
         step[free] = -np.linalg.lstsq(hessian[np.ix_(free, free)], gradient[free])[0]
         tried = point + length * step / max(1, np.abs(step).max() / 2)
-        tried[count:] = tried[count:].clip(0, _STEEPEST)
+        tried[count:] = tried[count:].clip(0, _MAX_SLOPE)
         if np.abs(tried - point).max() < _TOLERANCE:
             point = tried
             break
@@ -64,20 +75,24 @@ def calibrated(
     return replace(link, hazards=np.exp(point[:count]), slopes=point[count:])
 
 
-def recalibrated(baseline: Baseline, curves: Array, targets: Targets, later: bool) -> Recalibrated:
+def fit_blend_recalibration(
+    baseline: BaselineSurvival, curves: Array, targets: Targets, later: bool
+) -> SurvivalRecalibration:
     """Fits the final step that recalibrates a blend's survival curves."""
-    link = link_for(baseline, logged=True, timed=True)
-    step = Recalibrated(link, np.bincount(link.periods, link.hazards))
-    return replace(step, link=calibrated(baseline, link, step.ratios(curves), targets, later))
+    link = make_hazard_link(baseline, logged=True, timed=True)
+    step = SurvivalRecalibration(link, np.bincount(link.periods, link.hazards))
+    return replace(
+        step, link=calibrate_link(baseline, link, step.hazard_ratios(curves), targets, later)
+    )
 
 
-def _differences(count: int) -> Array:
+def _difference_penalty_matrix(count: int) -> Array:
     """The matrix of the quadratic form Σ (xₖ₊₁ − xₖ)²."""
     steps = np.diff(np.eye(count), axis=0)
     return steps.T @ steps
 
 
-class _Likelihood:
+class _NegativeLogLikelihood:
     """The negative log-likelihood of discrete-time hazards, which is exact however many times are
     tied.
 
@@ -85,18 +100,23 @@ class _Likelihood:
     interval of its event.
     """
 
-    def __init__(self, baseline: Baseline, scores: Array, targets: Targets) -> None:
+    def __init__(self, baseline: BaselineSurvival, scores: Array, targets: Targets) -> None:
         self.periods, self.weights = baseline.periods, targets.weights
-        self.interval, share = baseline.place(steps_watched(baseline, targets.y))
-        self.share, self.events = share * (targets.y < 0), np.flatnonzero(targets.y >= 0)
+        self.last_interval, share = baseline.interval_and_fraction(
+            baseline_steps_observed(baseline, targets.y)
+        )
+        self.last_interval_share, self.event_rows = (
+            share * (targets.y < 0),
+            np.flatnonzero(targets.y >= 0),
+        )
         self.scores = np.broadcast_to(scores.T, (self.periods[-1] + 1, len(scores)))
 
-    def _at_risk(self, values: Array) -> Array:
+    def _sum_over_rows_at_risk(self, values: Array) -> Array:
         """The sum of `values`, for each interval, over the rows that survived the interval. A row
         that was censored within the interval counts in part."""
         leaving, partly = (
-            np.bincount(self.interval, own, len(self.periods))
-            for own in (values, values * self.share)
+            np.bincount(self.last_interval, own, len(self.periods))
+            for own in (values, values * self.last_interval_share)
         )
         return np.append(np.cumsum(leaving[:0:-1])[::-1], 0) + partly
 
@@ -108,11 +128,11 @@ class _Likelihood:
             values, own = self.weights * np.exp(slope * scores), self.periods == period
             for power in range(3):
                 expected[power, own], values = (
-                    (hazards * self._at_risk(values))[own],
+                    (hazards * self._sum_over_rows_at_risk(values))[own],
                     values * scores,
                 )
-        interval, weights = self.interval[self.events], self.weights[self.events]
-        scores = self.scores[self.periods[interval], self.events]
+        interval, weights = self.last_interval[self.event_rows], self.weights[self.event_rows]
+        scores = self.scores[self.periods[interval], self.event_rows]
         mu = np.minimum(hazards[interval] * np.exp(slopes[self.periods[interval]] * scores), 500)
         pull = mu / np.expm1(mu)
 

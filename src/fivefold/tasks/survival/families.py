@@ -3,20 +3,23 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from fivefold.tuning.family import BaseFamily, Extended, Recipe, Space
+from fivefold.tuning.family import BaseFamily, FamilyWrapper, Recipe, SearchSpace
 from fivefold.tuning.outcome import Settings
 from fivefold.tuning.stats import DatasetStats
 
 # The families that can learn several outputs of one loss, and their slowdown with three outputs.
-_SLOWNESS = {"linear": 4.0, "mlp": 1.0, "trees": 2.5}
-_MANY_ROWS = 2000
+_BY_PERIOD_SLOWDOWN = {"linear": 4.0, "mlp": 1.0, "trees": 2.5}
+_LARGE_TABLE_ROWS = 2000
 
 
-def with_periods(families: Mapping[str, BaseFamily]) -> Mapping[str, BaseFamily]:
-    return {name: ByPeriod(one) if name in _SLOWNESS else one for name, one in families.items()}
+def with_by_period_setting(families: Mapping[str, BaseFamily]) -> Mapping[str, BaseFamily]:
+    return {
+        name: PerPeriodHazardFamily(one) if name in _BY_PERIOD_SLOWDOWN else one
+        for name, one in families.items()
+    }
 
 
-class ByPeriod(Extended):
+class PerPeriodHazardFamily(FamilyWrapper):
     """A family extended with the setting `by_period`. When that is off, a column has the same
     effect at all times, as in Cox's model, and fewer rows are needed."""
 
@@ -28,19 +31,19 @@ class ByPeriod(Extended):
     def portfolio(self, stats: DatasetStats) -> list[Settings]:
         """The family's usual settings, each tried first without `by_period` and a little later with
         it."""
-        plain, delay = self.family.portfolio(stats), 0.5 if stats.rows > _MANY_ROWS else 2.5
+        plain, delay = self.family.portfolio(stats), 0.5 if stats.rows > _LARGE_TABLE_ROWS else 2.5
         turns = {
-            turn + delay * timed: own | {"by_period": timed}
-            for turn, own in enumerate(plain)
-            for timed in (False, True)
+            turn + delay * by_period: settings | {"by_period": by_period}
+            for turn, settings in enumerate(plain)
+            for by_period in (False, True)
         }
         return [turns[turn] for turn in sorted(turns)]
 
-    def search_space(self, stats: DatasetStats) -> Space:
+    def search_space(self, stats: DatasetStats) -> SearchSpace:
         return self.family.search_space(stats) | {"by_period": (False, True)}
 
     def cost(self, settings: Settings, stats: DatasetStats, effort: float) -> float:
-        slowness = _SLOWNESS[self.name] if settings["by_period"] else 1
+        slowness = _BY_PERIOD_SLOWDOWN[self.name] if settings["by_period"] else 1
         return slowness * self.family.cost(settings, stats, effort)
 
     def recipe(self, settings: Settings, stats: DatasetStats, effort: float, seed: int) -> Recipe:

@@ -8,13 +8,13 @@ import numpy as np
 from fivefold.arrays import Array
 from fivefold.metrics.survival import LifeTable
 from fivefold.runtime.survival import SurvivalHead
-from fivefold.task import HeldOut
+from fivefold.task import HeldOutPredictions
 
-_POINTS = 120
-_RISK_GROUPS = 4
-_CALIBRATION_GROUPS = 10
-_ROWS_A_GROUP = 30
-_STILL_WATCHED = 5  # for a group's Kaplan-Meier curve to be drawn
+_POINTS_PER_CURVE = 120
+_MAX_RISK_GROUPS = 4
+_MAX_CALIBRATION_GROUPS = 10
+_MIN_ROWS_PER_GROUP = 30
+_MIN_ROWS_AT_RISK = 5  # for a group's Kaplan-Meier curve to be drawn
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,31 +34,31 @@ class SurvivalPerformance:
         return self
 
 
-def survival_performance(held: HeldOut, head: SurvivalHead) -> SurvivalPerformance:
+def survival_performance(held: HeldOutPredictions, head: SurvivalHead) -> SurvivalPerformance:
     baseline, targets, curves = head.baseline, held.targets, held.predictions
-    table = LifeTable.of(targets.y, targets.weight)
+    table = LifeTable.from_outcomes(targets.y, targets.weight)
 
     def compared(ranking: Array, most: int, times: Array) -> Array:
         """Predicted and observed survival, [2, groups, times]. Tied rows stay in one group."""
-        count = int(np.clip(len(ranking) // _ROWS_A_GROUP, 1, most))
+        count = int(np.clip(len(ranking) // _MIN_ROWS_PER_GROUP, 1, most))
         cuts = np.quantile(ranking, np.arange(1, count) / count)
         groups, found = np.searchsorted(cuts, ranking), np.full((2, count, len(times)), np.nan)
         for group in np.unique(groups):
-            own = targets[rows := groups == group]
-            mean = np.average(curves[rows], axis=0, weights=own.weight)
-            seen = LifeTable.of(own.y, own.weight)
-            last = np.sort(abs(own.y))[-min(_STILL_WATCHED, len(own))]
-            known = (times <= last) | (seen.survival[-1] == 0)
-            found[0, group] = baseline.at(mean[None], times)[0]
-            found[1, group, known] = seen.survival[seen.passed(times[known])]
+            members = targets[rows := groups == group]
+            mean = np.average(curves[rows], axis=0, weights=members.weight)
+            life_table = LifeTable.from_outcomes(members.y, members.weight)
+            last = np.sort(abs(members.y))[-min(_MIN_ROWS_AT_RISK, len(members))]
+            known = (times <= last) | (life_table.survival[-1] == 0)
+            found[0, group] = baseline.survival_at(mean[None], times)[0]
+            found[1, group, known] = life_table.survival[life_table.count_times_until(times[known])]
         return found
 
-    times = np.linspace(0, min(baseline.longest, table.times[-1]), _POINTS)
+    times = np.linspace(0, min(baseline.longest, table.times[-1]), _POINTS_PER_CURVE)
     checked = [
-        compared(baseline.at(curves, at)[:, 0], _CALIBRATION_GROUPS, at)[..., 0].T
+        compared(baseline.survival_at(curves, at)[:, 0], _MAX_CALIBRATION_GROUPS, at)[..., 0].T
         for at in np.array(head.times)[:, None]
     ]
-    predicted, observed = compared(baseline.expected(curves), _RISK_GROUPS, times)
+    predicted, observed = compared(baseline.expected_time(curves), _MAX_RISK_GROUPS, times)
     return SurvivalPerformance(
-        times, predicted, observed, np.array(head.times), np.array(checked), table.horizon
+        times, predicted, observed, np.array(head.times), np.array(checked), table.last_scored_time
     )

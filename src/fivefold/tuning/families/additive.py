@@ -2,74 +2,95 @@
 
 import numpy as np
 
-from fivefold.encoding import Encoder, Terms
+from fivefold.encoding import AdditiveTerms, Encoder
 from fivefold.learners.additive import AdditiveModel
-from fivefold.tuning.family import BaseFamily, Between, Recipe, Space
+from fivefold.tuning.family import BaseFamily, Between, Recipe, SearchSpace
 from fivefold.tuning.outcome import Settings
 from fivefold.tuning.stats import DatasetStats
 
-_RATE = 0.03  # at an effort of 1
-_USUAL_PATH = 6  # rounds × learning rate at which most tables stop
+_LEARNING_RATE = 0.03  # at an effort of 1
+_TYPICAL_ROUNDS_TIMES_RATE = 6  # rounds × learning rate at which most tables stop
 # The stopping points grow geometrically, and are measured in rounds × learning rate.
-_FIRST_STOP = 0.15
-_STOPS = 22
-_GROWTH = 1.3
-_PAIRS = 8
-_MANY_ROWS = 5000  # more rows than this can support less smooth curves
+_FIRST_STOPPING_POINT = 0.15
+_STOPPING_POINT_COUNT = 22
+_STOPPING_POINT_RATIO = 1.3
+_MAX_PAIR_TERMS = 8
+_LARGE_TABLE_ROWS = 5000  # more rows than this can support less smooth curves
 # The cost model for one boosting round.
-_A_ROUND = 1e-4
-_A_TERM = 1e-5
-_A_ROW = 4e-8
-_A_CELL = 4e-9
-_ANSWER_TERM = 5e-8
+_SECONDS_PER_ROUND = 1e-4
+_SECONDS_PER_TERM = 1e-5
+_SECONDS_PER_ROW = 4e-8
+_SECONDS_PER_CELL = 4e-9
+_PREDICT_SECONDS_PER_TERM = 5e-8
 
 
 class Additive(BaseFamily):
-    name, least_effort = "additive", 1 / 4
-    by_default = blends = False
+    name, min_effort = "additive", 1 / 4
+    by_default = can_blend = False
     monotonic = True
 
-    def objection(self, stats: DatasetStats) -> str | None:
-        return None if stats.numbers or stats.levels else "has no term for free text"
+    def unsupported_reason(self, stats: DatasetStats) -> str | None:
+        return None if stats.numeric_columns or stats.level_counts else "has no term for free text"
 
-    def _log_options(self, stats: DatasetStats) -> tuple[bool, ...]:
+    def _log_target_options(self, stats: DatasetStats) -> tuple[bool, ...]:
         """Allow a log target only if every value is positive. The exp of a sum is as easy to work
         out by hand as the sum, unless zeros force a shift."""
-        return stats.log_options() if stats.positive else (False,)
+        return stats.log_target_options() if stats.has_positive_target else (False,)
 
     def portfolio(self, stats: DatasetStats) -> list[Settings]:
-        first: Settings = {"pairs": _PAIRS, "tries": 16 if stats.rows > _MANY_ROWS else 2}
-        first |= {"smoothing": 100.0, "threshold": 0.5, "log_target": self._log_options(stats)[0]}
+        first: Settings = {
+            "pairs": _MAX_PAIR_TERMS,
+            "tries": 16 if stats.rows > _LARGE_TABLE_ROWS else 2,
+        }
+        first |= {
+            "smoothing": 100.0,
+            "threshold": 0.5,
+            "log_target": self._log_target_options(stats)[0],
+        }
         changes: list[Settings] = [{}, {"pairs": 0}, {"threshold": 1.2}, {"log_target": False}]
         return [first | change for change in changes]
 
-    def search_space(self, stats: DatasetStats) -> Space:
+    def search_space(self, stats: DatasetStats) -> SearchSpace:
         return {
-            "pairs": (0, _PAIRS // 2, _PAIRS),
+            "pairs": (0, _MAX_PAIR_TERMS // 2, _MAX_PAIR_TERMS),
             "tries": Between(1, 64),
             "smoothing": Between(5.0, 1000.0),
             "threshold": Between(0.0, 2.0),
-            "log_target": self._log_options(stats),
+            "log_target": self._log_target_options(stats),
         }
 
     def cost(self, settings: Settings, stats: DatasetStats, effort: float) -> float:
-        terms = stats.numbers + len(stats.levels) + settings["pairs"]
-        a_round = _A_ROUND + _A_TERM * terms + stats.rows * (_A_ROW + _A_CELL * terms)
-        rounds = _USUAL_PATH * effort / _RATE
-        return 10 * stats.encoding_cost(terms) + rounds * a_round * stats.task.outputs
+        terms = stats.numeric_columns + len(stats.level_counts) + settings["pairs"]
+        per_round = (
+            _SECONDS_PER_ROUND
+            + _SECONDS_PER_TERM * terms
+            + stats.rows * (_SECONDS_PER_ROW + _SECONDS_PER_CELL * terms)
+        )
+        rounds = _TYPICAL_ROUNDS_TIMES_RATE * effort / _LEARNING_RATE
+        return 10 * stats.encoding_seconds(terms) + rounds * per_round * stats.task.output_count
 
     def recipe(self, settings: Settings, stats: DatasetStats, effort: float, seed: int) -> Recipe:
-        rate, encoder = _RATE / effort, Encoder([Terms(settings["pairs"], (*stats.monotonic,))])
-        own = {name: settings[name] for name in ("tries", "smoothing", "threshold")}
-        model = AdditiveModel(
-            encoder, stats.loss, rate=rate, monotonic=stats.monotonic, random_state=seed, **own
+        rate, encoder = (
+            _LEARNING_RATE / effort,
+            Encoder([AdditiveTerms(settings["pairs"], (*stats.monotonic,))]),
         )
-        stops = np.ceil(_FIRST_STOP * _GROWTH ** np.arange(_STOPS) / rate)
+        parameters = {name: settings[name] for name in ("tries", "smoothing", "threshold")}
+        model = AdditiveModel(
+            encoder,
+            stats.loss,
+            rate=rate,
+            monotonic=stats.monotonic,
+            random_state=seed,
+            **parameters,
+        )
+        stops = np.ceil(
+            _FIRST_STOPPING_POINT * _STOPPING_POINT_RATIO ** np.arange(_STOPPING_POINT_COUNT) / rate
+        )
         return Recipe(
             [model],
             "rounds",
             np.unique(stops).astype(int).tolist(),
-            answer_cost=lambda fitted: _ANSWER_TERM * len(fitted.tables_.starts),
+            answer_cost=lambda fitted: _PREDICT_SECONDS_PER_TERM * len(fitted.tables_.starts),
             patience=2,
-            shown={"rate": rate},
+            reported_settings={"rate": rate},
         )

@@ -10,86 +10,105 @@ from fivefold.encoding import Encoder, Scaled
 from fivefold.features import RBF, Polynomial
 from fivefold.learners.learner import Learner
 from fivefold.penalties import L2
-from fivefold.tuning.family import BaseFamily, Between, Recipe, Space
+from fivefold.tuning.family import BaseFamily, Between, Recipe, SearchSpace
 from fivefold.tuning.outcome import Settings
 from fivefold.tuning.stats import DatasetStats
 
-_CENTRES = 800
-_CENTRES_FOR_MANY = 3000  # many classes need more, and share them at no extra cost
-_CENTRE_SHARE = 0.8
+_RBF_CENTRES = 800
+_RBF_CENTRES_MANY_CLASSES = 3000  # many classes need more, and share them at no extra cost
+_MAX_CENTRES_PER_ROW = 0.8
 # Past this many centres each strength costs a factorisation, so only weak penalties are tried.
-_MANY_CENTRES = 1000
-_WIDE = 100  # past this, distances crowd together and the RBFs must be wider
-_MOST_CELLS = 6e7
-_MOST_FOR_PRODUCTS = 40  # their products number about 850
+_MAX_CENTRES_FOR_FULL_PATH = 1000
+_WIDE_TABLE_COLUMNS = 100  # past this, distances crowd together and the RBFs must be wider
+_MAX_CELLS_PER_FOLD = 6e7
+_MAX_POLYNOMIAL_COLUMNS = 40  # their products number about 850
 # Each path is the strongest and the weakest strength times the rows, then the count of strengths.
-_POLYNOMIAL_PATH = 1e4, 0.01, 7
-_RADIAL_PATH = 30, 3e-4, 6
+_POLYNOMIAL_PENALTY_PATH = 1e4, 0.01, 7
+_RBF_PENALTY_PATH = 30, 3e-4, 6
 # The cost model. The last three are per multiplication.
-_EXPAND = 4e-9
-_ANSWER = 2e-9
-_A_PRODUCT = 3e-11
-_GRAM = 2.2e-11
-_SOLVE = 1e-10
+_EXPAND_SECONDS_PER_FEATURE = 4e-9
+_PREDICT_SECONDS_PER_FEATURE = 2e-9
+_DISTANCE_SECONDS_PER_FLOP = 3e-11
+_GRAM_SECONDS_PER_FLOP = 2.2e-11
+_SOLVE_SECONDS_PER_FLOP = 1e-10
 
 
 class Basis(BaseFamily):
-    name, least_effort = "basis", 1 / 64
+    name, min_effort = "basis", 1 / 64
 
     def priority(self, stats: DatasetStats) -> float:
-        return 1.0 if stats.many_classes else 0.3
+        return 1.0 if stats.has_many_classes else 0.3
 
     def portfolio(self, stats: DatasetStats) -> list[Settings]:
-        radial = {"basis": "rbf", "scaling": "robust", "width": 1.0, "log_target": stats.skewed}
-        if stats.many_classes:
-            widths = (0.75, 0.6) if stats.width <= _WIDE else (1.1, 0.9)
+        radial = {
+            "basis": "rbf",
+            "scaling": "robust",
+            "width": 1.0,
+            "log_target": stats.has_skewed_target,
+        }
+        if stats.has_many_classes:
+            widths = (0.75, 0.6) if stats.width <= _WIDE_TABLE_COLUMNS else (1.1, 0.9)
             return [radial | {"scaling": "range", "width": width} for width in widths]
-        products = [radial | {"basis": "polynomial"}] if stats.width <= _MOST_FOR_PRODUCTS else []
+        products = (
+            [radial | {"basis": "polynomial"}] if stats.width <= _MAX_POLYNOMIAL_COLUMNS else []
+        )
         return [radial | {"scaling": "log"}, radial | {"width": 2.0}, *products]
 
-    def search_space(self, stats: DatasetStats) -> Space:
+    def search_space(self, stats: DatasetStats) -> SearchSpace:
         return {
-            "basis": ("rbf", "polynomial") if stats.width <= _MOST_FOR_PRODUCTS else ("rbf",),
+            "basis": ("rbf", "polynomial") if stats.width <= _MAX_POLYNOMIAL_COLUMNS else ("rbf",),
             "scaling": ("standard", "robust", "log", "range"),
             "width": Between(0.4, 3.0),
-            "log_target": stats.log_options(),
+            "log_target": stats.log_target_options(),
         }
 
-    def _size(self, settings: Settings, stats: DatasetStats, effort: float) -> int:
+    def _feature_count(self, settings: Settings, stats: DatasetStats, effort: float) -> int:
         if settings["basis"] == "polynomial":
             return stats.width * (stats.width + 3) // 2
-        most = min(
-            _CENTRES_FOR_MANY if stats.many_classes else _CENTRES, stats.rows * _CENTRE_SHARE
+        max_centres = min(
+            _RBF_CENTRES_MANY_CLASSES if stats.has_many_classes else _RBF_CENTRES,
+            stats.rows * _MAX_CENTRES_PER_ROW,
         )
-        return max(1, int(most * np.sqrt(effort)))
+        return max(1, int(max_centres * np.sqrt(effort)))
 
     def cost(self, settings: Settings, stats: DatasetStats, effort: float) -> float:
-        size, rows = self._size(settings, stats, effort), stats.rows
-        if rows * size > _MOST_CELLS:
+        size, rows = self._feature_count(settings, stats, effort), stats.rows
+        if rows * size > _MAX_CELLS_PER_FOLD:
             return np.inf
-        expand = (rows + stats.held) * size * (_EXPAND + _A_PRODUCT * stats.width)
-        return stats.encoding_cost(stats.width) + expand + _GRAM * rows * size**2 + _SOLVE * size**3
+        expand = (
+            (rows + stats.held_out_rows)
+            * size
+            * (_EXPAND_SECONDS_PER_FEATURE + _DISTANCE_SECONDS_PER_FLOP * stats.width)
+        )
+        return (
+            stats.encoding_seconds(stats.width)
+            + expand
+            + _GRAM_SECONDS_PER_FLOP * rows * size**2
+            + _SOLVE_SECONDS_PER_FLOP * size**3
+        )
 
     def recipe(self, settings: Settings, stats: DatasetStats, effort: float, seed: int) -> Recipe:
-        steps = [Scaled(settings["scaling"]), *stats.dense_categories(), *stats.dense_text()]
-        size = self._size(settings, stats, effort)
+        steps = [Scaled(settings["scaling"]), *stats.category_steps(), *stats.dense_text_steps()]
+        size = self._feature_count(settings, stats, effort)
         shown: Settings
         if settings["basis"] == "polynomial":
             basis, strengths, shown = (
                 Polynomial(2),
-                np.geomspace(*_POLYNOMIAL_PATH),
+                np.geomspace(*_POLYNOMIAL_PENALTY_PATH),
                 {"width": None},
             )
         else:
             basis = RBF(size, scale=settings["width"], refine=False, random_state=seed)
-            strengths, shown = np.geomspace(*_RADIAL_PATH), {"centres": size}
-            strengths = strengths[3:] if size > _MANY_CENTRES else strengths
+            strengths, shown = np.geomspace(*_RBF_PENALTY_PATH), {"centres": size}
+            strengths = strengths[3:] if size > _MAX_CENTRES_FOR_FULL_PATH else strengths
         features, strengths = [Encoder(steps), basis], (strengths / stats.rows).tolist()
         return Recipe(
             [Learner(features, penalty=L2(strength)) for strength in strengths],
             "strength",
             strengths,
-            answer_cost=lambda _: size * (_ANSWER + _A_PRODUCT * stats.width),
+            answer_cost=lambda _: (
+                size * (_PREDICT_SECONDS_PER_FEATURE + _DISTANCE_SECONDS_PER_FLOP * stats.width)
+            ),
             class_form="indicators",
-            shown=shown,
+            reported_settings=shown,
         )

@@ -3,78 +3,106 @@
 import numpy as np
 
 from fivefold.encoding import Encoder, Scaled
-from fivefold.learners.kernel import MOST_DIRECTIONS, KernelMachine, batch_size, layout
-from fivefold.tuning.family import BaseFamily, Recipe, Space
+from fivefold.learners.kernel_ridge import (
+    MAX_PRINCIPAL_COMPONENTS,
+    KernelMachine,
+    cell_count_and_size,
+    distance_batch_size,
+)
+from fivefold.tuning.family import BaseFamily, Recipe, SearchSpace
 from fivefold.tuning.outcome import Settings
 from fivefold.tuning.stats import DatasetStats
 
 # At an effort of 1: the rows in each separately solved cell, and the steps to learn the distance.
-_SIZE = 1500
-_STEPS = 40
-_ROUNDS = [1, 2, 4, 8]
-_MOST_CELLS = 2e7  # in the rows that the model holds, or in their coefficients
-_WIDE = 100  # more columns than this probably share a unit, as pixels do
-_WIDEST = 1500
-_MIXING = 0.15  # relative learning rate of the matrix that mixes the columns
+_ROWS_PER_LOCAL_SOLVE = 1500
+_DISTANCE_LEARNING_STEPS = 40
+_STOPPING_ROUNDS = [1, 2, 4, 8]
+_MAX_STORED_VALUES = 2e7  # in the rows that the model holds, or in their coefficients
+_WIDE_TABLE_COLUMNS = 100  # more columns than this probably share a unit, as pixels do
+_MAX_COLUMNS = 1500
+_COLUMN_MIXING_RATE = 0.15  # relative learning rate of the matrix that mixes the columns
 # The cost model.
-_A_PAIR = 3e-9
-_A_DIRECTION = 6e-11  # for each pair of rows
-_FACTORISE = 8e-12  # per multiplication, as is the next
-_PRODUCT = 4e-11
-_A_STEP = 3e-4
-_PASSES = 6  # over the pairs of rows in the step's batch
+_SECONDS_PER_ROW_PAIR = 3e-9
+_SECONDS_PER_DIMENSION = 6e-11  # for each pair of rows
+_FACTORISE_SECONDS_PER_FLOP = 8e-12  # per multiplication, as is the next
+_MATMUL_SECONDS_PER_FLOP = 4e-11
+_SECONDS_PER_DISTANCE_STEP = 3e-4
+_PASSES_PER_DISTANCE_STEP = 6  # over the pairs of rows in the step's batch
 
 
 class Kernel(BaseFamily):
-    name, least_effort, most_effort = "kernel", 1 / 8, 8
+    name, min_effort, max_effort = "kernel", 1 / 8, 8
     holds_rows = True
 
     def priority(self, stats: DatasetStats) -> float:
-        return 4.0 if stats.many_classes else 1.5
+        return 4.0 if stats.has_many_classes else 1.5
 
     def portfolio(self, stats: DatasetStats) -> list[Settings]:
-        scaling = "range" if stats.numbers > _WIDE else "robust"
-        first = {"scaling": scaling, "mixing": 0.0, "log_target": stats.skewed}
-        changes: list[Settings] = [{}, {"mixing": _MIXING}, {"scaling": "log", "log_target": False}]
-        changes += [{"scaling": "standard", "mixing": _MIXING, "log_target": False}]
+        scaling = "range" if stats.numeric_columns > _WIDE_TABLE_COLUMNS else "robust"
+        first = {"scaling": scaling, "mixing": 0.0, "log_target": stats.has_skewed_target}
+        changes: list[Settings] = [
+            {},
+            {"mixing": _COLUMN_MIXING_RATE},
+            {"scaling": "log", "log_target": False},
+        ]
+        changes += [{"scaling": "standard", "mixing": _COLUMN_MIXING_RATE, "log_target": False}]
         return [first | change for change in changes]
 
-    def search_space(self, stats: DatasetStats) -> Space:
+    def search_space(self, stats: DatasetStats) -> SearchSpace:
         return {
             "scaling": ("standard", "robust", "log", "range"),
-            "mixing": (0.0, _MIXING),
-            "log_target": stats.log_options(),
+            "mixing": (0.0, _COLUMN_MIXING_RATE),
+            "log_target": stats.log_target_options(),
         }
 
-    def _sizes(self, effort: float) -> tuple[int, int]:
-        return round(_SIZE * effort**0.5), round(_STEPS * min(effort**0.35, effort**0.2))
+    def _solve_rows_and_steps(self, effort: float) -> tuple[int, int]:
+        return round(_ROWS_PER_LOCAL_SOLVE * effort**0.5), round(
+            _DISTANCE_LEARNING_STEPS * min(effort**0.35, effort**0.2)
+        )
 
-    def _pair_cost(self, stats: DatasetStats) -> float:
-        return _A_PAIR + _A_DIRECTION * (min(stats.width, MOST_DIRECTIONS) + stats.task.outputs)
+    def _seconds_per_row_pair(self, stats: DatasetStats) -> float:
+        return _SECONDS_PER_ROW_PAIR + _SECONDS_PER_DIMENSION * (
+            min(stats.width, MAX_PRINCIPAL_COMPONENTS) + stats.task.output_count
+        )
 
     def cost(self, settings: Settings, stats: DatasetStats, effort: float) -> float:
-        (size, steps), rows, width = self._sizes(effort), stats.rows, stats.width
-        if rows * max(width, stats.task.outputs) > _MOST_CELLS or width > _WIDEST:
+        (size, steps), rows, width = self._solve_rows_and_steps(effort), stats.rows, stats.width
+        if rows * max(width, stats.task.output_count) > _MAX_STORED_VALUES or width > _MAX_COLUMNS:
             return np.inf
-        (cells, size), batch = layout(rows, size), min(batch_size(size), rows)
-        step = _A_STEP + batch**2 * _PASSES * (_A_PAIR + _A_DIRECTION * width / 2)
-        step += _PRODUCT * width * (20 * rows + 3 * batch * width * bool(settings["mixing"]))
-        solve = size**2 * self._pair_cost(stats) + _FACTORISE * size**3
-        solve += size**2 * _ROUNDS[-1] * _PRODUCT * (10 + stats.task.outputs)
-        placing = _PRODUCT * width**2 * (rows + 10 * width)
-        answers = len(_ROUNDS) * stats.held * size * self._pair_cost(stats)
-        return stats.encoding_cost(width) + steps * step + placing + cells * solve + answers
+        (cells, size), batch = cell_count_and_size(rows, size), min(distance_batch_size(size), rows)
+        step = _SECONDS_PER_DISTANCE_STEP + batch**2 * _PASSES_PER_DISTANCE_STEP * (
+            _SECONDS_PER_ROW_PAIR + _SECONDS_PER_DIMENSION * width / 2
+        )
+        step += (
+            _MATMUL_SECONDS_PER_FLOP
+            * width
+            * (20 * rows + 3 * batch * width * bool(settings["mixing"]))
+        )
+        solve = size**2 * self._seconds_per_row_pair(stats) + _FACTORISE_SECONDS_PER_FLOP * size**3
+        solve += (
+            size**2
+            * _STOPPING_ROUNDS[-1]
+            * _MATMUL_SECONDS_PER_FLOP
+            * (10 + stats.task.output_count)
+        )
+        placing = _MATMUL_SECONDS_PER_FLOP * width**2 * (rows + 10 * width)
+        answers = (
+            len(_STOPPING_ROUNDS) * stats.held_out_rows * size * self._seconds_per_row_pair(stats)
+        )
+        return stats.encoding_seconds(width) + steps * step + placing + cells * solve + answers
 
     def recipe(self, settings: Settings, stats: DatasetStats, effort: float, seed: int) -> Recipe:
-        steps = [Scaled(settings["scaling"]), *stats.dense_categories(), *stats.dense_text()]
-        machine = KernelMachine(Encoder(steps), 1, *self._sizes(effort), settings["mixing"], seed)
-        cells, size = layout(stats.rows, machine.size)
+        steps = [Scaled(settings["scaling"]), *stats.category_steps(), *stats.dense_text_steps()]
+        machine = KernelMachine(
+            Encoder(steps), 1, *self._solve_rows_and_steps(effort), settings["mixing"], seed
+        )
+        cells, size = cell_count_and_size(stats.rows, machine.size)
         return Recipe(
             [machine],
             "rounds",
-            _ROUNDS,
-            answer_cost=lambda _: size * self._pair_cost(stats),
+            _STOPPING_ROUNDS,
+            answer_cost=lambda _: size * self._seconds_per_row_pair(stats),
             class_form="indicators",
             patience=1,
-            shown={"cells": cells},
+            reported_settings={"cells": cells},
         )

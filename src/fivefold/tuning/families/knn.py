@@ -4,17 +4,17 @@ import numpy as np
 
 from fivefold.encoding import Encoder, OneHot, Scaled
 from fivefold.learners.neighbours import KNNClassifier, KNNRegressor
-from fivefold.tuning.family import BaseFamily, Recipe, Space
+from fivefold.tuning.family import BaseFamily, Recipe, SearchSpace
 from fivefold.tuning.outcome import Settings
 from fivefold.tuning.stats import DatasetStats
 
-_COUNTS = (1, 2, 3, 5, 7, 10, 15, 22, 33, 50, 75)
-_LEARNERS = {"classification": KNNClassifier, "regression": KNNRegressor}
-_MOST_CELLS = 2e7  # the model holds every training row
+_K_VALUES = (1, 2, 3, 5, 7, 10, 15, 22, 33, 50, 75)
+_LEARNER_BY_TASK_KIND = {"classification": KNNClassifier, "regression": KNNRegressor}
+_MAX_STORED_CELLS = 2e7  # the model holds every training row
 # The cost model for predicting one row, by the training rows and cells that are searched.
-_A_QUERY = 8e-6
-_A_ROW = 5e-10
-_A_CELL = 2.5e-11
+_SECONDS_PER_QUERY = 8e-6
+_SECONDS_PER_STORED_ROW = 5e-10
+_SECONDS_PER_STORED_CELL = 2.5e-11
 
 
 class Neighbours(BaseFamily):
@@ -24,32 +24,38 @@ class Neighbours(BaseFamily):
         return 0.2
 
     def portfolio(self, stats: DatasetStats) -> list[Settings]:
-        scalings = ("range", "robust") if stats.task.outputs > 1 else ("robust", "range")
+        scalings = ("range", "robust") if stats.task.output_count > 1 else ("robust", "range")
         return [{"scaling": scaling, "weights": "distance"} for scaling in scalings]
 
-    def search_space(self, stats: DatasetStats) -> Space:
+    def search_space(self, stats: DatasetStats) -> SearchSpace:
         return {
             "scaling": ("standard", "robust", "log", "range"),
             "weights": ("distance", "uniform"),
-            "log_target": stats.log_options(),
+            "log_target": stats.log_target_options(),
         }
 
-    def _answer_cost(self, stats: DatasetStats) -> float:
-        return _A_QUERY + stats.rows * (_A_ROW + _A_CELL * stats.width)
+    def _predict_seconds_per_row(self, stats: DatasetStats) -> float:
+        return _SECONDS_PER_QUERY + stats.rows * (
+            _SECONDS_PER_STORED_ROW + _SECONDS_PER_STORED_CELL * stats.width
+        )
 
     def cost(self, settings: Settings, stats: DatasetStats, effort: float) -> float:
-        if stats.rows * stats.width > _MOST_CELLS:
+        if stats.rows * stats.width > _MAX_STORED_CELLS:
             return np.inf
-        return stats.encoding_cost(stats.width) + stats.held * self._answer_cost(stats)
+        return stats.encoding_seconds(
+            stats.width
+        ) + stats.held_out_rows * self._predict_seconds_per_row(stats)
 
     def recipe(self, settings: Settings, stats: DatasetStats, effort: float, seed: int) -> Recipe:
-        encoder = Encoder([Scaled(settings["scaling"]), OneHot(), *stats.dense_text()])
-        learner = _LEARNERS[stats.task.kind]
-        counts = [k for k in _COUNTS if k <= max(1, min(stats.rows // 3, stats.fewest // 2))]
+        encoder = Encoder([Scaled(settings["scaling"]), OneHot(), *stats.dense_text_steps()])
+        learner = _LEARNER_BY_TASK_KIND[stats.task.kind]
+        counts = [
+            k for k in _K_VALUES if k <= max(1, min(stats.rows // 3, stats.min_train_rows // 2))
+        ]
         return Recipe(
             [learner(k, weights=settings["weights"], features=encoder) for k in counts],
             "k",
             counts,
-            answer_cost=lambda _: self._answer_cost(stats),
+            answer_cost=lambda _: self._predict_seconds_per_row(stats),
             class_form="votes",
         )

@@ -1,0 +1,175 @@
+"""Computes the output of `fivefold predict`, one batch of rows at a time."""
+
+import warnings
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fivefold.arrays import Array
+from fivefold.errors import InputError, check_count
+from fivefold.model.model import Model
+from fivefold.model.survival_times import parse_elapsed
+from fivefold.runtime.heads import Head
+from fivefold.runtime.input_warnings import InputWarnings, read_batch
+from fivefold.tables.batches import Batch, read_batches
+from fivefold.tables.rows import Rows
+
+
+@dataclass(frozen=True, eq=False)
+class PredictedRows:
+    """Some rows of the table, with the model's predictions."""
+
+    positions: Array  # in the table
+    raw_cells: pl.DataFrame  # the model's input columns, before parsing
+    passthrough_columns: pl.DataFrame  # the columns that are copied to the output
+    rows: Rows
+    predictions: Array
+    elapsed: Array | None = None
+
+    def top_ranked(self, count: int, head: Head) -> "PredictedRows":
+        """Returns the `count` rows that the head ranks highest, in order. Ties keep table order."""
+        merit = head.at_survival_times(None, self.elapsed).row_ranking_scores(self.predictions)
+        at = np.argsort(-merit, kind="stable")[:count]
+        cells, kept = _copy_rows(self.raw_cells, at), _copy_rows(self.passthrough_columns, at)
+        rows = self.rows[at].without_unused_texts()
+        elapsed = None if self.elapsed is None else self.elapsed[at]
+        return PredictedRows(self.positions[at], cells, kept, rows, self.predictions[at], elapsed)
+
+    def concatenated(self, later: "PredictedRows") -> "PredictedRows":
+        return PredictedRows(
+            np.concatenate([self.positions, later.positions]),
+            pl.concat([self.raw_cells, later.raw_cells], how="vertical_relaxed"),
+            pl.concat(
+                [self.passthrough_columns, later.passthrough_columns], how="vertical_relaxed"
+            ),
+            self.rows.concatenate(later.rows),
+            np.concatenate([self.predictions, later.predictions]),
+            None if self.elapsed is None else np.append(self.elapsed, np.asarray(later.elapsed)),
+        )
+
+
+def _copy_rows(frame: pl.DataFrame, positions: Array) -> pl.DataFrame:
+    """Returns a copy of these rows. A view would keep every batch's strings in memory."""
+    return pl.DataFrame(frame[positions].to_arrow(), frame.schema) if frame.width else frame
+
+
+@dataclass(frozen=True, eq=False)
+class PredictionRequest:
+    """A model, and the outputs that `fivefold predict` was asked to give for each row."""
+
+    model: Model
+    keep: Sequence[str] = ()
+    level: float | None = None
+    threshold: float | None = None
+    explained: bool = False
+    reasons: int | None = None
+    top: int | None = None
+    times: tuple[float, ...] | None = None
+    elapsed: str | None = None  # the column of how long each row has already survived
+
+    def __post_init__(self) -> None:
+        self._head.at_survival_times(
+            None, None if self.elapsed is None else np.empty(0)
+        )  # raises if unsupported
+        for name, count in (("--reasons", self.reasons), ("--top", self.top)):
+            if count is not None:
+                check_count(name, count, 1)
+                if self.model._joint:
+                    raise InputError(
+                        f"{name} is for one target, and this model has several. In Python, save "
+                        "one as a model of its own: model.targets[name].save(path)."
+                    )
+
+    def output_batches(
+        self, source: Any, scheduler: Any = None
+    ) -> Generator[pl.DataFrame, None, None]:
+        """Yields the output in batches. After the last, one warning covers all input problems."""
+        pipeline, run = self.model._pipeline, _local_or_dask_map(scheduler)
+        keep = [*self.keep, *filter(None, [self.elapsed])]
+        results = run(
+            self._predict_batch,
+            read_batches(source, pipeline.layout, pipeline.required_columns, keep),
+        )
+        input_warnings = best = None
+        for answer, batch_warnings in results:
+            input_warnings = (
+                batch_warnings if input_warnings is None else input_warnings + batch_warnings
+            )
+            if self.top is None:
+                yield answer
+            else:
+                best = (
+                    answer
+                    if best is None
+                    else best.concatenated(answer).top_ranked(self.top, self._head)
+                )
+        if best is not None:
+            yield self._output_frame(best)
+        if input_warnings and (notices := input_warnings.notices(pipeline)):
+            pipeline.check_important_columns(
+                input_warnings.unusable_columns,
+                input_warnings.row_count,
+                notices,
+                self.model._column_importance,
+            )
+            warnings.warn(" ".join(notice.message for notice in notices), stacklevel=2)
+
+    @property
+    def _head(self) -> Head:
+        return self.model._pipeline.head.at_survival_times(self.times, None)
+
+    def _predict_batch(self, batch: Batch) -> tuple[Any, InputWarnings]:
+        """Returns one batch's output and input warnings. With `top`, the output is only the batch's
+        best rows, not yet explained, because few of them will be among the best overall."""
+        pipeline, elapsed = self.model._pipeline, None
+        rows, input_warnings = read_batch(batch, pipeline)
+        if self.elapsed is not None:  # that column is written to the output too
+            kept = replace(batch.raw, frame=batch.extra_columns)
+            elapsed = parse_elapsed(kept, self.elapsed, pipeline.layout)
+        positions, cells = batch.start + np.arange(len(rows)), pl.DataFrame(batch.raw.columns)
+        predicted = PredictedRows(
+            positions, cells, batch.extra_columns, rows, pipeline.predict(rows), elapsed
+        )
+        if self.top is None:
+            return self._output_frame(predicted), input_warnings
+        best = predicted.top_ranked(self.top, self._head)
+        # This raises early if the threshold or the level does not suit the model.
+        self.model._output_columns(best.rows, best.predictions, self.threshold, self.level)
+        return best, input_warnings
+
+    def _output_frame(self, predicted: PredictedRows) -> pl.DataFrame:
+        model, rows = self.model, predicted.rows
+        asked = self.threshold, self.level, self.times, predicted.elapsed
+        columns = model._output_columns(rows, predicted.predictions, *asked)
+        if self.explained or self.reasons:
+            shares = model._contribution_columns(rows)
+        if self.reasons:
+            from fivefold.model.reasons import reason_columns
+
+            seen = (
+                rows,
+                predicted.raw_cells,
+                predicted.predictions,
+                np.column_stack([*shares.values()]),
+            )
+            columns |= reason_columns(model._pipeline, *seen, self.reasons)
+        columns |= shares if self.explained else {}
+        first = {"row": predicted.positions} if self.top else {}
+        taken = columns.keys() | first.keys()
+        kept = {
+            f"{c.name}_input" if c.name in taken else c.name: c
+            for c in predicted.passthrough_columns
+        }
+        return pl.DataFrame(first | kept | columns)
+
+
+def _local_or_dask_map(scheduler: Any) -> Callable[[Any, Iterable[Batch]], Iterator[Any]]:
+    if scheduler is None:
+        return map
+    from fivefold.model.dask_map import remote_map
+
+    return partial(remote_map, scheduler)

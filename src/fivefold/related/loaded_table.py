@@ -1,0 +1,102 @@
+"""A table held in memory twice: as raw cells, which give its keys, and as parsed columns."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import polars as pl
+
+from fivefold.arrays import Array
+from fivefold.errors import InputError, Notice
+from fivefold.related.keys import EncodedKeys, keys_are_in, keys_from_cells
+from fivefold.tables import Table
+
+MAIN_TABLE = ""  # used in place of a name for the main table
+_MIN_DISTINCT_SHARE = 0.95
+_MAX_SAMPLE_ROWS = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class LoadedTable:
+    name: str
+    cells: pl.DataFrame
+    table: Table
+    is_truncated: bool = False  # whether these are only the first rows of a larger table
+    _encoded_keys_cache: dict[str, EncodedKeys] = field(default_factory=dict)
+    _numbers_cache: dict[str, Array] = field(default_factory=dict)
+    _sampled_keys_cache: dict[str, pl.Series] = field(default_factory=dict)
+
+    @property
+    def frame(self) -> pl.DataFrame:
+        return self.table.frame
+
+    @property
+    def notices(self) -> list[Notice]:
+        return [
+            replace(
+                one,
+                message=f"In {self.name}: {one.message}",
+                columns=tuple(map(self.qualified_name, one.columns)),
+            )
+            for one in self.table.notices
+        ]
+
+    def qualified_name(self, column: str) -> str:
+        return f"{self.name}.{column}" if self.name else column
+
+    def encoded_keys(self, column: str) -> EncodedKeys:
+        if column not in self._encoded_keys_cache:
+            self._encoded_keys_cache[column] = EncodedKeys.from_cells(self.cells[column])
+            self._encoded_keys_cache[column].codes[list(self.table.non_data_rows)] = -1
+        return self._encoded_keys_cache[column]
+
+    def keys(self, column: str, rows: Array | None = None) -> pl.Series:
+        """Returns the column's keys, for all rows or for `rows`. Position −1 gives a null."""
+        coded = self.encoded_keys(column)
+        return (coded if rows is None else coded.take_rows(rows)).decoded()
+
+    def numeric_values(self, column: str) -> Array:
+        """Returns a column as a NumPy array, with NaN for missing values. The array may share
+        memory with the frame."""
+        if column not in self._numbers_cache:
+            cells = self.frame[column].alias("")
+            cells = cells if cells.dtype.is_numeric() else cells.cast(pl.Float32)
+            self._numbers_cache[column] = cells.to_numpy()
+        return self._numbers_cache[column]
+
+    def distinct_keys(self, column: str) -> pl.Series:
+        return self.encoded_keys(column).distinct_keys
+
+    def sampled_keys(self, column: str) -> pl.Series:
+        """Returns the column's keys in an evenly spaced sample of the rows, without nulls."""
+        if column not in self._sampled_keys_cache:
+            cells = (
+                self.cells[column].alias("").gather_every(len(self.cells) // _MAX_SAMPLE_ROWS + 1)
+            )
+            self._sampled_keys_cache[column] = keys_from_cells(cells).drop_nulls()
+        return self._sampled_keys_cache[column]
+
+    def share_of_keys_in(self, column: str, keys: pl.Series) -> float:
+        """Returns the share of the column's non-missing keys that are among `keys`."""
+        sample = self.sampled_keys(column)
+        return int(keys_are_in(sample, keys).sum()) / max(len(sample), 1)
+
+    def has_unique_keys(self, column: str, share: float = _MIN_DISTINCT_SHARE) -> bool:
+        """Whether most rows have a key in this column, and at least `share` of those keys are
+        distinct."""
+        sample, rows = self.sampled_keys(column), len(self.cells)
+        if not len(sample) or sample.n_unique() < share * len(sample):
+            return False
+        known = int(np.count_nonzero(self.encoded_keys(column).codes >= 0))
+        return 2 * known > rows and len(self.distinct_keys(column)) >= share * known
+
+
+@contextmanager
+def table_name_in_errors(table: str) -> Iterator[None]:
+    """Adds the table's name to the message of any `InputError` raised inside the block."""
+    try:
+        yield
+    except InputError as error:
+        error.args = (f"In the related table {table!r}: {error}",)
+        raise

@@ -1,0 +1,84 @@
+"""A fitted kernel machine, which predicts a weighted sum of a row's kernel similarity to nearby
+training rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from fivefold.arrays import Array
+from fivefold.kernels.nodes import max_small_batch_rows
+from fivefold.kernels.threads import block_slices
+from fivefold.runtime.predictors import scores_to_outputs
+from fivefold.storage import stored
+
+_CELLS_PER_BATCH = 2**16  # so that a batch stays in the processor's cache
+_MIN_ROWS_PER_BATCH = 64  # a matrix product is inefficient on fewer rows
+
+
+def distance_expansion(centres: Array) -> Array:
+    """Returns the matrix that maps (u, |u|², 1) to |u − v|² for each centre v."""
+    V = centres.astype(float)
+    return np.column_stack([-2 * V, np.ones(len(V)), np.einsum("ij,ij->i", V, V)])
+
+
+def matern_kernel(U: Array, expansion: Array, compiled: bool = True) -> Array:
+    """Returns the Matérn kernel, (1 + r) exp(−r) at distance r, as [rows, centres].
+
+    The compiled loop is faster, but loading Numba is not worth the time for a few rows.
+    """
+    U = U.astype(float, copy=False)
+    values = np.column_stack([U, np.einsum("ij,ij->i", U, U), np.ones(len(U))]) @ expansion.T
+    if not compiled:
+        distances = np.sqrt(np.maximum(values, 0))
+        return (1 + distances) * np.exp(-distances)
+    from fivefold.kernels.matern import matern_in_place
+
+    matern_in_place(values.reshape(-1))
+    return values
+
+
+def row_batches(rows: int, centres: int) -> list[slice]:
+    return block_slices(rows, max(_MIN_ROWS_PER_BATCH, _CELLS_PER_BATCH // centres))
+
+
+def nearest(U: Array, sites: Array) -> Array:
+    return (np.einsum("ij,ij->i", sites, sites) - 2 * U @ sites.T).argmin(axis=1)
+
+
+@stored("KernelExpansion", "origin projection sites centres cells coefficients intercept")
+@dataclass(frozen=True, eq=False)
+class KernelExpansion:
+    """A kernel machine with a separate local model for each region (cell) of the feature space.
+
+    A row z is projected to u = (z − origin) @ projection, and belongs to the cell of the nearest
+    site. The prediction is intercept + Σ coefficient × k(|u − centre|), over the centres of that
+    cell.
+    """
+
+    origin: Array
+    projection: Array
+    sites: Array  # one point for each cell
+    centres: Array  # projected training rows
+    cells: Array  # [sites, size]: each cell's positions in `centres`
+    coefficients: Array  # [sites, size, outputs]
+    intercept: Array
+    holds_rows: ClassVar[bool] = True
+
+    @cached_property
+    def _distance_expansion(self) -> Array:
+        return distance_expansion(self.centres)
+
+    def __call__(self, Z: Array) -> Array:
+        U = (Z.astype(float) - self.origin) @ self.projection
+        scores, site = np.empty((len(U), len(self.intercept))), nearest(U, self.sites)
+        many = len(U) > max_small_batch_rows()
+        for cell in np.unique(site):
+            rows, coefficients = np.flatnonzero(site == cell), self.coefficients[cell].astype(float)
+            expansion = self._distance_expansion
+            if len(self.cells) > 1:
+                expansion = expansion.take(self.cells[cell], axis=0)
+            for part in row_batches(len(rows), len(coefficients)):
+                scores[rows[part]] = matern_kernel(U[rows[part]], expansion, many) @ coefficients
+        return scores_to_outputs(scores + self.intercept, log_link=False)

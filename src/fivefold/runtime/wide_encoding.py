@@ -1,0 +1,129 @@
+"""Computes the encodings of all of a blend's members as one wide matrix, to predict a few rows
+fast.
+
+Each fold has its own blocks, and for one row a block's cost is the overhead of its NumPy calls,
+whatever its width. So the blocks of one class are merged into a single, wider block.
+"""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fivefold.arrays import Array
+from fivefold.runtime.block_merging import EncodeFunction, Mergeable, consecutive_ranges
+from fivefold.runtime.encoding import Block, Encoding
+from fivefold.runtime.numbers import (
+    CALENDAR_PERIODS,
+    CentredNumbers,
+    NumericFeatures,
+    ScaledNumbers,
+    SplineBasis,
+)
+from fivefold.tables.rows import Rows
+
+_NO_POSITIONS = np.empty(0, np.intp)
+_NUMERIC_BLOCK_TYPES = CentredNumbers, ScaledNumbers, SplineBasis
+
+
+def uses_derived_features(block: Block) -> bool:
+    """Whether a block uses derived features: calendar parts of dates, or arithmetic on pairs of
+    columns."""
+    return (
+        isinstance(block, _NUMERIC_BLOCK_TYPES)
+        and len(block.source.dates) + len(block.source.pairs) > 0
+    )
+
+
+def _merge_group_key(block: Any) -> object:
+    """Returns a key that is equal for blocks that can be merged. A block that is not `Mergeable`
+    gets a unique key."""
+    return (type(block), block.merge_key) if isinstance(block, Mergeable) else id(block)
+
+
+class _DerivedFeatures:
+    """Computes once all the calendar parts and pair features that any block uses, and appends them
+    to the rows as extra columns."""
+
+    def __init__(self, sources: Sequence[NumericFeatures], width: int) -> None:
+        dates = np.unique(np.concatenate([_NO_POSITIONS, *(source.dates for source in sources)]))
+        pairs = sorted({tuple(pair) for source in sources for pair in source.pairs.tolist()})
+        cyclic = any(source.cyclic for source in sources)
+        self.features = NumericFeatures(
+            np.arange(width), dates, cyclic, np.array(pairs, np.intp).reshape(-1, 3)
+        )
+        self.positions = {name: j for j, name in enumerate(self._feature_keys(self.features))}
+        self.has_derived_columns = len(self.positions) > width
+
+    @staticmethod
+    def _feature_keys(source: NumericFeatures) -> list[Hashable]:
+        waves = ("", "sin", "cos") if source.cyclic else ("",)
+        calendar = [
+            (w, j, p) for w in waves for j in source.dates.tolist() for p in CALENDAR_PERIODS
+        ]
+        return [*source.numbers.tolist(), *calendar, *map(tuple, source.pairs.tolist())]
+
+    def with_precomputed_inputs(self, block: Any) -> Any:
+        """Returns a copy of `block` that reads the appended columns and does not compute them
+        itself."""
+        if type(block) not in _NUMERIC_BLOCK_TYPES:
+            return block
+        positions = [self.positions[name] for name in self._feature_keys(block.source)]
+        return replace(block, source=NumericFeatures.from_columns(np.array(positions, np.intp)))
+
+    def __call__(self, rows: Rows) -> Rows:
+        return (
+            Rows(rows.columns, self.features(rows), rows.texts)
+            if self.has_derived_columns
+            else rows
+        )
+
+
+class WideEncoding:
+    """Computes several encodings at once: `self(rows)[:, self.positions[encoding]]` equals
+    `encoding(rows)`.
+
+    A sparse or empty encoding is left out of `positions`. `example` is any row, and is used to
+    detect such encodings.
+    """
+
+    def __init__(self, encodings: Iterable[Encoding], example: Rows) -> None:
+        dense = [e for e in dict.fromkeys(encodings) if _is_dense(e, example)]
+        blocks = {id(block): block for encoding in dense for block in encoding.blocks}
+        sources = [
+            block.source for block in blocks.values() if isinstance(block, _NUMERIC_BLOCK_TYPES)
+        ]
+        self._derived_features = _DerivedFeatures(sources, example.values.shape[1])
+        kinds: dict[object, list[Block]] = {}
+        for block in blocks.values():
+            kinds.setdefault(_merge_group_key(block), []).append(block)
+
+        self.blocks: list[tuple[EncodeFunction, bool, slice]] = []  # (encoder, is merged, columns)
+        self.width, places = 0, dict[int, Array]()
+        for group in kinds.values():
+            merge = group[0].merged if isinstance(group[0], Mergeable) else None
+            if merge:
+                encode, columns = merge(
+                    [self._derived_features.with_precomputed_inputs(block) for block in group]
+                )
+            else:
+                encode, columns = group[0], consecutive_ranges([group[0](example).shape[1]])
+            places |= {
+                id(b): block_columns + self.width
+                for b, block_columns in zip(group, columns, strict=True)
+            }
+            start, self.width = self.width, self.width + sum(map(len, columns))
+            self.blocks.append((encode, merge is not None, slice(start, self.width)))
+        self.positions = {e: np.concatenate([places[id(b)] for b in e.blocks]) for e in dense}
+
+    def __call__(self, rows: Rows) -> Array:
+        wide, derived = np.empty((len(rows), self.width), np.float32), self._derived_features(rows)
+        for block, merged, columns in self.blocks:
+            wide[:, columns] = block(derived if merged else rows)
+        return wide
+
+
+def _is_dense(encoding: Encoding, example: Rows) -> bool:
+    parts = [block(example) for block in encoding.blocks]
+    return all(isinstance(part, np.ndarray) for part in parts) and any(p.size for p in parts)
