@@ -13,48 +13,53 @@ theme:
 extra_css: [site/style.css]
 
 nav:
-  - Start:
-      - Overview: index.md
-      - Tutorial: tutorial.md
-      - Without code: app.md
-      - Guide: guide.md
-      - Glossary: glossary.md
-  - Tables:
-      - Data and warnings: data.md
-      - Cells: cells.md
-      - Explore: explore.md
-  - Models:
-      - Later rows and new groups: later-rows.md
-      - Related tables and events: related-tables.md
-      - Large tables: large-tables.md
-      - The search: search.md
-      - Open search: open-search.md
-      - Quantiles and several targets: answers.md
-      - Time to an event: time-to-event.md
-      - Forecasts: forecast.md
-      - Reports: reports.md
-      - Audit by group: audit.md
-  - In production:
-      - Shipping: shipping.md
-      - Month by month: second-month.md
-      - Deployment: deployment.md
-      - Export: export.md
-  - The five parts:
-      - Parts: parts.md
-      - Features: features.md
-      - Autodiff: autodiff.md
-      - Select: select.md
-      - Without labels: unsupervised.md
-      - From reward: reinforcement.md
-  - Look up:
-      - Reference: reference.md
-      - Commands: commands.md
-      - Benchmarks: benchmarks.md
-      - Limits: limits.md
-      - Changelog: changelog.md
-  - Inside:
-      - Architecture: architecture.md
-      - Contributing: contributing.md
+  - Overview: index.md
+  - Tutorials:
+      - tutorial.md
+      - course.md
+  - How to:
+      - install.md
+      - use-the-app.md
+      - load-your-data.md
+      - explore-a-table.md
+      - choose-the-split.md
+      - choose-a-metric.md
+      - predict-a-range.md
+      - predict-several-targets.md
+      - learn-from-events.md
+      - predict-time-to-event.md
+      - forecast-demand.md
+      - control-the-search.md
+      - fit-a-large-table.md
+      - bring-your-own-model.md
+      - constrain-a-model.md
+      - explain-a-model.md
+      - audit-by-group.md
+      - predict-new-rows.md
+      - serve-a-model.md
+      - export-to-onnx.md
+      - share-a-model.md
+      - monitor-and-refit.md
+      - choose-among-learners.md
+      - learn-without-labels.md
+      - learn-from-reward.md
+      - contributing.md
+  - Explanations:
+      - how-the-search-works.md
+      - how-scores-work.md
+      - how-forecasts-work.md
+      - architecture.md
+  - Reference:
+      - reference.md
+      - commands.md
+      - parts.md
+      - autodiff.md
+      - files-and-cells.md
+      - warnings.md
+      - limits.md
+      - glossary.md
+      - benchmarks.md
+      - changelog.md
 
 markdown_extensions:
   - pymdownx.highlight: { noclasses: true, pygments_style: friendly }

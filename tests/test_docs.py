@@ -3,19 +3,19 @@ import shlex
 
 import polars as pl
 import pytest
-from manual import PAGES, ROOT, run_examples
+from manual import PAGES, ROOT, matches, run_examples
 from typer.main import get_command
 
 import fivefold as ff
 from fivefold.cli.commands import app
-from fivefold.metrics.metric import BUILTIN
+from fivefold.metrics.metric import BUILTIN_METRICS
 from fivefold.tables.cells import reader
 from fivefold.tuning.families import FAMILIES
 
 
 def test_what_contributing_adds_works_in_a_fit(monkeypatch):
-    monkeypatch.setattr(reader, "_SORTS", list(reader._SORTS))
-    monkeypatch.setitem(BUILTIN, "msle", None)  # so that it is taken out again
+    monkeypatch.setattr(reader, "_READER_CLASSES", list(reader._READER_CLASSES))
+    monkeypatch.setitem(BUILTIN_METRICS, "msle", None)  # so that it is taken out again
     added = run_examples(ROOT / "CONTRIBUTING.md")
     monkeypatch.setitem(FAMILIES, "lasso", added["Lasso"]())
     table = pl.DataFrame(
@@ -56,3 +56,18 @@ def test_the_reference_lists_exactly_the_public_names():
 def test_fit_s_arguments_are_indented_so_that_the_reference_lists_them():
     arguments = ff.fit.__doc__.split("Args:\n")[1].splitlines()
     assert [line for line in arguments if not line.startswith("    ")] == []
+
+
+@pytest.mark.parametrize(
+    ("printed", "same"),
+    [
+        ("344 rows in 9.1 s|skipped|rmse  291.0", True),
+        ("344 rows in 2.0 s|rmse 320.0", False),
+        ("345 rows in 2.0 s|rmse 289.7", False),
+        ("344 rows in 2.0 s|mae 289.7", False),
+        ("344 rows in 2.0 s|rmse 289.7|more", False),
+        ("344 rows in 2.0 s", False),
+    ],
+)
+def test_an_example_s_output_must_be_the_page_s_but_for_rounding_and_time(printed, same):
+    assert matches(["344 rows in 2.0 s", "...", "rmse 289.7"], printed.split("|")) == same

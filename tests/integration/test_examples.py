@@ -8,6 +8,7 @@ from manual import ROOT, WITH_CODE, run_examples
 from matplotlib import pyplot
 
 SCRIPTS = sorted(set((ROOT / "examples").glob("*.py")) - {ROOT / "examples/look.py"})
+PAGES = [page for page in WITH_CODE if page.name != "tutorial.md"]  # test_newcomer.py runs that
 
 
 @pytest.fixture
@@ -43,7 +44,10 @@ def test_the_spam_filter_reads_a_file(run, tmp_path, capsys):
     assert re.findall(r"recall (\S+)", capsys.readouterr().out) == ["1.000"] * 3
 
 
-@pytest.mark.parametrize("page", WITH_CODE, ids=lambda page: page.name)
-def test_the_examples_run_in_an_empty_folder(page, tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_examples_print_and_draw_what_the_page_shows(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     run_examples(page)
+    for picture in tmp_path.glob("*.png"):
+        assert pyplot.imread(picture)[..., :3].std() > 0.05
+        assert f"(images/{picture.name})" in page.read_text()

@@ -105,7 +105,8 @@ def test_hundreds_of_classes_and_many_rows_make_a_small_page():
         ClassSections(
             summary,
             replace(
-                model._single_target().evidence.value, performance=class_performance(study.evaluation_set)
+                model._single_target().evidence.value,
+                performance=class_performance(study.evaluation_set),
             ),
             model._pipeline.layout.readers,
         )
