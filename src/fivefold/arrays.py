@@ -1,4 +1,4 @@
-"""Array type aliases that every layer of the package shares.
+"""Array type aliases and helpers that every layer of the package shares.
 
 Modules that `predict` imports write `import scipy`, which loads a submodule only on first use.
 """
@@ -6,6 +6,7 @@ Modules that `predict` imports write `import scipy`, which loads a submodule onl
 import sys
 from typing import Any, Literal, TypeAlias
 
+import numpy as np
 import scipy
 from numpy.typing import NDArray
 
@@ -21,3 +22,11 @@ OutputKind: TypeAlias = Literal["predictions", "scores", "probabilities"]
 def is_sparse(value: Any) -> bool:
     """Whether `value` is a SciPy sparse matrix. This avoids the slow import of `scipy.sparse`."""
     return "scipy.sparse" in sys.modules and bool(scipy.sparse.issparse(value))
+
+
+def take(X: Matrix, positions: Array, axis: Literal[0, 1]) -> Matrix:
+    """Returns some rows or columns of X. NumPy's `take` is faster than indexing, but would first
+    copy the whole of an array that is not C-contiguous."""
+    if isinstance(X, np.ndarray) and X.flags.c_contiguous:
+        return X.take(positions, axis)
+    return X[:, positions] if axis else X[positions]

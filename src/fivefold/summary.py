@@ -1,5 +1,6 @@
 """The typed results of a fit or a forecast. Users get them as a dict, which `--json` prints."""
 
+import math
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field, fields
@@ -240,5 +241,5 @@ def to_json_types(value: Any) -> Any:
         return [to_json_types(item) for item in value]
     value = value.item() if isinstance(value, np.generic) else value
     if isinstance(value, float):
-        return value if np.isfinite(value) else None
+        return value if math.isfinite(value) else None
     return value if value is None or isinstance(value, int | str) else str(value)

@@ -151,7 +151,7 @@ def test_any_quoting_gives_the_cells_of_the_whole_file(tmp_path_factory, cells, 
     layout = parse_table(path, ReadSettings(encoding="utf-8"), "x").layout
     lines = (f"{row},{cell}\n" for row, cell in enumerate(["a"] * (20 + clean) + cells))
     path.write_text("x,note\n" + "".join(lines), "utf-8")
-    whole = outcome(lambda: layout.raw_columns(path, ["note"]).rows())
+    whole = outcome(lambda: layout.load_raw(path, ["x"]).frame.select("note").rows())
     with patch.object(limits, "BASE_BATCH_BYTES", 40):
         parts = outcome(
             lambda: [b.extra_columns.rows() for b in read_batches(path, layout, ["x"], ["note"])]

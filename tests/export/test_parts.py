@@ -1,5 +1,6 @@
 """Each converter against the code that it mirrors, in ONNX Runtime."""
 
+from dataclasses import replace
 from functools import partial
 from itertools import count
 
@@ -138,7 +139,8 @@ def test_blocks_agree_to_the_last_bit(block):
 
 def test_format_1_s_means_of_pairs_are_the_same_alone_merged_and_exported():
     left, right = (
-        level_slots(ROWS, [j], SLOTS_PER_CROSSED_COLUMN) for j in ROWS.positions("category")[:2]
+        replace(slots, sizes=np.minimum(slots.sizes, SLOTS_PER_CROSSED_COLUMN))
+        for slots in (level_slots(ROWS, [j]) for j in ROWS.positions("category")[:2])
     )
     tables = np.random.default_rng(0).random(
         (2, left.sizes[0] + SLOTS_PER_CROSSED_COLUMN**2, 2), np.float32

@@ -12,6 +12,7 @@ from numpy.testing import assert_array_equal
 
 from fivefold import InputError, read_table
 from fivefold.tables import ReadSettings, Schema, as_polars, parse_table
+from fivefold.tables.batches import read_batches
 
 DAY = date(2024, 3, 25)
 
@@ -186,7 +187,8 @@ def test_new_rows_without_a_header(write):
 def test_kept_cells_are_as_typed(write):
     layout = parse_table(write("x,y\n1,a\n2,b\n"), ReadSettings(), "y").layout
     new = write("id,x\n007,1.50\n\n1e3,\n")
-    assert layout.raw_columns(new, ["ID", "x"]).rows() == [("007", "1.50"), ("1e3", None)]
+    [batch] = read_batches(new, layout, ["x"], ["ID", "x"])
+    assert batch.extra_columns.rows() == [("007", "1.50"), ("1e3", None)]
     assert len(layout.read(new, ["x"]).frame) == 2
 
 

@@ -9,6 +9,9 @@ from fivefold.arrays import Array
 from fivefold.autodiff.tracer import Tape, Traced, backward, nested_gradient_error, untraced_value
 from fivefold.errors import InputError
 
+# The cube root of float64's machine epsilon balances rounding error against truncation error.
+_RELATIVE_STEP = 6e-6
+
 
 def _map_nested(function: Callable[[Any], Any], nest: Any) -> Any:
     """Applies `function` to each array in nested lists, tuples and dicts, keeping the structure."""
@@ -73,17 +76,13 @@ def grad(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda x, *args, **options: both(x, *args, **options)[1]
 
 
-def central_differences(function: Callable[[Array], Any], x: Array, step: float = 6e-6) -> Array:
-    """Estimates the gradient as (f(x + h) − f(x − h)) / 2h, with two evaluations per entry of x.
-
-    The default step, the cube root of float64's machine epsilon, balances rounding error against
-    truncation error.
-    """
+def central_differences(function: Callable[[Array], Any], x: Array) -> Array:
+    """Estimates the gradient as (f(x + h) − f(x − h)) / 2h, with two evaluations per entry of x."""
     x = np.array(x, float)
     gradient = np.empty_like(x)
     for i in np.ndindex(x.shape):
         centre = x[i]
-        h = step * max(1.0, abs(float(centre)))
+        h = _RELATIVE_STEP * max(1.0, abs(float(centre)))
         x[i] = centre + h
         above = np.asarray(function(x)).item()
         x[i] = centre - h

@@ -33,13 +33,11 @@ def share_of_time_left(share: float) -> Budget:
     return replace(whole.child(seconds), parent=None)
 
 
-def while_time_allows(
-    items: Iterable[Item], share: float = 1.0, min_count: int = 1
-) -> Iterator[Item]:
+def while_time_allows(items: Iterable[Item], share: float = 1.0) -> Iterator[Item]:
     """Yield items for as long as one more average iteration fits in `share` of the time left."""
     budget, watch = share_of_time_left(share), Stopwatch()
     for done, item in enumerate(items):
-        if done >= min_count and watch.elapsed() / done > budget.seconds_left():
+        if done and watch.elapsed() / done > budget.seconds_left():
             return
         yield item
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.checks.task_guesses import likely_target
-from fivefold.diagnosis.phrases import describe_guessed_split
+from fivefold.diagnosis.phrases import describe_guessed_split, join_words
 from fivefold.diagnosis.survey import SurveyTarget, TableSurvey
 from fivefold.errors import Notice
 from fivefold.folds import SplitColumns
@@ -25,11 +25,9 @@ class Advice:
     options: dict[str, Any] = field(default_factory=dict)
 
 
-def _join_names(names: list[str], limit: int = 5) -> str:
-    names = (
-        names if len(names) <= limit else [*names[: limit - 1], f"{len(names) - limit + 1} more"]
-    )
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+def _join_names(names: list[str]) -> str:
+    """Joins up to five names, or else the first four and a count of the others."""
+    return join_words(names if len(names) <= 5 else [*names[:4], f"{len(names) - 4} more"])
 
 
 def _target_advice(rows: Rows) -> Advice:

@@ -1,8 +1,10 @@
 """Sentences about a model, made from its summary, that the terminal and the report share."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
+
+from markupsafe import Markup
 
 from fivefold.summary import ColumnAudit, CutOffSummary, ScenarioScores, Summary
 
@@ -167,3 +169,9 @@ def describe_proxies(audit: ColumnAudit) -> str:
         f"These features stand in for {column}, on a scale from 0 (unrelated) to 1 (they reveal it "
         f"fully): {named}. Through them, the model can still treat those groups differently."
     )
+
+
+def join_words(items: Sequence[str], last: str = " and ") -> str:
+    """Joins items as "a, b and c". Items that are `Markup` give `Markup`."""
+    comma = Markup(", ") if items and isinstance(items[0], Markup) else ", "
+    return comma.join(items[:-1]) + last + items[-1] if len(items) > 1 else comma.join(items)

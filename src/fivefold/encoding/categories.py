@@ -22,13 +22,13 @@ UNLIMITED_LEVELS = 2**31  # more levels than any category has
 # A model could only memorise a level with fewer rows than these.
 _MIN_ROWS_PER_ONE_HOT_LEVEL = 2
 _MIN_ROWS_PER_CODED_LEVEL = 3
-_TARGET_MEAN_SCALE = 2  # a level's mean varies less than a z-score, so it is scaled up
+TARGET_MEAN_SCALE = 2  # a target mean varies less than a z-score, so it is scaled up
 
 
-def level_slots(rows: Rows, positions: Any, max_slots: int = UNLIMITED_LEVELS) -> LevelSlots:
+def level_slots(rows: Rows, positions: Any) -> LevelSlots:
     """Lay out a slot for each level of these category columns, plus their special slots."""
     counts = [len(rows.columns[j].levels) + MISSING_AND_UNSEEN_SLOTS for j in positions]
-    sizes = np.minimum(counts, max_slots).astype(np.intp)
+    sizes = np.array(counts, np.intp)
     return LevelSlots(np.array(positions, np.intp), sizes, np.cumsum(sizes) - sizes)
 
 
@@ -123,5 +123,5 @@ class TargetEncoder:
     def table_from_totals(self, totals: Array, lookups: int, total_weight: float) -> Array:
         """Return each level's shrunk means and count, from totals as `centre_totals` takes them."""
         sums, counts, weight = centre_totals(totals, lookups)
-        means = _TARGET_MEAN_SCALE * sums / (counts + self.smoothing)
+        means = TARGET_MEAN_SCALE * sums / (counts + self.smoothing)
         return np.hstack([means, np.sqrt(counts / weight)]).astype(np.float32)

@@ -13,7 +13,7 @@ import numpy as np
 from fivefold.arrays import Array
 from fivefold.budget import check_deadline
 from fivefold.encoding.additive_terms import binned_number_axis
-from fivefold.encoding.categories import level_slots
+from fivefold.encoding.categories import TARGET_MEAN_SCALE, level_slots
 from fivefold.encoding.encoder import FittedBlocks
 from fivefold.encoding.relevance import centre_totals, evenly_spaced, z_scored_targets
 from fivefold.kernels.crosses import add_cell_totals, leave_one_out_means
@@ -39,7 +39,6 @@ _MIN_SQUARED_Z_SCORE = 12.0  # a useless cross scores about 2
 # Only this share of a chosen cross's effect is subtracted, so similar crosses can still be chosen.
 _RESIDUAL_UPDATE_RATE = 0.5
 _MAX_CELLS_PER_CROSS = 2**52  # so that the cell keys of all crosses fit in 64 bits
-_TARGET_MEAN_SCALE = 2  # a cell's mean varies less than a z-score, so it is scaled up
 
 
 @dataclass(frozen=True)
@@ -96,7 +95,7 @@ class Crosses:
     def _means_and_counts(self, sums: Array, share: float) -> Array:
         """Return each cell's shrunk target means and log count, from `share` of the rows' sums."""
         counts = sums[..., -1:]
-        means = _TARGET_MEAN_SCALE * sums[..., :-1] / (counts + self.smoothing)
+        means = TARGET_MEAN_SCALE * sums[..., :-1] / (counts + self.smoothing)
         return np.concatenate([means, np.log1p(counts / share) / 4], axis=-1)
 
     def table_from_totals(self, totals: Array, lookups: int, total_weight: float) -> Array:

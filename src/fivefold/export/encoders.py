@@ -28,13 +28,13 @@ from fivefold.runtime.numbers import (
     CALENDAR_PERIODS,
     PAIR_OPERATIONS,
     ROBUST_SCALING_LIMIT,
-    SECONDS_PER_DAY,
     CentredNumbers,
     NumericFeatures,
     ScaledNumbers,
     SplineBasis,
 )
 from fivefold.tables.rows import MAX_MAGNITUDE
+from fivefold.tables.units import SECONDS_PER_DAY
 
 
 def not_exportable_error(part: object) -> InputError:

@@ -12,9 +12,9 @@ from scipy.special import ndtr, ndtri
 from fivefold.arrays import Array
 from fivefold.encoding.relevance import evenly_spaced, z_scored_targets
 from fivefold.runtime.imputation import DonorImputer
-from fivefold.runtime.numbers import SECONDS_PER_DAY
 from fivefold.tables.privacy import MIN_ANONYMOUS_COUNT
 from fivefold.tables.rows import Rows
+from fivefold.tables.units import SECONDS_PER_DAY
 
 _DONOR_ROW_COUNT = 1024
 _VALUES_PER_COLUMN = 64

@@ -27,7 +27,7 @@ from fivefold.options import (
 from fivefold.problem.folding import with_refit_folds
 from fivefold.problem.problem import TableProblem
 from fivefold.problem.sampling import read_sample
-from fivefold.tables import as_query_if_url
+from fivefold.tables import apply_shared_query
 from fivefold.tables.column_names import match_columns, quoted_list
 from fivefold.tables.concatenation import concatenate_sources
 from fivefold.tables.raw import RawTable
@@ -79,7 +79,7 @@ def refit_table(
             problem, records = step.problem, [step.record]
             _check_trials_succeeded(records)
         if options.test is not None:
-            test = as_query_if_url(options.test, options.query if is_url(options.test) else None)
+            test = apply_shared_query(options.test, options.query)
             read = problem.table.layout.load_raw(test, problem.roles.target_names), None
         finishing_budget = replace(budget, seconds=_FINISHING_BUDGET_SHARE * budget.seconds)
         previous = [PreviousModel(one, *read, options.related) for one in old]
@@ -134,7 +134,7 @@ def _concatenated_table(old: Sequence[FittedTarget], given: Any, changes: dict[s
     needed += [name for name in first.roles.column_names if name != first.roles.fold]
     if derivation := first.derivation:  # some needed columns are derived, and not read
         needed = [name for name in needed if name in derivation.layout.readers]
-    sources = [as_query_if_url(one, query if is_url(one) else None) for one in given]
+    sources = [apply_shared_query(one, query) for one in given]
     return concatenate_sources(sources, layout, list(dict.fromkeys(needed)))
 
 

@@ -24,8 +24,8 @@ from fivefold.series.reading import SeriesName
 from fivefold.series.snapshot import SUSPECT_VALUE_WARNING_CODES
 from fivefold.series.table_adapter import SeriesTableAdapter
 from fivefold.summary import ForecastSummary
-from fivefold.tables import Table, as_query_if_url
-from fivefold.tables.levels import hash_name, is_hashed_name
+from fivefold.tables import Table, apply_shared_query, as_query_if_url
+from fivefold.tables.levels import hash_name
 from fivefold.tables.privacy import (
     has_email_or_phone,
     has_given_names,
@@ -39,10 +39,6 @@ _HASHED_NAMES_NOTICE = Notice(
     "The series' names may be people's, so the file holds only their hashes. "
     "To see the names, give the table as history, or save with rows=True.",
 )
-
-
-def _has_hashed_names(history: History) -> bool:
-    return any(is_hashed_name(cell or "") for name in history.names for cell in name)
 
 
 @dataclass(eq=False, repr=False)
@@ -200,20 +196,20 @@ class Forecaster:
         """
         if query is not None and not (is_url(future) or is_url(history)):
             raise InputError("query is for a database, so give its URL as future or history.")
-        future, history = (as_query_if_url(t, query) if is_url(t) else t for t in (future, history))
+        future, history = (apply_shared_query(t, query) for t in (future, history))
         source, past, notices, table = self._source, self._history, list[Notice](), None
         if history is not None:
             past, notices = source.read_history(history, past)
             future = history if future is None and source.known else future
         if future is not None and (
-            source.known or source.described or min_rows or _has_hashed_names(past)
+            source.known or source.described or min_rows or past.has_hashed_names
         ):
             table = source.read_table(
                 future, "future", [*source.reader.time, *source.known] * bool(source.known)
             )
             min_rows = min_rows or (self._summary.horizon if source.known else 1)
             past = source.with_new_series(source.restore_hashed_names(past, table), table, min_rows)
-        notices += [_HASHED_NAMES_NOTICE] * _has_hashed_names(past)
+        notices += [_HASHED_NAMES_NOTICE] * past.has_hashed_names
         already_reported = {
             w["code"] for w in self._summary.warnings if history is None
         } & SUSPECT_VALUE_WARNING_CODES

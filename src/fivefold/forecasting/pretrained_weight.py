@@ -38,18 +38,13 @@ class PretrainedBacktest:
 
     @classmethod
     def run(
-        cls,
-        model: Chronos,
-        training: TrainingWindows | None,
-        held_out: Array,
-        budget: Budget,
-        seed: int,
+        cls, model: Chronos, training: TrainingWindows, held_out: Array, budget: Budget, seed: int
     ) -> "PretrainedBacktest":
         rows, forecasts, watch, done = [held_out[:0]], [np.empty((3, 0))], Stopwatch(), 0
-        units = training.design.unit_ids[held_out] if training else held_out
+        units = training.design.unit_ids[held_out]
         order = np.random.default_rng(seed).permutation(np.unique(units))
         order = order if budget.is_timed else order[:_MAX_WINDOWS_IF_UNTIMED]
-        while training and done < len(order):
+        while done < len(order):
             spare = budget.share_in_seconds(_BUDGET_SHARE_FOR_BACKTEST) - watch.elapsed()
             count = (
                 int(min(_MAX_WINDOWS_PER_BATCH, spare * done / watch.elapsed()))

@@ -10,7 +10,7 @@ import math
 from fivefold.arrays import Array
 from fivefold.kernels.jit import kernel
 
-_RELATIVE_JITTER = 1e-11  # added to the diagonal, so that dependent columns can be factorised
+RELATIVE_JITTER = 1e-11  # added to the diagonal, so that dependent columns can be factorised
 
 
 @kernel
@@ -27,7 +27,7 @@ def _update_cholesky_rows(
                 L[a, b] = total / L[b, b]
             else:
                 L[a, a] = math.sqrt(
-                    max(total, 0) + ridge + _RELATIVE_JITTER * hessian[active[a], active[a]]
+                    max(total, 0) + ridge + RELATIVE_JITTER * hessian[active[a], active[a]]
                 )
 
 

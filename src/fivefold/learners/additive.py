@@ -17,14 +17,17 @@ from fivefold.arrays import Array, Matrix, OutputKind
 from fivefold.budget import check_deadline
 from fivefold.kernels.additive import CUTS_PER_STEP, sweep
 from fivefold.learners.base import SupervisedLearner
-from fivefold.learners.custom_loss import best_constant_scores, with_usable_curvature
+from fivefold.learners.custom_loss import (
+    best_constant_scores,
+    floor_curvature,
+    with_usable_curvature,
+)
 from fivefold.runtime.additive import AdditiveTables
 from fivefold.runtime.encoding import monotonic_directions
 
 _STEPS_PER_TERM = 4  # in each round; the steps share one pass over the rows
 _PAIR_LEARNING_RATE_FACTOR = 0.5  # a pair's learning rate, relative to a single column's
 _CURVE_SMOOTHING_ROWS = 2  # a segment of a curve is shrunk as if it had this many more rows
-_MIN_CURVATURE_SHARE = 0.05  # of the mean curvature; prevents huge steps where the loss is flat
 
 
 class AdditiveModel(SupervisedLearner):
@@ -123,9 +126,8 @@ class _Booster:
         for values, scores, slope, curvature in zip(
             self.cell_values, self.scores, slopes, curvatures, strict=True
         ):
-            typical = float(curvature.mean()) or 1.0
-            slope = slope * self.weights
-            curvature = np.maximum(curvature, _MIN_CURVATURE_SHARE * typical) * self.weights
+            curvature, typical = floor_curvature(curvature)
+            slope, curvature = slope * self.weights, curvature * self.weights
             noise = model.threshold * float(np.square(slope).sum() / curvature.sum())
             draws = self.rng.random((len(rates), _STEPS_PER_TERM, CUTS_PER_STEP, model.tries))
             terms = (

@@ -12,9 +12,11 @@ from fivefold.autodiff import grad, sigmoid, softmax
 from fivefold.errors import InputError
 from fivefold.metrics.metric import UndefinedMetricError
 from fivefold.objective.setting_checks import part_name
+from fivefold.runtime.predictors import scores_to_class_indices
 
 _ZERO_TOLERANCE = 1e-6  # as a share of the scale; a smaller y is a zero plus float32 rounding
 _MAX_INITIAL_SCORE = 8  # in standard deviations of the target, or in logits
+_MIN_CURVATURE_SHARE = 0.05  # of the mean curvature; prevents huge steps where the loss is flat
 _SECANT_SPAN_FACTOR = 1.1  # times the residual, so that the span includes the loss's kink
 
 
@@ -60,7 +62,7 @@ class CustomLoss:
 
     def predict(self, scores: Array) -> Array:
         if self.classifies:
-            return scores > 0 if scores.ndim == 1 else scores.argmax(axis=1)
+            return scores_to_class_indices(scores)
         return np.exp(scores) if self.log_link else scores
 
     def probabilities(self, scores: Array) -> Array:
@@ -114,6 +116,12 @@ def with_usable_curvature(loss: Any) -> Any:
     """Returns a smooth loss unchanged. A loss with a kink is wrapped to give it a secant curvature
     for Newton's method, with the same best prediction."""
     return CustomLoss(part_name(loss), loss) if getattr(loss, "kinked", False) else loss
+
+
+def floor_curvature(curvature: Array) -> tuple[Array, float]:
+    """Returns the curvature, raised to at least a share of its mean, and that mean."""
+    typical = float(curvature.mean()) or 1.0
+    return np.maximum(curvature, _MIN_CURVATURE_SHARE * typical), typical
 
 
 def best_constant_scores(loss: Any, y: Array, weights: Array | None, outputs: int) -> Array:

@@ -33,7 +33,7 @@ from fivefold.learners.base import (
 from fivefold.objective import Objective, ParameterLayout, Solution
 from fivefold.objective.gradients import GRADIENT_METHODS
 from fivefold.objective.setting_checks import part_name
-from fivefold.runtime.predictors import Constant, Network
+from fivefold.runtime.predictors import Constant, Network, scores_to_class_indices
 
 _PREDICT_BATCH_ROWS = 8192  # bounds the memory of a network's hidden layers in prediction
 
@@ -267,7 +267,7 @@ class Learner(parts.LearnerParts):
         if hasattr(loss, "predict"):
             return np.asarray(loss.predict(scores), np.intp if self._is_classifier else None)
         if self._is_classifier:
-            return (scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)
+            return scores_to_class_indices(scores)
         return scores
 
     def predictor(self) -> Callable[[Matrix], Array]:

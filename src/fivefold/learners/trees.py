@@ -14,9 +14,13 @@ from fivefold.budget import check_deadline
 from fivefold.kernels.forest import BITSET_WORDS, Forest
 from fivefold.kernels.threads import allowed_threads
 from fivefold.learners.base import SupervisedLearner
-from fivefold.learners.custom_loss import best_constant_scores, with_usable_curvature
+from fivefold.learners.custom_loss import (
+    best_constant_scores,
+    floor_curvature,
+    with_usable_curvature,
+)
 from fivefold.runtime.encoding import monotonic_directions
-from fivefold.runtime.predictors import TreeEnsemble
+from fivefold.runtime.predictors import TreeEnsemble, scores_to_class_indices
 
 # For each loss that is built into LightGBM: the objective's name, and a map from LightGBM's
 # parameters to the loss's attributes. Any other loss is passed as a custom objective. So is a
@@ -29,7 +33,6 @@ _LIGHTGBM_OBJECTIVES: dict[type, tuple[str, dict[str, str]]] = {
     losses.Tweedie: ("tweedie", {"tweedie_variance_power": "power"}),
     losses.CrossEntropy: ("binary", {}),
 }
-_MIN_CURVATURE_SHARE = 0.05  # of the mean curvature; prevents huge steps where the loss is flat
 _DEFAULT_LOSS = losses.Squared()
 _BINNING_SAMPLE_CELLS = 2_000_000  # a sample of this size is enough to place the bin edges
 _BINNING_SAMPLE_ROW_RANGE = 2000, 50_000
@@ -223,7 +226,7 @@ class BoostedTrees(SupervisedLearner):
             return scores
         if output == "probabilities":
             return self.loss.probabilities(scores)
-        return (scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)
+        return scores_to_class_indices(scores)
 
 
 class BoostingRun:
@@ -285,8 +288,7 @@ def _custom_objective(loss: Any, y: Array, weights: Array | None, start: Array) 
 
     def derivatives(added: Array, binned: Any) -> tuple[Array, Array]:
         slope, curvature = loss.derivatives(added + start, y)
-        typical = curvature.mean() or 1.0
-        curvature = np.maximum(curvature, _MIN_CURVATURE_SHARE * typical)
+        curvature, typical = floor_curvature(curvature)
         return (slope.T * (shares / typical)).T, (curvature.T * (shares / typical)).T
 
     return derivatives

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fivefold.arrays import Array, Matrix
+from fivefold.arrays import Array, Matrix, take
 from fivefold.errors import InputError, check_count
 from fivefold.kernels import neural_net
 from fivefold.kernels.threads import block_slices, serial_blas
@@ -177,10 +177,8 @@ def _shuffled_batches(
     """
     order, batches = rng.permutation(len(y)), block_slices(len(y), size)
     y, weights = y[order], weights[order] * len(batches)
-    contiguous = isinstance(X, np.ndarray) and X.flags.c_contiguous  # else `take` copies all of X
     for batch in batches:
-        rows = order[batch]
-        yield X.take(rows, axis=0) if contiguous else X[rows], y[batch], weights[batch]
+        yield take(X, order[batch], axis=0), y[batch], weights[batch]
 
 
 def _with_exact_objective(solution: Solution, objective: Objective) -> Solution:

@@ -41,7 +41,6 @@ from fivefold.tables.frames import is_pandas
 from fivefold.tables.raw import RawTable
 from fivefold.tables.reservoir import BYTES_PER_CELL, Sample, SampleLimits, read_or_sample
 from fivefold.tables.sources import Source
-from fivefold.urls import is_url
 
 _CELLS_PER_BUDGET_SECOND = 700_000  # of the flat table
 _ROW_OVERHEAD_CELLS = 50  # each row costs as much as this many more cells
@@ -155,9 +154,7 @@ class _Flattener:
         flat, kept = self._build_flat_table(moments, labels, training, until)
         if options.test is not None:
             derivation = flat.flattening.derivation
-            test = tables.as_query_if_url(
-                options.test, options.query if is_url(options.test) else None
-            )
+            test = tables.apply_shared_query(options.test, options.query)
             test = derivation.derive(
                 test, self.full_database.with_specs(derivation.tables), None, True
             )

@@ -39,7 +39,6 @@ from fivefold.task import Task
 from fivefold.tasks.loss_and_metric import metric_for_target, resolve_loss_and_metric
 from fivefold.tasks.task_choice import build_task, read_target_column, task_kinds_implied
 from fivefold.tuning.journal import JournalHead
-from fivefold.urls import is_url
 
 _EMPTY_JOURNAL_HEAD = JournalHead()
 
@@ -277,7 +276,7 @@ def _load_custom_test(table: Table, options: Options) -> RawTable | None:
     """Loads the raw cells of the test table that the user gave, if there is one."""
     if options.test is None:
         return None
-    source = tables.as_query_if_url(options.test, options.query if is_url(options.test) else None)
+    source = tables.apply_shared_query(options.test, options.query)
     return table.layout.load_raw(source, table.layout.targets)
 
 

@@ -11,6 +11,7 @@ from fivefold.arrays import Array
 from fivefold.related.database import Database
 from fivefold.related.features import (
     LOOK_UP_STATISTICS,
+    ROUNDING_DECIMALS,
     STATISTICS,
     Feature,
     TimingStatistics,
@@ -192,4 +193,4 @@ def look_up_feature_column(
         return column.alias(feature.name)
     clock = TimeColumn(name, "date", feature.level)
     since = np.where(clock.end_times(column) < at, at - clock.start_times(column), np.nan)
-    return pl.Series(feature.name, np.round(since / unit, 6), nan_to_null=True)
+    return pl.Series(feature.name, np.round(since / unit, ROUNDING_DECIMALS), nan_to_null=True)

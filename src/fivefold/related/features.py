@@ -16,7 +16,7 @@ from fivefold.related.paths import Field
 from fivefold.tables.units import SECONDS_PER_DAY
 
 YEAR_OF_52_WEEKS = 364 * SECONDS_PER_DAY  # 52 weeks, so that the weekday is the same
-_ROUNDING_DECIMALS = 6  # for times and decayed sums; further digits are rounding error
+ROUNDING_DECIMALS = 6  # for times and decayed sums; further digits are rounding error
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class TimingStatistics:
         """Returns the active time units per `span`, shrunk as if one more span had been empty."""
         return np.round(
             self.active_unit_count(0) / (1 + self.time_since_first(0) * self.time_unit / span),
-            _ROUNDING_DECIMALS,
+            ROUNDING_DECIMALS,
         )
 
     def mean_interval(self, _: float) -> Array:
@@ -91,7 +91,7 @@ class TimingStatistics:
     def overdue_ratio(self, _: float) -> Array:
         """Returns the time since the last event, divided by the mean interval between events."""
         return np.round(
-            self.time_since_last(0) / np.maximum(self.mean_interval(0), 1), _ROUNDING_DECIMALS
+            self.time_since_last(0) / np.maximum(self.mean_interval(0), 1), ROUNDING_DECIMALS
         )
 
     def last_event_row(self, _: float) -> Array:
@@ -101,7 +101,7 @@ class TimingStatistics:
         )
 
     def _in_time_units(self, times: Array) -> Array:
-        return np.round(times / self.time_unit, _ROUNDING_DECIMALS)
+        return np.round(times / self.time_unit, ROUNDING_DECIMALS)
 
     @cached_property
     def _same_unit_as_previous(self) -> Array:
@@ -125,7 +125,7 @@ class TimingStatistics:
 def _decay_to_row_time(events: EventHistories, sums: Array, half_life: float) -> Array:
     """Decays sums from the time of each row's last event to the row's own time."""
     return np.round(
-        sums * np.exp2(-np.nan_to_num(events.time_since_last) / half_life), _ROUNDING_DECIMALS
+        sums * np.exp2(-np.nan_to_num(events.time_since_last) / half_life), ROUNDING_DECIMALS
     )
 
 

@@ -32,11 +32,6 @@ class LinkGraph:
     def has_unique_keys(self, side: TableColumn) -> bool:
         return self.tables[side.table].has_unique_keys(side.column)
 
-    def matched_share(self, side: TableColumn, other: TableColumn) -> float:
-        """Returns the share of the rows of `side` whose key also occurs in `other`."""
-        keys = self.tables[other.table].distinct_keys(other.column)
-        return self.tables[side.table].share_of_keys_in(side.column, keys)
-
     def key_columns(self, table: str) -> list[str]:
         sides = (link.near_and_far_columns(table)[0] for link in self.links if table in link.tables)
         return list(dict.fromkeys(side.column for side in sides))

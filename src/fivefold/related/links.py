@@ -53,6 +53,15 @@ class TableColumn(NamedTuple):
         return f"{self.table}.{self.column}" if self.table else self.column
 
 
+def matched_share(
+    tables: Mapping[str, LoadedTable], side: TableColumn, other: TableColumn
+) -> float:
+    """Returns the share of the non-missing keys of `side` that also occur in `other`."""
+    sample = tables[side.table].sampled_keys(side.column)
+    keys = tables[other.table].distinct_keys(other.column)
+    return int(keys_are_in(sample, keys).sum()) / max(len(sample), 1)
+
+
 @dataclass(frozen=True)
 class Link:
     """Two columns that hold the same keys. If either has unique keys, the link is a foreign key
@@ -154,10 +163,6 @@ class LinkFinder:
             links += more
         return links
 
-    def matched_share(self, side: TableColumn, other: TableColumn) -> float:
-        """Returns the share of the rows of `side` whose key also occurs in `other`."""
-        return self.tables[side.table].share_of_keys_in(side.column, self._distinct_keys(other))
-
     def unlinked_message(self, table: str) -> str:
         for link in self.mismatched_links:
             if table in link.tables:
@@ -189,7 +194,8 @@ class LinkFinder:
         ):
             return 1.0  # only the first rows were read, and those may have no key in common
         return max(
-            self.matched_share(link.child, link.parent), self.matched_share(link.parent, link.child)
+            matched_share(self.tables, link.child, link.parent),
+            matched_share(self.tables, link.parent, link.child),
         )
 
     def _user_link(self, *names: str) -> Link:
@@ -257,7 +263,7 @@ class LinkFinder:
             elif (
                 texts
                 and len(self._distinct_keys(child)) > 1
-                and self.matched_share(child, parent) >= _MIN_OVERLAP_BY_VALUE
+                and matched_share(self.tables, child, parent) >= _MIN_OVERLAP_BY_VALUE
             ):
                 yield Link(child, parent, RANK_TEXT_MATCH)
 
@@ -374,10 +380,12 @@ class LinkFinder:
         ):
             # A table's own `id` is no foreign key, unless both tables describe the same rows.
             if not _has_generic_name(side):
-                return self.matched_share(side, near) * (
+                return matched_share(self.tables, side, near) * (
                     rank == RANK_SAME_ROWS and _is_named_like_key(side)
                 )
-            share = min(self.matched_share(side, near), self.matched_share(near, side))
+            share = min(
+                matched_share(self.tables, side, near), matched_share(self.tables, near, side)
+            )
             return share * (
                 rank == RANK_SAME_ROWS
                 and _have_same_name(side, near)
@@ -417,7 +425,7 @@ class LinkFinder:
         ):
             return 0.0
         share, places = (
-            self.matched_share(child, parent),
+            matched_share(self.tables, child, parent),
             np.flatnonzero(keys_are_in(parent_keys, child_keys)),
         )
         # Any small integers match keys numbered from 1, but a real foreign key spans their range.

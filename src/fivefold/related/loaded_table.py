@@ -9,7 +9,7 @@ import polars as pl
 
 from fivefold.arrays import Array
 from fivefold.errors import InputError, Notice
-from fivefold.related.keys import EncodedKeys, keys_are_in, keys_from_cells
+from fivefold.related.keys import EncodedKeys, keys_from_cells
 from fivefold.tables import Table
 
 MAIN_TABLE = ""  # used in place of a name for the main table
@@ -76,11 +76,6 @@ class LoadedTable:
             )
             self._sampled_keys_cache[column] = keys_from_cells(cells).drop_nulls()
         return self._sampled_keys_cache[column]
-
-    def share_of_keys_in(self, column: str, keys: pl.Series) -> float:
-        """Returns the share of the column's non-missing keys that are among `keys`."""
-        sample = self.sampled_keys(column)
-        return int(keys_are_in(sample, keys).sum()) / max(len(sample), 1)
 
     def has_unique_keys(self, column: str, share: float = _MIN_DISTINCT_SHARE) -> bool:
         """Whether most rows have a key in this column, and at least `share` of those keys are

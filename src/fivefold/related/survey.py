@@ -15,6 +15,7 @@ from fivefold.related.links import (
     Link,
     LinkFinder,
     TableColumn,
+    matched_share,
     split_table_and_column,
     split_target_name,
     table_depths,
@@ -112,7 +113,7 @@ class TableSurvey:
                 "linked_to": sorted({near.table or None for _, near, _ in steps}, key=str),
                 "time": owner + timed.clock.column if timed.clock else None,
                 "rows": self.stores[name].row_count or len(self.tables[name].cells),
-                "matched": self.link_graph.matched_share(*sides),
+                "matched": matched_share(self.tables, *sides),
                 "features": features[name],
                 "adds": None,
             }

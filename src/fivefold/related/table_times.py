@@ -10,7 +10,7 @@ from fivefold.errors import InputError, Notice, unknown_name_error
 from fivefold.options import Options
 from fivefold.related.histories import SortedEvents
 from fivefold.related.link_graph import LinkGraph
-from fivefold.related.links import TableColumn, split_target_name
+from fivefold.related.links import TableColumn, matched_share, split_target_name
 from fivefold.related.loaded_table import MAIN_TABLE, table_name_in_errors
 from fivefold.related.paths import Join
 from fivefold.related.time_columns import TimeColumn
@@ -126,7 +126,7 @@ class TableTimes:
         """
         return all(
             self.link_graph.has_unique_keys(far)
-            and (not share or self.link_graph.matched_share(near, far) >= share)
+            and (not share or matched_share(self.link_graph.tables, near, far) >= share)
             for _, near, far in self.link_graph.incoming_links(table)
         )
 

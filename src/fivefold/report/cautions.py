@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from fivefold.report.page import join_words
+from fivefold.diagnosis.phrases import join_words
 from fivefold.report.value_formats import quoted
 from fivefold.summary import WarningDict
 

@@ -8,18 +8,19 @@ from markupsafe import Markup
 
 from fivefold.diagnosis import Evidence
 from fivefold.diagnosis.effects import ColumnEffect, WordEffects
-from fivefold.report.page import format_html, join_words
+from fivefold.diagnosis.phrases import join_words
+from fivefold.report.page import format_html
 from fivefold.report.sections import TaskSections
 from fivefold.report.style import truncate
 from fivefold.report.value_formats import quoted
 from fivefold.runtime.terms_table import MISSING_LABEL, OTHER_LEVELS_LABEL
+from fivefold.tables.units import SECONDS_PER_DAY
 
 _MAX_DRIVERS = 4
 _MIN_RELATIVE_IMPORTANCE = 0.05  # as a share of the top column's importance
 _MIN_TREND_SHARE = 0.7  # a curve rises or falls if its ends differ by this share of its range
 _MIN_OPPOSITE_CORRELATION = 0.1  # a rank correlation this far against a curve is mentioned
 _MAX_EXAMPLE_WORDS = 3
-_SECONDS_PER_DAY = 86_400
 
 
 @dataclass(frozen=True)
@@ -90,8 +91,8 @@ def _driver_from_effect(effect: ColumnEffect, sections: TaskSections) -> Driver:
             high, low = ("empty", "filled in")[:: 1 if values[top] == MISSING_LABEL else -1]
         detail = f"{size(means[top])} against {size(means[bottom])}"
         return driver("is higher where", f" is {high} than {low}", detail)
-    if effect.kind == "date" and np.ptp(values) > len(values) * _SECONDS_PER_DAY:
-        values = values // _SECONDS_PER_DAY * _SECONDS_PER_DAY
+    if effect.kind == "date" and np.ptp(values) > len(values) * SECONDS_PER_DAY:
+        values = values // SECONDS_PER_DAY * SECONDS_PER_DAY
     if abs(change := means[-1] - means[0]) >= _MIN_TREND_SHARE * np.ptp(means):
         further = "later" if effect.kind == "date" else "higher"
         before = f"{'rises' if change > 0 else 'falls'} with {further}"

@@ -3,7 +3,7 @@
 import re
 import threading
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
 from html import escape
 from io import StringIO
@@ -82,26 +82,16 @@ def render_svg(
 
 
 def captioned_figure(
-    title: str,
-    caption: str,
-    draw: Callable[[Axes], object],
-    height: float = 2.8,
-    width: float = FIGURE_WIDTH_INCHES,
+    title: str, caption: str, draw: Callable[[Axes], object], height: float = 2.8
 ) -> Markup:
     """Returns a `<figure>` element, with a title and a caption that says how to read it."""
     element = "<figure><figcaption><b>{}.</b> {}</figcaption>{}</figure>"
-    return format_html(element, title, caption, render_svg(draw, title, height, width))
+    return format_html(element, title, caption, render_svg(draw, title, height))
 
 
 def format_html(html: str, *parts: Any) -> Markup:
     """Fills the braces of a trusted HTML string with `parts`, which are escaped."""
     return Markup(html).format(*map(_escape_unprintable, parts))
-
-
-def join_words(items: Sequence[str], last: str = " and ") -> str:
-    """Joins items as "a, b and c". Items that are `Markup` give `Markup`."""
-    comma = Markup(", ") if items and isinstance(items[0], Markup) else ", "
-    return comma.join(items[:-1]) + last + items[-1] if len(items) > 1 else comma.join(items)
 
 
 def _escape_unprintable(value: Any) -> Any:

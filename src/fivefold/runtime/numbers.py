@@ -17,10 +17,10 @@ from fivefold.runtime.block_merging import (
 from fivefold.runtime.encoding import FeatureOrigin
 from fivefold.storage import stored
 from fivefold.tables.rows import MAX_MAGNITUDE, Rows
+from fivefold.tables.units import SECONDS_PER_DAY
 
 Scaling: TypeAlias = Literal["standard", "robust", "log", "range"]
 
-SECONDS_PER_DAY = 86_400
 CALENDAR_PERIODS = (12, 31, 7, 24)  # the cycle lengths of month, day of month, weekday and hour
 PAIR_OPERATIONS = (np.divide, np.subtract, np.add, np.multiply)
 ROBUST_SCALING_LIMIT = 3  # scaled values saturate at this many interquartile ranges, as in RealMLP

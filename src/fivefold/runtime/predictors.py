@@ -31,6 +31,10 @@ def smooth_relu(z: Any) -> Any:
     return z * (0.5 + 0.5 * z / np.sqrt(1 + z * z))
 
 
+def scores_to_class_indices(scores: Array) -> Array:
+    return (scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)
+
+
 def scores_to_outputs(scores: Array, log_link: bool) -> Array:
     """Drops the last axis of `scores` if there is one output, and applies exp if `log_link`."""
     scores = scores[:, 0] if scores.shape[1] == 1 else scores

@@ -41,7 +41,7 @@ _MIN_LEVEL_SHARE_OF_MEAN = 0.2  # so that no value near zero gets all the weight
 # The threshold is in "large changes": this quantile of the past's step-to-step changes. Two large
 # changes are 4.7 standard deviations of normal noise.
 OUTLIER_THRESHOLD = 2.0
-_LARGE_CHANGE_QUANTILE = 0.9
+LARGE_CHANGE_QUANTILE = 0.9
 _MIN_CHANGES_FOR_OUTLIERS = 20
 _THETA_GRID = np.vstack([np.linspace(0.1, 1, 16), np.zeros((5, 16))])
 
@@ -79,7 +79,7 @@ def _spike_sizes(values: Array, observed: Array) -> Array:
     A row with too few changes, or whose large change is zero, has no spikes.
     """
     changes, seen = np.diff(values), observed[:, 1:] & observed[:, :-1]
-    large = row_quantile(np.where(seen, np.abs(changes), np.nan), _LARGE_CHANGE_QUANTILE)
+    large = row_quantile(np.where(seen, np.abs(changes), np.nan), LARGE_CHANGE_QUANTILE)
     large[(large == 0) | (seen.sum(axis=1, keepdims=True) < _MIN_CHANGES_FOR_OUTLIERS)] = np.inf
     rise, fall = changes[:, :-1], -changes[:, 1:]
     beyond = np.clip(0, np.minimum(rise, fall), np.maximum(rise, fall))
@@ -94,7 +94,7 @@ def unusual_known_steps(known: Array) -> Array:
     is_unusual = np.zeros(known.shape[::2], bool)
     for column in np.moveaxis(known, 1, 0):
         distance = np.abs(column - row_quantile(column, 0.5))
-        is_unusual |= distance > row_quantile(distance, _LARGE_CHANGE_QUANTILE)
+        is_unusual |= distance > row_quantile(distance, LARGE_CHANGE_QUANTILE)
     return is_unusual
 
 

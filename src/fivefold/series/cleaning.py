@@ -11,7 +11,7 @@ from fivefold.arrays import Array
 from fivefold.kernels.seasons import interpolate_missing
 from fivefold.kernels.shocks import shock_mask
 from fivefold.kernels.threads import block_slices, parallel_map
-from fivefold.series.classical_methods import PastValues, row_quantile
+from fivefold.series.classical_methods import LARGE_CHANGE_QUANTILE, PastValues, row_quantile
 from fivefold.series.framing import WindowFraming
 from fivefold.series.frequency import WEEK
 from fivefold.series.panel import Panel
@@ -27,7 +27,6 @@ _RECENT_CYCLES = 4
 _MIN_CHANGES_TO_JUDGE_LAST = 8
 # A last value is suspect if its jump exceeds both multiples: of a large earlier change, and of the
 # largest. A fall must also lose a share of the level.
-_LARGE_CHANGE_QUANTILE = 0.9
 _SUSPECT_RISE_MULTIPLES = 10.0, 3.0
 _SUSPECT_FALL_MULTIPLES = 2.5, 1.25
 _MIN_SUSPECT_FALL_SHARE = 0.2
@@ -109,7 +108,7 @@ def last_value_jump_signs(panel: Panel, past_lengths: Array, framing: WindowFram
     ).seasonal_component(seasons, 1)
     changes, jump = np.hsplit(np.diff(adjusted), [-1])
     sizes = np.abs(changes)
-    large, largest = row_quantile(sizes, _LARGE_CHANGE_QUANTILE), row_quantile(sizes, 1.0)
+    large, largest = row_quantile(sizes, LARGE_CHANGE_QUANTILE), row_quantile(sizes, 1.0)
     # The last value must also be far from the previous value, and from that of a season before.
     others = values[:, -1:] - values[:, [-2, -1 - season]]
     rise, fall = (np.fmin.reduce(np.hstack([jump, others]) * way, axis=1) for way in (1, -1))

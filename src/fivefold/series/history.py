@@ -10,6 +10,7 @@ from fivefold.series.group_sums import GroupSums
 from fivefold.series.hierarchy import Hierarchy
 from fivefold.series.panel import Panel
 from fivefold.series.reading import SeriesName
+from fivefold.tables.levels import is_hashed_name
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,10 @@ class History:
     def bottom_series_count(self) -> int:
         """The number of series that are not totals."""
         return self.hierarchy.series_per_level[0] if self.hierarchy else len(self)
+
+    @property
+    def has_hashed_names(self) -> bool:
+        return any(is_hashed_name(cell or "") for name in self.names for cell in name)
 
     def with_totals(self, step: Step) -> "History":
         hierarchy, names = Hierarchy.from_names(self.names)

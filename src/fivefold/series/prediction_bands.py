@@ -6,13 +6,13 @@ estimated for each step ahead.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from fivefold.arrays import Array
-from fivefold.series.windows import WindowRows
+from fivefold.series.windows import RowArrays, WindowRows
 
 _TAIL_QUANTILE_LEVELS = np.geomspace(0.0005, 0.02, 8)
 _QUANTILE_LEVELS = np.concatenate(
@@ -45,7 +45,7 @@ _MAX_LOG_WIDTH_FACTOR = 1.2
 
 
 @dataclass(frozen=True, eq=False)
-class Forecasts:
+class Forecasts(RowArrays):
     """Forecasts with their bands. Each array has one entry per series and step that is forecast."""
 
     series: Array
@@ -53,13 +53,6 @@ class Forecasts:
     prediction: Array
     low: Array
     high: Array
-
-    def __getitem__(self, rows: Array) -> "Forecasts":
-        return Forecasts(*(getattr(self, one.name)[rows] for one in fields(self)))
-
-    @classmethod
-    def concatenate(cls, parts: list["Forecasts"]) -> "Forecasts":
-        return cls(*(np.concatenate([getattr(p, one.name) for p in parts]) for one in fields(cls)))
 
 
 def normal_half_width(level: float) -> float:

@@ -127,7 +127,7 @@ class SeriesTableAdapter:
 
     def restore_hashed_names(self, history: History, table: Table) -> History:
         """Replaces each hashed series name in the history by the real name, if the table has it."""
-        if not any(is_hashed_name(cell or "") for name in history.names for cell in name):
+        if not history.has_hashed_names:
             return history
         cell_by_hash = {
             hash_name(cell): cell

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 
@@ -23,7 +23,19 @@ BatchResult = TypeVar("BatchResult")
 
 
 @dataclass(frozen=True, eq=False)
-class WindowRows:
+class RowArrays:
+    """The base of dataclasses whose fields are all arrays with one entry per row."""
+
+    def __getitem__(self, rows: Array) -> Self:
+        return type(self)(*(getattr(self, one.name)[rows] for one in fields(self)))
+
+    @classmethod
+    def concatenate(cls, parts: list[Self]) -> Self:
+        return cls(*(np.concatenate([getattr(p, one.name) for p in parts]) for one in fields(cls)))
+
+
+@dataclass(frozen=True, eq=False)
+class WindowRows(RowArrays):
     """Rows of features and classical forecasts. Each array has one entry per row."""
 
     features: Array
@@ -77,13 +89,6 @@ class WindowRows:
 
     def __len__(self) -> int:
         return len(self.step_ahead)
-
-    def __getitem__(self, rows: Array) -> "WindowRows":
-        return WindowRows(*(getattr(self, one.name)[rows] for one in fields(self)))
-
-    @classmethod
-    def concatenate(cls, parts: list["WindowRows"]) -> "WindowRows":
-        return cls(*(np.concatenate([getattr(p, one.name) for p in parts]) for one in fields(cls)))
 
     def feature_rows(self, known: tuple[Column, ...]) -> Rows:
         numbers = (

@@ -1,13 +1,10 @@
 """Turns the JSON body of a request into the JSON body of its response."""
 
 import json
-import math
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable
 from typing import Any, TypeAlias
-
-import numpy as np
 
 from fivefold.errors import InputError, Notice
 from fivefold.kernels.nodes import max_small_batch_rows
@@ -16,6 +13,7 @@ from fivefold.model.signature import call_on_empty_row, input_columns, main_tabl
 from fivefold.model.survival_times import parse_elapsed, parse_times
 from fivefold.runtime.pipeline import table_to_rows
 from fivefold.serving.limits import HTTPInputError, check_size
+from fivefold.summary import to_json_types
 from fivefold.tables.column_names import match_columns, quoted_list
 from fivefold.tables.inputs import InputColumn
 from fivefold.tables.rows import Rows
@@ -130,7 +128,7 @@ class ModelAnswerer(Answerer):
         read = pipeline.read(self._related.flat(rows), importance)
         columns = self.model._output_columns(read, pipeline.predict(read), None, None, *when)
         each = zip(*columns.values(), strict=True)
-        return [dict(zip(columns, map(_json_safe_value, row), strict=True)) for row in each]
+        return [dict(zip(columns, map(to_json_types, row), strict=True)) for row in each]
 
     def _extract_model_cells(
         self, rows: list[dict[str, Any]]
@@ -184,9 +182,3 @@ def is_valid_cell(value: Any, has_parts: bool) -> bool:
     if isinstance(value, list):
         return has_parts and all(is_valid_cell(part, False) for part in value)
     return not isinstance(value, dict)
-
-
-def _json_safe_value(value: Any) -> Any:
-    """Converts a value for JSON, which has no NumPy types, NaN or infinity."""
-    value = value.item() if isinstance(value, np.generic) else value
-    return None if isinstance(value, float) and not math.isfinite(value) else value

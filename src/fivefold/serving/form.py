@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from fivefold.diagnosis.phrases import join_words
 from fivefold.errors import InputError
-from fivefold.report.page import join_words
 from fivefold.report.value_formats import format_in_unit
 from fivefold.serving import answer_wording
 from fivefold.serving.answers import Answerer, ModelAnswerer, parse_request

@@ -25,7 +25,7 @@ from fivefold.tables.frames import from_objects, to_strings
 from fivefold.tables.options import ReadSettings
 from fivefold.tables.raw import RawTable, TextFileFormat
 from fivefold.tables.records import to_records
-from fivefold.tables.rows import Kind
+from fivefold.tables.rows import MAX_MAGNITUDE, Kind
 from fivefold.tables.sources import Source
 
 
@@ -64,15 +64,6 @@ class Layout:
         )
         notices = context.notices() + loaded.notices
         return Table(frame, parts, loaded.name, notices, self, len(frame), loaded.non_data_rows)
-
-    def raw_columns(self, source: Any, names: Sequence[str]) -> pl.DataFrame:
-        """Returns the named columns of new rows unparsed, aligned row for row with the result of
-        `read`."""
-        features = [n for n in self.readers if n not in self.targets]
-        features = [name for name in features if self.kinds.get(name) != "ignored"]
-        columns = self.load_raw(source, features).columns
-        found = (find_column(name, list(columns)) for name in names)
-        return pl.DataFrame({name: columns[name] for name in found})
 
     def match_raw_columns(
         self, loaded: RawTable, needed: Sequence[str], optional: Iterable[str] = ()
@@ -201,7 +192,7 @@ class Table:
             raise InputError(f"The {role} {name!r} must hold numbers.")
         weights = to_float_array(column)
         weights[list(self.non_data_rows)] = 0
-        if len(bad := np.flatnonzero(~((weights >= 0) & (weights <= 1e38)))):
+        if len(bad := np.flatnonzero(~((weights >= 0) & (weights <= MAX_MAGNITUDE)))):
             cell = "empty" if np.isnan(weights[bad[0]]) else weights[bad[0]]
             raise InputError(
                 f"The {role} {name!r} is {cell} in row {self.original_positions()[bad[0]] + 1}. "

@@ -10,6 +10,7 @@ from fivefold.arrays import Array
 from fivefold.errors import InputError
 from fivefold.tables import limits
 from fivefold.tables.cells import MAIN_VALUE_KEY
+from fivefold.tables.cells.boolean import BOOLEAN_SPELLINGS
 from fivefold.tables.cells.number import NumberReader
 from fivefold.tables.column_names import quoted_list
 from fivefold.tables.frames import to_strings
@@ -17,8 +18,11 @@ from fivefold.tables.levels import LevelLookup, fold_case_and_spaces
 from fivefold.tables.rows import MAX_MAGNITUDE, UNSEEN_LEVEL
 from fivefold.tables.table import Table, to_float_array
 
-_POSITIVE_LABELS = {"1", "1.0", "+1", "+", "true", "t", "yes", "y", "positive", "pos"}
-_NEGATIVE_LABELS = {"0", "0.0", "-1", "-", "false", "f", "no", "n", "negative", "neg"}
+_IS_POSITIVE_LABEL = (
+    BOOLEAN_SPELLINGS
+    | dict.fromkeys(["+1", "+", "positive", "pos"], True)
+    | dict.fromkeys(["-1", "-", "negative", "neg"], False)
+)
 _MAX_ARBITRARY_CLASS_CODES = 5  # so few distinct integers may be classes even if not consecutive
 _MAX_INTEGER_CLASSES = 30  # more distinct integers than this are amounts, not classes
 
@@ -212,12 +216,10 @@ def _choose_positive_class(labels: pl.Series, counts: Array, given: Any) -> int:
     the second."""
     if given is not None:
         return _label_position(labels, given, "positive")
-    first, second = map(fold_case_and_spaces, to_strings(labels).to_list())
-    if first in _POSITIVE_LABELS and second in _NEGATIVE_LABELS:
-        return 0
-    if second in _POSITIVE_LABELS and first in _NEGATIVE_LABELS:
-        return 1
-    for position, word in enumerate((first, second)):
+    words = [fold_case_and_spaces(label) for label in to_strings(labels)]
+    if set(meanings := [_IS_POSITIVE_LABEL.get(word) for word in words]) == {True, False}:
+        return meanings.index(True)
+    for position, word in enumerate(words):
         if word in ("true", "yes", "positive"):
             return position
     return int(counts[1] <= counts[0])

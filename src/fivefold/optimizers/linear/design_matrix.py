@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fivefold.arrays import Array, Matrix
+from fivefold.arrays import Array, Matrix, take
 from fivefold.budget import check_deadline
 from fivefold.kernels.sparse_rows import (
     add_half_gram,
@@ -180,9 +180,7 @@ class LazilyCentredDesignMatrix(DesignMatrix):
         return cls(problem.X, _approximate_column_means(problem), 1.0)
 
     def select_columns(self, columns: Array) -> DesignMatrix:
-        # `take` is faster, but would first copy the whole of an array that is not C-contiguous.
-        X = self.X.take(columns, axis=1) if self.X.flags.c_contiguous else self.X[:, columns]
-        X = X.astype(float, copy=False)
+        X = take(self.X, columns, axis=1).astype(float, copy=False)
         X -= self.mean[columns]
         return DesignMatrix(X, self.mean[columns], self.bias_column_value)
 

@@ -5,10 +5,10 @@ from scipy.linalg import cho_solve
 
 from fivefold.arrays import Array
 from fivefold.budget import check_deadline
+from fivefold.kernels.active_set import RELATIVE_JITTER
 from fivefold.kernels.coordinate import coordinate_descent
 
 _MAX_ROUNDS = 200
-_RELATIVE_JITTER = 1e-11  # added to the diagonal, so that dependent columns can be factorised
 # When coordinate descent converges slowly, the objective may still fall by this many times the
 # decrease from the last move. Its stopping threshold is divided by this margin.
 SLOW_CONVERGENCE_MARGIN = 1e6
@@ -21,7 +21,7 @@ def _newton_step_on_nonzeros(
     free = np.flatnonzero(w)
     rows, old = hessian[free], w[free]
     H = rows[:, free]
-    np.einsum("ii->i", H)[:] += ridge + _RELATIVE_JITTER * np.diag(H)
+    np.einsum("ii->i", H)[:] += ridge + RELATIVE_JITTER * np.diag(H)
     smooth = slope[free] + ridge * old
     try:
         upper = np.linalg.cholesky(H).T

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fivefold.arrays import Array
+from fivefold.arrays import Array, take
 from fivefold.budget import check_deadline
 from fivefold.kernels.threads import block_slices, parallel_map
 
@@ -114,11 +114,6 @@ def add_target_moments(moments: Moments, X: Array, y: Array, weights: Array) -> 
     return Moments(moments.weight, np.append(mean, centre), np.block(corners), p)
 
 
-def _take_rows(X: Array, rows: Array) -> Array:
-    """Returns X[rows]. `take` is faster, but would first copy an X that is not C-contiguous."""
-    return X.take(rows, axis=0) if X.flags.c_contiguous else X[rows]
-
-
 def _moments_of_rows(X: Array, Y: Array, weights: Array | None, rows: Array) -> Moments:
     p, size, dtype = X.shape[1], X.shape[1] + Y.shape[1], gram_dtype(X)
     rows = rows if weights is None else rows[weights[rows] > 0]
@@ -136,7 +131,7 @@ def _moments_of_rows(X: Array, Y: Array, weights: Array | None, rows: Array) -> 
         check_deadline()
         some = rows[cut]
         chunk = buffer[: len(some)]
-        np.subtract(_take_rows(X, some), shift[:p], out=chunk[:, :p])
+        np.subtract(take(X, some, axis=0), shift[:p], out=chunk[:, :p])
         chunk[:, p:size], chunk[:, size] = Y[some] - shift[p:], 1
         if weights is not None:
             chunk *= np.sqrt(weights[some] / unit).astype(dtype)[:, None]

@@ -8,8 +8,8 @@ import numpy as np
 from markupsafe import Markup
 
 from fivefold.diagnosis import Evidence
-from fivefold.diagnosis.phrases import IMBALANCED_CLASS_SHARE
-from fivefold.report.page import format_html, join_words
+from fivefold.diagnosis.phrases import IMBALANCED_CLASS_SHARE, join_words
+from fivefold.report.page import format_html
 from fivefold.report.sections import BaselineComparison, TaskSections
 from fivefold.report.style import format_number, format_percent, truncate
 from fivefold.report.value_formats import quoted
