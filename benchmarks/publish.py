@@ -153,7 +153,7 @@ def predicting():
     cases = {
         "cold": "The command on ten rows, from a cold start",
         "row": "One row from a dict",
-        "limited": "The same, under `max_latency`",
+        "limited": "One row, under `max_latency`",
         "many": "A frame of 100,000 rows",
     }
     for case, run in results("predict").items():
