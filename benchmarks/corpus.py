@@ -17,13 +17,13 @@ from fivefold.fitting.search_driver import evaluators_for
 from fivefold.kernels.threads import limit_threads
 from fivefold.options import Options
 from fivefold.problem.folding import with_folds
-from fivefold.problem.sealing import read_table_for_fit, seal
+from fivefold.problem.sealing import build_sealed_problem, read_table_for_fit
 from fivefold.runtime.blend import Blend
 from fivefold.scoring.scorer import Scorer
 from fivefold.tuning.ensemble import greedy_blend_weights
 from fivefold.tuning.families import FAMILIES
 from fivefold.tuning.journal import JournalHead
-from fivefold.tuning.sizing import plan_within_time
+from fivefold.tuning.trial_sizing import plan_within_time
 from fivefold.tuning.warmup import warm_up
 
 _PATIENCE = 6  # times its modelled cost, which a trial may take on a slow core
@@ -51,7 +51,7 @@ class Corpus:
     def __init__(self, table, folder):
         options = Options(table.train, table.target, task=table.task, test=table.test, budget=10)
         problem = with_folds(
-            seal(read_table_for_fit(options), options),
+            build_sealed_problem(read_table_for_fit(options), options),
             options,
             Budget.for_fit(10, None),
             JournalHead(),
@@ -106,7 +106,7 @@ class Corpus:
         """The test error of the blend of a frozen set of trials: RMSE, or log loss."""
         scorer, trials = self.evaluator.scorer, sorted(trials, key=lambda trial: trial.seconds)
         weights = greedy_blend_weights(
-            scorer, np.stack([scorer.loss_inputs(t.out_of_fold) for t in trials])
+            scorer, np.stack([scorer.reduce_predictions_for_loss(t.out_of_fold) for t in trials])
         )
         held, test = (
             np.tensordot(weights, [getattr(trial, part) for trial in trials], 1)

@@ -39,7 +39,7 @@ def held_out(kind, frame, predictions):
         np.zeros(len(frame), int), column("group", np.arange(len(frame))), column("time")
     )
     return HeldOutPredictions(
-        task, Targets(column("y"), column("w")), predictions, design.bootstrap_clusters()
+        task, Targets(column("y"), column("w")), predictions, design.bootstrap_cluster_ids()
     )
 
 

@@ -23,10 +23,10 @@ from fivefold.fitting.search_driver import evaluators_for
 from fivefold.kernels.threads import limit_threads, serial_blas
 from fivefold.options import Options
 from fivefold.problem.folding import with_folds
-from fivefold.problem.sealing import read_table_for_fit, seal
+from fivefold.problem.sealing import build_sealed_problem, read_table_for_fit
 from fivefold.tuning.journal import JournalHead
 from fivefold.tuning.schedule import Schedule
-from fivefold.tuning.search import Search, trial_rounds
+from fivefold.tuning.search import Search, trial_numbers_by_round
 from fivefold.tuning.warmup import warm_up
 
 WORKERS, COUNTS = (8, 64, 512), (64, 512, 4096)
@@ -41,9 +41,9 @@ class Timed(Schedule):
         self.learning, self.proposing, self.running = {}, {}, {}
         super().__init__(evaluator, budget)
 
-    def update(self, outcomes):
+    def update_outcomes(self, outcomes):
         start = time.thread_time()
-        super().update(outcomes)
+        super().update_outcomes(outcomes)
         self.learning[len(outcomes)] = time.thread_time() - start
 
     def propose(self, *arguments):
@@ -73,7 +73,7 @@ class Timed(Schedule):
 def played(times, weighing, workers, grow=True):
     """The seconds until the last trial ends."""
     now = 0.0
-    for numbers in trial_rounds(len(times), grow):
+    for numbers in trial_numbers_by_round(len(times), grow):
         now += weighing(numbers.start)
         free = [now] * workers
         for proposing, running in times[numbers]:
@@ -89,7 +89,10 @@ def main(data):
     with limit_threads(1), serial_blas:
         budget = Budget.for_fit(options.budget, options.trials)
         problem = with_folds(
-            seal(read_table_for_fit(options), options), options, budget, JournalHead()
+            build_sealed_problem(read_table_for_fit(options), options),
+            options,
+            budget,
+            JournalHead(),
         )
         [evaluator] = evaluators_for(problem, chosen_families(None), options.seed)
         warm_up(evaluator)

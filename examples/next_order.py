@@ -10,7 +10,7 @@ import fivefold as ff
 
 rng, count, start = np.random.default_rng(0), 1000, np.datetime64("2024-01-01")
 joined = rng.integers(0, 300, count)
-stayed = np.solve_at_strength(rng.exponential(400, count), 395 - joined)
+stayed = np.minimum(rng.exponential(400, count), 395 - joined)
 buyer = np.repeat(np.arange(count), 1 + rng.poisson(stayed * rng.gamma(1.5, 0.02, count)))
 day = joined[buyer] + (stayed[buyer] * rng.random(len(buyer))).astype(int)
 region = rng.choice(["north", "south", "west"], count)

@@ -9,8 +9,8 @@ from fivefold.budget import Budget
 from fivefold.folds import SplitDesign
 from fivefold.options import Options
 from fivefold.problem.folding import with_folds
-from fivefold.problem.sealing import read_table_for_fit, seal
-from fivefold.storage.types import STORED_NAMES_BY_CLASS, TYPES, stored_classes
+from fivefold.problem.sealing import build_sealed_problem, read_table_for_fit
+from fivefold.storage.types import STORED_NAMES_BY_CLASS, TYPES, stored_class_paths
 from fivefold.targets import Targets
 from fivefold.tasks import Binary, Multiclass, Regression
 from fivefold.tasks.task_choice import build_task, read_target_column
@@ -48,7 +48,7 @@ def sections_of(model, **changes):
 def problem_of(table, target="y", head=None, **given):
     """Sealed, and in its folds."""
     options, head = Options(table, target, **{"trials": 1} | given), head or JournalHead()
-    problem = seal(read_table_for_fit(options), options, head)
+    problem = build_sealed_problem(read_table_for_fit(options), options, head)
     return with_folds(problem, options, Budget.for_fit(options.budget, options.trials), head)
 
 
@@ -59,5 +59,5 @@ def with_blend(model, blend):
 
 def stored_types():
     """All that a file may hold of fivefold's own, by stored name."""
-    ours = (home for home in stored_classes() if home.startswith("fivefold."))
+    ours = (home for home in stored_class_paths() if home.startswith("fivefold."))
     return {STORED_NAMES_BY_CLASS[home]: TYPES[STORED_NAMES_BY_CLASS[home]] for home in ours}

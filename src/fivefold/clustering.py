@@ -67,7 +67,7 @@ def cluster(options: ClusterOptions) -> Clustering:
     if clusters is not None:
         check_count("clusters", clusters, 1)
     table = tables.parse_table(options.table, ReadSettings.from_options(options))
-    schema, rows, notices = _encode_table(table)
+    schema, rows, notices = _learn_schema_and_parse_rows(table)
     simple = as_numbers_and_categories(rows)
     X = encode_for_clustering(simple)
     _check_enough_distinct_rows(X, clusters)
@@ -101,7 +101,7 @@ def cluster(options: ClusterOptions) -> Clustering:
     return Clustering(labels, summary)
 
 
-def _encode_table(table: tables.Table) -> tuple[Schema, Rows, list[Notice]]:
+def _learn_schema_and_parse_rows(table: tables.Table) -> tuple[Schema, Rows, list[Notice]]:
     if len(table.frame) < 3:
         raise InputError(f"Finding groups takes at least 3 rows, and there are {len(table.frame)}.")
     schema, schema_notices = Schema.learn(table.without_non_data_rows(), exclude=[])

@@ -23,7 +23,7 @@ def options_to_flags(options: dict[str, Any]) -> list[str]:
     return [word for name, value in options.items() for word in _flags_for_option(name, value)]
 
 
-def fit_command(
+def fit_command_and_remarks(
     table: str | None, options: dict[str, Any], objects: Collection[str] = ()
 ) -> tuple[str, list[str]]:
     """The `fivefold fit` command for these options, and a remark about each option that is a Python

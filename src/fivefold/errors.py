@@ -12,7 +12,7 @@ class InputError(ValueError):
     """The input cannot be used. The message names the cause and what to do about it."""
 
 
-class MissingExtra(InputError, ImportError):
+class MissingExtraError(InputError, ImportError):
     """An optional dependency is not installed."""
 
 
@@ -36,7 +36,7 @@ def import_optional(module: str, extra: str) -> ModuleType:
     try:
         return import_module(module)
     except ImportError:
-        raise MissingExtra(
+        raise MissingExtraError(
             f'This needs {module}. Install fivefold with its extra: pip install ".[{extra}]"'
         ) from None
 

@@ -45,7 +45,7 @@ _ESTIMATOR_OPTIONS = (
 )
 
 
-def _field_for_option(name: str) -> tuple[str, Any, Any]:
+def _dataclass_field_for_option(name: str) -> tuple[str, Any, Any]:
     """The dataclass field for one of `fit`'s options. `seed` takes scikit-learn's name,
     `random_state`."""
     option = Options.__dataclass_fields__[name]
@@ -54,11 +54,14 @@ def _field_for_option(name: str) -> tuple[str, Any, Any]:
 
 
 _EstimatorParameters: Any = make_dataclass(
-    "_Arguments", list(map(_field_for_option, _ESTIMATOR_OPTIONS)), eq=False, repr=False
+    "_EstimatorParameters",
+    list(map(_dataclass_field_for_option, _ESTIMATOR_OPTIONS)),
+    eq=False,
+    repr=False,
 )
 
 
-def _unmasked_targets(y: Any, dtype: Any) -> tuple[Array, Array]:
+def _known_targets_and_mask(y: Any, dtype: Any) -> tuple[Array, Array]:
     """The values of y that are not masked, and a boolean mask of the rows that have them."""
     values = column_or_1d(y, warn=True)
     known = ~y.mask.ravel() if np.ma.is_masked(y) else np.ones(len(values), bool)
@@ -146,7 +149,7 @@ class AutoClassifier(ClassifierMixin, _AutoEstimator):
     threshold: float | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        y, known = _unmasked_targets(y, None)
+        y, known = _known_targets_and_mask(y, None)
         check_classification_targets(y)
         self.classes_, index = np.unique(y, return_inverse=True)
         two = {"task": "binary", "positive": 1}
@@ -179,7 +182,7 @@ class AutoRegressor(RegressorMixin, _AutoEstimator):
     keep_far_targets: bool = False
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        y, known = _unmasked_targets(y, float)
+        y, known = _known_targets_and_mask(y, float)
         self._run_search(X, y, known, sample_weight, groups, task="regression")
         if far := getattr(self.model_._single_target().roles.target, "far", ()):
             warnings.warn(

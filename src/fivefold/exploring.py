@@ -10,8 +10,8 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.budget import Budget
-from fivefold.checks.task_guesses import likely_series_columns
-from fivefold.command_line import fit_command, options_to_flags
+from fivefold.checks.task_guesses import likely_time_and_series_columns
+from fivefold.command_line import fit_command_and_remarks, options_to_flags
 from fivefold.diagnosis.advice import advise, options_with_advice
 from fivefold.diagnosis.survey import SurveyTarget, TableSurvey, survey_table
 from fivefold.errors import InputError, Notice
@@ -22,9 +22,13 @@ from fivefold.problem.flattening import flatten_related_tables
 from fivefold.problem.problem import TableProblem
 from fivefold.problem.recorded_options import non_default_options, object_options_as_source
 from fivefold.problem.roles import ColumnRoles
-from fivefold.problem.sampling import read_sample
+from fivefold.problem.sampling import read_table_or_sample
 from fivefold.problem.scenarios import Scenario, possible_scenarios
-from fivefold.problem.sealing import read_table_for_fit, seal, seal_flat_table
+from fivefold.problem.sealing import (
+    build_problem_from_flat_table,
+    build_sealed_problem,
+    read_table_for_fit,
+)
 from fivefold.report.explore import explore_page
 from fivefold.report.page import notebook_html
 from fivefold.storage import write_atomically
@@ -41,7 +45,7 @@ class Exploration:
     summary: dict[str, Any]
     test_rows: Array  # positions of the sealed rows in the table
     _survey: TableSurvey
-    _readers: Mapping[str, CellReader]
+    _cell_readers: Mapping[str, CellReader]
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write the exploration as one HTML page."""
@@ -51,7 +55,7 @@ class Exploration:
         return notebook_html(self._html())
 
     def _html(self) -> str:
-        return explore_page(self.summary, self._survey, self._readers)
+        return explore_page(self.summary, self._survey, self._cell_readers)
 
     def __repr__(self) -> str:
         summary = self.summary
@@ -67,9 +71,9 @@ class _ExplorableData:
     rows: Rows
     target: SurveyTarget | None
     notices: list[Notice]
-    test_rows: Array
-    split: SplitColumns
-    other_scenarios: Sequence[Scenario]
+    test_row_positions: Array
+    split_columns: SplitColumns
+    untested_scenarios: Sequence[Scenario]
 
 
 @takes_options(Options)
@@ -95,35 +99,38 @@ def explore(options: Options) -> Exploration:
         read = data.table
         if not options.rows:
             data = replace(
-                data, rows=data.schema.with_private_levels_hashed().apply_hashed_columns(data.rows)
+                data,
+                rows=data.schema.with_private_levels_hashed().apply_hashed_names_to_rows(data.rows),
             )
         found = survey_table(data.rows, data.target)
-        others = [(use.role, use.column) for use in data.other_scenarios]
-        advice = advise(found, data.rows, data.notices, given, data.split, others)
+        others = [(use.column_role_name, use.column) for use in data.untested_scenarios]
+        advice = advise(found, data.rows, data.notices, given, data.split_columns, others)
     name = None if data.target is None else data.target.name
-    command, remarks = fit_command(
+    command, remarks = fit_command_and_remarks(
         read.name, options_with_advice(advice, given), object_options_as_source(options)
     )
     summary = {
         "table": read.name,
         "encoding": read.layout.origin.code_page,
         "target": name,
-        "rows": read.rows_read,
-        "sealed_rows": len(data.test_rows),
+        "rows": read.original_row_count,
+        "sealed_rows": len(data.test_row_positions),
         "columns": {column: kind for column, kind in data.schema.kinds.items() if column != name},
         "readings": data.schema.describe_columns(read.layout),
         "warnings": [notice.as_dict() for notice in data.notices],
         "advice": [one.sentence for one in advice] + remarks + _forecast_advice(data),
         "command": command,
     }
-    return Exploration(summary, data.test_rows, found, read.layout.readers)
+    return Exploration(summary, data.test_row_positions, found, read.layout.readers)
 
 
 def _read_and_seal(options: Options) -> TableProblem:
     if options.related is None:
-        return seal(read_table_for_fit(options), options)
+        return build_sealed_problem(read_table_for_fit(options), options)
     budget = Budget.for_fit(options.budget, options.trials)
-    return seal_flat_table(flatten_related_tables(*read_sample(options, budget), options, budget))
+    return build_problem_from_flat_table(
+        flatten_related_tables(*read_table_or_sample(options, budget), options, budget)
+    )
 
 
 def _explorable_training_rows(problem: TableProblem) -> _ExplorableData:
@@ -135,10 +142,10 @@ def _explorable_training_rows(problem: TableProblem) -> _ExplorableData:
         () if labels is None else tuple(map(str, labels)),
     )
     notices = problem.notices + target.notices
-    uses = problem.roles.split, problem.untested_scenarios
-    sealed = problem.original_positions(problem.test_rows)
+    uses = problem.roles.split_columns, problem.untested_scenarios
+    sealed = problem.original_positions(problem.test_positions)
     return _ExplorableData(
-        problem.table, problem.schema, problem.rows, survey_target, notices, sealed, *uses
+        problem.empty_table, problem.schema, problem.rows, survey_target, notices, sealed, *uses
     )
 
 
@@ -154,18 +161,18 @@ def _explorable_whole_table(table: Table, options: Options) -> _ExplorableData:
     uses = [
         use
         for use in possible_scenarios(table, no_roles, options)
-        if getattr(options, use.role) is None
+        if getattr(options, use.column_role_name) is None
     ]
     notices = [*table.notices, *schema_notices, *row_notices]
     return _ExplorableData(
-        table, schema, rows, None, notices, np.empty(0, np.intp), no_roles.split, uses
+        table, schema, rows, None, notices, np.empty(0, np.intp), no_roles.split_columns, uses
     )
 
 
 def _forecast_advice(data: _ExplorableData) -> list[str]:
     """Advice to use `fivefold forecast`, if the rows look like time series. This is checked only
     without a target, as only then does the table keep its rows."""
-    if data.target or (found := likely_series_columns(data.table.frame)) is None:
+    if data.target or (found := likely_time_and_series_columns(data.table.frame)) is None:
         return []
     words = shlex.join(options_to_flags({"time": found[0], "series": found[1]}))
     return [f"Its rows could be forecast as series, by fivefold forecast with {words}."]

@@ -14,7 +14,7 @@ import numpy as np
 from fivefold.arrays import Array
 
 INNER_FOLD_COUNT = 5
-_SUBSAMPLE_HALF_LIFE = 0.5  # as a share of the rows, in time order
+_SUBSAMPLE_RECENCY_HALF_LIFE = 0.5  # as a share of the rows, in time order
 _PANEL_CUTS_TRIED = 24  # to find the cut that holds out the wanted share of a panel's rows
 
 
@@ -78,7 +78,7 @@ class SplitDesign:
         timed = self.time is not None and not self.splits_groups_by_start
         return timed and len(np.unique(self.unit_ids)) < len(self.unit_ids)
 
-    def split_positions(self, rng: np.random.Generator, parts: int = 1) -> Array:
+    def fractional_split_ranks(self, rng: np.random.Generator, parts: int = 1) -> Array:
         """A position from 0 to 1 for each row, equal within a unit. Thresholding the positions
         splits the rows.
 
@@ -108,9 +108,9 @@ class SplitDesign:
         _, starts, stratum = np.unique(rarest[order], return_index=True, return_inverse=True)
         before = np.cumsum(size[order]) - size[order]
         within = before - before[starts][stratum] + size[order] / 2
-        places = np.empty(len(size))
-        places[order] = within / np.bincount(stratum, size[order])[stratum]
-        return places[unit]
+        ranks = np.empty(len(size))
+        ranks[order] = within / np.bincount(stratum, size[order])[stratum]
+        return ranks[unit]
 
     def recency_weights(self, half_life: float) -> Array:
         """Row weights, with a mean of 1, that decay with age. A row's weight halves for each
@@ -120,7 +120,7 @@ class SplitDesign:
         weights = np.exp2((earlier - 1) / half_life)
         return weights / weights.mean()
 
-    def bootstrap_clusters(self) -> Array:
+    def bootstrap_cluster_ids(self) -> Array:
         """Each row's cluster, numbered from 0. A bootstrap resamples a cluster's rows together."""
         if self.time is None:
             return np.unique(self.unit_ids, return_inverse=True)[1]
@@ -129,8 +129,8 @@ class SplitDesign:
             if len(subjects) > len(np.unique(self.time)) / 2:
                 return labels
         time_blocks = max(2, round(2 * len(self.unit_ids) ** (1 / 3)))
-        places = self.split_positions(np.random.default_rng(0))
-        return np.unique((places * time_blocks).astype(int), return_inverse=True)[1]
+        ranks = self.fractional_split_ranks(np.random.default_rng(0))
+        return np.unique((ranks * time_blocks).astype(int), return_inverse=True)[1]
 
 
 def _fold_from_mask(design: SplitDesign, held: Array, earlier: Array) -> Fold:
@@ -160,7 +160,7 @@ def _panel_fold(design: SplitDesign, chosen: Array, level: float) -> Fold:
     )
 
 
-def _hold_out_panel(design: SplitDesign, places: Array, share: float) -> Fold:
+def _hold_out_panel(design: SplitDesign, ranks: Array, share: float) -> Fold:
     """The split of panel data whose held-out rows are nearest to `share` of the rows that it uses.
 
     If all groups span the same time, a share of 1/5 takes a third of the groups and of the time.
@@ -171,18 +171,18 @@ def _hold_out_panel(design: SplitDesign, places: Array, share: float) -> Fold:
         return abs(held / (held + train) - share) if held and train else np.inf
 
     levels = 1 - np.linspace(share / 2, (1 + share) / 2, _PANEL_CUTS_TRIED)
-    chosen = ((places > level) | (places == places.max()) for level in levels)
+    chosen = ((ranks > level) | (ranks == ranks.max()) for level in levels)
     return min(map(_panel_fold, repeat(design), chosen, levels), key=share_error)
 
 
 def hold_out(design: SplitDesign, share: float, rng: np.random.Generator) -> Fold:
     """One split with about `share` of the rows held out: in time order, the latest rows."""
-    places = design.split_positions(rng)
+    ranks = design.fractional_split_ranks(rng)
     if share > 0 and design.is_panel:
-        return _hold_out_panel(design, places, share)
-    held = places > 1 - share
-    if share > 0 and not held.any() and places.min() < places.max():
-        held = places == places.max()
+        return _hold_out_panel(design, ranks, share)
+    held = ranks > 1 - share
+    if share > 0 and not held.any() and ranks.min() < ranks.max():
+        held = ranks == ranks.max()
     return _fold_from_mask(design, held, ~held)
 
 
@@ -190,7 +190,7 @@ def split_into_folds(design: SplitDesign, count: int, rng: np.random.Generator) 
     """Up to `count` folds, with no inner splits."""
     forward = design.time is not None  # in time order, the first part is never held out
     parts = count + forward
-    part = (design.split_positions(rng, parts) * parts).astype(int)
+    part = (design.fractional_split_ranks(rng, parts) * parts).astype(int)
     if design.is_panel:
         folds = [_panel_fold(design, part == k, k / parts) for k in range(1, parts)]
     else:
@@ -213,7 +213,7 @@ def cross_validation_folds(
     ]
 
 
-def restrict_folds(folds: Iterable[Fold], kept: Array) -> list[Fold]:
+def restrict_folds_to_rows(folds: Iterable[Fold], kept: Array) -> list[Fold]:
     """The folds restricted to the rows marked in `kept`, and renumbered to index those rows."""
     place, found = np.cumsum(kept) - 1, []
     for fold in folds:
@@ -221,7 +221,9 @@ def restrict_folds(folds: Iterable[Fold], kept: Array) -> list[Fold]:
         if len(train) and len(held):
             found.append(
                 Fold(
-                    train, held, fold.inner and tuple(restrict_folds(fold.inner, kept[fold.train]))
+                    train,
+                    held,
+                    fold.inner and tuple(restrict_folds_to_rows(fold.inner, kept[fold.train])),
                 )
             )
     return found
@@ -239,12 +241,12 @@ def subsample_training_rows(
         return fold
     training = design[fold.train]
     if training.time is None:
-        places = replace(training, unit_ids=np.arange(len(fold.train))).split_positions(rng)
+        ranks = replace(training, unit_ids=np.arange(len(fold.train))).fractional_split_ranks(rng)
     else:
-        places = training.recency_weights(_SUBSAMPLE_HALF_LIFE) / rng.exponential(
+        ranks = training.recency_weights(_SUBSAMPLE_RECENCY_HALF_LIFE) / rng.exponential(
             size=len(fold.train)
         )
-    keep = np.zeros(len(places), bool)
-    keep[np.argsort(places, kind="stable")[-rows:]] = True
+    keep = np.zeros(len(ranks), bool)
+    keep[np.argsort(ranks, kind="stable")[-rows:]] = True
     keep[np.unique(training.strata, return_index=True)[1]] = True  # lose no class
     return with_inner_folds(Fold(fold.train[keep], fold.held), design, rng)

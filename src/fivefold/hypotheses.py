@@ -19,7 +19,7 @@ from fivefold.autodiff.layers import dense_layer
 from fivefold.autodiff.stable import sigmoid, softplus
 from fivefold.autodiff.tracer import Traced
 from fivefold.errors import InputError, check_count, check_share, unknown_name_error
-from fivefold.objective.setting_checks import check_below_one
+from fivefold.objective.setting_checks import check_from_zero_to_below_one
 from fivefold.runtime.predictors import smooth_relu
 
 __all__ = ["MLP", "Linear"]
@@ -120,7 +120,7 @@ class MLP:
             raise unknown_name_error("activation", self.activation, list(_ACTIVATIONS))
         if self.dtype not in (None, "float32", "float64", np.float32, np.float64):
             raise InputError(f'dtype must be "float32", "float64" or None, not {self.dtype!r}.')
-        check_below_one("dropout", self.dropout)
+        check_from_zero_to_below_one("dropout", self.dropout)
         check_count("embedding_size", self.embedding_size, 1)
         check_share("validation_share", self.validation_share)
         if self.patience is not None:
@@ -172,7 +172,9 @@ class MLP:
 
     def _first_layer_input(self, parameters: Sequence[Any], X: Matrix) -> Any:
         """The first layer's input: X, with embedding vectors in place of category codes."""
-        return self._embed(X, parameters[-len(self.embedded) :]) if self.embedded else X
+        return (
+            self._embed_category_codes(X, parameters[-len(self.embedded) :]) if self.embedded else X
+        )
 
     def _apply_layers(self, parameters: Sequence[Any], units: Any, depth: int, rng: Any) -> Any:
         for layer in range(depth):
@@ -182,7 +184,7 @@ class MLP:
             units = _apply_layer(units, W, b, self.activation if hidden else "linear", dropout, rng)
         return units
 
-    def _embed(self, X: Matrix, tables: Sequence[Any]) -> Any:
+    def _embed_category_codes(self, X: Matrix, tables: Sequence[Any]) -> Any:
         numbers, codes = X[..., : -len(tables)], X[..., -len(tables) :]
         codes = (codes.toarray() if sparse.issparse(X) else codes).astype(np.intp)
         if ((codes < 0) | (codes >= self.embedded)).any():

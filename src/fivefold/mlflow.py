@@ -20,7 +20,7 @@ from fivefold._version import __version__
 from fivefold.errors import InputError, import_optional, unknown_name_error
 from fivefold.forecasting.forecaster import Forecaster
 from fivefold.model.model import Model
-from fivefold.model.signature import call_on_empty_row, input_columns
+from fivefold.model.signature import call_on_all_missing_row, input_columns
 from fivefold.runtime.pretrained_encoder import PretrainedEncoder
 from fivefold.series.chronos import Chronos
 from fivefold.series.prediction_bands import DEFAULT_COVERAGE
@@ -83,7 +83,9 @@ def save_model(
     kinds = {one.name: one.kind for one in _input_columns(model)}
     with _staging_folder(folder) as draft:
         try:
-            _write_environment(draft, model, conda_env, pip_requirements, extra_pip_requirements)
+            _write_environment_files(
+                draft, model, conda_env, pip_requirements, extra_pip_requirements
+            )
             code = _validate_and_copy_code_paths(code_paths, str(draft))
             if isinstance(input_example, pl.DataFrame):
                 input_example = input_example.to_pandas()
@@ -188,7 +190,7 @@ def _input_columns(model: Model | Forecaster) -> list[InputColumn]:
     return (
         input_columns(model)
         if isinstance(model, Model)
-        else model._source.future_input_columns(model._history)
+        else model._source.future_table_column_specs(model._history)
     )
 
 
@@ -204,7 +206,7 @@ def _model_signature(model: Model | Forecaster) -> Any:
         if times := model._pipeline.head.times:  # MLflow drops columns not in the signature
             params |= {"times": list(times), "elapsed": ""}
             optional = [model.summary["target"]]
-        signature = infer_signature(None, call_on_empty_row(model, model.predict), params)
+        signature = infer_signature(None, call_on_all_missing_row(model, model.predict), params)
     else:
         signature, source = infer_signature(None, None, {"level": DEFAULT_COVERAGE}), model._source
         signature.outputs = Schema(
@@ -232,7 +234,7 @@ def _scores_as_metrics(model: Model | Forecaster) -> dict[str, float]:
     }
 
 
-def _write_environment(folder: Path, model: Any, conda: Any, given: Any, extra: Any) -> None:
+def _write_environment_files(folder: Path, model: Any, conda: Any, given: Any, extra: Any) -> None:
     import yaml
     from mlflow.utils import environment
 
@@ -262,16 +264,18 @@ def _pip_requirements(model: Any) -> list[str]:
             extras.add("text")
         elif isinstance(part, Chronos):
             extras.add("pretrained")
-        elif isinstance(part, storage.UserEstimator) and (types := _third_party_types(part.value)):
+        elif isinstance(part, storage.UserEstimator) and (
+            types := _module_and_untrusted_types(part.value)
+        ):
             extras.add("skops")
             modules |= {"sklearn", "skops", *(name.partition(".")[0] for name in types)}
     owners = packages_distributions() if modules else {}
     packages = {package for module in modules - {"fivefold"} for package in owners.get(module, ())}
     pinned = [f"{package}=={version(package)}" for package in sorted(packages)]
-    return [f"fivefold[{','.join(sorted(extras))}]{_install_source()}", *pinned]
+    return [f"fivefold[{','.join(sorted(extras))}]{_requirement_version_or_url()}", *pinned]
 
 
-def _third_party_types(estimator: Any) -> list[str]:
+def _module_and_untrusted_types(estimator: Any) -> list[str]:
     """The estimator's module and the types inside it that skops does not trust. The list is empty
     if the estimator is stored without skops."""
     if is_natively_storable(estimator):
@@ -282,7 +286,7 @@ def _third_party_types(estimator: Any) -> list[str]:
     return [type(estimator).__module__, *inside]
 
 
-def _install_source() -> str:
+def _requirement_version_or_url() -> str:
     """The version or URL that pip installed this fivefold from (PEP 610), as the end of a
     requirement. A bare name would make pip look on PyPI."""
     installed = next(iter(distributions(name="fivefold")), None)

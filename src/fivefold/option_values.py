@@ -13,7 +13,7 @@ _MAX_QUANTILE_LEVELS = 999  # enough for every thousandth
 USE_ESTIMATORS_HINT = "For X and y, use fivefold.AutoClassifier().fit(X, y), or AutoRegressor."
 
 
-def check_target(target: Any, table: Any) -> None:
+def check_target_option(target: Any, table: Any) -> None:
     if not isinstance(target, Iterable) or isinstance(target, str | tuple):
         return
     names = target if isinstance(target, list) else []

@@ -19,7 +19,7 @@ from fivefold.errors import InputError, check_count, check_share, unknown_name_e
 from fivefold.option_values import (
     USE_ESTIMATORS_HINT,
     as_tuple,
-    check_target,
+    check_target_option,
     parse_class_costs,
     parse_folds,
     parse_quantile_levels,
@@ -364,7 +364,7 @@ class Options(SearchOptions, RelatedOptions, ProblemOptions, ReadingOptions):
         """The column that was named for a role such as `group`, or None."""
         return None if (name := getattr(self, role)) is False else name
 
-    def for_each_target(self) -> list["Options"]:
+    def per_target_options(self) -> list["Options"]:
         """One copy of the options for each target. `positive` is either one class for all targets,
         or a list with one class for each."""
         if not self.has_several_targets:
@@ -378,7 +378,7 @@ class Options(SearchOptions, RelatedOptions, ProblemOptions, ReadingOptions):
         return [replace(self, target=n, positive=p) for n, p in zip(names, positives, strict=True)]
 
     def __post_init__(self) -> None:
-        check_target(self.target, self.table)
+        check_target_option(self.target, self.table)
         if self.event is not None:
             if self.target is None or self.has_several_targets or self.within is not None:
                 raise InputError(
@@ -390,7 +390,7 @@ class Options(SearchOptions, RelatedOptions, ProblemOptions, ReadingOptions):
         if self.test_size != 0:
             check_share("test_size", self.test_size)
         object.__setattr__(self, "folds", parse_folds(self.folds))
-        self._check_related()
+        self._check_related_table_options()
         if self.gap is not None and self.column_for_role("time") is None and self.within is None:
             raise InputError("gap is a span of time, so name the column that holds it, as time.")
         if is_url(self.journal):
@@ -436,7 +436,7 @@ class Options(SearchOptions, RelatedOptions, ProblemOptions, ReadingOptions):
             one, other = given[:2]
             raise InputError(f"{one} sets the threshold, so give {one} or {other}, not both.")
 
-    def _check_related(self) -> None:
+    def _check_related_table_options(self) -> None:
         needs = {"links": "related", "times": "related", "within": "related"}
         for name, other in (needs | {"aggregate": "within", "where": "within"}).items():
             if getattr(self, name) is not None and getattr(self, other) is None:
@@ -462,14 +462,14 @@ def check_rows_option(rows: Any) -> None:
         )
 
 
-def declared_options(*groups: Any) -> dict[str, tuple[Any, OptionHelp]]:
+def option_defaults_and_help(*groups: Any) -> dict[str, tuple[Any, OptionHelp]]:
     """The default value and the help of each option in these dataclasses, by the option's name."""
     every = (one for group in groups for one in fields(group) if one.metadata)
     return {one.name: (one.default, one.metadata["about"]) for one in every}
 
 
-REFIT_OPTIONS = [
-    *declared_options(ReadingOptions, ProblemOptions),
+OPTIONS_ALLOWED_IN_REFIT = [
+    *option_defaults_and_help(ReadingOptions, ProblemOptions),
     *("related", "max_rows", "refit_all", "threads"),
 ]
 
@@ -486,7 +486,7 @@ def takes_options(
     wrapper = TextWrapper(96, " " * 4, " " * 8, break_on_hyphens=False)
     help_lines = [
         wrapper.fill(f"{name}: {about.text}")
-        for name, (_, about) in declared_options(group).items()
+        for name, (_, about) in option_defaults_and_help(group).items()
     ]
 
     def extend(function: Callable[[OptionsType], Result]) -> Callable[Arguments, Result]:

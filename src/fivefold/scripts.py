@@ -6,6 +6,6 @@ from hashlib import sha256
 from pathlib import Path
 
 
-def inline_script(path: Path) -> dict[str, str]:
+def read_script_and_hash(path: Path) -> dict[str, str]:
     script = path.read_text("utf-8")
     return {"script": script, "script_hash": b64encode(sha256(script.encode()).digest()).decode()}

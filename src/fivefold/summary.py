@@ -11,7 +11,7 @@ import numpy as np
 from fivefold._version import __version__
 
 ScoreInterval: TypeAlias = dict[str, Any]  # value, low and high; each is None if undefined
-_OBJECT_OPTIONS_SHOWN = "metric", "loss", "families"
+_OBJECT_OPTIONS_IN_SUMMARY = "metric", "loss", "families"
 
 
 class WarningDict(TypedDict):
@@ -94,7 +94,7 @@ class RefitComparison(TypedDict):
     reason: NotRequired[str]  # replaces the scores and the verdict if there are no rows
 
 
-def _optional_field(default: Any = None) -> Any:
+def _field_omitted_if_default(default: Any = None) -> Any:
     """A dataclass field that is left out of the summary dict while it has its default value."""
     return field(default=default, metadata={"optional": True})
 
@@ -147,34 +147,38 @@ class Summary(RunSummary):
     """The summary of a fitted model of one target."""
 
     task_reason: str
-    own_metric: bool = _optional_field(False)
+    own_metric: bool = _field_omitted_if_default(False)
     classes: list[Any] | None
     positive: Any = None
-    costs: dict[str, float] | None = _optional_field()
+    costs: dict[str, float] | None = _field_omitted_if_default()
     threshold: float | None = None
-    fitted_threshold: float | None = _optional_field()  # the original, if the user has changed it
-    scored_threshold: float | None = _optional_field()  # the scores', in a file too old to rescore
+    fitted_threshold: float | None = (
+        _field_omitted_if_default()
+    )  # the original, if the user has changed it
+    scored_threshold: float | None = (
+        _field_omitted_if_default()
+    )  # the scores', in a file too old to rescore
     training_rows: int
     columns: dict[str, str]
     readings: dict[str, str] | None = None
     split: dict[str, Any] | None = None  # the time, the group, and whether either was guessed
-    related: dict[str, RelatedTableSummary] | None = _optional_field()
-    cut_offs: CutOffSummary | None = _optional_field()
-    audit: list[ColumnAudit] | None = _optional_field()
-    previous: RefitComparison | None = _optional_field()
+    related: dict[str, RelatedTableSummary] | None = _field_omitted_if_default()
+    cut_offs: CutOffSummary | None = _field_omitted_if_default()
+    audit: list[ColumnAudit] | None = _field_omitted_if_default()
+    previous: RefitComparison | None = _field_omitted_if_default()
     folds: int
     test: TestScores | None
     estimate: ScoreInterval
     other_uses: Sequence[ScenarioScores] = ()
     by_period: Sequence[PeriodScore] = ()
-    quantiles: dict[str, dict[str, float]] | None = _optional_field()
+    quantiles: dict[str, dict[str, float]] | None = _field_omitted_if_default()
     resumed_trials: int
     converged: bool = False
     winner: dict[str, Any] | None
     holds_rows: bool = False
     refit_all: bool
     trained_through: str | float | None = None
-    latency: dict[str, Any] | None = _optional_field()
+    latency: dict[str, Any] | None = _field_omitted_if_default()
     importance: dict[str, Any]  # by column, largest first
     diagnosis: str
     options: dict[str, Any]  # the options that differ from their defaults
@@ -195,7 +199,7 @@ class Summary(RunSummary):
         return (self.split or self.options).get(role)
 
     @property
-    def scored_at(self) -> Any:
+    def threshold_of_scores(self) -> Any:
         """The decision threshold at which the scores were computed."""
         return self.threshold if self.scored_threshold is None else self.scored_threshold
 
@@ -229,7 +233,7 @@ class ForecastSummary(RunSummary):
 
 def custom_objects_entry(objects: dict[str, str]) -> dict[str, Any]:
     """The summary's `objects` entry: Python source for a user-defined metric, loss or families."""
-    own = {name: objects[name] for name in _OBJECT_OPTIONS_SHOWN if name in objects}
+    own = {name: objects[name] for name in _OBJECT_OPTIONS_IN_SUMMARY if name in objects}
     return {"objects": own} if own else {}
 
 

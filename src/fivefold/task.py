@@ -34,14 +34,14 @@ class HeldOutPredictions:
     task: "Task"
     targets: Targets
     predictions: Array  # numbers or probabilities
-    clusters: Array  # labels from 0; the rows of a cluster are resampled together
+    cluster_ids: Array  # labels from 0; the rows of a cluster are resampled together
     threshold: float = DEFAULT_THRESHOLD
     tail_heaviness: float = 0.0  # of this model's errors, as measured on other rows
 
     def __getitem__(self, rows: Array | slice) -> "HeldOutPredictions":
-        clusters = np.unique(self.clusters[rows], return_inverse=True)[1]
+        clusters = np.unique(self.cluster_ids[rows], return_inverse=True)[1]
         targets, predictions = self.targets[rows], self.predictions[rows]
-        return replace(self, targets=targets, predictions=predictions, clusters=clusters)
+        return replace(self, targets=targets, predictions=predictions, cluster_ids=clusters)
 
     def check_custom_metric(self, metric: Metric) -> None:
         """Raises an error if a user-defined metric is not finite on these rows, though it should
@@ -66,7 +66,7 @@ class PseudoRows(NamedTuple):
 
 
 @dataclass(frozen=True)
-class HeadScores:
+class ExtraOutputScores:
     """The scores of a head's extra outputs, such as quantiles, keyed by the score's name."""
 
     scores: dict[str, Any] = field(default_factory=dict)  # with their intervals
@@ -86,7 +86,8 @@ class Task(ABC):
     """Everything that differs between kinds of prediction problem, such as regression and
     classification.
 
-    A task is a frozen dataclass, stored in the model's file. Predictions are [rows, *row_shape].
+    A task is a frozen dataclass, stored in the model's file. Predictions are [rows,
+    *prediction_shape].
     """
 
     name: ClassVar[str]  # the value of `task` in the options and the summary
@@ -96,7 +97,7 @@ class Task(ABC):
     default_metric: ClassVar[Metric]
     least_noisy_metric: ClassVar[Metric]  # needs the fewest rows to detect a change in quality
     standard_metrics: ClassVar[tuple[Metric, ...]]  # shown beside the chosen metric
-    precision: ClassVar[type]  # the dtype that out-of-fold predictions are stored in
+    out_of_fold_dtype: ClassVar[type]  # the dtype that out-of-fold predictions are stored in
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
@@ -122,7 +123,7 @@ class Task(ABC):
 
     @property
     @abstractmethod
-    def row_shape(self) -> tuple[int, ...]:
+    def prediction_shape(self) -> tuple[int, ...]:
         """The shape of one row's prediction."""
 
     @abstractmethod
@@ -247,9 +248,9 @@ class Task(ABC):
         reserve from the search's budget."""
 
     @abstractmethod
-    def head_scores(
+    def score_extra_outputs(
         self, head: Any, rows: Rows, held: HeldOutPredictions, training: Targets | None
-    ) -> HeadScores:
+    ) -> ExtraOutputScores:
         """Scores the head's extra outputs on new rows. If `training` is given, also scores a
         constant guess that is fitted to those rows."""
 
@@ -268,11 +269,15 @@ class Task(ABC):
         """Each row's error in everyday terms: the absolute error, or 1 for a wrong class."""
 
     @abstractmethod
-    def is_degenerate(self, metric: Metric, y: Array, predictions: Array, threshold: float) -> bool:
+    def varies_too_little_to_score(
+        self, metric: Metric, y: Array, predictions: Array, threshold: float
+    ) -> bool:
         """Whether y or the predictions vary too little to define a correlation or a ratio."""
 
     @abstractmethod
-    def pseudo_rows(self, held: HeldOutPredictions) -> tuple[PseudoRows, PseudoRows]:
+    def bad_and_perfect_pseudo_rows(
+        self, held: HeldOutPredictions
+    ) -> tuple[PseudoRows, PseudoRows]:
         """The prior of a score's confidence interval: badly and perfectly predicted pseudo-rows."""
 
     @abstractmethod
@@ -302,7 +307,7 @@ class Task(ABC):
     # Evidence and the report
 
     @abstractmethod
-    def fit_verdict_inputs(
+    def inputs_for_overfit_check(
         self, targets: Targets, predictions: Array
     ) -> tuple[Array, Array, Array]:
         """The targets and predictions as [rows, outputs], and row weights, for the verdict on
@@ -344,7 +349,7 @@ class Task(ABC):
     @property
     def prediction_width(self) -> int:
         """The number of values in one row's prediction."""
-        return math.prod(self.row_shape)
+        return math.prod(self.prediction_shape)
 
     @property
     def output_count(self) -> int:
@@ -395,6 +400,6 @@ class Task(ABC):
         ratio 0 / 0."""
         if isinstance(metric, BuiltinMetric) or np.isfinite(score):
             return
-        if not self.is_degenerate(metric, y, predictions, threshold):
+        if not self.varies_too_little_to_score(metric, y, predictions, threshold):
             span = f"from {predictions.min():.4g} to {predictions.max():.4g}"
             raise metric.undefined_error(score, f"a model's predictions, which run {span}")

@@ -17,19 +17,19 @@ if TYPE_CHECKING:
     from sqlalchemy import URL
 
 _NON_SECRET_PARAMETERS = "host", "port", "user", "dbname", "sslmode", "driver"  # hold no secret
-_FILE_DATABASES = "sqlite", "duckdb"
-_DOWNLOAD_SCHEMES = re.compile(
+_FILE_DATABASE_BACKENDS = "sqlite", "duckdb"
+_REFUSED_SCHEME_PATTERN = re.compile(
     r"\s*(?:https?|s?ftp|s3a?|gc?s|az|abfss?|hdfs|hf|file):", re.IGNORECASE
 )
-_SCHEME_PATTERN = re.compile(
-    r"(?:jdbc:)?([\w+]+)://?", re.IGNORECASE
-)  # `TablePath` turns // into /
-_LOOKS_LIKE_URL = re.compile(
+_SCHEME_PATTERN = re.compile(r"(?:jdbc:)?([\w+]+)://?", re.IGNORECASE)  # `Path` turns // into /
+_CONNECTION_STRING_PATTERN = re.compile(
     r"^(?:jdbc:)?(?:postgres(?:ql)?|sqlite|duckdb|mysql|mariadb|mssql|oracle)(?:\+\w+)?:/"
     r"|(?:password|pwd)\s*=|^(?![a-z]:/)[^/\\]*:[^\\]+@[\w.-]*[/:]",
     re.IGNORECASE,
 )
-_STRAY_AT_SIGN = re.compile(r"(?:^\?|&)(?!(?:user|uid|\w*password|pwd)=)[^&]*@", re.IGNORECASE)
+_MISPARSED_PASSWORD_PATTERN = re.compile(
+    r"(?:^\?|&)(?!(?:user|uid|\w*password|pwd)=)[^&]*@", re.IGNORECASE
+)
 _UNREADABLE_URL_MESSAGE = (
     "The table's URL cannot be read, and is not repeated here as it may hold a password. Write it "
     "as postgresql://user:password@host:5432/database or sqlite:///file.db, and percent-encode "
@@ -42,24 +42,28 @@ def is_url(source: Any) -> bool:
     if not isinstance(source, str | os.PathLike):
         return False
     text = os.fsdecode(source)
-    return "://" in text or bool(_LOOKS_LIKE_URL.search(text) and not os.path.exists(text))
+    return "://" in text or bool(
+        _CONNECTION_STRING_PATTERN.search(text) and not os.path.exists(text)
+    )
 
 
-def parse_url(source: Any) -> "URL":
+def parse_database_url(source: Any) -> "URL":
     text = os.fsdecode(source).strip()
-    if _DOWNLOAD_SCHEMES.match(text):
+    if _REFUSED_SCHEME_PATTERN.match(text):
         raise InputError("Only local files and databases are read. Download the table first.")
     if start := _SCHEME_PATTERN.match(text):
         scheme, rest = start[1].lower(), text[start.end() :]
         place, query = re.split(r"(?=\?[\w+%]+=)|\Z", rest, maxsplit=1)
-        if scheme.startswith(_FILE_DATABASES) and not _LOOKS_LIKE_URL.search(place):
+        if scheme.startswith(_FILE_DATABASE_BACKENDS) and not _CONNECTION_STRING_PATTERN.search(
+            place
+        ):
             place = "/" + place.removeprefix("/")
         elif ":" in place:  # the password runs to the last @, so users need not escape an @ in it
             place = place.replace("@", "%40", max(0, place.count("@") - 1))
         make_url = import_optional("sqlalchemy", "sql").make_url
         with suppress(ValueError):  # a port that is not a number; the error would quote it
             url = make_url(f"{scheme}://{place}{query.replace('@', '%40')}")
-            if not _STRAY_AT_SIGN.search(query) and _is_safe_to_show(url):
+            if not _MISPARSED_PASSWORD_PATTERN.search(query) and _is_safe_to_show(url):
                 return url
     raise InputError(_UNREADABLE_URL_MESSAGE)
 
@@ -68,7 +72,7 @@ def _is_safe_to_show(url: "URL") -> bool:
     """Whether the URL's displayed parts are free of the delimiters that surround a password. If
     not, part of a password may have been parsed into them."""
     values = [one for key in _NON_SECRET_PARAMETERS for one in url.normalized_query.get(key, ())]
-    ends = "(?i)(password|pwd)=" if url.get_backend_name() in _FILE_DATABASES else "[@=]"
+    ends = "(?i)(password|pwd)=" if url.get_backend_name() in _FILE_DATABASE_BACKENDS else "[@=]"
     parts = [(url.username, "[:=]"), (url.host, "[@=;]|%3[aA]"), (url.database, ends)]
     parts += [(value, "=") for value in values]
     return not any(re.search(marks, part or "") for part, marks in parts)
@@ -79,7 +83,7 @@ def source_for_display(source: Any) -> str:
     driver may still find the password elsewhere."""
     if named := re.fullmatch(r"([^=:/\\]+=)([\w+]+://.+)", str(source)):  # as --related takes it
         return named[1] + source_for_display(named[2])
-    return url_without_secrets(parse_url(source)) if is_url(source) else str(source)
+    return url_without_secrets(parse_database_url(source)) if is_url(source) else str(source)
 
 
 def url_without_secrets(url: "URL") -> str:
@@ -113,7 +117,7 @@ def redact_argument_urls(message: str, arguments: Iterable[str]) -> str:
 def database_file(url: "URL") -> Path | None:
     """The file of an SQLite or DuckDB URL, or None for a server. An absolute path may follow three
     slashes or four, as libraries differ."""
-    if url.get_backend_name() not in _FILE_DATABASES:
+    if url.get_backend_name() not in _FILE_DATABASE_BACKENDS:
         return None
     name = (url.database or "").removeprefix("file:")
     spellings = [Path(os.path.expanduser(name)), Path(f"/{name}")]
@@ -122,4 +126,8 @@ def database_file(url: "URL") -> Path | None:
 
 def local_file(source: str | Path) -> Path | None:
     """The file or folder that a table is in, unless it is on a server."""
-    return database_file(parse_url(source)) if is_url(source) else Path(os.path.expanduser(source))
+    return (
+        database_file(parse_database_url(source))
+        if is_url(source)
+        else Path(os.path.expanduser(source))
+    )

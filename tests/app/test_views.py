@@ -40,7 +40,7 @@ def dropped(views, **tables):
 
 
 def kind(views, column):
-    return views.previews(views.workspace.upload(1))[0].kind_form_field(column)
+    return views.file_previews(views.workspace.upload_by_number(1))[0].kind_field_name(column)
 
 
 def command(views, number, **changes):
@@ -98,7 +98,7 @@ def test_how_the_table_is_read_reaches_the_command(views):
 )
 def test_a_question_that_cannot_be_asked_keeps_its_choices(views, changes, cause):
     number = dropped(views, sales=SALES)
-    page = views.start(
+    page = views.start_run(
         number, views._question_form(number).default_answers() | {"holidays": "NZ"} | changes
     )
     assert cause in page and 'value="NZ"' in page and not (views.workspace.root / "runs").exists()
@@ -146,11 +146,11 @@ def test_what_else_is_in_the_folder_is_neither_shown_nor_deleted(views):
         theirs.mkdir(parents=True)
         theirs.with_suffix(".json").write_text("[1]")
     (root / "uploads/2.json").write_text("mine")
-    for delete in (views.delete_run, views.delete_tables):
+    for delete in (views.delete_run, views.delete_upload_and_its_runs):
         with pytest.raises(NotFoundError):
             delete(1)
     assert views.upload_example_table() == "/tables/3" and "Your runs" not in views.home_page()
-    views.delete_tables(3)
+    views.delete_upload_and_its_runs(3)
     assert sorted(path.name for path in (root / "uploads").glob("[!.]*")) == [
         "1",
         "1.json",
@@ -159,7 +159,7 @@ def test_what_else_is_in_the_folder_is_neither_shown_nor_deleted(views):
 
 
 def test_the_number_of_a_deleted_upload_is_not_given_again(views):
-    views.delete_tables(dropped(views, sales=SALES))
+    views.delete_upload_and_its_runs(dropped(views, sales=SALES))
     assert dropped(views, sales=SALES) == 2
 
 
@@ -201,14 +201,14 @@ def test_dates_and_times_of_day_may_be_two_columns(views):
 def test_a_newer_log_under_another_name_is_still_the_log(views):
     people, tables = shop(60, 240)
     number = dropped(views, people=people, orders=tables["orders"])
-    views.start(number, views._question_form(number).default_answers() | {"budget": "1"})
+    views.start_run(number, views._question_form(number).default_answers() | {"budget": "1"})
     run = ended(Run.by_number(views.workspace, 1))
     newer = dropped(views, **{"orders (1)": tables["orders"]})
-    job = ended(run.predict(views.workspace.upload(newer)))
+    job = ended(run.predict(views.workspace.upload_by_number(newer)))
     assert "'orders=runs/1/predictions/1/rows/orders (1).csv'" in job.command
     assert len(pl.read_csv(job.path / "predictions.csv")) == len(people)
     wrong = ended(
-        run.predict(views.workspace.upload(dropped(views, other=b"a,b\n1,2\n"))), "failed"
+        run.predict(views.workspace.upload_by_number(dropped(views, other=b"a,b\n1,2\n"))), "failed"
     )
     assert "other.csv" in wrong.error and "runs/" not in wrong.error
 

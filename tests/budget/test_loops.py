@@ -6,7 +6,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from fivefold.budget import Budget, StopRequest
-from fivefold.budget.loops import evaluate_within_budget, share_of_time_left, while_time_allows
+from fivefold.budget.loops import (
+    budget_for_share_of_time_left,
+    evaluate_grid_within_budget,
+    while_time_allows,
+)
 
 
 def squares(clock, count):
@@ -23,8 +27,10 @@ def squares(clock, count):
 def test_sampled_spends_its_share_on_evenly_spread_positions(count, seconds, least):
     with pytest.MonkeyPatch.context() as patch:
         clock = FakeClock(patch)
-        with Budget(deadline=2 * seconds).pacing():
-            positions, values = evaluate_within_budget(squares(clock, count), count, 0.5, least)
+        with Budget(deadline=2 * seconds).pacing_loops():
+            positions, values = evaluate_grid_within_budget(
+                squares(clock, count), count, 0.5, least
+            )
     assert clock.now == len(positions) == min(count, max(least, seconds))
     assert_array_equal(values, positions**2)
     steps = np.diff(positions, append=count)
@@ -34,7 +40,7 @@ def test_sampled_spends_its_share_on_evenly_spread_positions(count, seconds, lea
 
 def test_a_loop_stops_before_the_round_that_would_be_late(monkeypatch):
     clock = FakeClock(monkeypatch)
-    with Budget(deadline=40).pacing(), share_of_time_left(0.5).pacing():
+    with Budget(deadline=40).pacing_loops(), budget_for_share_of_time_left(0.5).pacing_loops():
         for _ in while_time_allows(range(100), 0.5):
             clock.now += 3
     assert clock.now == 9
@@ -42,16 +48,16 @@ def test_a_loop_stops_before_the_round_that_would_be_late(monkeypatch):
 
 def test_with_no_deadline_every_round_is_done_unless_a_stop_is_urgent(monkeypatch):
     clock, stop = FakeClock(monkeypatch, tick=1e6), StopRequest()
-    with Budget(stop_request=stop).pacing():
+    with Budget(stop_request=stop).pacing_loops():
         stop.request()
         assert (
             len(list(while_time_allows(range(50))))
-            == len(evaluate_within_budget(squares(clock, 50), 50, 0.1, 1)[0])
+            == len(evaluate_grid_within_budget(squares(clock, 50), 50, 0.1, 1)[0])
             == 50
         )
         stop.request(2)
         assert (
             len(list(while_time_allows(range(50))))
-            == len(evaluate_within_budget(squares(clock, 50), 50, 0.1, 1)[0])
+            == len(evaluate_grid_within_budget(squares(clock, 50), 50, 0.1, 1)[0])
             == 1
         )

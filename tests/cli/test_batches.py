@@ -144,6 +144,7 @@ WELL_QUOTED = {'"a\nb"': "a\nb", '"a""b"': 'a"b', '"a,b"': "a,b", "a": "a", "": 
 @settings(max_examples=25)
 @given(st.lists(st.sampled_from([*WELL_QUOTED, ' "a"', '"a\\"b"', '"a'])), st.integers(0, 40))
 @example([*WELL_QUOTED], 0)
+@example(['"a\\"b"', ' "a"'], 0)
 @example(['"a""b"', '"a""b"', '"a', '"a\nb"'], 0)
 def test_any_quoting_gives_the_cells_of_the_whole_file(tmp_path_factory, cells, clean):
     path = tmp_path_factory.mktemp("quotes") / "new.csv"
@@ -154,7 +155,9 @@ def test_any_quoting_gives_the_cells_of_the_whole_file(tmp_path_factory, cells, 
     whole = outcome(lambda: layout.load_raw(path, ["x"]).frame.select("note").rows())
     with patch.object(limits, "BASE_BATCH_BYTES", 40):
         parts = outcome(
-            lambda: [b.extra_columns.rows() for b in read_batches(path, layout, ["x"], ["note"])]
+            lambda: [
+                b.passthrough_columns.rows() for b in read_batches(path, layout, ["x"], ["note"])
+            ]
         )
     assert (parts[0] and [row for part in parts[0] for row in part]) == whole[0]
     assert [said[-40:] for said in parts[1]] == [said[-40:] for said in whole[1]]
@@ -223,7 +226,7 @@ def test_a_table_with_no_rows_gives_only_the_columns(run, model):
 @pytest.mark.parametrize("out", [[], ["--out", "p.csv", "--force"], ["--out", "p.parquet"]])
 def test_a_failure_part_way_writes_nothing(run, model, monkeypatch, out):
     def failing(self, batch):
-        if batch.start > 100:
+        if batch.first_row_position > 100:
             raise InputError("The disk has gone.")
         return answer(self, batch)
 
@@ -278,7 +281,7 @@ def test_the_reason_for_a_text_is_the_word_that_mattered(run):
     assert reasons[0, "reason_1"].startswith("note has “refund”")
     assert reasons[2, "reason_1"].startswith("note = ... (")
     pipeline = ff.load("model.ff")._pipeline
-    rows = pipeline.read("n.csv")
+    rows = pipeline.read_rows("n.csv")
     assert (
         most_influential_words(pipeline, rows, 0, pipeline.predict(rows), np.ones(3))[1][0]
         == "refund"

@@ -76,7 +76,7 @@ def test_a_signal_after_the_search_loses_nothing(run, monkeypatch, stage, number
     assert (code, "log_loss" in out, ff.load("penguins.ff").summary["trials"]) == (0, True, 1)
 
 
-@pytest.mark.parametrize("stage", [(steps, "read_sample"), (Search, "_start")])
+@pytest.mark.parametrize("stage", [(steps, "read_table_or_sample"), (Search, "_submit_trial")])
 def test_sigterm_before_any_result_keeps_the_old_file(run, monkeypatch, stage):
     signalled(monkeypatch, *stage, signal.SIGTERM)
     ff.save(ff.Learner(), "old.ff")

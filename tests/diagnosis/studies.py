@@ -36,17 +36,17 @@ def study_of(model, X, y, metric=None):
     predict, _ = fitted_on(len(train))
     return DiagnosisInputs(
         metric=metric or (metrics.log_loss if task.class_count else metrics.mse),
-        rows=rows[: test[0]],
-        targets=targets[: test[0]],
-        fold_train=train,
-        fold_held_out=held,
+        training_rows=rows[: test[0]],
+        training_targets=targets[: test[0]],
+        fold_train_indices=train,
+        fold_held_out_indices=held,
         fold_predict=predict,
-        refit_leader=fitted_on,
-        leader_fit_seconds=0.01,
-        evaluation_set=HeldOutPredictions(
+        refit_top_member=fitted_on,
+        top_member_fit_seconds=0.01,
+        evaluation_predictions=HeldOutPredictions(
             task, targets[test], predict(rows[test]), np.arange(len(test))
         ),
-        positions=test,
+        evaluation_row_positions=test,
         head=Head()
         if task.class_count
         else RegressionHead(fit_conformal(rows[held], targets[held], predict(rows[held]))),

@@ -14,7 +14,7 @@ from fivefold.diagnosis import gather_evidence
 from fivefold.diagnosis.effects import most_important_words
 from fivefold.diagnosis.importance import permutation_importance
 from fivefold.diagnosis.learning_curve import CurvePoint, curve_training_sizes, last_step_skill_gain
-from fivefold.diagnosis.samples import PredictedSample, draw_sample
+from fivefold.diagnosis.samples import PredictedSample, draw_predicted_sample
 from fivefold.kernels.threads import limit_threads
 from fivefold.tables.rows import Column, Rows
 from fivefold.targets import Targets
@@ -52,7 +52,7 @@ def test_screening_finds_three_columns_among_six_hundred():
         study_of(LinearRegression(), wide, truth),
         fold_predict=lambda rows: rows.values[:, [17, 333, 599]] @ [3, 2, 1],
     )
-    held = draw_sample(study, study.fold_held_out, 100, study.fold_predict)
+    held = draw_predicted_sample(study, study.fold_held_out_indices, 100, study.fold_predict)
     importance = permutation_importance(study, held, row_budget=8000)
     assert list(importance)[:3] == ["x17", "x333", "x599"]
     assert len(importance) < 60
@@ -68,7 +68,7 @@ def test_test_rows_reach_only_the_performance_and_the_segments(line):
     spoiled = replace(
         line,
         evaluation_set=replace(
-            line.evaluation_set, targets=Targets(-line.evaluation_set.targets.y)
+            line.evaluation_predictions, targets=Targets(-line.evaluation_predictions.targets.y)
         ),
     )
     ours, theirs = (gather_evidence(study, Budget()) for study in (line, spoiled))
@@ -116,7 +116,7 @@ def test_a_refit_that_fails_loses_only_its_point(line):
     def fussy(size):
         if size < 300:
             raise ValueError("too few rows")
-        return line.refit_leader(size)
+        return line.refit_top_member(size)
 
     curve = gather_evidence(replace(line, refit_leader=fussy), Budget()).curve
     assert [point.rows for point in curve] == [450, 900, 1800]
@@ -131,8 +131,8 @@ def test_a_metric_that_is_undefined_still_leaves_a_verdict(line):
 
 def test_a_sample_keeps_a_rare_class_and_weights_it_back():
     study = study_of(LogisticRegression(), X, 1 * (Y > 7))
-    sample = draw_sample(study, study.fold_train, 100, study.fold_predict)
-    every = study.targets.y[study.fold_train]
+    sample = draw_predicted_sample(study, study.fold_train_indices, 100, study.fold_predict)
+    every = study.targets.y[study.fold_train_indices]
     assert sample.targets.y.sum() == every.sum() < 50
     assert np.average(sample.targets.y, weights=sample.targets.weights) == pytest.approx(
         every.mean()
@@ -151,12 +151,12 @@ def test_a_tally_is_small_and_keeps_the_curves_of_a_rare_class():
 
 def test_the_confusion_matrix_and_the_worst_rows_are_exact():
     study = study_of(LogisticRegression(), X, np.digitize(Y, [-2, 2]))
-    seen, y = gather_evidence(study, Budget()).performance, study.evaluation_set.targets.y
-    called = study.evaluation_set.predictions.argmax(axis=1)
+    seen, y = gather_evidence(study, Budget()).performance, study.evaluation_predictions.targets.y
+    called = study.evaluation_predictions.predictions.argmax(axis=1)
     counts = np.zeros((3, 3))
     counts[seen.actual, seen.predicted] = seen.counts
     assert_allclose(counts, oracle.confusion_matrix(y, called))
-    given = study.evaluation_set.predictions[np.arange(len(y)), y]
+    given = study.evaluation_predictions.predictions[np.arange(len(y)), y]
     assert (
         gather_evidence(study, Budget()).mistakes.positions.tolist()
         == study.positions[np.argsort(given)[:10]].tolist()

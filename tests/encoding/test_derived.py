@@ -56,7 +56,7 @@ def test_the_cross_that_matters_is_found_and_its_means_are_the_plain_ones():
     rows = codes(3000, 6, 9, 7, 8, 5)
     y, weights = triple(rows), np.random.default_rng(2).uniform(0.5, 1.5, 3000)
     _, encoder = encoded(Crosses(1), rows, y, weights)
-    assert encoder.encoding_.origins()[0].columns == (0, 2, 3)
+    assert encoder.encoding_.feature_origins()[0].input_positions == (0, 2, 3)
     z, weights = (y - np.average(y, weights=weights)) / y.std(), weights / weights.mean()
     mates = (rows.values[:20, None, [0, 2, 3]] == rows.values[:, [0, 2, 3]]).all(axis=2)
     expected = 2 * (mates @ (weights * z)) / (mates @ weights + 4)
@@ -95,7 +95,7 @@ def test_encoders_of_a_fold_share_a_costly_step():
     rows = codes(3000, 6, 9, 7, 8)
     data, fold = Dataset(rows, Targets(triple(rows)), 0, ()), folds_of(rows)[0]
     one, other = (
-        data.encode_fold(Encoder(steps), fold).features[0].encoding_.blocks[0]
+        data.encode_fold(Encoder(steps), fold).fitted_transformers[0].encoding_.blocks[0]
         for steps in ([Crosses()], [Crosses(), LatentFactors()])
     )
     assert one is other

@@ -18,9 +18,9 @@ from fivefold.encoding import (
     TargetEncoder,
     Unscaled,
 )
-from fivefold.encoding.numbers import numeric_features
+from fivefold.encoding.numbers import choose_numeric_features
 from fivefold.folds import SplitDesign, cross_validation_folds
-from fivefold.runtime.categories import MISSING_AND_UNSEEN_SLOTS
+from fivefold.runtime.categories import MISSING_AND_UNSEEN_SLOT_COUNT
 from fivefold.runtime.numbers import calendar_parts
 from fivefold.runtime.wide_encoding import WideEncoding
 from fivefold.tables.rows import UNSEEN_LEVEL, Column, Rows
@@ -89,7 +89,7 @@ def test_calendar_parts_match_the_standard_library(seconds):
 
 def test_the_pair_that_makes_the_target_is_found():
     rows, y, _ = table(2000)
-    [(_, *columns)] = numeric_features(rows, y, cyclic=False, pairs=1).pairs
+    [(_, *columns)] = choose_numeric_features(rows, y, cyclic=False, pairs=1).pairs
     assert sorted(columns) == [0, 2]
 
 
@@ -121,7 +121,7 @@ def test_float32_keeps_small_differences_between_large_numbers(block):
 def test_an_encoded_column_moves_only_with_its_origin_and_rises_if_it_says_so(block):
     rows, y, inner = table()
     encoding = Encoder([block]).fit(rows, y, inner=inner).encoding_
-    before, origins = dense(encoding(rows)), encoding.origins()
+    before, origins = dense(encoding(rows)), encoding.feature_origins()
     assert len(origins) == before.shape[1]
     moves = False
     for j, column in enumerate(rows.columns):
@@ -131,7 +131,7 @@ def test_an_encoded_column_moves_only_with_its_origin_and_rises_if_it_says_so(bl
         change = np.nan_to_num(dense(encoding(moved)) - before)
         moves |= change.any()
         for origin, own in zip(origins, change.T, strict=True):
-            assert j in origin.columns or not own.any()
+            assert j in origin.input_positions or not own.any()
             assert not origin.is_increasing or own.min() >= 0
     assert moves
 
@@ -151,17 +151,20 @@ def test_merged_blocks_give_each_encoding_s_own_columns():
             encodings.append(Encoder(blocks).fit(rows[fold], y[fold], inner=inner).encoding_)
     rows.values[0, :6] = [3e38, -3e38, 1e-300, 2e11, UNSEEN_LEVEL, np.nan]
     wide = WideEncoding(encodings, rows[:1])
-    assert len(wide.blocks) < len(encodings) / 2 + 1
+    assert len(wide.encoders_with_output_slices) < len(encodings) / 2 + 1
     together = wide(rows)
     for encoding in encodings:
         if sparse.issparse(own := encoding(rows)):
-            assert encoding not in wide.positions
+            assert encoding not in wide.positions_by_encoding
         else:
-            assert_array_equal(together[:, wide.positions[encoding]], own)
+            assert_array_equal(together[:, wide.positions_by_encoding[encoding]], own)
 
 
 def test_codes_stay_within_an_embedding_where_blanks_and_unseen_levels_are_common():
     """As they are once the test rows are trained on too."""
     values = np.repeat([np.nan, UNSEEN_LEVEL, 0, 1], 5)[:, None]
     rows = Rows((Column("c", "category", ("a", "b")),), values)
-    assert Encoder([Codes()]).fit_transform(rows, np.zeros(20)).max() < 2 + MISSING_AND_UNSEEN_SLOTS
+    assert (
+        Encoder([Codes()]).fit_transform(rows, np.zeros(20)).max()
+        < 2 + MISSING_AND_UNSEEN_SLOT_COUNT
+    )

@@ -86,7 +86,7 @@ def test_every_file_that_shapes_the_vectors_is_checksummed(tmp_path, name):
     with open(tmp_path / name, "ab") as file:
         file.write(b"{}")
     with pytest.raises(InputError, match="not the one that the model was fitted with"):
-        encoder.load()
+        encoder.load_tokenizer_and_embedder()
 
 
 def test_a_model_of_format_2_gets_the_vectors_that_it_was_trained_on(tmp_path):

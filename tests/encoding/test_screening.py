@@ -3,7 +3,7 @@ import pandas as pd
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fivefold as ff
-from fivefold.encoding.screening import squared_z_scores
+from fivefold.encoding.screening import squared_correlation_z_scores
 from fivefold.targets import Targets
 
 
@@ -14,7 +14,7 @@ def test_a_score_is_the_rows_times_the_squared_correlation():
     values[:, 4], values[::3, 5] = 0.1, np.nan
     filled = np.where(np.isnan(values), np.nanmean(values, axis=0), values)
     expected = [0 if j == 4 else 80 * np.corrcoef(filled[:, j], y)[0, 1] ** 2 for j in range(6)]
-    assert_allclose(squared_z_scores(values, Targets(y)), expected)
+    assert_allclose(squared_correlation_z_scores(values, Targets(y)), expected)
 
 
 def test_a_few_telling_columns_are_found_and_noise_stays_noise(tmp_path):

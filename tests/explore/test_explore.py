@@ -47,15 +47,18 @@ def test_strength_is_the_root_of_adjusted_r_squared():
 def test_a_profile_counts_rows_and_averages_the_target():
     x = np.r_[np.repeat([1.0, 2, 4], [10, 20, 3]), [np.nan] * 7]
     found = profile_column(Rows((Column("x", "number"),), x[:, None]), 0, np.nan_to_num(x) * 10)
-    assert (found.missing, found.distinct) == (pytest.approx(7 / 40), 3)
-    np.testing.assert_allclose(found.shares * 40, [10, 20, 0, 3])
-    np.testing.assert_allclose(found.target_by_bar, [10, 20, np.nan, np.nan])
+    assert (found.missing_share, found.distinct_count) == (pytest.approx(7 / 40), 3)
+    np.testing.assert_allclose(found.row_share_by_bar * 40, [10, 20, 0, 3])
+    np.testing.assert_allclose(found.target_mean_by_bar, [10, 20, np.nan, np.nan])
 
 
 def test_one_far_value_does_not_squeeze_the_histogram():
     x = np.r_[np.linspace(0, 1, 500), 1e30]
     found = profile_column(Rows((Column("x", "number"),), x[:, None]), 0)
-    assert found.histogram.clipped == (False, True) and found.shares.max() < 0.1
+    assert (
+        found.histogram_range.is_clipped_at_ends == (False, True)
+        and found.row_share_by_bar.max() < 0.1
+    )
 
 
 def test_related_columns_of_any_kind_are_found():
@@ -63,7 +66,8 @@ def test_related_columns_of_any_kind_are_found():
         falling=(-pl.col("a")).exp() + RNG.random(300) / 2, paint=pl.col("colour") + "dish"
     )
     pairs = {
-        (p.first, p.second): p.strength for p in ff.explore(frame.drop("y"))._survey.related_pairs
+        (p.first_column, p.second_column): p.strength
+        for p in ff.explore(frame.drop("y"))._survey.related_pairs
     }
     assert pairs == {
         ("a", "falling"): pytest.approx(spearmanr(frame["a"], frame["falling"])[0]),

@@ -37,7 +37,7 @@ from fivefold.learners.neighbours import KNNClassifier, KNNRegressor
 from fivefold.learners.periodic_mlp import PeriodicMLP
 from fivefold.learners.trees import BoostedTrees
 from fivefold.optimizers import Adam
-from fivefold.runtime.blend import Bag, Blend, Member
+from fivefold.runtime.blend import Bag, BagMember, Blend
 from fivefold.runtime.categories import SLOTS_PER_CROSSED_COLUMN, TargetEncoding
 from fivefold.runtime.encoding import Encoding
 from fivefold.runtime.links import ClassLink, NumberLink
@@ -140,7 +140,7 @@ def test_blocks_agree_to_the_last_bit(block):
 def test_format_1_s_means_of_pairs_are_the_same_alone_merged_and_exported():
     left, right = (
         replace(slots, sizes=np.minimum(slots.sizes, SLOTS_PER_CROSSED_COLUMN))
-        for slots in (level_slots(ROWS, [j]) for j in ROWS.positions("category")[:2])
+        for slots in (level_slots(ROWS, [j]) for j in ROWS.column_positions("category")[:2])
     )
     tables = np.random.default_rng(0).random(
         (2, left.sizes[0] + SLOTS_PER_CROSSED_COLUMN**2, 2), np.float32
@@ -154,7 +154,7 @@ def test_format_1_s_means_of_pairs_are_the_same_alone_merged_and_exported():
     )
     for table, encoding in zip(tables, encodings, strict=True):
         assert_array_equal(encoding(NEW)[:, 2:], table[cells[:, 0]])
-        assert_array_equal(wide(NEW)[:, wide.positions[encoding]], encoding(NEW))
+        assert_array_equal(wide(NEW)[:, wide.positions_by_encoding[encoding]], encoding(NEW))
         assert_array_equal(run(partial(convert_encoding, encoding), NEW.values), encoding(NEW))
 
 
@@ -326,4 +326,4 @@ def test_an_unknown_learner_is_refused_by_name():
         pass
 
     with pytest.raises(InputError, match="Oracle has no ONNX form"):
-        check(Blend((Bag((Member(Encoding(), (), Oracle()),), PLAIN),)))
+        check(Blend((Bag((BagMember(Encoding(), (), Oracle()),), PLAIN),)))

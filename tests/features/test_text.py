@@ -66,10 +66,16 @@ def test_words_are_found_in_any_script(text, word, piece):
 
 
 def test_counts():
-    [counts] = ngrams.count_characters(["WIN £100, call 08001234!!"])
-    kinds = 0, ngrams.WORD_COUNT_COLUMN, ngrams.CAPITAL, ngrams.DIGIT, ngrams.LONGEST_NUMBER_COLUMN
+    [counts] = ngrams.character_and_word_counts(["WIN £100, call 08001234!!"])
+    kinds = (
+        0,
+        ngrams.WORD_COUNT_COLUMN,
+        ngrams.CAPITAL_KIND,
+        ngrams.DIGIT_KIND,
+        ngrams.LONGEST_DIGIT_RUN_COLUMN,
+    )
     assert_array_equal(
-        counts[[*kinds, ngrams.CURRENCY, ngrams.EXCLAMATION]], [25, 4, 3, 11, 8, 1, 2]
+        counts[[*kinds, ngrams.CURRENCY_KIND, ngrams.EXCLAMATION_KIND]], [25, 4, 3, 11, 8, 1, 2]
     )
 
 

@@ -160,7 +160,7 @@ def models():
     yield "people", model(people())
     yield "screen", model(wide())
     dated = amount.with_columns(day=np.datetime64("2024-01-01") + np.arange(len(amount)))
-    with patch("fivefold.tuning.recency._RECENCY_VARIANTS", [(0.3, True)]):
+    with patch("fivefold.tuning.recency._HALF_LIFE_NO_TREND_PAIRS", [(0.3, True)]):
         rows = [
             {"a": None, "b": 1.0, "colour": "red", "day": day}
             for day in ("2024-06-01", "2040-01-01")

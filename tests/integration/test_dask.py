@@ -15,7 +15,7 @@ from sklearn.linear_model import Ridge
 import fivefold as ff
 from fivefold.model.batch_prediction import PredictionRequest
 from fivefold.model.dask_map import remote_map
-from fivefold.tuning.cluster import DaskRunner
+from fivefold.tuning.dask_runner import DaskRunner
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +66,7 @@ def test_batches_are_predicted_on_workers_as_they_are_here(client, tmp_path, mon
     model = ff.fit(mixed(), "y", trials=1, families=["linear"], folds=2)
     mixed().with_columns(till=pl.lit("new")).write_csv(path := tmp_path / "new.csv")
     before = sum(tasks_done(client).values())
-    for request in (PredictionRequest(model, ["a"]), PredictionRequest(model, top=5)):
+    for request in (PredictionRequest(model, ["a"]), PredictionRequest(model, top_row_count=5)):
         with pytest.warns(match="300 cells of 'till'") as caught:
             here, there = (pl.concat(request.output_batches(path, s)) for s in (None, client))
         assert here.equals(there) and len(caught) == 2
@@ -79,7 +79,7 @@ def test_workers_give_the_quantiles_of_several_targets(client):
     frame = mixed("regression", 120).with_columns(z=pl.col("a") - pl.col("y"))
     model = ff.fit(frame, ["y", "z"], quantiles=[0.2, 0.8], trials=1, families="linear", folds=2)
     here, there = (
-        pl.concat(PredictionRequest(model, level=0.9).output_batches(frame, s))
+        pl.concat(PredictionRequest(model, interval_level=0.9).output_batches(frame, s))
         for s in (None, client)
     )
     assert here.equals(there) and {"y_q_0.2", "z_high"} <= set(there.columns)
@@ -165,7 +165,7 @@ def test_when_every_worker_leaves_the_trials_run_here(monkeypatch, local):
     def deserted(runner, plan, deadline):
         if plan.number == 0:
             client.retire_workers(list(client.nthreads()), close_workers=True)
-            runner._worker_threads = 1  # as when they leave between two counts
+            runner._worker_thread_count = 1  # as when they leave between two counts
         return submit(runner, plan, deadline)
 
     monkeypatch.setattr(DaskRunner, "submit", deserted)

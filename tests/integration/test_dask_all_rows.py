@@ -82,7 +82,7 @@ def test_the_clusters_model_is_as_good_as_this_machines_and_has_its_test(client,
 
 
 @pytest.mark.filterwarnings("ignore:.*unseen in training")
-@pytest.mark.parametrize(("step", "call"), [(Shard.apply_schema, 1), (Shard.boost, 15)])
+@pytest.mark.parametrize(("step", "call"), [(Shard.map_levels_and_hash_rows, 1), (Shard.boost, 15)])
 def test_a_model_comes_back_when_a_worker_is_killed(client, small, monkeypatch, step, call):
     client.wait_for_workers(2)
     (address, process), each, calls = (

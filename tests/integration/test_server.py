@@ -28,7 +28,7 @@ from shops import buyers, shop
 
 import fivefold as ff
 from fivefold.report.style import format_percent
-from fivefold.serving.limits import LIMITS
+from fivefold.serving.limits import REQUEST_SIZE_LIMITS
 
 CHROMIUM = shutil.which("chromium")
 COMMAND = [sys.executable, "-m", "fivefold"]
@@ -100,7 +100,7 @@ def test_each_of_many_clients_gets_its_own_answer_warning_or_error(port):
 
 
 def test_a_large_request_is_refused_however_it_is_sent(port):
-    large = b" " * (2 * LIMITS["bytes"])
+    large = b" " * (2 * REQUEST_SIZE_LIMITS["bytes"])
     for status, reply in (
         ask(port, large, Connection="close"),
         ask(port, iter([large])),  # in chunks, with no length
@@ -141,7 +141,7 @@ def test_thirty_stalled_uploads_hold_little_memory_and_keep_no_one_out(path):
     with serving(path, command=command) as (process, port), ThreadPoolExecutor(30) as clients:
         assert ask(port, ROWS)[0] == 200
         before = peak_megabytes(process)
-        statuses = clients.map(stalled_upload, [port] * 30, [LIMITS["bytes"]] * 30)
+        statuses = clients.map(stalled_upload, [port] * 30, [REQUEST_SIZE_LIMITS["bytes"]] * 30)
         assert ask(port, ROWS)[0] == 200
         assert set(statuses) == {408, 503}
         assert peak_megabytes(process) - before < 150  # the bodies come to 480

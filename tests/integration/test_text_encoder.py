@@ -126,9 +126,9 @@ def test_a_cached_encoder_serves_when_the_proxy_refuses(tmp_path):
             self.send_error(407)
 
     code = (
-        "from fivefold.runtime.text_embeddings import PretrainedEncoder, vectors_by\n"
-        "print(vectors_by(PretrainedEncoder.found('own/tiny'))(['red blue'])[0].tolist())\n"
-        "PretrainedEncoder.found('own/absent')"
+        "from fivefold.runtime.text_embeddings import PretrainedEncoder, cached_embedder\n"
+        "print(cached_embedder(PretrainedEncoder.from_name_or_folder('own/tiny'))(['red "
+        "blue'])[0].tolist())\nPretrainedEncoder.from_name_or_folder('own/absent')"
     )
     with HTTPServer(("127.0.0.1", 0), Proxy) as proxy:
         Thread(target=proxy.serve_forever, daemon=True).start()

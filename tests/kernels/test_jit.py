@@ -5,7 +5,7 @@ import shutil
 import numba
 import pytest
 
-from fivefold.kernels.jit import kernel
+from fivefold.kernels.jit import jit_kernel
 
 
 def double(x):
@@ -19,7 +19,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def came_from_the_cache():
-    compiled = kernel(double)
+    compiled = jit_kernel(double)
     assert compiled(4) == 8
     return bool(compiled.stats.cache_hits)
 
@@ -39,7 +39,7 @@ def test_a_damaged_cache_is_made_again(folder, suffix, damage):
 
 
 def test_a_cache_that_can_no_longer_be_written(folder):
-    compiled = kernel(double)
+    compiled = jit_kernel(double)
     shutil.rmtree(folder)
     folder.write_text("a file where the folder was")
     assert compiled(4) == 8

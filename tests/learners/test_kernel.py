@@ -8,7 +8,7 @@ from sklearn.kernel_ridge import KernelRidge
 from fivefold.autodiff.gradients import central_differences
 from fivefold.learners.kernel_ridge import KernelMachine, _iterated_ridge
 from fivefold.learners.marginal_likelihood import learn_distance, log_likelihood_gradients
-from fivefold.runtime.kernel_machine import distance_expansion, matern_kernel
+from fivefold.runtime.kernel_machine import matern_kernel, squared_distance_operator
 
 RNG = np.random.default_rng(0)
 MATERN = Matern(length_scale=3**0.5, nu=1.5)
@@ -24,7 +24,10 @@ def test_the_kernel_is_scikit_learns():
     U, V = 6 * RNG.standard_normal((2, 50, 3))
     for compiled in (True, False):
         assert_allclose(
-            matern_kernel(U, distance_expansion(V), compiled), MATERN(U, V), rtol=1e-6, atol=1e-11
+            matern_kernel(U, squared_distance_operator(V), compiled),
+            MATERN(U, V),
+            rtol=1e-6,
+            atol=1e-11,
         )
 
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fivefold as ff
 from fivefold.hypotheses import MLP, Linear
-from fivefold.learners.episodes import EpisodeRunner, Step
+from fivefold.learners.episodes import EpisodeRunner, EpisodeStep
 from fivefold.learners.policy_gradient import lambda_returns
 from fivefold.learners.reinforcement import _PolicyEvaluator
 from fivefold.optimizers import LBFGS, SGD, Adam, Genetic, GradientDescent, RandomSearch
@@ -123,16 +123,16 @@ def test_a_seed_repeats_a_run_and_steps_end_it():
 def test_every_episode_ends(env, horizon, length):
     arena = EpisodeRunner(env, horizon, np.random.default_rng(0))
     assert arena.episode_returns(lambda rows: rows.argmax(axis=1), 2).tolist() == [length] * 2
-    assert arena.steps == 2 * length
+    assert arena.total_steps_taken == 2 * length
 
 
 @pytest.mark.parametrize("env", ["CartPole-v1", gym.make("CartPole-v1")], ids=["id", "instance"])
 def test_an_episode_ends_on_its_last_observation_and_earns_nothing_after(env):
     arena = EpisodeRunner(env, None, np.random.default_rng(0))
     played = arena.run_episodes(lambda rows: arena.rng.integers(2, size=len(rows)), 20)
-    steps = Step(*map(np.array, zip(*played, strict=True)))
-    last = steps.next_features[steps.is_running & steps.terminated]
-    angles = (last * arena.observations.scale + arena.observations.mean)[:, 2]
+    steps = EpisodeStep(*map(np.array, zip(*played, strict=True)))
+    last = steps.next_observation_features[steps.is_running & steps.terminated]
+    angles = (last * arena.observation_space.scale + arena.observation_space.mean)[:, 2]
     assert len(last) == 20 and (abs(angles) > np.radians(12)).all()
     assert (steps.rewards[steps.is_running] == 1).all()
 
@@ -141,7 +141,7 @@ def test_a_truncated_episode_has_a_future_and_a_terminated_one_has_none():
     # The episodes: terminated at its second step, truncated there, and still going at its third.
     live = np.array([[1, 1, 1], [1, 1, 1], [0, 0, 1]], bool)
     terminated = np.array([[0, 0, 0], [1, 0, 0], [0, 0, 0]], bool)
-    steps = Step(live, None, None, np.ones((3, 3)), None, terminated)
+    steps = EpisodeStep(live, None, None, np.ones((3, 3)), None, terminated)
     returns = lambda_returns(steps, np.full((3, 3), 10.0), 0.9)
     assert_allclose(returns[1], [1, 10, 10])
     assert_allclose(returns[0], [1 + 0.9 * (0.05 * 10 + 0.95 * 1), 10, 10])

@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 
 from fivefold import losses
 from fivefold.kernels.forest import Forest
-from fivefold.kernels.nodes import LinkedForest, avoiding_numba
-from fivefold.learners.trees import BoostedTrees, _thread_count, parse_forest
+from fivefold.kernels.linked_forest import LinkedForest, avoiding_numba
+from fivefold.learners.trees import BoostedTrees, _thread_count, parse_lightgbm_trees
 
 EXTRA = {"bagging_fraction": 0.6, "bagging_freq": 1, "extra_trees": True}
 
@@ -39,7 +39,7 @@ def test_the_kernel_gives_lightgbm_s_own_predictions(classes):
     settings |= {"objective": "multiclass", "num_class": 3} if classes else {}
     y = np.digitize(signal, [-0.3, 0.8]) if classes else signal
     booster = lightgbm.train(settings, lightgbm.Dataset(X, y, categorical_feature=[3, 4]), 15)
-    forest = parse_forest(booster.model_to_string())
+    forest = parse_lightgbm_trees(booster.model_to_string())
     assert forest.levels[:, 1:].any()
     rows = with_hard_rows(X, forest)
     expected = booster.predict(rows, raw_score=True).reshape(len(rows), -1)
@@ -53,7 +53,7 @@ def test_each_stage_is_the_fit_of_that_many_rounds(loss, settings):
     y = (signal > 0) * 1 if loss == "CrossEntropy" else np.abs(signal)
     trees = BoostedTrees(loss=getattr(losses, loss)(), categories=2, settings=settings)
     objective = {"Squared": "l2", "Poisson": "poisson", "CrossEntropy": "binary"}[loss]
-    for stage in list(trees.grow(trees.binned_dataset(X, y, None), y, [3, 8])):
+    for stage in list(trees.staged_fits_on_binned(trees.binned_dataset(X, y, None), y, [3, 8])):
         own = {"objective": objective, "seed": 0, "verbosity": -1, "num_threads": 1} | settings
         booster = lightgbm.train(own, trees.binned_dataset(X, y, None), stage.rounds)
         assert_allclose(stage.predict_encoded(X, "probabilities"), booster.predict(X), atol=1e-5)
@@ -80,7 +80,9 @@ def test_walking_the_nodes_of_several_forests_gives_what_replaying_each_does(way
     forests = [(Forest.constant(np.array([2.5])) + numbers.forest_, 1), (classes.forest_, 3)]
     assert numbers.forest_.levels[:, 1:].any()
     rows, backwards = with_hard_rows(X, numbers.forest_), np.arange(5)[::-1]
-    nodes = LinkedForest.of([(forest, outputs, backwards) for forest, outputs in forests], 5)
+    nodes = LinkedForest.from_forests(
+        [(forest, outputs, backwards) for forest, outputs in forests], 5
+    )
     with way():
         sums = nodes(np.ascontiguousarray(rows[:, backwards]))
     assert_allclose(sums, np.hstack([forest(rows, k) for forest, k in forests]), atol=1e-12)

@@ -20,7 +20,7 @@ def test_a_part_of_the_rows_gives_the_interval_of_them_all(monkeypatch, share, s
     wanted = [metrics.auc, metrics.accuracy]
     whole = score_intervals(held, wanted)
     monkeypatch.setattr(little, "_MAX_ROWS_WITHOUT_SUBSAMPLING", 2000)
-    monkeypatch.setattr(little, "_SUBSAMPLE_ROWS", 1500)
-    assert len(little.LittleBootstrap.of(held).kept_rows) < 1700
+    monkeypatch.setattr(little, "_SUBSAMPLE_ROW_COUNT", 1500)
+    assert len(little.LittleBootstrap.from_predictions(held).kept_row_indices) < 1700
     for name, found in score_intervals(held, wanted).items():
         assert found == pytest.approx(whole[name], abs=0.15 * (found["high"] - found["low"]))

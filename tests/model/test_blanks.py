@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy.stats import norm
 
 import fivefold as ff
-from fivefold.fitting.imputation_donors import synthesise_donors
+from fivefold.fitting.imputation_donors import build_donor_imputer
 from fivefold.tables.rows import Column, Rows
 
 QUICK = {"trials": 1, "families": "linear", "folds": 3, "threads": 1}
@@ -82,7 +82,7 @@ def test_a_monotonic_column_stays_so_beside_a_blank():
 
 def test_no_donor_has_a_number_of_a_real_row():
     values = TRAIN.drop("y")[:60].to_numpy()
-    donors = synthesise_donors(
+    donors = build_donor_imputer(
         Rows(tuple(Column(n, "number") for n in "abc"), values), values[:, 0], ()
     )
     assert not np.isin(donors.donor_values, values).any()

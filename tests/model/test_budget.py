@@ -24,7 +24,7 @@ from fivefold.tuning.search import Search
 @pytest.fixture
 def clock(monkeypatch):
     """A trial takes its modelled time, and at least half a second."""
-    clock, run, start = FakeClock(monkeypatch), TrialEvaluator.run, Search._start
+    clock, run, start = FakeClock(monkeypatch), TrialEvaluator.run, Search._submit_trial
 
     def timed(evaluator, plan, budget):
         outcome = run(evaluator, plan, budget)
@@ -34,11 +34,11 @@ def clock(monkeypatch):
 
     def start_and_finish(search, *arguments):
         start(search, *arguments)
-        for future in search._running:
+        for future in search._running_plans:
             future.result()
 
     monkeypatch.setattr(TrialEvaluator, "run", timed)
-    monkeypatch.setattr(Search, "_start", start_and_finish)
+    monkeypatch.setattr(Search, "_submit_trial", start_and_finish)
     monkeypatch.setattr("fivefold.tuning.warmup.machine_slowness", lambda: 1.0)
     return clock
 
@@ -92,7 +92,7 @@ def test_an_interval_from_few_draws_is_no_narrower_on_average(clock):
     for seed in range(40):
         errors = np.random.default_rng(seed).standard_normal(200)
         held = HeldOutPredictions(Regression(), Targets(errors), np.zeros(200), np.arange(200))
-        with Budget(deadline=0).pacing():
+        with Budget(deadline=0).pacing_loops():
             found = score_intervals(held, [metric])["own"]
         ratios.append((found["high"] - found["low"]) / (2 * t.ppf(0.975, 199) * sem(abs(errors))))
     assert 1 < np.mean(ratios) < 2

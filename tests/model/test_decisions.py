@@ -16,7 +16,7 @@ from sklearn.metrics import recall_score
 
 import fivefold as ff
 from fivefold import InputError
-from fivefold.command_line import fit_command
+from fivefold.command_line import fit_command_and_remarks
 from fivefold.runtime.heads import CostSensitiveHead
 from fivefold.tasks import Multiclass
 from fivefold.tasks.classes.decision_figures import cumulative_gains
@@ -171,7 +171,7 @@ def test_a_journal_knows_its_costs(tmp_path):
 
 
 def test_the_command_repeats_the_costs():
-    words = shlex.split(fit_command("t.csv", costed("two").summary["options"])[0])
+    words = shlex.split(fit_command_and_remarks("t.csv", costed("two").summary["options"])[0])
     assert [words[i + 1] for i, w in enumerate(words) if w == "--costs"] == ["No=5.0", "Yes=20.0"]
 
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from scipy.stats import chi2_contingency
 
 import fivefold as ff
-from fivefold.fitted.sketch import build_sketch
+from fivefold.fitted.sketch import build_drift_histograms
 from fivefold.model.column_shifts import BinComparison, _largest_shifts
 from fivefold.tables.levels import hash_name
 from fivefold.tables.rows import Column, Rows
@@ -101,7 +101,9 @@ def test_a_change_counts_when_its_g_statistic_is_large_enough(counts):
 def test_rows_that_go_together_count_for_fewer():
     values = np.random.default_rng(0).standard_normal((100, 1)).repeat(10, axis=0)
     rows = Rows((Column("x", "number"),), values)
-    [alone], [grouped] = (build_sketch(rows, np.arange(1000) // size, {}) for size in (1, 10))
+    [alone], [grouped] = (
+        build_drift_histograms(rows, np.arange(1000) // size, {}) for size in (1, 10)
+    )
     assert (alone.design_effect, grouped.design_effect) == pytest.approx((1, 10))
 
 

@@ -7,7 +7,7 @@ from frames import codes, noise
 
 import fivefold as ff
 from fivefold.options import Options
-from fivefold.problem.sealing import read_table_for_fit, seal
+from fivefold.problem.sealing import build_sealed_problem, read_table_for_fit
 from fivefold.tuning.journal import JournalHead, SearchSettings
 
 QUICK = {"trials": 1, "families": "linear", "threads": 1}
@@ -15,7 +15,7 @@ QUICK = {"trials": 1, "families": "linear", "threads": 1}
 
 def sealed(frame, settings=None, **options):
     options = Options(frame, "y", **options)
-    return seal(
+    return build_sealed_problem(
         read_table_for_fit(options), options, JournalHead(settings=settings or SearchSettings())
     )
 

@@ -4,7 +4,7 @@ import pytest
 from frames import codes, message
 
 import fivefold as ff
-from fivefold.checks.target_outliers import find_outliers
+from fivefold.checks.target_outliers import find_outlier_values
 
 QUICK = {"trials": 1, "families": "linear", "folds": 2, "threads": 1}
 
@@ -20,7 +20,7 @@ def table(rows=500, seed=0, **marked):
 
 
 def found(y, **others):
-    return find_outliers(np.asarray(y, float), pl.DataFrame(others)).tolist()
+    return find_outlier_values(np.asarray(y, float), pl.DataFrame(others)).tolist()
 
 
 def r2(model):

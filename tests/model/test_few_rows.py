@@ -60,7 +60,7 @@ def test_trees_with_a_log_link():
     model = trees("regression", loss="poisson")
     assert assert_fused_agrees(
         model._pipeline.blend, model._parse_rows(mixed(rows=12))
-    ).tree_bag_outputs
+    ).slice_and_log_link_by_bag
 
 
 def test_several_targets():
@@ -85,7 +85,7 @@ def test_walked_bags_beside_those_of_parts_that_it_has_never_heard_of(multiclass
     changes = disguised, lacking_a_class, doubled
     others = [Bag(tuple(map(change, bag.members)), bag.link) for change in changes]
     fused = assert_fused_agrees(Blend((*others, bag), (0.1, 0.2, 0.3, 0.4)), rows)
-    assert list(fused.tree_bag_outputs) == [others[0], bag]
+    assert list(fused.slice_and_log_link_by_bag) == [others[0], bag]
 
 
 @settings(max_examples=8)
@@ -117,9 +117,9 @@ def test_merged_terms_and_crosses_are_each_ones_own(multiclass, seed):
         for _ in range(seed % 3 + 1)
     ]
     wide = WideEncoding(encodings, rows[:1])
-    assert len(wide.blocks) == 2
+    assert len(wide.encoders_with_output_slices) == 2
     for encoding in encodings:
-        assert_array_equal(wide(rows)[:, wide.positions[encoding]], encoding(rows))
+        assert_array_equal(wide(rows)[:, wide.positions_by_encoding[encoding]], encoding(rows))
 
 
 def test_the_command_answers_a_few_rows_without_the_slow_imports(multiclass, tmp_path):

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fivefold as ff
 from fivefold.budget import Budget
-from fivefold.forecasting.sealing import read_series, seal_series
+from fivefold.forecasting.sealing import read_series_table, seal_series
 from fivefold.forecasting.training_windows import TrainingWindows, WindowCounts
 from fivefold.series.forecast_limits import ForecastLimits
 from fivefold.series.options import ForecastOptions
@@ -90,7 +90,7 @@ def test_changing_the_test_changes_no_choice(forecaster):
 def test_changing_the_future_changes_no_feature_or_scale_before_it():
     def lessons(table):
         options = ForecastOptions(table, "units", known="offer", test_size=0, **SHOPS)
-        problem = seal_series(read_series(options), options)
+        problem = seal_series(read_series_table(options), options)
         # Which columns group the series, and how alike they are, is learned from all training rows.
         framing = replace(
             problem.framing,
@@ -98,7 +98,7 @@ def test_changing_the_future_changes_no_feature_or_scale_before_it():
             limits=ForecastLimits(False, np.inf, ()),
         )
         snapshot = replace(problem.training_snapshot, framing=framing)
-        return TrainingWindows.of(snapshot, WindowCounts(200, 2000), "rmsse", seed=0)
+        return TrainingWindows.from_snapshot(snapshot, WindowCounts(200, 2000), "rmsse", seed=0)
 
     table = PAST.drop(index=range(40, 90, 6))
     later = table.day > table.day.max() - pd.Timedelta(days=20)
@@ -354,7 +354,7 @@ def test_under_a_budget_each_classical_method_is_tried_once():
 
 def test_a_slow_machine_makes_fewer_windows_unless_trials_are_counted(monkeypatch):
     options = ForecastOptions(PAST, "units", **SHOPS)
-    problem = seal_series(read_series(options), options)
+    problem = seal_series(read_series_table(options), options)
 
     def windows(slowness, trials=None):
         monkeypatch.setattr("fivefold.tuning.warmup.machine_slowness", lambda: slowness)

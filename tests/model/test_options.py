@@ -8,14 +8,14 @@ from typer.main import get_command
 
 import fivefold as ff
 from fivefold.cli.commands import app
-from fivefold.options import Options, declared_options
+from fivefold.options import Options, option_defaults_and_help
 
 
-@pytest.mark.parametrize("name", declared_options(Options))
+@pytest.mark.parametrize("name", option_defaults_and_help(Options))
 def test_an_option_shows_in_the_signature_the_help_and_the_command(name):
     parameter, (default, about) = (
         inspect.signature(ff.fit).parameters[name],
-        declared_options(Options)[name],
+        option_defaults_and_help(Options)[name],
     )
     assert (parameter.kind, parameter.default) == (parameter.KEYWORD_ONLY, default)
     assert f"{name}: {about.text}" in " ".join(ff.fit.__doc__.split())

@@ -73,7 +73,7 @@ def test_no_file_holds_a_name_or_a_rare_word(model, table, folder):
     model.report(folder / "report")
     ff.explore(table, "y").report(folder / "explored")
     (folder / "form").write_text(
-        ServedModel.of("", ff.load(folder / "model"), None, None).form.html_page()
+        ServedModel.from_model("", ff.load(folder / "model"), None, None).form.html_page()
     )
     for name in ("model", "saved", "journal", "report", "explored", "form"):
         assert not marks_in(folder / name), name
@@ -106,8 +106,8 @@ def test_reasons_name_the_new_rows_own_levels(model, table, run, tmp_path):
 
 def test_the_background_is_made_up(model, table):
     background = model._single_target().evidence.value.background
-    real = model._parse_rows(table).values[:, background.positions("number", "category")]
-    made_up = background.values[:, background.positions("number", "category")]
+    real = model._parse_rows(table).values[:, background.column_positions("number", "category")]
+    made_up = background.values[:, background.column_positions("number", "category")]
     assert not len(background.texts)
     assert not (made_up[:, None] == real).all(axis=2).any()
 
@@ -140,7 +140,7 @@ def test_onnx_finds_levels_by_their_hashes(table, tmp_path):
 def test_no_page_draws_ids_that_are_numbers():
     who = np.arange(N) % 20
     rows = pl.DataFrame({"customer_id": 7731000 + who, "x": np.arange(N) % 7, "y": who + 0.5})
-    for page in (ff.explore(rows, "y")._repr_html_(), ff.fit(rows, "y", **QUICK)._page()):
+    for page in (ff.explore(rows, "y")._repr_html_(), ff.fit(rows, "y", **QUICK)._report_html()):
         assert not re.search(r"7,?731,?0\d\d", page)
 
 
@@ -250,7 +250,7 @@ def test_a_model_that_holds_rows_is_used_only_where_it_clearly_pays(tmp_path):
     model = ff.fit(wavy(0.1), "y", **BOTH)
     assert model.summary["holds_rows"]
     assert model.summary["warnings"] == []
-    assert "holds encoded training rows" in model._page()
+    assert "holds encoded training rows" in model._report_html()
     for write in (model.save, model.export):
         with pytest.raises(ff.InputError, match="encoded training rows"):
             write(tmp_path / "model", rows=False)

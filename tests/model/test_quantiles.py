@@ -89,7 +89,7 @@ def test_trees_learn_a_shape_that_changes_from_row_to_row():
     true = np.where(above, -np.log(1 - levels) - 1, 1 + np.log(levels))
     best = pinball(targets.y, true, levels)
     assert pinball(targets.y, head.quantiles(rows, zeros), levels) < 1.015 * best
-    with Budget(deadline=0).pacing():  # with no time, the conformal quantiles stand
+    with Budget(deadline=0).pacing_loops():  # with no time, the conformal quantiles stand
         plain = head_for(levels, skewed(3000, 0))
     assert 1.03 * best < pinball(targets.y, plain.quantiles(rows, zeros), levels) < 1.1 * best
 

@@ -66,14 +66,14 @@ def outcome(read, source):
         except ff.InputError as error:
             return str(error)
     values = np.where(np.isnan(rows.values), None, rows.values)
-    for j in rows.positions("text"):
+    for j in rows.column_positions("text"):
         values[:, j] = rows.text_column(j)
     return values.tolist(), [str(warning.message) for warning in caught]
 
 
 def assert_read_as_a_frame(pipeline, rows, sound=True):
-    found = outcome(pipeline.read, rows)
-    assert found == outcome(pipeline.read, pd.DataFrame(rows, dtype=object))
+    found = outcome(pipeline.read_rows, rows)
+    assert found == outcome(pipeline.read_rows, pd.DataFrame(rows, dtype=object))
     if sound:
         assert not isinstance(found, str) and len(found[0]) == len(rows), found
 

@@ -54,7 +54,7 @@ def test_the_test_is_scored_at_the_new_threshold(options, tmp_path):
     lead = scores[metric]["value"] - summary["test"]["constant"][metric]
     assert summary["test"]["difference"]["value"] == pytest.approx(lead)
     if not options:
-        said = re.search(r"The model flags (\d+)%", model._page())
+        said = re.search(r"The model flags (\d+)%", model._report_html())
         assert int(said[1]) == round(100 * scores["recall"]["value"])
         assert model.refit(TABLE).threshold == 0.05
 
@@ -74,7 +74,7 @@ def test_a_metric_that_the_file_lacks_has_no_score_at_a_new_threshold(tmp_path):
     model = reloaded(ff.fit(TABLE[:150], "z", metric=own, **QUICK), tmp_path)
     model.threshold = 0.9
     assert model.summary["test"]["scores"]["right"]["value"] is None
-    assert "undefined" in model._page()
+    assert "undefined" in model._report_html()
 
 
 def test_many_rows_take_few_counts_which_are_exact_at_round_thresholds():

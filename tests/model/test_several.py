@@ -19,8 +19,8 @@ from fivefold.budget import Budget
 from fivefold.budget.loops import divide_among_targets
 from fivefold.encoding import Encoder
 from fivefold.fitting.search_driver import evaluators_for
-from fivefold.folds import SplitDesign, cross_validation_folds, restrict_folds
-from fivefold.optimizers.linear.least_squares import all_moments
+from fivefold.folds import SplitDesign, cross_validation_folds, restrict_folds_to_rows
+from fivefold.optimizers.linear.least_squares import moments_of_all_rows
 from fivefold.optimizers.linear.moments import add_target_moments
 from fivefold.selection.sharing import linear
 from fivefold.tuning.families import FAMILIES
@@ -142,7 +142,7 @@ def test_encodings_and_gram_matrices_are_made_once_and_change_nothing(monkeypatc
 
     alone = [ff.fit(table.drop(other), name, **QUICK) for name, other in (NAMES, NAMES[::-1])]
     monkeypatch.setattr(Encoder, "fit_transform", counted("encoded", Encoder.fit_transform))
-    monkeypatch.setattr(linear, "all_moments", counted("gram", linear.all_moments))
+    monkeypatch.setattr(linear, "moments_of_all_rows", counted("gram", linear.moments_of_all_rows))
     ff.fit(table.drop("<z>"), "y", **QUICK)
     once, folds = counts["encoded"], 5  # each encoding of one target has a Gram matrix
     counts.update(encoded=0, gram=0)
@@ -163,7 +163,7 @@ def test_shared_moments_are_numpy_s(seed, rows, columns):
     rng = np.random.default_rng(seed)
     X, y = rng.normal(50, 1, (rows, columns)), rng.normal(-9, 3, rows)
     weights = rng.dirichlet(np.ones(rows))
-    moments = add_target_moments(all_moments(X, 0 * y, weights), X, y, weights)
+    moments = add_target_moments(moments_of_all_rows(X, 0 * y, weights), X, y, weights)
     both = np.column_stack([X, y])
     assert_allclose(moments.covariance, np.cov(both.T, aweights=weights, bias=True), atol=1e-9)
     assert_allclose(moments.mean, weights @ both)
@@ -176,7 +176,7 @@ def test_folds_of_some_rows_keep_each_row_s_side(seed):
     folds = cross_validation_folds(SplitDesign(np.zeros(200, int), np.arange(200)), 3, rng)
     kept = rng.random(200) < 0.7
     rows = np.flatnonzero(kept)
-    for old, new in zip(folds, restrict_folds(folds, kept), strict=True):
+    for old, new in zip(folds, restrict_folds_to_rows(folds, kept), strict=True):
         assert_array_equal(rows[new.held], np.intersect1d(old.held, rows))
         assert old.inner
         for was, now in zip(old.inner, new.inner, strict=True):
@@ -223,9 +223,9 @@ def test_a_trial_beyond_its_family_s_share_leaves_the_other_targets_their_time(t
 
 
 def test_many_targets_share_the_least_that_a_closing_step_gets():
-    with Budget.for_fit(30, trials=5).per_target(4).pacing():
+    with Budget.for_fit(30, trials=5).per_target(4).pacing_loops():
         assert divide_among_targets(1.0) == 1.0  # no clock may decide under `trials`
-    with Budget.for_fit(30, None).per_target(4).pacing():
+    with Budget.for_fit(30, None).per_target(4).pacing_loops():
         assert divide_among_targets(1.0) == 0.25
 
 

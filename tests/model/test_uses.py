@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fivefold as ff
-from fivefold.encoding.trends import trending_columns
+from fivefold.encoding.trends import trending_column_positions
 from fivefold.folds import Fold, SplitDesign, subsample_training_rows
 from fivefold.losses import Squared
 from fivefold.options import Options
-from fivefold.problem.sealing import read_table_for_fit, seal
+from fivefold.problem.sealing import build_sealed_problem, read_table_for_fit
 from fivefold.runtime.links import NumberLink
 from fivefold.tables.rows import Column, Rows
 from fivefold.targets import Targets
@@ -30,7 +30,7 @@ TRAIT = RNG.normal(size=50)[ROW // 6]
 
 def sealed(frame, **options):
     options = Options(frame, "y", **options)
-    return seal(read_table_for_fit(options), options)
+    return build_sealed_problem(read_table_for_fit(options), options)
 
 
 def uses(frame, **options):
@@ -192,7 +192,7 @@ def test_the_flags_turn_the_guesses_off_and_are_repeated(run):
     assert not run(*start, "--no-time", "--no-group", "--out", "m.ff")[0]
     model = ff.load("m.ff")
     assert model.summary["split"] == {"time": None, "group": None, "guessed": False}
-    assert "--no-group --no-time" in model._page()
+    assert "--no-group --no-time" in model._report_html()
     assert "not both" in run(*start, "--time", "date", "--no-time")[2]
 
 
@@ -216,7 +216,7 @@ def test_recent_rows_count_for_more_where_the_pattern_has_changed():
 
 
 def test_a_trial_without_the_trend_ignores_what_only_tells_the_date(monkeypatch):
-    monkeypatch.setattr("fivefold.tuning.recency._RECENCY_VARIANTS", [(0.0, True)])
+    monkeypatch.setattr("fivefold.tuning.recency._HALF_LIFE_NO_TREND_PAIRS", [(0.0, True)])
     weekend = ~np.is_busday(DAYS)
     frame = PLAIN.with_columns(date=DAYS, counter=ROW + NOISE, y=X + ROW / 50 + 3 * weekend)
     model = ff.fit(frame, "y", **QUICK | {"families": "trees"})
@@ -228,7 +228,7 @@ def test_a_trial_without_the_trend_ignores_what_only_tells_the_date(monkeypatch)
 def test_trending_columns_are_those_whose_ranks_follow_the_time():
     values = np.column_stack([X, np.exp(-ROW / 50), ROW % 7, ROW > 150])
     rows = Rows(tuple(Column(name, "number") for name in "abcd"), values)
-    assert trending_columns(rows, 1.0 * ROW) == (1, 3)
+    assert trending_column_positions(rows, 1.0 * ROW) == (1, 3)
 
 
 def test_weights_halve_and_a_sample_in_time_order_spans_the_past():

@@ -19,7 +19,7 @@ from fivefold.diagnosis.verdict import FitDiagnosis
 from fivefold.metrics import Metric
 from fivefold.report import wording
 from fivefold.report.key_findings import KeyFindings
-from fivefold.scoring.baselines import metric_prefers_errors
+from fivefold.scoring.baselines import metric_direction_seems_reversed
 from fivefold.scoring.ranks import rank_agreement_statistic
 from fivefold.targets import Targets
 from fivefold.task import HeldOutPredictions
@@ -110,7 +110,7 @@ def test_only_the_wrong_direction_prefers_errors(task, function, needs, rises, h
     y = rng.integers(task.class_count, size=200) if task.class_count else 1 + rng.random(200)
     metric, targets = Metric(function, higher_is_better=higher, needs=needs), Targets(y)
     constant = task.best_constant(metric, targets)
-    assert metric_prefers_errors(task, metric, targets, constant) == (higher != rises)
+    assert metric_direction_seems_reversed(task, metric, targets, constant) == (higher != rises)
 
 
 def test_a_metric_with_no_direction_takes_that_of_perfect_answers():
@@ -135,7 +135,7 @@ def test_a_rare_class_that_is_never_flagged_is_told_and_accuracy_does_not_lead(c
     model = ff.fit(frame, "y", **QUICK)
     assert codes(model) == {"few_flagged"}
     assert all(option in message(model, "few_flagged") for option in ("threshold", "costs"))
-    lede = KeyFindings(sections_of(model)).paragraph
+    lede = KeyFindings(sections_of(model)).opening_paragraph
     assert "ranks" in lede and "99" not in lede
     show_fit(model)
     shown = capsys.readouterr().out
@@ -183,7 +183,7 @@ def test_the_rank_statistic_of_unrelated_predictions_is_standard_normal(task):
         y = rng.integers(task.class_count, size=60) if task.class_count else rng.lognormal(0, 3, 60)
         said = rng.dirichlet(np.ones(3), 60)
         held = HeldOutPredictions(
-            task, Targets(y), said if task.row_shape else said[:, 0], np.arange(60)
+            task, Targets(y), said if task.prediction_shape else said[:, 0], np.arange(60)
         )
         return rank_agreement_statistic(held)
 

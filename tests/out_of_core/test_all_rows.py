@@ -178,8 +178,8 @@ def test_a_full_disk_leaves_the_samples_model(tmp_path, monkeypatch):
 
 @pytest.mark.filterwarnings("ignore:.*unseen in training")
 def test_a_stop_during_it_leaves_a_model(tmp_path, monkeypatch):
-    stop, read = StopRequest(), Shard.read
-    monkeypatch.setattr(Shard, "read", lambda *given: stop.request(60) or read(*given))
+    stop, read = StopRequest(), Shard.parse_and_spool
+    monkeypatch.setattr(Shard, "parse_and_spool", lambda *given: stop.request(60) or read(*given))
     with stop.activated():
         model = fitted(TABLE, tmp_path, families="trees")
     assert "interrupted" in codes(model) and rmse(model) < 1.3

@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 
 import fivefold as ff
 from fivefold.budget import Budget
-from fivefold.budget.loops import progress_intervals
+from fivefold.budget.loops import paced_step_fractions
 from fivefold.checks.entities import estimate_rows_per_value
 from fivefold.encoding import Crosses, TargetEncoder
 from fivefold.folds import Fold
@@ -30,10 +30,12 @@ def test_a_spools_batches_hold_each_row_once(sizes, count):
         spool.append(RowBlock({"y": y, "values": values}, pl.DataFrame({"0": y.astype(str)})))
     batches = [spool.read_batch(k, count) for k in range(count)]
     assert [len(one) for one in batches] == [spool.batch_size(k, count) for k in range(count)]
-    assert sorted(np.concatenate([one.fields["y"] for one in batches])) == list(range(ends[-1]))
+    assert sorted(np.concatenate([one.arrays_by_name["y"] for one in batches])) == list(
+        range(ends[-1])
+    )
     for one in batches:
-        assert_array_equal(one.fields["values"][:, 1], 2 * one.fields["y"])
-        assert_array_equal(one.texts["0"].cast(int), one.fields["y"])
+        assert_array_equal(one.arrays_by_name["values"][:, 1], 2 * one.arrays_by_name["y"])
+        assert_array_equal(one.texts["0"].cast(int), one.arrays_by_name["y"])
     spool.close()
 
 
@@ -54,10 +56,10 @@ def test_totals_over_batches_give_what_the_step_does_on_all_the_rows_at_once(ste
         [step], rows, targets, Fold(every, every, inner), every, forward
     )
     batches = [Batch(rows[s], targets[s], part[s], s, s) for s in np.array_split(every, 7)]
-    totals = encoder.zero_target_sums()
+    totals = encoder.new_zeroed_target_sums()
     for batch in batches:
         encoder.add_to_target_sums(totals, batch, batch.targets)
-    encoder = encoder.with_target_sums(totals, rows)
+    encoder = encoder.with_recomputed_target_means(totals, rows)
     assert_allclose(encoder.encoding(rows), block(rows), atol=1e-5)
     assert_allclose(np.vstack(list(map(encoder, batches))), expected, atol=1e-5)
 
@@ -86,7 +88,7 @@ def test_a_linear_model_on_batches_reaches_scikit_learns_optimum():
     y = 1 * (Z @ [1, -2, 0] + 0.5 + rng.logistic(size=len(Z)) > 0)
     optimizer = ff.optimizers.Adam(ff.optimizers.CosineDecay(0.05), 256)
     learner = ff.Learner(loss=ff.losses.CrossEntropy(), optimizer=optimizer)
-    steps = enumerate(progress_intervals(40, Budget()))
+    steps = enumerate(paced_step_fractions(40, Budget()))
     parts = ((Z[k % 10 :: 10], y[k % 10 :: 10], None, *stretch) for k, stretch in steps)
     *_, last = learner.fit_batches(Z[:50], y[:50], parts)
     assert_allclose(last.coef_, LogisticRegression(C=1e9).fit(Z, y).coef_, atol=0.02)
@@ -94,9 +96,9 @@ def test_a_linear_model_on_batches_reaches_scikit_learns_optimum():
 
 def test_stretches_cover_the_run_in_fewer_steps_when_time_is_short():
     assert_allclose(
-        list(progress_intervals(4, Budget())), [(0, 0.25), (0.25, 0.5), (0.5, 0.75), (0.75, 1)]
+        list(paced_step_fractions(4, Budget())), [(0, 0.25), (0.25, 0.5), (0.5, 0.75), (0.75, 1)]
     )
-    assert list(progress_intervals(4, Budget(deadline=0))) == [(0, 0.25), (0.25, 1)]
+    assert list(paced_step_fractions(4, Budget(deadline=0))) == [(0, 0.25), (0.25, 1)]
 
 
 @pytest.mark.parametrize("each", [1, 3, 40])

@@ -5,7 +5,7 @@ from sales import sales
 from fivefold.budget import Budget
 from fivefold.fitting.learning_curve import extra_search_seconds, extrapolated_loss_reduction
 from fivefold.fitting.search_driver import evaluators_for
-from fivefold.fitting.steps import read_problem
+from fivefold.fitting.steps import read_and_seal_problem
 from fivefold.options import Options
 from fivefold.problem import sampling
 from fivefold.problem.folding import with_folds
@@ -28,12 +28,12 @@ def test_the_search_goes_on_only_if_more_rows_would_buy_little(level, monkeypatc
     monkeypatch.setattr(sampling, "_SEARCH_ROWS_RANGE", (8000, 8000))
     table = sales(50_000).drop("kind") if level else sales(50_000)
     options, budget, head = Options(table, "y"), Budget.for_fit(1000, None), JournalHead()
-    read = sampling.read_sample(options, budget, FAMILIES.values())
+    read = sampling.read_table_or_sample(options, budget, FAMILIES.values())
     problem = with_folds(
-        read_problem(options, budget, head, lambda: read)[0], options, budget, head
+        read_and_seal_problem(options, budget, head, lambda: read)[0], options, budget, head
     )
     [evaluator] = evaluators_for(problem, {"linear": FAMILIES["linear"]}, 0)
     schedule = Schedule(evaluator, budget)
-    schedule.update([evaluator.run(schedule.propose(0, [], 100, 100), budget)])
+    schedule.update_outcomes([evaluator.run(schedule.propose(0, [], 100, 100), budget)])
     seconds = extra_search_seconds(problem, budget, schedule)
     assert 200 < seconds <= 250 if level else seconds == 0

@@ -6,11 +6,11 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from fivefold.budget import Budget
-from fivefold.fitting.steps import read_problem
+from fivefold.fitting.steps import read_and_seal_problem
 from fivefold.options import Options
 from fivefold.problem.folding import with_folds
 from fivefold.problem.full_table_split import HELD_OUT, TEST, TRAIN, SplitRule
-from fivefold.problem.sampling import read_sample
+from fivefold.problem.sampling import read_table_or_sample
 from fivefold.tables.raw import RawTable
 from fivefold.tuning.families import FAMILIES
 from fivefold.tuning.journal import JournalHead
@@ -31,15 +31,15 @@ def by_side(table, tmp_path, **given):
     """The training, the held and the test rows."""
     table.write_parquet(path := tmp_path / "t.parquet")
     options, budget = Options(path, "y", **given), Budget.for_fit(30, 1)
-    read = read_sample(options, budget, FAMILIES.values())
-    problem = read_problem(options, budget, JournalHead(), lambda: read)[0]
+    read = read_table_or_sample(options, budget, FAMILIES.values())
+    problem = read_and_seal_problem(options, budget, JournalHead(), lambda: read)[0]
     problem = with_folds(problem, options, budget, JournalHead())
-    rule, layout = SplitRule.of(problem, 0.2, 0), problem.table.layout
+    rule, layout = SplitRule.from_sampled_problem(problem, 0.2, 0), problem.empty_table.layout
     whole = replace(layout.parse(RawTable(table), table.columns), positions=np.arange(len(table)))
     sides = rule(whole)[0]
     some = np.arange(5, len(table), 7)
     assert_array_equal(rule(whole.take(some))[0], sides[some])
-    assert (sides[problem.test_rows] == TEST).all() and len(problem.rows) < 2000
+    assert (sides[problem.test_positions] == TEST).all() and len(problem.rows) < 2000
     return [table.filter(sides == side) for side in (TRAIN, HELD_OUT, TEST)]
 
 

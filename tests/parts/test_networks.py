@@ -41,7 +41,9 @@ def test_the_gradient_passes_through_the_units_that_dropout_kept(activation):
 
     def dropped(point):
         differentiator = GradientEvaluator(objective, point)
-        return differentiator(*objective.rows, np.random.default_rng(1)), differentiator.gradient
+        return differentiator(
+            *objective.training_arrays, np.random.default_rng(1)
+        ), differentiator.gradient
 
     point = rng.standard_normal(objective.layout.size)
     assert check_gradient(lambda p: dropped(p)[0], point, lambda p: dropped(p)[1]) < 1e-7

@@ -26,10 +26,10 @@ def test_the_gradient_matches_differences():
 
     def value(flat):
         scores = objective.hypothesis(objective.layout.split(flat), X[:30])
-        return objective.losses(scores, Y[:30]).mean()
+        return objective.row_losses(scores, Y[:30]).mean()
 
     differentiator = GradientEvaluator(objective, start := objective.start(RNG))
-    differentiator(*objective.rows)
+    differentiator(*objective.training_arrays)
     assert_allclose(differentiator.gradient, central_differences(value, start), atol=1e-7)
 
 

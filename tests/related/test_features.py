@@ -111,7 +111,7 @@ def test_every_statistic_is_the_plain_loops(events, rows):
     wanted, at = pl.Series([key for key, _ in rows]), np.array([time for _, time in rows])
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(histories, "_EVENTS_AND_ROWS_PER_CHUNK", 8)
-        found = log.compute_per_row(wanted, at, measure, len(asked))
+        found = log.compute_statistics_per_row(wanted, at, measure, len(asked))
     for (name, span), line in zip(asked, found, strict=True):
         expected = [by_loop(name, span, [e[1:] for e in events if e[0] == k], t) for k, t in rows]
         assert line == pytest.approx(expected, abs=1e-4, rel=1e-5, nan_ok=True), name

@@ -14,10 +14,10 @@ from sklearn.metrics import roc_auc_score
 
 import fivefold as ff
 from fivefold.budget import Budget
-from fivefold.fitting.steps import read_problem
+from fivefold.fitting.steps import read_and_seal_problem
 from fivefold.options import Options
 from fivefold.problem.folding import with_folds
-from fivefold.problem.sampling import read_sample
+from fivefold.problem.sampling import read_table_or_sample
 from fivefold.related import planning
 from fivefold.serving.answers import ModelAnswerer
 from fivefold.tuning.journal import JournalHead
@@ -40,19 +40,21 @@ def test_no_training_window_reaches_into_a_later_fold_or_the_test(within, gap, d
     )
     budget = Budget.for_fit(30, 1)
     problem = with_folds(
-        read_problem(options, budget, JournalHead(), lambda: read_sample(options, budget))[0],
+        read_and_seal_problem(
+            options, budget, JournalHead(), lambda: read_table_or_sample(options, budget)
+        )[0],
         options,
         budget,
         JournalHead(),
     )
-    time = problem.train.design.time
+    time = problem.train.split_design.time
     leads = [time[fold.held].min() - time[fold.train].max() for fold in problem.folds]
-    leads += [problem.test.design.time.min() - time.max()]
+    leads += [problem.test.split_design.time.min() - time.max()]
     assert len(leads) > 3 and days <= min(leads) / 86_400 <= days + 2
-    last = datetime.fromisoformat(problem.flattening.cut_offs["ends"][-1])
+    last = datetime.fromisoformat(problem.flattening.cut_off_summary["ends"][-1])
     assert NOW - timedelta(3) <= last <= SHOP["orders"]["ordered_at"].max()
     assert (
-        len(set(problem.test.design.bootstrap_clusters())) > 150
+        len(set(problem.test.split_design.bootstrap_cluster_ids())) > 150
     )  # a customer each, not a cut-off each
 
 
@@ -166,7 +168,7 @@ def test_a_refit_learns_from_the_later_events_and_can_be_compared(model):
 
 def test_the_server_derives_each_requests_features(model):
     answerer, rows = ModelAnswerer(model, SHOP), CUSTOMERS[:3]
-    assert {one.name for one in answerer.inputs} == set(rows.columns)
+    assert {one.name for one in answerer.input_columns} == set(rows.columns)
     reply = json.loads(answerer(json.dumps({"rows": rows.to_dicts()}, default=str).encode()))
     expected = model.predict_proba(rows, related=SHOP)[:, 1]
     assert [row["p_True"] for row in reply["rows"]] == pytest.approx(expected)

@@ -72,7 +72,7 @@ def test_a_table_too_large_to_hold_is_read_for_some_keys_at_a_time(
     related, expected = source(tmp_path), model.features(CUSTOMERS, related=SHOP)
     held, most = [], len(SHOP["orders"]) - 1
     monkeypatch.setitem(stores.limits.SIZE_LIMITS, "rows", most)
-    monkeypatch.setattr(stores, "_HEAD_ROWS", most)
+    monkeypatch.setattr(stores, "_LARGE_TABLE_HEAD_ROW_COUNT", most)
     for kind in (stores.TableStore, stores.SqlTableStore):
 
         def having(*given, usual=kind.read_with_keys):

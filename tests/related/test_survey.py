@@ -10,7 +10,7 @@ import fivefold as ff
 from fivefold.budget import Budget
 from fivefold.options import Options
 from fivefold.problem.flattening import flatten_related_tables
-from fivefold.problem.sampling import read_sample
+from fivefold.problem.sampling import read_table_or_sample
 
 CUSTOMERS, SHOP = shop()
 ORDERS = SHOP["orders"].drop("shipped_at")
@@ -23,7 +23,7 @@ def flat(table=CUSTOMERS, target="orders", related=None, **given):
     related = {n: t for n, t in ({"orders": ORDERS} | (related or {})).items() if t is not None}
     given = {"within": "30d"} | given if target.startswith("orders") else given
     options, budget = Options(table, target, related=related, **given), Budget.for_fit(30, 1)
-    return flatten_related_tables(*read_sample(options, budget), options, budget)
+    return flatten_related_tables(*read_table_or_sample(options, budget), options, budget)
 
 
 def said(found, key):

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import fivefold as ff
-from fivefold.report.value_formats import format_as_input, format_in_unit
+from fivefold.report.value_formats import format_as_parseable_cell, format_in_unit
 from fivefold.tables.cells.number import NumberReader, QuantityReader
 from fivefold.tables.cells.time_of_day import TimeOfDayReader
 
@@ -50,7 +50,10 @@ def text_of(made, tmp_path):
     ],
 )
 def test_an_amount_is_shown_and_typed_in_its_unit(reader, value, shown, cell):
-    assert (format_in_unit(reader, "x", value), format_as_input(reader, value)) == (shown, cell)
+    assert (format_in_unit(reader, "x", value), format_as_parseable_cell(reader, value)) == (
+        shown,
+        cell,
+    )
 
 
 def test_times_and_dollars_keep_their_form_on_every_page(tmp_path):

@@ -106,7 +106,7 @@ def test_hundreds_of_classes_and_many_rows_make_a_small_page():
             summary,
             replace(
                 model._single_target().evidence.value,
-                performance=class_performance(study.evaluation_set),
+                performance=class_performance(study.evaluation_predictions),
             ),
             model._pipeline.layout.readers,
         )

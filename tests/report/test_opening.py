@@ -33,7 +33,7 @@ def words(html):
 
 
 def paragraph(model, **changes):
-    return words(KeyFindings(sections_of(model, **changes)).paragraph)
+    return words(KeyFindings(sections_of(model, **changes)).opening_paragraph)
 
 
 @cache
@@ -202,7 +202,7 @@ def test_a_direction_that_the_table_as_a_whole_reverses_is_said_to_be_so():
     table = pl.DataFrame({"a": a, "twin": a + b / 2, "y": 3 * a - (a + b / 2) + noise})
     model = ff.fit(table, "y", **QUICK)
     drivers = KeyFindings(sections_of(model)).drivers
-    assert [(one.text_before, one.opposes_correlation) for one in drivers] == [
+    assert [(one.text_before_column, one.opposes_correlation) for one in drivers] == [
         ("rises with higher", False),
         ("falls with higher", True),
     ]

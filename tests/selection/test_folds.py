@@ -74,4 +74,4 @@ def test_groups_over_time_fill_every_fold_and_hold_no_row_twice(seed, groups, mo
     assert len(folds) == 5 and len(set(held)) == len(held) > len(units) / 3
     test = hold_out(design, 0.2, rng)
     assert 0.15 < len(test.held) / (len(test.held) + len(test.train)) < 0.25
-    assert design[test.held].bootstrap_clusters().max() >= 3
+    assert design[test.held].bootstrap_cluster_ids().max() >= 3

@@ -17,7 +17,7 @@ from fivefold.features import Standardize
 from fivefold.losses import CrossEntropy, Hinge
 from fivefold.metrics import Metric
 from fivefold.penalties import L2
-from fivefold.selection.arguments import dataset_and_metric
+from fivefold.selection.arguments import checked_dataset_and_metric
 
 X, y = load_iris(return_X_y=True)
 NAMES = np.array(["setosa", "versicolor", "virginica"])[y]
@@ -75,10 +75,10 @@ def test_a_custom_metric_sees_the_labels():
 
 
 def test_a_count_of_folds_is_stratified_and_keeps_groups_whole():
-    data, _ = dataset_and_metric([LOGISTIC], X, y, 5, None, None, None)
+    data, _ = checked_dataset_and_metric([LOGISTIC], X, y, 5, None, None, None)
     assert all(np.bincount(y[fold.held]).tolist() == [10] * 3 for fold in data.folds)
     groups = np.arange(150) // 7
-    data, _ = dataset_and_metric([LOGISTIC], X, y, 5, None, groups, None)
+    data, _ = checked_dataset_and_metric([LOGISTIC], X, y, 5, None, groups, None)
     assert len(data.folds) == 5
     assert not any(set(groups[fold.train]) & set(groups[fold.held]) for fold in data.folds)
 

@@ -25,7 +25,7 @@ from fivefold.optimizers.linear.design_matrix import DesignMatrix
 from fivefold.penalties import L1, L2, ElasticNet
 from fivefold.selection.dataset import Dataset
 from fivefold.selection.sharing import linear
-from fivefold.selection.trials import fit_fold, group_into_trials
+from fivefold.selection.trials import candidate_indices_by_trial, fit_candidates_on_fold
 from fivefold.targets import Targets
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -51,7 +51,7 @@ def plain_loop(candidates, X, y, metric, weights=None, folds=FOLDS):
 
 
 def check(candidates, X, y, metric, weights=None, folds=FOLDS, rtol=1e-6):
-    assert len(group_into_trials(candidates)) == 1
+    assert len(candidate_indices_by_trial(candidates)) == 1
     chosen = select(candidates, X, y, folds, metric, sample_weight=weights)
     assert_allclose(chosen.scores, plain_loop(candidates, X, y, metric, weights, folds), rtol)
     direct = clone(candidates[chosen.best_index]).fit(X, y, weights)
@@ -180,9 +180,9 @@ def test_compact_columns_multiply_as_the_dense_ones_do(seed, bias):
     X, y = one_hot_table(seed=seed)
     X, weights = z_scores(X) if bias else X, np.random.default_rng(seed).dirichlet(np.ones(len(y)))
     compact = DesignMatrix.try_sparse(LinearProblem(X, y, weights, None, 1, bias, 0, 0))
-    Z = np.column_stack([X - compact.mean, np.full(len(y), 1.0 * bias)])
+    Z = np.column_stack([X - compact.column_offsets, np.full(len(y), 1.0 * bias)])
     assert_array_equal(compact.X.toarray(), Z[:, :-1])
-    assert_allclose(compact.gram(weights), Z.T * weights @ Z, atol=1e-12)
+    assert_allclose(compact.weighted_gram(weights), Z.T * weights @ Z, atol=1e-12)
 
 
 def test_rows_denser_than_their_sample_stay_dense():
@@ -199,10 +199,10 @@ def test_active_sets_solve_dependent_columns_alone(seed, ridge):
     X, every, alphas = z_scores(X), np.arange(len(y)), np.geomspace(1, 1e-3, 6)
     candidates = [Learner(penalty=ElasticNet(2 * a, ridge * a)) for a in alphas]
     with pytest.MonkeyPatch.context() as patch:
-        patch.delattr(normal_equations, "minimize_quadratic")
+        patch.delattr(normal_equations, "minimize_l1_quadratic")
         patch.delattr(linear, "newton_path")
-        fits = fit_fold(candidates, Dataset(X, Targets(y), 0, ()), Fold(every, every))
-    for a, ours in zip(alphas, fits.predict("predictions"), strict=True):
+        fits = fit_candidates_on_fold(candidates, Dataset(X, Targets(y), 0, ()), Fold(every, every))
+    for a, ours in zip(alphas, fits.predict_held_out("predictions"), strict=True):
         oracle = ScikitNet(a * (1 + ridge), l1_ratio=1 / (1 + ridge), tol=1e-12, max_iter=10**5)
         assert_allclose(ours, oracle.fit(X, y).predict(X), atol=1e-6)
 
@@ -244,7 +244,9 @@ def test_many_float32_columns_that_are_nearly_dependent():
     Z = np.exp(-np.square(X[:, None] - X[:600]).sum(axis=2) / 50).astype(np.float32)
     ridges, fold = [Learner(penalty=L2(s)) for s in (1e-4, 1e-12)], Fold(*next(FOLDS.split(Z)))
     single, double = (
-        fit_fold(ridges, Dataset(rows, Targets(y), 0, ()), fold).predict("predictions")
+        fit_candidates_on_fold(ridges, Dataset(rows, Targets(y), 0, ()), fold).predict_held_out(
+            "predictions"
+        )
         for rows in (Z, Z.astype(float))
     )
     assert_allclose(single[0], double[0], atol=0.01)
@@ -262,8 +264,8 @@ def test_a_fold_that_lacks_a_class_answers_for_all(candidate):
         Dataset(X, Targets(y), 3, ()),
         Fold(np.flatnonzero(y != 1), np.arange(20)),
     )
-    fits = fit_fold([candidate], data, fold)
-    learner, [probabilities] = fits.learner(0), fits.predict("probabilities")
+    fits = fit_candidates_on_fold([candidate], data, fold)
+    learner, [probabilities] = fits.fitted_candidate(0), fits.predict_held_out("probabilities")
     assert_allclose(probabilities[:, [0, 2]], learner.predict_proba(X[:20]), atol=1e-12)
-    assert_array_equal(fits.predict("predictions")[0], learner.predict(X[:20]))
-    assert learner.features_ is data.encode_fold(candidate.features, fold).features
+    assert_array_equal(fits.predict_held_out("predictions")[0], learner.predict(X[:20]))
+    assert learner.features_ is data.encode_fold(candidate.features, fold).fitted_transformers

@@ -7,14 +7,14 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from fivefold.kernels.exponential_smoothing import initial_level_and_trend, run_smoothing_filter
-from fivefold.kernels.seasons import interpolate_missing, regression_slopes, seasonal_effects
+from fivefold.kernels.seasons import interpolate_missing, seasonal_effects, shrunk_regression_slopes
 from fivefold.series.classical_methods import (
     OUTLIER_THRESHOLD,
     PastValues,
     _smoothing_grid,
     fit_classical_methods,
     seasonal_naive,
-    unusual_known_steps,
+    unusual_known_value_mask,
 )
 
 START = np.zeros(1, np.intp)
@@ -51,9 +51,11 @@ def test_forecasts_agree_with_statsforecast(season):
     pasts = PastValues.with_missing_filled(two_series()[season][None], seasons)
     fits = fit_classical_methods(pasts, seasons, 6)
     assert_allclose(seasonal_naive(pasts, season, 6)[0], naive, atol=0.005)
-    assert_allclose(fits.theta[0], theta, atol=deviation[0] / 2)
-    assert np.all(np.abs(fits.ets[0] - ets) < deviation)  # it picks one form; we average them
-    assert fits.deviation[0, 0] == pytest.approx(deviation[0], rel=0.2)
+    assert_allclose(fits.theta_forecast[0], theta, atol=deviation[0] / 2)
+    assert np.all(
+        np.abs(fits.ets_forecast[0] - ets) < deviation
+    )  # it picks one form; we average them
+    assert fits.ets_error_std[0, 0] == pytest.approx(deviation[0], rel=0.2)
 
 
 def test_the_grid_gives_what_a_loop_gives_for_each_setting():
@@ -94,7 +96,7 @@ def test_only_lone_outliers_that_do_not_recur_are_left_out():
     offer = np.zeros((6, 1, 120))
     pasts[5, 70], offer[5, 0, 70] = 150, 1
     cleaned = PastValues.with_missing_filled(pasts, (52,)).without_outliers(
-        (52,), unusual_known_steps(offer), OUTLIER_THRESHOLD
+        (52,), unusual_known_value_mask(offer), OUTLIER_THRESHOLD
     )
     assert np.argwhere(~cleaned.is_observed).tolist() == [[0, 100]]
     assert cleaned.values[0, 100] == pytest.approx(100, abs=3)
@@ -119,6 +121,6 @@ def test_clear_slopes_are_those_of_least_squares():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(3, 200))
     y = [3, -2, 0] @ X + rng.normal(0, 0.1, 200)
-    slopes = regression_slopes(y[None], X[None])[0]
+    slopes = shrunk_regression_slopes(y[None], X[None])[0]
     assert_allclose(slopes[:2], np.linalg.lstsq(X.T, y)[0][:2], rtol=1e-3)
     assert slopes[2] == 0

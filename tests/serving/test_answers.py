@@ -16,9 +16,9 @@ from hypothesis import strategies as st
 
 import fivefold as ff
 from fivefold import serving
-from fivefold.model.signature import call_on_empty_row, input_columns
+from fivefold.model.signature import call_on_all_missing_row, input_columns
 from fivefold.serving.answers import ModelAnswerer
-from fivefold.serving.limits import LIMITS
+from fivefold.serving.limits import REQUEST_SIZE_LIMITS
 
 ROW = {"n": 1.5, "level": "a", "day": "2024-02-01", "mass": "5 kg", "tags": "x;y", "years": 2}
 
@@ -78,7 +78,7 @@ def test_an_address_beyond_loopback_earns_a_warning(model, monkeypatch, host, co
 
 def test_the_inputs_are_the_columns_that_a_row_must_name(model):
     assert [one.name for one in input_columns(model)] == list(ROW)
-    assert call_on_empty_row(model, model.predict).shape == (1,)
+    assert call_on_all_missing_row(model, model.predict).shape == (1,)
 
 
 @pytest.mark.parametrize(
@@ -98,7 +98,7 @@ def test_the_inputs_are_the_columns_that_a_row_must_name(model):
         ({"rows": [ROW | {"tags": [{}]}]}, 422, "row 1, 'tags'"),
         ({"rows": [ROW | {"years": None, "\ud800": 0}]}, 422, "'years'"),
         ({"rows": [ROW | {"years": -1}]}, 422, "'years'"),
-        ({"rows": [{}] * (LIMITS["rows"] + 1)}, 413, "rows"),
+        ({"rows": [{}] * (REQUEST_SIZE_LIMITS["rows"] + 1)}, 413, "rows"),
         ({"rows": [ROW | {str(j): 0} for j in range(1500)]}, 413, "cells"),
     ],
     ids=lambda value: str(value)[:20],

@@ -42,16 +42,16 @@ FARES = pl.DataFrame(
 
 
 def form_of(model):
-    return ServedModel.of("", model, None, None).form
+    return ServedModel.from_model("", model, None, None).form
 
 
 def reply(form, **cells):
     """For the example row, with these cells changed: its text, and what is said at each field."""
-    row = {one.input.name: one.example or None for one in form.fields} | cells
+    row = {one.input_column.name: one.example or None for one in form.fields} | cells
     page = form.html_reply(json.dumps({"rows": [row]}).encode())
     notes = re.findall(r'<p data-field="(\d+)"[^>]*>(.*?)</p>', page)
     text = html.unescape(re.sub(r"\s*(<[^>]*>\s*)+", " ", page)).strip()
-    return text, {form.fields[int(j)].input.name: html.unescape(said) for j, said in notes}
+    return text, {form.fields[int(j)].input_column.name: html.unescape(said) for j, said in notes}
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +62,7 @@ def fares():
 
 
 def test_the_fields_that_matter_come_first_with_their_usual_range(fares):
-    names, hints = zip(*((one.input.name, one.hint) for one in fares.fields), strict=True)
+    names, hints = zip(*((one.input_column.name, one.hint) for one in fares.fields), strict=True)
     assert (
         names[0] == "tenure" and {*names[1:4]} == {"start", "wait", "mass"} and names[-1] == "PID"
     )
@@ -78,7 +78,7 @@ def test_the_fields_that_matter_come_first_with_their_usual_range(fares):
 def test_the_example_can_be_read_and_is_no_training_row(fares):
     text, notes = reply(fares)
     assert not notes and text.startswith("fare $")
-    example = {one.input.name: one.example for one in fares.fields}
+    example = {one.input_column.name: one.example for one in fares.fields}
     assert example["tenure"].isdecimal() and float(example["noise0"]) not in FARES["noise0"].round(
         3
     )
@@ -86,7 +86,7 @@ def test_the_example_can_be_read_and_is_no_training_row(fares):
 
 def test_a_number_has_its_unit_a_range_and_its_quantiles_in_words(fares):
     model, text = fares.answerer.model, reply(fares)[0]
-    row = {one.input.name: one.example for one in fares.fields}
+    row = {one.input_column.name: one.example for one in fares.fields}
     numbers = (
         *model.predict(row),
         *model.predict_interval(row, 0.8)[0],
@@ -134,7 +134,7 @@ def test_a_key_with_no_related_rows_gets_a_remark():
     people, tables = shop()
     related = {"orders": tables["orders"]}
     model = ff.fit(people, "orders", related=related, within="30d", **QUICK)
-    form = ServedModel.of("", model, related, None).form
+    form = ServedModel.from_model("", model, related, None).form
     busiest = str(tables["orders"]["buyer"][-1])
     assert "customer_id" not in reply(form, customer_id=busiest)[1]
     assert "have nothing for this value" in reply(form, customer_id="9999")[1]["customer_id"]
@@ -143,7 +143,11 @@ def test_a_key_with_no_related_rows_gets_a_remark():
 def test_a_series_must_be_named_and_a_new_one_gets_a_warning():
     forecaster, _, later = stores()
     form, row = form_of(forecaster), {name: str(cell) for name, cell in later.iloc[0].items()}
-    assert [one.input.name for one in form.fields if one.required] == ["store", "item", "when"]
+    assert [one.input_column.name for one in form.fields if one.required] == [
+        "store",
+        "item",
+        "when",
+    ]
     assert "has not seen this series" not in reply(form, **row)[0]
     assert "has not seen this series" in reply(form, **row | {"item": "7"})[0]
 

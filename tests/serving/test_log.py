@@ -83,18 +83,18 @@ def test_a_replaced_model_is_taken_up_and_a_damaged_one_is_not(model, tmp_path):
     assert file.current_model() is first
     for damage in (lambda: path.write_bytes(path.read_bytes()[:-9]), path.unlink):
         damage()
-        with pytest.warns(UserWarning, match=f"refused.*{first.name} goes on") as caught:
+        with pytest.warns(UserWarning, match=f"refused.*{first.short_file_hash} goes on") as caught:
             assert file.current_model() is file.current_model() is first
         assert len(caught) == 1
     ff.fit(mixed(), "colour", **QUICK).save(path)
     assert (
         file.current_model().answerer.title == "Predict colour"
-        and file.current_model().name != first.name
+        and file.current_model().short_file_hash != first.short_file_hash
     )
 
 
 def test_a_request_that_the_form_refuses_is_not_logged(model):
     lines, rows = [], NEW.drop("y").head(2).to_dicts()
-    form = Form.of(ModelAnswerer(model))
+    form = Form.for_answerer(ModelAnswerer(model))
     page = form.html_reply(json.dumps({"rows": rows}).encode(), lambda *both: lines.append(both))
     assert "answer for one row" in page and lines == []

@@ -188,7 +188,7 @@ def test_kept_cells_are_as_typed(write):
     layout = parse_table(write("x,y\n1,a\n2,b\n"), ReadSettings(), "y").layout
     new = write("id,x\n007,1.50\n\n1e3,\n")
     [batch] = read_batches(new, layout, ["x"], ["ID", "x"])
-    assert batch.extra_columns.rows() == [("007", "1.50"), ("1e3", None)]
+    assert batch.passthrough_columns.rows() == [("007", "1.50"), ("1e3", None)]
     assert len(layout.read(new, ["x"]).frame) == 2
 
 

@@ -19,7 +19,7 @@ from polars.testing import assert_frame_equal
 import fivefold as ff
 from fivefold.report.wording import command_to_repeat_fit
 from fivefold.tables import databases, limits
-from fivefold.urls import is_url, parse_url, redact_driver_message, source_for_display
+from fivefold.urls import is_url, parse_database_url, redact_driver_message, source_for_display
 
 ALL = "select * from birds"
 QUICK = {"trials": 1, "families": ["linear"], "threads": 1}
@@ -175,8 +175,10 @@ def test_a_download_is_refused_with_no_sqlalchemy(run, monkeypatch):
     ],
 )
 def test_a_url_is_read_as_sqlalchemy_reads_it(typed):
-    assert parse_url(typed) == sqlalchemy.make_url(typed)
-    assert parse_url(source_for_display(typed)).database == parse_url(typed).database
+    assert parse_database_url(typed) == sqlalchemy.make_url(typed)
+    assert (
+        parse_database_url(source_for_display(typed)).database == parse_database_url(typed).database
+    )
 
 
 SPELLINGS = [
@@ -218,6 +220,9 @@ def test_no_piece_of_a_password_is_shown(spelling, password):
 @given(password=PASSWORDS)
 def test_an_encoded_password_is_passed_on_and_kept_out_of_the_drivers_messages(password):
     typed = f"postgresql://ana:{quote(password, safe='')}@db/shop"
-    assert parse_url(typed).password == password
+    assert parse_database_url(typed).password == password
     assert source_for_display(typed) == "postgresql://ana@db/shop"
-    assert redact_driver_message(f'bad value "{password}"', parse_url(typed)) == 'bad value "***"'
+    assert (
+        redact_driver_message(f'bad value "{password}"', parse_database_url(typed))
+        == 'bad value "***"'
+    )

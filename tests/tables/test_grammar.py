@@ -162,7 +162,7 @@ def test_a_reading_that_was_not_detected_is_below_the_limit():
     )
     for below in (words, ["ND"] * 25):
         column = Column(readings + below)
-        assert column.table.parts["x"].rows()[19:] == [(0, -1)] * len(below)
+        assert column.table.cell_parts_by_column["x"].rows()[19:] == [(0, -1)] * len(below)
         assert column("not detected") == [0] and not column.table.notices
     rates = [f"{1 + n / 100}" for n in range(20)]
     assert Column([*rates, *["ND"] * 15]).values[-2:] == [None, None]

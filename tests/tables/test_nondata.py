@@ -35,7 +35,9 @@ MEANS = ",".join(f"{PLANTS[name].mean():.2f}" for name in PLANTS.columns[1:])
 
 
 def check(table, clean, rows, code):
-    assert table.non_data_rows == rows and [notice.code for notice in table.notices] == [code]
+    assert table.non_data_row_positions == rows and [notice.code for notice in table.notices] == [
+        code
+    ]
     assert_frame_equal(table.without_non_data_rows().frame, clean)
 
 
@@ -61,7 +63,7 @@ def test_a_second_header(write, wording):
 
 def test_a_second_header_above_labels_alone(write):
     text = "q1,q2\nDo you cycle?,Do you drive?\n" + "yes,no\nno,no\nno,yes\n" * 10
-    assert parse_table(write(text), ReadSettings()).non_data_rows == (0,)
+    assert parse_table(write(text), ReadSettings()).non_data_row_positions == (0,)
 
 
 @pytest.mark.parametrize(
@@ -98,9 +100,11 @@ def test_totals_however_the_numbers_are_written(write, rows):
         write(text.replace(",", ";").replace(".", ",")),
         pd.read_csv(write(text)),
     ):
-        assert parse_table(source, ReadSettings()).non_data_rows == (rows,)
+        assert parse_table(source, ReadSettings()).non_data_row_positions == (rows,)
     prices = [f"${mass:,.2f}" for mass in [*frame["mass"], frame["mass"].sum()]]
-    assert parse_table(pl.DataFrame({"price": prices}), ReadSettings()).non_data_rows == (rows,)
+    assert parse_table(pl.DataFrame({"price": prices}), ReadSettings()).non_data_row_positions == (
+        rows,
+    )
 
 
 @pytest.mark.parametrize(
@@ -118,13 +122,16 @@ def test_totals_however_the_numbers_are_written(write, rows):
     ids=range(8),
 )
 def test_odd_rows_that_are_data(write, text):
-    assert parse_table(write(text), ReadSettings()).non_data_rows == ()
+    assert parse_table(write(text), ReadSettings()).non_data_row_positions == ()
 
 
 @settings(derandomize=True, deadline=None, max_examples=30)
 @given(st.sampled_from(["binary", "regression"]), st.integers(4, 80), st.integers(0, 10**6))
 def test_no_false_alarm(task, rows, seed):
-    assert parse_table(mixed(task, rows, seed).cast(pl.String), ReadSettings()).non_data_rows == ()
+    assert (
+        parse_table(mixed(task, rows, seed).cast(pl.String), ReadSettings()).non_data_row_positions
+        == ()
+    )
 
 
 def test_they_are_not_fitted_or_scored_but_are_counted_and_answered(write):

@@ -65,7 +65,7 @@ def encoded(source, target):
     target_notices(learned, task, rows, y[kept])
     again, _ = schema.to_rows(table.layout.read(source, schema.source_columns))
     assert again.values[kept].shape == rows.values.shape and rows.values.size
-    plain = rows.positions("number", "date", "category")
+    plain = rows.column_positions("number", "date", "category")
     at_fit, as_new = rows.values[:, plain], again.values[kept][:, plain]
     lenient = np.isnan(at_fit) & np.isin(as_new, (0, 1))  # only in new rows is `true` a number
     np.testing.assert_array_equal(as_new[~lenient], at_fit[~lenient])

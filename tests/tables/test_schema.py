@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 from sklearn.datasets import load_breast_cancer, load_iris, load_wine
 
 from fivefold import InputError
-from fivefold.checks.duplicates import find_test_rows_in_training, group_duplicate_rows
+from fivefold.checks.duplicates import group_duplicate_rows, mask_of_test_rows_in_training
 from fivefold.tables import ReadSettings, Schema, parse_table
 
 N = 300
@@ -136,8 +136,8 @@ def test_natural_repeats_are_left_alone(together):
 def test_shared_rows():
     table = table_of({"a": NOISE[:, 0], "b": NOISE[:, 1]})
     train = table.take(np.arange(200))
-    assert not find_test_rows_in_training(train, table.take(np.arange(200, N)), []).any()
-    copies = find_test_rows_in_training(train, table.take(np.arange(180, N)), [])
+    assert not mask_of_test_rows_in_training(train, table.take(np.arange(200, N)), []).any()
+    copies = mask_of_test_rows_in_training(train, table.take(np.arange(180, N)), [])
     assert np.flatnonzero(copies).tolist() == list(range(20))
 
 

@@ -49,7 +49,9 @@ def test_bounds(values, marks, data):
     chosen = [data.draw(st.sampled_from(list(forms))) for _ in values]
     cells = [form.format(figure(v, marks)) for form, v in zip(chosen, values, strict=True)]
     table = parse_table(pl.DataFrame({"x": [f"<{figure(0.25, marks)}", *cells]}), ReadSettings())
-    assert table.parts["x"].rows()[1:] == list(zip(values, map(forms.get, chosen), strict=True))
+    assert table.cell_parts_by_column["x"].rows()[1:] == list(
+        zip(values, map(forms.get, chosen), strict=True)
+    )
 
 
 DURATIONS = ["{d}d {h}h {m}m {s}s", "{d} days, {h} hrs, {m} min and {s} sec", "P{d}DT{h}H{m}M{s}S"]
@@ -100,7 +102,10 @@ def test_moments(moment, zone, form, ending):
 def test_tuples(points, brackets, separator):
     points = [(0.5, -1.25, 3.0), *points]
     cells = [brackets[0] + separator.join(map(repr, point)) + brackets[1] for point in points]
-    assert parse_table(pl.DataFrame({"x": cells}), ReadSettings()).parts["x"].rows() == points
+    assert (
+        parse_table(pl.DataFrame({"x": cells}), ReadSettings()).cell_parts_by_column["x"].rows()
+        == points
+    )
 
 
 LABELS = ["bus", "night tram", "vélo", "4x4"]
@@ -114,7 +119,7 @@ LABELS = ["bus", "night tram", "vélo", "4x4"]
 def test_sets(chosen, separator):
     chosen = [LABELS, LABELS[1:], LABELS[::-1], *chosen]
     table = parse_table(pl.DataFrame({"x": list(map(separator.join, chosen))}), ReadSettings())
-    assert list(map(set, table.parts["x"]["labels"])) == list(map(set, chosen))
+    assert list(map(set, table.cell_parts_by_column["x"]["labels"])) == list(map(set, chosen))
 
 
 def test_debit_and_credit_in_german_are_no_seconds_and_hours():

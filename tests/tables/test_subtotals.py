@@ -57,13 +57,13 @@ def test_rows_that_sum_nothing_stay(word):
     frame = SALES.with_columns(
         item=pl.when(pl.int_range(60) % 7 > 0).then("item").otherwise(pl.lit(word))
     )
-    assert parse_table(frame, ReadSettings()).non_data_rows == ()
+    assert parse_table(frame, ReadSettings()).non_data_row_positions == ()
 
 
 def test_a_category_or_a_series_named_total_stays():
     frame = pl.DataFrame({"t": np.repeat(range(30), 3), "shop": ["a", "b", "Total"] * 30})
     parts = RNG.integers(10, 99, (30, 2))
     frame = frame.with_columns(y=np.column_stack([parts, parts.sum(axis=1)]).ravel())
-    assert len(parse_table(frame, ReadSettings()).non_data_rows) == 30
+    assert len(parse_table(frame, ReadSettings()).non_data_row_positions) == 30
     found = ff.forecast(frame, "y", time="t", series="shop", horizon=1, families="ets", trials=1)
     assert found.predict(history=frame)["shop"].to_list() == ["a", "b", "Total"]

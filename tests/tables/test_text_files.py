@@ -14,7 +14,7 @@ from fivefold.tables.sources import Source
 
 
 def rows_of(path, **options):
-    columns = Source(path, ReadSettings(**options)).read_all().columns.values()
+    columns = Source(path, ReadSettings(**options)).read_all().series_by_name.values()
     return list(zip(*columns, strict=True))
 
 

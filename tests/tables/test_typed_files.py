@@ -54,7 +54,7 @@ def edited(data, pattern, replacement):
 
 
 def cells_of(source):
-    return to_simple_dtype(Source(source, ReadSettings()).read_all().columns["x"]).to_list()
+    return to_simple_dtype(Source(source, ReadSettings()).read_all().series_by_name["x"]).to_list()
 
 
 @pytest.mark.parametrize("stray", [None, "K20000"])

@@ -10,7 +10,7 @@ from scipy import stats
 
 from fivefold.tables.rows import Column, Rows
 from fivefold.targets import Targets
-from fivefold.tasks.numbers.conformal import fit_conformal, possible_range
+from fivefold.tasks.numbers.conformal import fit_conformal, prediction_clip_range
 
 COLUMNS = (Column("a", "number"), Column("b", "number"), Column("c", "category", tuple("uvwxyz")))
 
@@ -79,7 +79,7 @@ def test_an_interval_holds_its_level_of_the_weight():
 )
 def test_the_possible_range(shaped, errors, expected):
     y = shaped(np.random.default_rng(0).standard_normal(500))
-    found = possible_range(Targets(y), np.full(500, errors))
+    found = prediction_clip_range(Targets(y), np.full(500, errors))
     assert (found.low, found.high) == expected
 
 

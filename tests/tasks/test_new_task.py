@@ -21,7 +21,7 @@ from fivefold.scoring.ranks import normal_scores
 from fivefold.storage import stored
 from fivefold.tables import Target
 from fivefold.targets import Targets
-from fivefold.task import HeadScores, PseudoRows, Task
+from fivefold.task import ExtraOutputScores, PseudoRows, Task
 
 
 def steps_off(y, predictions, weights, classes):
@@ -34,7 +34,7 @@ class GradeLink:
     """Learners see the scale as −1 to 1."""
 
     top: float
-    output, form = "predictions", "grades"
+    learner_output_kind, form = "predictions", "grades"
 
     def __call__(self, outputs):
         return np.clip((outputs + 1) / 2, 0, 1) * self.top
@@ -48,7 +48,7 @@ class GradeHead(Head):
     def point_predictions(self, predictions, threshold):
         return self.grades[np.rint(predictions).astype(int)]
 
-    def columns(self, predictions):
+    def probability_columns(self, predictions):
         return {"place": predictions}
 
 
@@ -63,12 +63,12 @@ class GradePerformance:
 
 class GradeSections(TaskSections):
     prediction_limits, class_names, higher_is_better = (0, np.inf), (), False
-    error_heading = segment_heading = "Steps off"
+    worst_rows_error_heading = segment_error_heading = "Steps off"
 
     def describe_target(self):
         return format_html("the grade <b>{}</b>", self.summary.target)
 
-    def prediction_label(self):
+    def prediction_axis_label(self):
         return "place on the scale"
 
     def sentence_subject(self, k):
@@ -113,8 +113,12 @@ class Grades(Task):
         False,
     )
     default_metric = BuiltinMetric(steps_off, higher_is_better=False)
-    least_noisy_metric, standard_metrics, precision = default_metric, (default_metric,), float
-    class_count, row_shape, default_threshold = 0, (), DEFAULT_THRESHOLD
+    least_noisy_metric, standard_metrics, out_of_fold_dtype = (
+        default_metric,
+        (default_metric,),
+        float,
+    )
+    class_count, prediction_shape, default_threshold = 0, (), DEFAULT_THRESHOLD
 
     @classmethod
     def read_target(cls, table, name, options, reason):
@@ -185,8 +189,8 @@ class Grades(Task):
     def estimate_head_seconds(self, rows):
         return 0.0
 
-    def head_scores(self, head, rows, held, training):
-        return HeadScores()
+    def score_extra_outputs(self, head, rows, held, training):
+        return ExtraOutputScores()
 
     def best_constant(self, metric, training):
         return self.constant_for_loss(training, None)
@@ -197,10 +201,10 @@ class Grades(Task):
     def row_errors(self, y, predictions, threshold):
         return np.abs(np.rint(predictions) - y)
 
-    def is_degenerate(self, metric, y, predictions, threshold):
+    def varies_too_little_to_score(self, metric, y, predictions, threshold):
         return not np.ptp(y)
 
-    def pseudo_rows(self, held):
+    def bad_and_perfect_pseudo_rows(self, held):
         one = np.zeros(1, int), np.ones(1)
         lowest = Targets(np.zeros(1))
         return PseudoRows(lowest, np.array([self.top]), *one), PseudoRows(lowest, np.zeros(1), *one)
@@ -217,7 +221,7 @@ class Grades(Task):
     def score_notices(self, target, metric, out_of_fold, test):
         return []
 
-    def fit_verdict_inputs(self, targets, predictions):
+    def inputs_for_overfit_check(self, targets, predictions):
         return targets.y[:, None], predictions[:, None], targets.weights
 
     def mistake_severities(self, held):

@@ -117,7 +117,7 @@ def test_weights_count_whether_or_not_it_takes_them(estimator):
 def test_a_linear_learner_shares_one_path_and_exports(monkeypatch, tmp_path):
     learner = ff.Learner(loss=ff.losses.CrossEntropy(), penalty=ff.penalties.L2())
     family = ff.Family(learner, {"penalty__strength": ff.Between(1e-5, 1.0)})
-    monkeypatch.setattr(separate.SeparateFits, "of", None)
+    monkeypatch.setattr(separate.SeparateFits, "fit_on_fold", None)
     model = ff.fit(mixed(), "y", families=[family], trials=5, **QUICK)
     assert (model.summary["trials"], len(model.summary["winner"]["path"]["scores"])) == (1, 10)
     model.export(tmp_path / "model.onnx")

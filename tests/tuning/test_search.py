@@ -69,7 +69,7 @@ def test_a_poor_budget_buys_a_sample_which_grows_when_it_can():
     schedule = Schedule(evaluator, Budget(trials=2))
     probe = schedule.propose(0, [], 0.1, 0.1)
     assert probe.rows < evaluator.stats.rows
-    schedule.update([evaluator.run(probe, Budget())])
+    schedule.update_outcomes([evaluator.run(probe, Budget())])
     grown = schedule.propose(1, [probe], 100, 100)
     assert (grown.settings, grown.rows) == (probe.settings, evaluator.stats.rows)
 
@@ -81,7 +81,7 @@ def test_a_slow_machine_and_a_lost_trial_each_shrink_the_next():
         Schedule(evaluator, Budget(machine_slowness=3)).propose(1, [], 1, 1).cost < usual.cost / 2
     )
     schedule = Schedule(evaluator, Budget())
-    schedule.timed_out.append(Outcome(usual, 2 * usual.cost, None, "", cut_short=True))
+    schedule.timed_out_outcomes.append(Outcome(usual, 2 * usual.cost, None, "", cut_short=True))
     assert schedule.propose(1, [], 1, 1).cost < usual.cost / 2
     assert Schedule(evaluator, Budget(trials=2, machine_slowness=3)).propose(1, [], 1, 1) == usual
 
@@ -91,7 +91,7 @@ def test_a_second_core_is_used_while_there_is_no_model_however_small_the_shares(
     schedule = Schedule(evaluator, Budget())
     first = schedule.propose(0, [], 1e-3, 5)
     assert schedule.propose(1, [first], 1e-3, 5).family != first.family
-    schedule.update([evaluator.run(first, Budget())])
+    schedule.update_outcomes([evaluator.run(first, Budget())])
     assert schedule.propose(1, [first], 1e-3, 5) is None
 
 
@@ -119,7 +119,7 @@ def test_ctrl_c_keeps_the_best_so_far_and_a_second_stops_at_once(monkeypatch):
         presses = [KeyboardInterrupt] * times
 
         def interrupted(self, seconds):
-            if presses and self.outcomes and self._running:
+            if presses and self.outcomes and self._running_plans:
                 raise presses.pop()
             return collect(self, seconds)
 
@@ -177,7 +177,7 @@ def test_neighbours_fit_the_smallest_of_the_folds_that_look_forward():
 
 
 def test_a_plateau_needs_many_quiet_trials_and_as_long_again():
-    plateau = Plateau(rows=10_000)
+    plateau = Plateau(row_count=10_000)
     assert not plateau.is_reached(1.0, trials=5, seconds=10)
     assert not plateau.is_reached(0.9999, trials=34, seconds=100)
     assert not plateau.is_reached(0.9999, trials=40, seconds=19)

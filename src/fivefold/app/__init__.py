@@ -9,12 +9,12 @@ from pathlib import Path
 from fivefold.errors import import_optional
 
 
-def run(folder: Path, port: int, ready: Callable[[str], None]) -> None:
+def serve_app(folder: Path, port: int, ready: Callable[[str], None]) -> None:
     """Serves the app on 127.0.0.1 until a signal stops it. `ready` is called with the app's
     address."""
     import_optional("fastapi", "serve")
     from fivefold.app.routes import create_app
     from fivefold.app.workspace import Workspace
-    from fivefold.serving import listen
+    from fivefold.serving import run_app_until_stopped
 
-    listen(create_app(Workspace(folder)), "127.0.0.1", port, ready)
+    run_app_until_stopped(create_app(Workspace(folder)), "127.0.0.1", port, ready)

@@ -22,7 +22,7 @@ _MAX_PARSED_ROWS = 200_000
 _MAX_PARSED_CELLS = 2_000_000
 _SHOWN_ROWS = 5
 _MAX_SHOWN_CELL_CHARACTERS = 60
-_STRING_READING_OPTIONS = "sheet", "separator", "encoding", "date_format"
+_VERBATIM_READING_FORM_FIELDS = "sheet", "separator", "encoding", "date_format"
 
 
 @dataclass(frozen=True)
@@ -30,51 +30,51 @@ class Preview:
     """How one uploaded file is read. An unreadable file has an `error`, and may still have its
     first rows."""
 
-    name: str
-    rows: int = 0
-    first_cells: dict[str, list[str]] = field(default_factory=dict)  # unparsed, by column
-    frame: pl.DataFrame = field(default_factory=pl.DataFrame)  # parsed
-    kinds: dict[str, str] = field(default_factory=dict)
+    file_name: str
+    row_count: int = 0
+    first_cells_by_column: dict[str, list[str]] = field(default_factory=dict)  # unparsed, by column
+    parsed_frame: pl.DataFrame = field(default_factory=pl.DataFrame)  # parsed
+    column_kinds: dict[str, str] = field(default_factory=dict)
     column_descriptions: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     error: str = ""
 
     @property
-    def columns(self) -> list[str]:
-        return list(self.first_cells)
+    def column_names(self) -> list[str]:
+        return list(self.first_cells_by_column)
 
     def first_rows(self, columns: int) -> list[tuple[str, ...]]:
-        return list(zip(*list(self.first_cells.values())[:columns], strict=True))
+        return list(zip(*list(self.first_cells_by_column.values())[:columns], strict=True))
 
-    def kind_form_field(self, column: str) -> str:
+    def kind_field_name(self, column: str) -> str:
         """Returns the name of the form field that sets a column's kind.
 
         The field is keyed by file and column name, because a column's position changes with the
         sheet or the separator.
         """
-        return f"kind-{zlib.crc32(ascii((self.name, column)).encode()):x}"
+        return f"kind-{zlib.crc32(ascii((self.file_name, column)).encode()):x}"
 
     def user_chosen_kinds(self, chosen: Mapping[str, str]) -> dict[str, str]:
         """Returns the column kinds that the user chose in the form."""
         return {
             name: kind
-            for name in self.first_cells
-            if (kind := chosen.get(self.kind_form_field(name)))
+            for name in self.first_cells_by_column
+            if (kind := chosen.get(self.kind_field_name(name)))
         }
 
     @property
     def may_lack_header(self) -> bool:
-        return any(map(looks_numeric, self.first_cells))
+        return any(map(looks_numeric, self.first_cells_by_column))
 
     def could_be_series_id(self, name: str) -> bool:
-        dtype = self.frame[name].dtype
-        return self.kinds[name] != "text" and (dtype == pl.String or dtype.is_integer())
+        dtype = self.parsed_frame[name].dtype
+        return self.column_kinds[name] != "text" and (dtype == pl.String or dtype.is_integer())
 
 
-def reading_options(chosen: Mapping[str, str]) -> dict[str, Any]:
+def reading_options_from_form(chosen: Mapping[str, str]) -> dict[str, Any]:
     """Returns the reading options that apply to every file, from the form's fields."""
     options: dict[str, Any] = {
-        name: chosen[name] for name in _STRING_READING_OPTIONS if chosen.get(name)
+        name: chosen[name] for name in _VERBATIM_READING_FORM_FIELDS if chosen.get(name)
     }
     if missing_codes := [
         one.strip() for one in chosen.get("missing", "").split(",") if one.strip()
@@ -96,7 +96,7 @@ def preview_file(upload: Upload, position: int) -> Preview:
     name, chosen, first = upload.file_names[position], upload.record["reading"], {}
     path, rows, frames = upload.path / name, 0, []
     try:
-        for batch in Source(path, ReadSettings(**reading_options(chosen))).batches():
+        for batch in Source(path, ReadSettings(**reading_options_from_form(chosen))).batches():
             frames += [batch.frame] * (
                 rows < min(_MAX_PARSED_ROWS, _MAX_PARSED_CELLS / max(batch.frame.width, 1))
             )
@@ -104,7 +104,8 @@ def preview_file(upload: Upload, position: int) -> Preview:
         cells = join_batches(batch, frames)
         first = {column.name: _cells_for_display(column) for column in cells.frame[:_SHOWN_ROWS]}
         reading = ReadSettings(
-            **reading_options(chosen), kinds=Preview(name, rows, first).user_chosen_kinds(chosen)
+            **reading_options_from_form(chosen),
+            kinds=Preview(name, rows, first).user_chosen_kinds(chosen),
         )
         table = tables.parse_table(path, reading, loaded=cells)
         if not rows:

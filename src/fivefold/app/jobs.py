@@ -14,32 +14,36 @@ from typing import Any, Literal
 
 from fivefold.app.workspace import NumberedFolder, read_json_object
 
-State = Literal["running", "done", "failed"]
+JobState = Literal["running", "done", "failed"]
 _PROGRESS_LINE_PATTERN = re.compile(
     r"Searching: (\d+) of (\S+) s, trials: (\d+)(?:, best (\S+) so far (\S+))?"
 )
-_UPLOAD_FOLDER_PATTERN = re.compile(r"(uploads/\d+|runs/\d+/predictions/\d+/rows)/")
+_UPLOAD_PATH_TO_STRIP_PATTERN = re.compile(r"(uploads/\d+|runs/\d+/predictions/\d+/rows)/")
 _SHUTDOWN_WAIT_SECONDS = 10
-_processes: dict[Path, subprocess.Popen[bytes]] = {}  # started by this app, by job folder
+_process_by_job_folder: dict[
+    Path, subprocess.Popen[bytes]
+] = {}  # started by this app, by job folder
 
 
 @dataclass(frozen=True)
 class BestScore:
     metric: str
-    score: str
+    formatted_score: str
 
     @property
     def metric_description(self) -> str:
-        from fivefold.report.wording import METRICS
+        from fivefold.report.wording import METRIC_NAMES_AND_EXPLANATIONS
 
-        return ": ".join(METRICS.get(self.metric, (self.metric.upper(), "lower is better")))
+        return ": ".join(
+            METRIC_NAMES_AND_EXPLANATIONS.get(self.metric, (self.metric.upper(), "lower is better"))
+        )
 
 
 @dataclass(frozen=True)
 class Progress:
     seconds_left: float
-    share_done: float
-    trials: int
+    share_of_budget_spent: float
+    trial_count: int
     best: BestScore | None
 
 
@@ -52,9 +56,9 @@ class Job(NumberedFolder):
             command=arguments, makes=output_files, started=f"{datetime.now():%Y-%m-%d %H:%M}"
         )
         with (self.path / "output.txt").open("wb") as output, self._log_path.open("wb") as log:
-            _processes[self.path] = subprocess.Popen(
+            _process_by_job_folder[self.path] = subprocess.Popen(
                 [sys.executable, "-P", "-m", "fivefold", *arguments],
-                cwd=self.root,
+                cwd=self.workspace_root,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=log,
@@ -79,27 +83,27 @@ class Job(NumberedFolder):
         return shlex.join(["fivefold", *self.record.get("command", ())])
 
     @property
-    def state(self) -> State:
-        if (process := _processes.get(self.path)) and process.poll() is None:
+    def state(self) -> JobState:
+        if (process := _process_by_job_folder.get(self.path)) and process.poll() is None:
             return "running"
         made = [(self.path / name).exists() for name in self.record.get("makes", ())]
-        summarised = "--json" not in self.record.get("command", ()) or self.summary
+        summarised = "--json" not in self.record.get("command", ()) or self.json_summary
         return "done" if made and all(made) and summarised else "failed"
 
     @property
-    def summary(self) -> dict[str, Any]:
+    def json_summary(self) -> dict[str, Any]:
         return read_json_object(self.path / "output.txt")
 
     @property
     def warnings(self) -> list[str]:
         found = (re.fullmatch(r"Warning: (?:\[\w+\] )?(.*)", line) for line in self._log_lines)
-        return [_UPLOAD_FOLDER_PATTERN.sub("", warning[1]) for warning in found if warning]
+        return [_UPLOAD_PATH_TO_STRIP_PATTERN.sub("", warning[1]) for warning in found if warning]
 
     @property
     def error(self) -> str:
         """The message that explains why the job failed."""
         if errors := [line for line in self._log_lines if line.startswith("Error: ")]:
-            return _UPLOAD_FOLDER_PATTERN.sub("", errors[-1].removeprefix("Error: "))
+            return _UPLOAD_PATH_TO_STRIP_PATTERN.sub("", errors[-1].removeprefix("Error: "))
         if self.record.get("stopped"):
             return "The search was stopped before it had found any model."
         return (
@@ -123,20 +127,20 @@ class Job(NumberedFolder):
         """Stops the search as a single Ctrl-C would. The best model so far is tested and saved."""
         if self.state == "running" and not self.record.get("stopped"):
             self.update_record(stopped=True)
-            _processes[self.path].send_signal(
+            _process_by_job_folder[self.path].send_signal(
                 signal.SIGINT if os.name == "posix" else signal.SIGTERM
             )
 
     def delete(self) -> None:
-        for path in [path for path in _processes if path.is_relative_to(self.path)]:
-            _processes[path].kill()
-            _processes.pop(path).wait()
+        for path in [path for path in _process_by_job_folder if path.is_relative_to(self.path)]:
+            _process_by_job_folder[path].kill()
+            _process_by_job_folder.pop(path).wait()
         super().delete()
 
 
 def stop_all() -> None:
     """Stops every job when the app closes. A running search saves its best model so far."""
-    for process in (running := list(_processes.values())):
+    for process in (running := list(_process_by_job_folder.values())):
         process.terminate()
     for process in running:
         with suppress(subprocess.TimeoutExpired):

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fivefold.app.file_previews import Preview, reading_options
+from fivefold.app.file_previews import Preview, reading_options_from_form
 from fivefold.app.workspace import Upload
 from fivefold.checks.task_guesses import (
     likely_main_and_event_tables,
-    likely_series_columns,
     likely_target,
+    likely_time_and_series_columns,
 )
 from fivefold.command_line import options_to_flags
 from fivefold.errors import InputError
@@ -25,22 +25,22 @@ _TARGET_COLUMN_KINDS = "number", "category"
 @dataclass(frozen=True)
 class Question:
     title: str
-    command: str  # fit or forecast
+    subcommand: str  # fit or forecast
     main_file_index: int  # a position among the upload's files
     related_file_indices: list[int]
     options: dict[str, Any]
 
-    def arguments_and_outputs(self, upload: Upload, run: Path) -> tuple[list[str], list[str]]:
+    def arguments_and_output_files(self, upload: Upload, run: Path) -> tuple[list[str], list[str]]:
         """Returns the command's arguments, and the names of the files that the command writes."""
         outputs = {"out": "model.ff", "report": "report.html"}
-        if self.command == "forecast":
+        if self.subcommand == "forecast":
             outputs |= {"out": "forecast.csv", "save": "model.ff"}
         options = self.options | {
             "related": list(map(upload.relative_file_path, self.related_file_indices))
         }
         options |= {flag: (run / name).as_posix() for flag, name in outputs.items()}
         words = [
-            self.command,
+            self.subcommand,
             upload.relative_file_path(self.main_file_index),
             *options_to_flags(options),
             "--json",
@@ -51,27 +51,36 @@ class Question:
 @dataclass(frozen=True)
 class QuestionForm:
     upload: Upload
-    files: list[Preview]
+    file_previews: list[Preview]
 
     def default_answers(self) -> dict[str, Any]:
-        largest = max(range(len(self.files)), key=lambda k: self.files[k].rows)
-        file, guessed = self.files[largest], dict[str, Any](question="column", budget="30")
+        largest = max(range(len(self.file_previews)), key=lambda k: self.file_previews[k].row_count)
+        file, guessed = self.file_previews[largest], dict[str, Any](question="column", budget="30")
         guessed |= {"horizon": "12", "days": "30", "aggregate": "any", "others": "on"}
 
         def place(name: str) -> str:
-            return f"{largest}.{file.columns.index(name)}"
+            return f"{largest}.{file.column_names.index(name)}"
 
         def among(*kinds: str, but: Any = ()) -> list[str]:
-            found = [name for name, kind in file.kinds.items() if kind in kinds and name not in but]
-            return found or file.columns
+            found = [
+                name
+                for name, kind in file.column_kinds.items()
+                if kind in kinds and name not in but
+            ]
+            return found or file.column_names
 
         guessed["target"] = place(likely_target(among(*_TARGET_COLUMN_KINDS)))
-        time, series = likely_series_columns(file.frame) or (likely_target(among("date")), [])
+        time, series = likely_time_and_series_columns(file.parsed_frame) or (
+            likely_target(among("date")),
+            [],
+        )
         guessed |= {"time": place(time), "series": list(map(place, series))}
         guessed["amount"] = place(likely_target(among("number", but=[time, *series])))
-        if series and file.kinds[time] == "date":
+        if series and file.column_kinds[time] == "date":
             guessed["question"] = "forecast"
-        log = likely_main_and_event_tables({str(k): one.frame for k, one in enumerate(self.files)})
+        log = likely_main_and_event_tables(
+            {str(k): one.parsed_frame for k, one in enumerate(self.file_previews)}
+        )
         guessed["main"], guessed["log"] = log or (str(int(not largest)), str(largest))
         return guessed | ({"question": "events"} if log else {})
 
@@ -84,19 +93,19 @@ class QuestionForm:
         if chosen.get("question") not in asked:
             raise InputError("Choose one of the three questions.")
         question, given = asked[chosen["question"]](chosen), self.upload.record["reading"]
-        kinds = self.files[question.main_file_index].user_chosen_kinds(given)
+        kinds = self.file_previews[question.main_file_index].user_chosen_kinds(given)
         for k in question.related_file_indices:
-            file_kinds = self.files[k].user_chosen_kinds(given)
+            file_kinds = self.file_previews[k].user_chosen_kinds(given)
             kinds |= {
                 f"{self._related_table_name(k)}.{name}": kind for name, kind in file_kinds.items()
             }
         budget = _parse_positive_integer(chosen, "budget", "The time to search")
-        question.options.update(reading_options(given), kinds=kinds, budget=budget)
+        question.options.update(reading_options_from_form(given), kinds=kinds, budget=budget)
         return question
 
     def _column_question(self, chosen: Mapping[str, Any]) -> Question:
         table, target = self._parse_column_choice(chosen.get("target"))
-        if self.files[table].kinds.get(target) == "date":
+        if self.file_previews[table].column_kinds.get(target) == "date":
             raise InputError(f"{target} holds dates. Choose an amount or a label to predict.")
         options = {"target": target} | {k: chosen[k] for k in ("task", "positive") if chosen.get(k)}
         for role in ("event", "group", "order"):
@@ -105,7 +114,7 @@ class QuestionForm:
                 options[option] = chosen[role] != "none" and self._chosen_column_in_file(
                     table, chosen[role]
                 )
-        others = [k for k in range(len(self.files)) if k != table and chosen.get("others")]
+        others = [k for k in range(len(self.file_previews)) if k != table and chosen.get("others")]
         return Question(f"Predict {target}", "fit", table, others, options)
 
     def _forecast_question(self, chosen: Mapping[str, Any]) -> Question:
@@ -133,7 +142,7 @@ class QuestionForm:
         options, title = {"target": name, "within": f"{days}d"}, f"Who will have {name}"
         if chosen.get("aggregate") == "count":
             options["aggregate"], title = "count", f"How many {name} each will have"
-        related = [k for k in range(len(self.files)) if k != main]
+        related = [k for k in range(len(self.file_previews)) if k != main]
         return Question(f"{title} in the next {days} days", "fit", main, related, options)
 
     def _related_table_name(self, position: int) -> str:
@@ -142,8 +151,8 @@ class QuestionForm:
 
     def _parse_column_choice(self, typed: Any) -> tuple[int, str]:
         """Returns the file's position and the column's name, from a "file.column" form value."""
-        for k, file in enumerate(self.files):
-            for j, name in enumerate(file.columns):
+        for k, file in enumerate(self.file_previews):
+            for j, name in enumerate(file.column_names):
                 if typed == f"{k}.{j}":
                     return k, name
         raise InputError("Choose a file and a column for each part of the question.")
@@ -151,7 +160,7 @@ class QuestionForm:
     def _chosen_column_in_file(self, table: int, typed: Any) -> str:
         file_index, name = self._parse_column_choice(typed)
         if file_index != table:
-            files = self.files[file_index].name, self.files[table].name
+            files = self.file_previews[file_index].file_name, self.file_previews[table].file_name
             raise InputError(f"{name} is in {files[0]}, but the question is about {files[1]}.")
         return name
 

@@ -22,7 +22,7 @@ from fivefold.app.views import Redirect, Views
 from fivefold.app.workspace import UPLOAD_LIMITS, NotFoundError, Workspace
 from fivefold.errors import InputError
 from fivefold.serving.limits import HTTPInputError
-from fivefold.serving.uploads import UploadLimiter, early_error_response
+from fivefold.serving.uploads import RequestBodyLimiter, early_error_response
 
 _FILE_TOO_LARGE_MESSAGE = (
     f"A file can be at most {UPLOAD_LIMITS['bytes'] // 2**30} GB here. Zip it, drop in a part of "
@@ -31,7 +31,7 @@ _FILE_TOO_LARGE_MESSAGE = (
 
 
 def create_app(workspace: Workspace) -> FastAPI:
-    views, worker, bodies = Views(workspace), ThreadPoolExecutor(1, "app"), UploadLimiter()
+    views, worker, bodies = Views(workspace), ThreadPoolExecutor(1, "app"), RequestBodyLimiter()
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -49,7 +49,7 @@ def create_app(workspace: Workspace) -> FastAPI:
         return RedirectResponse(found, 303) if isinstance(found, Redirect) else HTMLResponse(found)
 
     async def fields(request: Request) -> dict[str, Any]:
-        async with bodies.body(request) as body:
+        async with bodies.read_body(request) as body:
             pairs = parse_qsl(body.decode(errors="replace"))
         series = [value for name, value in pairs if name == "series"]
         return dict[str, Any](pairs) | ({"series": series} if series else {})
@@ -89,7 +89,7 @@ def create_app(workspace: Workspace) -> FastAPI:
         if (room := UPLOAD_LIMITS["bytes"]) < int(request.headers.get("content-length", 0)):
             raise HTTPInputError(413, _FILE_TOO_LARGE_MESSAGE)
         try:
-            with workspace.upload(number).open_new_file(name) as file:
+            with workspace.upload_by_number(number).open_new_file(name) as file:
                 async for piece in request.stream():
                     if (room := room - len(piece)) < 0:
                         raise HTTPInputError(413, _FILE_TOO_LARGE_MESSAGE)
@@ -107,7 +107,7 @@ def create_app(workspace: Workspace) -> FastAPI:
 
     @app.post("/tables/{number}/delete")
     async def delete_tables(number: int) -> Response:
-        return await page(views.delete_tables, number)
+        return await page(views.delete_upload_and_its_runs, number)
 
     @app.get("/tables/{number}/ask")
     async def ask(number: int) -> Response:
@@ -115,7 +115,7 @@ def create_app(workspace: Workspace) -> FastAPI:
 
     @app.post("/tables/{number}/ask")
     async def start(number: int, request: Request) -> Response:
-        return await page(views.start, number, await fields(request))
+        return await page(views.start_run, number, await fields(request))
 
     @app.post("/tables/{number}/command")
     async def command(number: int, request: Request) -> Response:
@@ -133,7 +133,7 @@ def create_app(workspace: Workspace) -> FastAPI:
 
     @app.get("/runs/{number}/status")
     async def status(number: int) -> Response:
-        return await page(views.status, number)
+        return await page(views.search_progress_html, number)
 
     @app.post("/runs/{number}/stop")
     async def stop(number: int) -> Response:
@@ -149,7 +149,7 @@ def create_app(workspace: Workspace) -> FastAPI:
 
     @app.post("/runs/{number}/predict")
     async def reply(number: int, request: Request) -> Response:
-        async with bodies.body(request) as body:
+        async with bodies.read_body(request) as body:
             return await page(lambda: views.served_model(number).form.html_reply(body))
 
     @app.get("/runs/{number}/new")
@@ -158,7 +158,7 @@ def create_app(workspace: Workspace) -> FastAPI:
 
     @app.post("/runs/{number}/new")
     async def predict(number: int, request: Request) -> Response:
-        return await page(views.predict, number, await fields(request))
+        return await page(views.start_prediction_job, number, await fields(request))
 
     @app.get("/runs/{number}/predicting")
     async def predicting(number: int) -> Response:

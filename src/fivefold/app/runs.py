@@ -12,7 +12,7 @@ from fivefold.command_line import options_to_flags
 from fivefold.errors import InputError
 
 _PREDICTIONS_FILE_NAME = "predictions.csv"
-_MAX_COPIED_COLUMNS = 3  # from the input table, beside the predictions
+_MAX_INPUT_COLUMNS_IN_PREDICTIONS = 3  # from the input table, beside the predictions
 
 
 class Run(Job):
@@ -36,7 +36,7 @@ class Run(Job):
 
     @property
     def predicts_events(self) -> bool:
-        return "cut_offs" in self.summary
+        return "cut_offs" in self.json_summary
 
     @property
     def headline(self) -> str:
@@ -46,8 +46,8 @@ class Run(Job):
         return self.record["headline"]
 
     @property
-    def scores(self) -> dict[str, Any]:
-        return (self.summary.get("test") or {}).get("scores", {})
+    def test_scores(self) -> dict[str, Any]:
+        return (self.json_summary.get("test") or {}).get("scores", {})
 
     @property
     def _model_file(self) -> str:
@@ -58,12 +58,12 @@ class Run(Job):
         return storage.load(self.path / "model.ff")
 
     @property
-    def _related_arguments(self) -> list[str]:
+    def _related_table_flags(self) -> list[str]:
         return [word for path in self.record["related"] for word in ("--related", path)]
 
     @property
     def serving_command(self) -> str:
-        return shlex.join(["fivefold", "serve", self._model_file, *self._related_arguments])
+        return shlex.join(["fivefold", "serve", self._model_file, *self._related_table_flags])
 
     def command_to_compare_with(self, other: "Run") -> str:
         """Returns the command that scores this run's model and the other's on the same rows."""
@@ -72,17 +72,19 @@ class Run(Job):
             self._model_file,
             other._model_file,
             self.record["table"],
-            *self._related_arguments,
+            *self._related_table_flags,
         )
         return shlex.join(["fivefold", *words])
 
     def prediction_jobs(self) -> list[Job]:
-        return Job.list_newest_first(self.root, self.relative_path / "predictions")
+        return Job.list_newest_first(self.workspace_root, self.relative_path / "predictions")
 
     def prediction_job(self, number: int) -> Job:
-        return Job.open_existing(self.root, self.relative_path / "predictions" / str(number))
+        return Job.open_existing(
+            self.workspace_root, self.relative_path / "predictions" / str(number)
+        )
 
-    def predict(self, upload: Upload | None) -> Job:
+    def start_prediction_job(self, upload: Upload | None) -> Job:
         """Starts a job that predicts for the uploaded rows.
 
         An uploaded copy of a related table replaces the old one. If no new main table is uploaded,
@@ -90,11 +92,15 @@ class Run(Job):
         """
         names, main = upload.file_names if upload else [], self.record["table"]
         newer = (
-            {self._file_replaced_by(upload.path / name): name for name in names} if upload else {}
+            {self._fit_file_replaced_by(upload.path / name): name for name in names}
+            if upload
+            else {}
         )
         if len(newer) < len(names):
             raise InputError("Two of these files hold the same table. Drop in one at a time.")
-        job = Job.create(self.root, self.relative_path / "predictions", rows=newer.get(main, ""))
+        job = Job.create(
+            self.workspace_root, self.relative_path / "predictions", rows=newer.get(main, "")
+        )
         if upload:
             upload.path.rename(job.path / "rows")
             upload.path.with_suffix(".json").unlink()
@@ -108,15 +114,15 @@ class Run(Job):
             options["related"] = [
                 self._related_flag_value(old, paths.get(old, old)) for old in self.record["related"]
             ]
-            options["keep"] = self._columns_to_copy(self.root / table)
+            options["keep"] = self._columns_to_copy(self.workspace_root / table)
             options |= (
                 {"top": self.record["rows"]} if self.predicts_events and table == main else {}
             )
-            options |= {"interval": 0.8} if self.summary["task"] == "regression" else {}
+            options |= {"interval": 0.8} if self.json_summary["task"] == "regression" else {}
         job.start([*words, *options_to_flags(options)], [_PREDICTIONS_FILE_NAME])
         return job
 
-    def _file_replaced_by(self, file: Path) -> str:
+    def _fit_file_replaced_by(self, file: Path) -> str:
         """Returns the fit's file that an uploaded file replaces, matched by name or else by
         columns."""
         olds = [self.record["table"], *self.record["related"]]
@@ -124,7 +130,7 @@ class Run(Job):
             return named[0]
         new, each = (
             self._read_column_names(file),
-            {old: self._read_column_names(self.root / old) for old in olds},
+            {old: self._read_column_names(self.workspace_root / old) for old in olds},
         )
         return max(olds, key=lambda old: len(new & each[old]) / max(len(new | each[old]), 1))
 
@@ -133,7 +139,7 @@ class Run(Job):
         fit."""
         from fivefold.related.stores import find_table_stores
 
-        name, *others = find_table_stores(self.root / old)
+        name, *others = find_table_stores(self.workspace_root / old)
         return new if others or Path(old).name == Path(new).name else f"{name}={new}"
 
     def _columns_to_copy(self, table: Path) -> list[str]:
@@ -147,7 +153,7 @@ class Run(Job):
             summary["importance"],
         ):
             if kept := [name for name in dict.fromkeys(names) if name in present]:
-                return kept[:_MAX_COPIED_COLUMNS]
+                return kept[:_MAX_INPUT_COLUMNS_IN_PREDICTIONS]
         return []
 
     def _read_column_names(self, table: Path) -> set[str]:
@@ -164,9 +170,9 @@ class Run(Job):
 
 def _describe_model_quality(model: Any) -> str:
     if not hasattr(model, "_fitted"):
-        from fivefold.series.summary_sentences import compare_with_naive
+        from fivefold.series.summary_sentences import describe_error_against_naive
 
-        return compare_with_naive(model._summary)
+        return describe_error_against_naive(model._summary)
     [one] = model._fitted
     sections = one.task.value.report_sections_class()(
         one.summary, one.evidence.value, one.pipeline.layout.readers

@@ -18,7 +18,7 @@ from fivefold.app.workspace import UPLOAD_LIMITS, NotFoundError, Upload, Workspa
 from fivefold.command_line import options_to_flags
 from fivefold.data import example_table
 from fivefold.errors import InputError
-from fivefold.scripts import inline_script
+from fivefold.scripts import read_script_and_hash
 from fivefold.serving.pages import render
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ class Redirect(str):
 
 class Views:
     def __init__(self, workspace: Workspace) -> None:
-        self.workspace, self._script = workspace, inline_script(_TEMPLATE_FOLDER / "app.js")
+        self.workspace, self._script = workspace, read_script_and_hash(_TEMPLATE_FOLDER / "app.js")
         # Each cache holds only its latest value, with that value's key.
         self._previews_cache: tuple[Any, list[Preview]] = None, []
         self._served_model_cache: tuple[Any, ServedModel] | None = None
@@ -62,7 +62,7 @@ class Views:
             shutil.copyfileobj(example, file)
         return Redirect(f"/tables/{upload.number}")
 
-    def previews(self, upload: Upload) -> "list[Preview]":
+    def file_previews(self, upload: Upload) -> "list[Preview]":
         from fivefold.app.file_previews import preview_file
 
         if not upload.file_names:
@@ -77,12 +77,12 @@ class Views:
         return self._previews_cache[1]
 
     def table_preview_page(self, number: int) -> str:
-        from fivefold.app.file_previews import reading_options, workbook_sheet_names
+        from fivefold.app.file_previews import reading_options_from_form, workbook_sheet_names
 
-        upload = self.workspace.upload(number)
-        files, chosen, commands = self.previews(upload), upload.record["reading"], []
+        upload = self.workspace.upload_by_number(number)
+        files, chosen, commands = self.file_previews(upload), upload.record["reading"], []
         for k, file in enumerate(files):
-            options = reading_options(chosen) | {"kinds": file.user_chosen_kinds(chosen)}
+            options = reading_options_from_form(chosen) | {"kinds": file.user_chosen_kinds(chosen)}
             commands.append(
                 shlex.join(
                     [
@@ -97,22 +97,22 @@ class Views:
         return self.render_page("tables.html", upload=upload, files=files, chosen=chosen, **context)
 
     def save_reading_options(self, number: int, fields: Mapping[str, Any]) -> Redirect:
-        before = self.previews(upload := self.workspace.upload(number))
-        shown = {file.kind_form_field(name) for file in before for name in file.columns}
+        before = self.file_previews(upload := self.workspace.upload_by_number(number))
+        shown = {file.kind_field_name(name) for file in before for name in file.column_names}
         kinds = {k: v for k, v in upload.record["reading"].items() if k.startswith("kind-")}
         kept = {name: kind for name, kind in kinds.items() if name not in shown}
         given = {name: v for name, v in fields.items() if v and name not in ("next", "without")}
         upload.update_record(reading=kept | given)
         if "without" in fields and len(before) > 1:
             upload.exclude_file(fields["without"])
-        files = self.previews(upload)
-        if [file.columns for file in files] != [file.columns for file in before]:
+        files = self.file_previews(upload)
+        if [file.column_names for file in files] != [file.column_names for file in before]:
             upload.update_record(asked=None)  # the saved question refers to columns by position
         going_on = "next" in fields and not any(file.error for file in files)
         return Redirect(f"/tables/{number}" + "/ask" * going_on)
 
-    def delete_tables(self, number: int) -> Redirect:
-        upload = self.workspace.upload(number)
+    def delete_upload_and_its_runs(self, number: int) -> Redirect:
+        upload = self.workspace.upload_by_number(number)
         for run in Run.all_in_workspace(self.workspace):
             if run.record["upload"] == number:
                 self.delete_run(run.number)
@@ -126,7 +126,7 @@ class Views:
         """Returns the question form for an upload, or None if one of its files cannot be read."""
         from fivefold.app.questions import QuestionForm
 
-        files = self.previews(upload := self.workspace.upload(number))
+        files = self.file_previews(upload := self.workspace.upload_by_number(number))
         return None if any(file.error for file in files) else QuestionForm(upload, files)
 
     def question_page(
@@ -140,7 +140,12 @@ class Views:
             {"upload": form.upload, "run": run},
         )
         return self.render_page(
-            "ask.html", files=form.files, chosen=chosen, error=error, command=command, **context
+            "ask.html",
+            files=form.file_previews,
+            chosen=chosen,
+            error=error,
+            command=command,
+            **context,
         )
 
     def command_for_form(self, number: int, fields: Mapping[str, Any]) -> str:
@@ -150,12 +155,15 @@ class Views:
                 return ""
             run = Run.next_free_path(self.workspace.root, Path("runs"))
             return shlex.join(
-                ["fivefold", *form.parse_answers(fields).arguments_and_outputs(form.upload, run)[0]]
+                [
+                    "fivefold",
+                    *form.parse_answers(fields).arguments_and_output_files(form.upload, run)[0],
+                ]
             )
         except InputError as error:
             return f"# {error}"
 
-    def start(self, number: int, fields: Mapping[str, Any]) -> str:
+    def start_run(self, number: int, fields: Mapping[str, Any]) -> str:
         """Starts a run from the question form's answers, or shows the form with an error."""
         if (form := self._question_form(number)) is None:
             return Redirect(f"/tables/{number}")
@@ -170,9 +178,9 @@ class Views:
             "related": [*map(upload.relative_file_path, question.related_file_indices)],
         }
         about = {"title": question.title, "upload": number, "choices": fields, **tables}
-        about["rows"] = form.files[question.main_file_index].rows
+        about["rows"] = form.file_previews[question.main_file_index].row_count
         run = Run.create(self.workspace.root, Path("runs"), **about)
-        run.start(*question.arguments_and_outputs(upload, run.relative_path))
+        run.start(*question.arguments_and_output_files(upload, run.relative_path))
         return Redirect(f"/runs/{run.number}/")
 
     # Steps 3 and 4: the search, and its model
@@ -192,7 +200,7 @@ class Views:
             ]
         return self.render_page(f"run_{tab}.html", **context)
 
-    def status(self, number: int) -> str:
+    def search_progress_html(self, number: int) -> str:
         """Returns the progress section of a search's page, or "" once the search has ended."""
         run = Run.by_number(self.workspace, number)
         return self.render_page("status.html", run=run) if run.state == "running" else ""
@@ -211,16 +219,16 @@ class Views:
 
         if self._served_model_cache is None or self._served_model_cache[0] != number:
             run = Run.by_number(self.workspace, number)
-            related = [run.root / path for path in run.record["related"]] or None
-            self._served_model_cache = number, ServedModel.of("", run.model, related, None)
+            related = [run.workspace_root / path for path in run.record["related"]] or None
+            self._served_model_cache = number, ServedModel.from_model("", run.model, related, None)
         return self._served_model_cache[1]
 
-    def predict(self, number: int, fields: Mapping[str, Any]) -> str:
+    def start_prediction_job(self, number: int, fields: Mapping[str, Any]) -> str:
         """Starts a job that predicts for an upload, or shows the page with an error."""
         given = fields.get("upload", "")
-        upload = self.workspace.upload(int(given)) if given.isdecimal() else None
+        upload = self.workspace.upload_by_number(int(given)) if given.isdecimal() else None
         try:
-            Run.by_number(self.workspace, number).predict(upload)
+            Run.by_number(self.workspace, number).start_prediction_job(upload)
         except InputError as error:
             if upload and upload.was_made_by_app:
                 upload.delete()
@@ -241,7 +249,7 @@ class Views:
             return self.home_page("Tick two or more finished runs to compare them.")
         from fivefold.report import style, wording
 
-        metrics = dict.fromkeys(name for run in runs for name in run.scores)
+        metrics = dict.fromkeys(name for run in runs for name in run.test_scores)
         same_question = len({(run.record["table"], run.record["title"]) for run in runs}) == 1
         context = {"number": style.format_number, "wording": wording, "alike": same_question}
         return self.render_page("compare.html", runs=runs, metrics=metrics, **context)

@@ -24,7 +24,7 @@ from fivefold.storage import write_atomically
 
 UPLOAD_LIMITS = {"bytes": 2**30, "files": 20}  # bytes per file, and files per upload
 _MAX_FILE_NAME_BYTES = 200
-_COUNTER_FILE_NAME = ".numbers.json"
+_LAST_FOLDER_NUMBER_FILE = ".numbers.json"
 
 
 class NotFoundError(InputError):
@@ -35,7 +35,7 @@ class NotFoundError(InputError):
 class NumberedFolder:
     """A numbered folder, described by a record in a JSON file beside it."""
 
-    root: Path
+    workspace_root: Path
     relative_path: Path  # relative to the root, which is where commands run
 
     @classmethod
@@ -43,7 +43,7 @@ class NumberedFolder:
         (root / parent).mkdir(parents=True, exist_ok=True)
         entry = cls(root, cls.next_free_path(root, parent))
         write_atomically(
-            root / parent / _COUNTER_FILE_NAME, json.dumps({"last": entry.number}).encode()
+            root / parent / _LAST_FOLDER_NUMBER_FILE, json.dumps({"last": entry.number}).encode()
         )
         entry.path.mkdir()
         entry.update_record(**record)
@@ -51,7 +51,7 @@ class NumberedFolder:
 
     @staticmethod
     def next_free_path(root: Path, parent: Path) -> Path:
-        last = read_json_object(root / parent / _COUNTER_FILE_NAME).get("last", 0)
+        last = read_json_object(root / parent / _LAST_FOLDER_NUMBER_FILE).get("last", 0)
         places = (parent / str(number) for number in count(last + 1))
         return next(p for p in places if not ((root / p).exists() or (root / f"{p}.json").exists()))
 
@@ -74,7 +74,7 @@ class NumberedFolder:
 
     @property
     def path(self) -> Path:
-        return self.root / self.relative_path
+        return self.workspace_root / self.relative_path
 
     @property
     def was_made_by_app(self) -> bool:
@@ -145,7 +145,7 @@ class Workspace:
     def new_upload(self) -> Upload:
         return Upload.create(self.root, Path("uploads"), files=[], reading={})
 
-    def upload(self, number: int) -> Upload:
+    def upload_by_number(self, number: int) -> Upload:
         return Upload.open_existing(self.root, Path("uploads", str(number)))
 
     def uploads(self) -> list[Upload]:

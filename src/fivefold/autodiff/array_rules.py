@@ -20,7 +20,7 @@ from fivefold.autodiff.tracer import (
 )
 
 
-def _rule_for(*functions: Any) -> Callable[[Any], Any]:
+def _registers_rule_for(*functions: Any) -> Callable[[Any], Any]:
     """Returns a decorator that registers a differentiation rule for the given NumPy functions.
 
     Passing an option that the rule does not have raises an error that names the option.
@@ -41,7 +41,7 @@ def _rule_for(*functions: Any) -> Callable[[Any], Any]:
     return register
 
 
-@_rule_for(np.matmul)
+@_registers_rule_for(np.matmul)
 def _matmul(left: Any, right: Any) -> Any:
     a, b = (x if sparse.issparse(x) else np.asarray(untraced_value(x)) for x in (left, right))
 
@@ -68,14 +68,14 @@ def _matmul(left: Any, right: Any) -> Any:
     return record_operation(a @ b, (left, right), pullback)
 
 
-@_rule_for(np.dot)
+@_registers_rule_for(np.dot)
 def _dot(a: Any, b: Any) -> Any:
     if np.ndim(b) > 2:
         raise unsupported_error("np.dot of stacks of matrices (the @ operator can)")
     return a * b if 0 in (np.ndim(a), np.ndim(b)) else _matmul(a, b)
 
 
-@_rule_for(np.outer)
+@_registers_rule_for(np.outer)
 def _outer(a: Any, b: Any) -> Any:
     return np.ravel(a)[:, None] * np.ravel(b)
 
@@ -86,7 +86,7 @@ def _broadcast_reduced(reduced: Any, x: Array, axis: Any, keepdims: bool) -> Arr
     return np.full(x.shape, kept)
 
 
-@_rule_for(np.sum)
+@_registers_rule_for(np.sum)
 @primitive
 def _sum(x: Array, axis: Any = None, *, keepdims: bool = False) -> tuple[Array, Pullback]:
     return x.sum(axis, keepdims=keepdims), lambda upstream: _broadcast_reduced(
@@ -94,13 +94,13 @@ def _sum(x: Array, axis: Any = None, *, keepdims: bool = False) -> tuple[Array, 
     )
 
 
-@_rule_for(np.mean)
+@_registers_rule_for(np.mean)
 def _mean(x: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     total = _sum(x, axis, keepdims=keepdims)
     return total / (x.size // total.size)
 
 
-@_rule_for(np.average)
+@_registers_rule_for(np.average)
 def _average(x: Any, axis: Any = None, weights: Any = None) -> Any:
     if weights is None:
         return _mean(x, axis)
@@ -109,18 +109,18 @@ def _average(x: Any, axis: Any = None, weights: Any = None) -> Any:
     return np.sum(x * weights, axis) / np.sum(weights, axis)
 
 
-@_rule_for(np.var)
+@_registers_rule_for(np.var)
 def _var(x: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
     total = _sum(np.square(x - _mean(x, axis, keepdims=True)), axis, keepdims=keepdims)
     return total / (x.size // total.size - ddof)
 
 
-@_rule_for(np.std)
+@_registers_rule_for(np.std)
 def _std(x: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
     return np.sqrt(_var(x, axis, ddof=ddof, keepdims=keepdims))
 
 
-@_rule_for(np.prod)
+@_registers_rule_for(np.prod)
 @primitive
 def _prod(x: Array, axis: Any = None, *, keepdims: bool = False) -> tuple[Array, Pullback]:
     def pullback(upstream: Array) -> Array:
@@ -133,7 +133,7 @@ def _prod(x: Array, axis: Any = None, *, keepdims: bool = False) -> tuple[Array,
     return x.prod(axis, keepdims=keepdims), pullback
 
 
-@_rule_for(np.max, np.amax)
+@_registers_rule_for(np.max, np.amax)
 @primitive
 def _max(x: Array, axis: Any = None, *, keepdims: bool = False) -> tuple[Array, Pullback]:
     top = x.max(axis, keepdims=keepdims)
@@ -147,12 +147,12 @@ def _max(x: Array, axis: Any = None, *, keepdims: bool = False) -> tuple[Array, 
     return top, pullback
 
 
-@_rule_for(np.min, np.amin)
+@_registers_rule_for(np.min, np.amin)
 def _min(x: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     return -_max(-x, axis, keepdims=keepdims)
 
 
-@_rule_for(np.linalg.norm)
+@_registers_rule_for(np.linalg.norm)
 def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
     if ord in (None, "fro"):
         return np.sqrt(_sum(np.square(x), axis, keepdims=keepdims))
@@ -163,7 +163,7 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> 
     return _sum(abs(x) ** ord, axis, keepdims=keepdims) ** (1 / ord)
 
 
-@_rule_for(np.cumsum)
+@_registers_rule_for(np.cumsum)
 @primitive
 def _cumsum(x: Array, axis: int | None = None) -> tuple[Array, Pullback]:
     def pullback(upstream: Array) -> Array:
@@ -172,7 +172,7 @@ def _cumsum(x: Array, axis: int | None = None) -> tuple[Array, Pullback]:
     return x.cumsum(axis), pullback
 
 
-@_rule_for(np.diff)
+@_registers_rule_for(np.diff)
 def _diff(x: Any, n: int = 1, axis: int = -1) -> Any:
     x = np.moveaxis(x, axis, 0)
     for _ in range(n):
@@ -180,12 +180,12 @@ def _diff(x: Any, n: int = 1, axis: int = -1) -> Any:
     return np.moveaxis(x, 0, axis)
 
 
-@_rule_for(np.trace)
+@_registers_rule_for(np.trace)
 def _trace(x: Any) -> Any:
     return _sum(np.diagonal(x), -1)
 
 
-@_rule_for(np.where)
+@_registers_rule_for(np.where)
 def _where(condition: Any, a: Any, b: Any) -> Any:
     chosen = untraced_value(condition)
     return record_operation(
@@ -195,7 +195,7 @@ def _where(condition: Any, a: Any, b: Any) -> Any:
     )
 
 
-@_rule_for(np.clip)
+@_registers_rule_for(np.clip)
 def _clip(x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
     for bound, limit in (
         (a_min, np.maximum),
@@ -207,13 +207,13 @@ def _clip(x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max:
     return x
 
 
-@_rule_for(np.reshape)
+@_registers_rule_for(np.reshape)
 @primitive
 def _reshape(x: Array, shape: Any) -> tuple[Array, Pullback]:
     return x.reshape(shape), lambda upstream: upstream.reshape(x.shape)
 
 
-@_rule_for(np.astype)
+@_registers_rule_for(np.astype)
 @primitive
 def _astype(x: Array, dtype: Any) -> tuple[Array, Pullback]:
     if np.dtype(dtype).kind != "f":
@@ -239,23 +239,23 @@ def _rearranging_rule(function: Any) -> Callable[..., Any]:
     return primitive(rearrange)
 
 
-_REARRANGING_FUNCTIONS = """transpose swapaxes moveaxis ravel squeeze expand_dims broadcast_to
+_REARRANGING_FUNCTION_NAMES = """transpose swapaxes moveaxis ravel squeeze expand_dims broadcast_to
 atleast_1d atleast_2d copy flip roll tile repeat take take_along_axis diag diagonal triu tril"""
 NUMPY_RULES.update(
     {
         getattr(np, name): _rearranging_rule(getattr(np, name))
-        for name in _REARRANGING_FUNCTIONS.split()
+        for name in _REARRANGING_FUNCTION_NAMES.split()
     }
 )
 NUMPY_RULES["index"] = _rearranging_rule(lambda x, index: x[index])
 
 
-@_rule_for(np.sort)
+@_registers_rule_for(np.sort)
 def _sort(x: Any, axis: int | None = -1) -> Any:
     return np.take_along_axis(x, np.argsort(x, axis), axis)
 
 
-@_rule_for(np.concatenate)
+@_registers_rule_for(np.concatenate)
 def _concatenate(arrays: Any, axis: int | None = 0) -> Any:
     if axis is None:
         return _concatenate([np.ravel(x) for x in arrays])
@@ -268,21 +268,21 @@ def _concatenate(arrays: Any, axis: int | None = 0) -> Any:
     )
 
 
-@_rule_for(np.stack)
+@_registers_rule_for(np.stack)
 def _stack(arrays: Any, axis: int = 0) -> Any:
     return _concatenate([np.expand_dims(x, axis) for x in arrays], axis)
 
 
-@_rule_for(np.vstack)
+@_registers_rule_for(np.vstack)
 def _vstack(arrays: Any) -> Any:
     return _concatenate([np.atleast_2d(x) for x in arrays])
 
 
-@_rule_for(np.hstack)
+@_registers_rule_for(np.hstack)
 def _hstack(arrays: Any) -> Any:
     return _concatenate([np.atleast_1d(x) for x in arrays], int(np.ndim(arrays[0]) > 1))
 
 
-@_rule_for(np.column_stack)
+@_registers_rule_for(np.column_stack)
 def _column_stack(arrays: Any) -> Any:
     return _concatenate([np.reshape(x, (len(x), -1)) for x in arrays], 1)

@@ -59,15 +59,21 @@ BINARY_DERIVATIVES: dict[Any, tuple[Any, Any]] = {
         lambda a, b, y: chain_rule(a ** (b - 1), b),
         lambda a, b, y: chain_rule(y, np.log(a)),
     ),
-    np.maximum: (lambda a, b, y: _heaviside(a, b, y), lambda a, b, y: _heaviside(b, a, y)),
-    np.minimum: (lambda a, b, y: _heaviside(b, a, y), lambda a, b, y: _heaviside(a, b, y)),
+    np.maximum: (
+        lambda a, b, y: _is_greater_with_half_ties(a, b, y),
+        lambda a, b, y: _is_greater_with_half_ties(b, a, y),
+    ),
+    np.minimum: (
+        lambda a, b, y: _is_greater_with_half_ties(b, a, y),
+        lambda a, b, y: _is_greater_with_half_ties(a, b, y),
+    ),
     np.hypot: (lambda a, b, y: chain_rule(1 / y, a), lambda a, b, y: chain_rule(1 / y, b)),
     np.arctan2: (lambda a, b, y: b / (a * a + b * b), lambda a, b, y: -a / (a * a + b * b)),
     np.logaddexp: (lambda a, b, y: np.exp(a - y), lambda a, b, y: np.exp(b - y)),
 }
 
 
-def _heaviside(a: Any, b: Any, like: Any) -> Any:
+def _is_greater_with_half_ties(a: Any, b: Any, like: Any) -> Any:
     """Returns 1 where a > b, 0 where a < b and ½ where they are equal, in the dtype of `like`."""
     return np.add(a > b, a >= b, dtype=like.dtype) / 2
 
@@ -123,7 +129,7 @@ def _zero_gradient_rule(function: Any) -> Callable[..., Any]:
 
 
 # These functions are piecewise constant, so their results need no tracing.
-_ZERO_GRADIENT_FUNCTIONS = """less less_equal greater greater_equal equal not_equal isnan isinf
+_ZERO_GRADIENT_FUNCTION_NAMES = """less less_equal greater greater_equal equal not_equal isnan isinf
 isfinite isclose allclose any all count_nonzero nonzero sign signbit floor ceil rint trunc round
 floor_divide argmax argmin argsort shape ndim size result_type zeros_like ones_like empty_like"""
 
@@ -134,6 +140,6 @@ NUMPY_RULES.update(
 NUMPY_RULES.update(
     {
         getattr(np, name): _zero_gradient_rule(getattr(np, name))
-        for name in _ZERO_GRADIENT_FUNCTIONS.split()
+        for name in _ZERO_GRADIENT_FUNCTION_NAMES.split()
     }
 )

@@ -38,7 +38,7 @@ def _as_floats(x: Any) -> Array:
     return array if array.dtype.kind == "f" else array.astype(float)
 
 
-def _gradient_of(leaf: Traced) -> Any:
+def _accumulated_gradient(leaf: Traced) -> Any:
     gradient = np.zeros_like(leaf.value) if leaf.gradient is None else leaf.gradient
     return np.array(gradient, leaf.value.dtype)[()]
 
@@ -65,7 +65,7 @@ def value_and_grad(function: Callable[..., Any]) -> Callable[..., tuple[Any, Any
                 raise nested_gradient_error()
             with np.errstate(all="ignore"):
                 backward(result, np.ones_like(value))
-        return value.reshape(())[()], _map_nested(_gradient_of, inputs)
+        return value.reshape(())[()], _map_nested(_accumulated_gradient, inputs)
 
     return differentiated
 

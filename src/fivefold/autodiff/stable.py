@@ -56,6 +56,8 @@ def cross_entropy(scores: Array, y: Array) -> Array:
 @primitive
 def _fused_cross_entropy(scores: Array, y: Array) -> tuple[Array, Pullback]:
     losses, slope = np.empty(len(scores), scores.dtype), np.empty(scores.shape, scores.dtype)
-    if not neural_net.cross_entropy(np.ascontiguousarray(scores), y.astype(np.intp), losses, slope):
+    if not neural_net.cross_entropy_and_slope(
+        np.ascontiguousarray(scores), y.astype(np.intp), losses, slope
+    ):
         raise InputError(f"y must hold one class index below {scores.shape[1]} for each row.")
     return losses, lambda upstream: upstream[:, None] * slope

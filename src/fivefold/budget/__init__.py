@@ -39,8 +39,10 @@ class Stopwatch:
     @contextmanager
     def paused(self) -> Iterator[None]:
         pause = Stopwatch()
-        yield
-        self.add_seconds(-pause.elapsed())
+        try:
+            yield
+        finally:
+            self.add_seconds(-pause.elapsed())
 
 
 @dataclass
@@ -80,8 +82,10 @@ class Budget:
     data_sizing_seconds: float = math.inf  # rows, text and folds are reduced to suit this time
     deadline: float = math.inf  # in seconds on the stopwatch
     machine_slowness: float = 1.0  # this machine's time divided by the cost models' time
-    targets_sharing: int = 1  # how many budgets like this one divide the parent's time
-    reserves: dict[str, float] = field(default_factory=dict)  # seconds kept back, by purpose
+    sharing_target_count: int = 1  # how many budgets like this one divide the parent's time
+    reserved_seconds: dict[str, float] = field(
+        default_factory=dict
+    )  # seconds kept back, by purpose
     parent: "Budget | None" = None
     stopwatch: Stopwatch = field(default_factory=Stopwatch)
     stop_request: StopRequest = field(
@@ -137,7 +141,9 @@ class Budget:
 
     def child(self, seconds: float = math.inf, **reserves: float) -> "Budget":
         """Return a budget of at most `seconds` for one step, leaving `reserves` for later steps."""
-        return replace(self, deadline=self.elapsed() + seconds, reserves=reserves, parent=self)
+        return replace(
+            self, deadline=self.elapsed() + seconds, reserved_seconds=reserves, parent=self
+        )
 
     def without_overrun(self) -> "Budget":
         """Return a child budget that ends at the nominal seconds, with no margin to overrun."""
@@ -151,7 +157,7 @@ class Budget:
             return self
         seconds, sizing = self.seconds / count, self.data_sizing_seconds / count
         return replace(
-            self.child(), seconds=seconds, data_sizing_seconds=sizing, targets_sharing=count
+            self.child(), seconds=seconds, data_sizing_seconds=sizing, sharing_target_count=count
         )
 
     def split_in_sequence(self, count: int) -> Iterator["Budget"]:
@@ -167,7 +173,7 @@ class Budget:
         """Return a context in which `check_deadline` raises `Expired` once no time is left."""
         return context_variable_set(_enforced_budget, self)
 
-    def pacing(self) -> Any:
+    def pacing_loops(self) -> Any:
         """Return a context in which the loops of `budget.loops` shorten to fit this budget."""
         return context_variable_set(_pacing_budget, self)
 
@@ -177,7 +183,7 @@ class Budget:
             if self.parent is None
             else min(self.deadline, self.parent._effective_deadline())
         )
-        return end - sum(self.reserves.values())
+        return end - sum(self.reserved_seconds.values())
 
 
 _active_stop_request: ContextVar[StopRequest] = ContextVar("stop")
@@ -193,7 +199,7 @@ def check_deadline() -> None:
 
 
 def current_pacing_budget() -> Budget:
-    """Return the budget set by `Budget.pacing`, or an unlimited budget outside that context."""
+    """Return the budget set by `Budget.pacing_loops`, or an unlimited one outside that context."""
     return _pacing_budget.get() or Budget(stop_request=StopRequest())
 
 

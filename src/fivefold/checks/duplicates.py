@@ -61,7 +61,7 @@ def _is_never_equal_by_chance(cells: pl.Series) -> bool:
     return bool(np.mean(np.abs(np.modf(values)[0] - np.modf(values)[0].round(4)) > 1e-9) > 0.5)
 
 
-def max_duplicate_count(rows: int) -> float:
+def max_copies_of_a_duplicate_row(rows: int) -> float:
     """Returns the most equal rows that still count as duplicates, in a table of `rows` rows.
 
     A row that occurs more often is a common case, which every side of a split needs.
@@ -87,7 +87,9 @@ def group_duplicate_rows(
         rows - 1
     ):
         return units, []
-    copied = np.flatnonzero((sizes[original] > 1) & (sizes[original] <= max_duplicate_count(rows)))
+    copied = np.flatnonzero(
+        (sizes[original] > 1) & (sizes[original] <= max_copies_of_a_duplicate_row(rows))
+    )
     if len(copied) == 0:
         return units, []
     different = len(np.unique(original[copied]))
@@ -106,10 +108,10 @@ def group_duplicate_rows(
         if repeats >= max(_MIN_DUPLICATE_SHARE_TO_WARN * rows, 5)
         else []
     )
-    return _merge_linked_groups(units, copied, original[copied]), notices
+    return _merge_units_sharing_a_duplicate(units, copied, original[copied]), notices
 
 
-def _merge_linked_groups(units: Array, rows: Array, originals: Array) -> Array:
+def _merge_units_sharing_a_duplicate(units: Array, rows: Array, originals: Array) -> Array:
     """Merges units that share a duplicate row, by finding the connected components of a graph."""
     from scipy.sparse.csgraph import connected_components
 
@@ -122,7 +124,7 @@ def _merge_linked_groups(units: Array, rows: Array, originals: Array) -> Array:
     return connected_components(links, directed=False)[1][units].astype(np.intp)
 
 
-def find_test_rows_in_training(train: Table, test: Table, exclude: Collection[str]) -> Array:
+def mask_of_test_rows_in_training(train: Table, test: Table, exclude: Collection[str]) -> Array:
     """Returns a mask of the test rows that equal a training row, unless chance explains them."""
     present, none = set(test.frame.columns), np.zeros(len(test.frame), bool)
     columns = [column for column in _feature_columns(train, exclude) if column.name in present]
@@ -145,7 +147,7 @@ def find_test_rows_in_training(train: Table, test: Table, exclude: Collection[st
 def duplicate_check_columns(sample: Table, exclude: Collection[str], rows: int) -> list[str]:
     """Returns the columns to compare when looking for duplicates in a table of `rows` rows.
 
-    Returns none if the rows of so large a table would often be equal by chance.
+    Returns an empty list if the rows of so large a table would often be equal by chance.
     """
     columns = list(_feature_columns(sample, exclude))
     return (
@@ -163,7 +165,7 @@ def row_hashes(table: Table, names: list[str]) -> Array:
 def overly_common_row_hashes(hashes: Array) -> Array:
     """Returns the row hashes that occur too often to count as duplicates."""
     distinct, sizes = np.unique(hashes, return_counts=True)
-    return distinct[sizes > max_duplicate_count(len(hashes))]
+    return distinct[sizes > max_copies_of_a_duplicate_row(len(hashes))]
 
 
 def _cast_for_hashing(column: pl.Series) -> pl.Series:

@@ -27,10 +27,10 @@ _PLACE_NAME = re.compile(
     r"|postcode|store|shop|branch|site|station|school|hospital|clinic|cent(er|re)|plant|farm|firm"
     rf"|company|team|location|group){_ID_SUFFIX}"
 )
-_COUNT_NAME = re.compile(
+_NON_KEY_COUNT_NAME_PATTERN = re.compile(
     r"^(n|num|number|total|count|years|months|days) |\b(per|at|in|to|of|with) "
 )
-_CALENDAR_NAME = re.compile(
+_NON_KEY_CALENDAR_NAME_PATTERN = re.compile(
     r"(year|yr|quarter|season|month|mnth|week|day|date|hour|hr|time|age)s?\b"
 )
 _MIN_DISTINCT_KEYS = 8
@@ -38,9 +38,9 @@ _MIN_KEYS_FOR_CONFIDENCE = 15  # distinct values
 _ROWS_PER_KEY_RANGE = 1.2, 30  # on average
 _MAX_ROW_SHARE_PER_KEY = 0.25  # a value in more of the rows stands for "none" or "other"
 # A pattern with no exceptions counts only if chance alone would have given this many.
-_MIN_EXPECTED_EXCEPTIONS = 8
-_MIN_UNIQUE_PAIR_SHARE = 0.99
-_MIN_GRID_FILL_SHARE = 0.3
+_MIN_EXCEPTIONS_EXPECTED_BY_CHANCE = 8
+_MIN_PANEL_UNIQUE_PAIR_SHARE = 0.99
+_MIN_PANEL_FILL_SHARE = 0.3
 # A table of users' ratings of items has many items and few columns.
 _MIN_RATINGS_TABLE_ITEMS = 50
 _MAX_RATINGS_TABLE_COLUMNS = 6
@@ -58,14 +58,14 @@ class EntityColumnGuess(NamedTuple):
     has_subject_name: bool  # whether it is named like a patient, customer or device
     forms_panel: bool
     has_id_or_place_name: bool  # whether it is named like an identifier or a place
-    attribute_count: int
+    columns_constant_per_key_count: int
     distinct_count: int
     name: str
 
 
 def is_named_as_subject(name: str) -> bool:
     """Whether a column's name suggests the person or thing that a row is about, as "patient"."""
-    return _name_matches(_SUBJECT_NAME, name)
+    return _name_matches_and_is_no_count(_SUBJECT_NAME, name)
 
 
 def estimate_rows_per_value(sizes: Array, share: float) -> float:
@@ -92,7 +92,8 @@ def likely_key_columns(
         if not (first.dtype == pl.String or (first.dtype.is_numeric() and (first % 1 == 0).all())):
             return False
         if not is_named_as_key(column.name) and (
-            is_named_like_quantity(column.name) or _CALENDAR_NAME.search(name_as_words(column.name))
+            is_named_like_quantity(column.name)
+            or _NON_KEY_CALENDAR_NAME_PATTERN.search(name_as_words(column.name))
         ):
             return False
         sizes = column.alias("").drop_nulls().unique_counts().to_numpy()
@@ -127,7 +128,7 @@ def guess_entity_columns(
 def forms_panel(key: pl.Series, index: pl.Series) -> bool:
     """Whether the rows form a panel: each key has many of the index values, and none twice."""
     fills = _could_form_panel(key.n_unique(), index.n_unique(), len(key))
-    return fills and _count_distinct_pairs(key, index) >= _MIN_UNIQUE_PAIR_SHARE * len(key)
+    return fills and _count_distinct_pairs(key, index) >= _MIN_PANEL_UNIQUE_PAIR_SHARE * len(key)
 
 
 def _could_form_panel(keys: int, indices: int, rows: int, sampled_share: float = 1.0) -> bool:
@@ -138,18 +139,24 @@ def _could_form_panel(keys: int, indices: int, rows: int, sampled_share: float =
     repeats = rows * (rows / keys - 1) / 2 / indices
     filled = rows / (keys * indices)
     return (
-        _MIN_GRID_FILL_SHARE * sampled_share <= filled <= 1 / _MIN_UNIQUE_PAIR_SHARE
-        and repeats >= _MIN_EXPECTED_EXCEPTIONS
+        _MIN_PANEL_FILL_SHARE * sampled_share <= filled <= 1 / _MIN_PANEL_UNIQUE_PAIR_SHARE
+        and repeats >= _MIN_EXCEPTIONS_EXPECTED_BY_CHANCE
     )
 
 
 def is_named_as_key(name: str) -> bool:
-    return is_named_as_subject(name) or is_named_like_id(name) or _name_matches(_PLACE_NAME, name)
+    return (
+        is_named_as_subject(name)
+        or is_named_like_id(name)
+        or _name_matches_and_is_no_count(_PLACE_NAME, name)
+    )
 
 
-def _name_matches(pattern: re.Pattern[str], name: str) -> bool:
+def _name_matches_and_is_no_count(pattern: re.Pattern[str], name: str) -> bool:
     """Whether a name matches the pattern and is not a count, such as "years at company"."""
-    return bool(pattern.search(name_as_words(name))) and not _COUNT_NAME.search(name_as_words(name))
+    return bool(pattern.search(name_as_words(name))) and not _NON_KEY_COUNT_NAME_PATTERN.search(
+        name_as_words(name)
+    )
 
 
 def _count_distinct_pairs(one: pl.Series, other: pl.Series) -> int:
@@ -187,10 +194,11 @@ def _assess_entity_column(
         if _could_form_panel(len(kept), count, len(key), sampled_share)
     )
     grid = any(
-        _count_distinct_pairs(ordered, index) >= _MIN_UNIQUE_PAIR_SHARE * len(key) for index in few
+        _count_distinct_pairs(ordered, index) >= _MIN_PANEL_UNIQUE_PAIR_SHARE * len(key)
+        for index in few
     )
     in_runs = bool(key.rle_id()[-1] < len(kept))
-    subject, place = is_named_as_subject(name), _name_matches(_PLACE_NAME, name)
+    subject, place = is_named_as_subject(name), _name_matches_and_is_no_count(_PLACE_NAME, name)
     coded, worded = place or is_named_like_id(name), whole.dtype == pl.String
     if not (subject or coded or ((grid or in_runs) and (worded or traits)) or worded * traits > 1):
         return None
@@ -216,7 +224,7 @@ def _is_entity_attribute(key: pl.Series, column: pl.Series) -> bool:
     key.
     """
     shares, keys = column.alias("").unique_counts().to_numpy() / len(column), key.n_unique()
-    if (len(key) - keys) * (1 - shares @ shares) < _MIN_EXPECTED_EXCEPTIONS:
+    if (len(key) - keys) * (1 - shares @ shares) < _MIN_EXCEPTIONS_EXPECTED_BY_CHANCE:
         return False
     measured = column.dtype.is_float() and bool(np.any(column.to_numpy() % 1 > 0))
     return measured or len(shares) < keys

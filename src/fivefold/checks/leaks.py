@@ -18,14 +18,14 @@ def leak_notices(rows: Rows, y: Array, strata: Array, distance: TargetDistance) 
 
     When the rows are sorted by a leaking column, neighbouring rows have the same target.
     """
-    suspects = np.array(rows.positions("number", "date", "category"), np.intp)
+    suspects = np.array(rows.column_positions("number", "date", "category"), np.intp)
     if len(y) < _MIN_ROWS:
         return []
     shuffled = np.random.default_rng(0).permutation(len(y))[:200_000]
     for size in (_SCREENING_ROWS, _CONFIRMATION_ROWS):
         sample = _class_balanced_sample(shuffled, strata, size)
         values = np.ascontiguousarray(rows.values[np.ix_(sample, suspects)].T)
-        excess, chance = _neighbour_target_distances(
+        excess, chance = _sorted_and_chance_distance_sums(
             values, distance.encode(y[sample], "min"), distance
         )
         found = (
@@ -56,7 +56,7 @@ def _class_balanced_sample(shuffled: Array, y: Array, size: int) -> Array:
     return shuffled[np.sort(order[place < each])]
 
 
-def _neighbour_target_distances(
+def _sorted_and_chance_distance_sums(
     values: Array, y: Array, distance: TargetDistance
 ) -> tuple[Array, Array]:
     """Sorts the rows by each column, and sums how much the targets of neighbouring rows differ.
@@ -65,7 +65,7 @@ def _neighbour_target_distances(
     that remains even when the rows are sorted by the target is not counted. If most neighbours have
     equal values, only those are compared, since the order of levels means nothing.
     """
-    differences, typical = distance.between_neighbours, distance.mean_of_random_pairs(y)
+    differences, typical = distance.adjacent_pair_distances, distance.mean_random_pair_distance(y)
     values = np.nan_to_num(values, nan=np.finfo(float).max)
     order = np.argsort(values, axis=1)
     steps = differences(y[order])

@@ -36,9 +36,9 @@ class _TargetAgreement(NamedTuple):
 
     within_value: Array  # the agreement of neighbours with equal values
     between_values: Array  # the agreement of neighbours with different values
-    repeated_values: Array  # how many values repeat
-    repeated_rows: Array  # how many rows repeat a value
-    effective_repeats: Array  # the repeated rows, discounted if one class is very common
+    repeated_value_counts: Array  # how many values repeat
+    repeated_row_counts: Array  # how many rows repeat a value
+    effective_repeat_counts: Array  # the repeated rows, discounted if one class is very common
 
 
 def repeated_key_notices(
@@ -55,20 +55,20 @@ def repeated_key_notices(
     if len(order) < 2 * _MIN_REPEATED_VALUES:
         return []
     screened = order[: int(_SCREENING_ROWS_FACTOR * np.sqrt(len(order)))]
-    seen = _target_agreement(_numeric_columns(rows[screened]), y[screened], distance)
+    seen = _target_agreement(_all_columns_as_numbers(rows[screened]), y[screened], distance)
     promising = (
         (seen.within_value >= _MIN_SCREENING_AGREEMENT)
         & (2 * seen.between_values < seen.within_value)
-        & (seen.repeated_values > 0)
+        & (seen.repeated_value_counts > 0)
     )
 
     def likelihood(j: int) -> tuple[float, ...]:
         """Returns a sort key that prefers an entity's name or code to its other attributes."""
         column = rows.columns[j]
         coded = column.kind != "date" and not (rows.values[screened, j] % 1 > 0).any()
-        weight = seen.within_value[j] * np.sqrt(seen.repeated_values[j])
+        weight = seen.within_value[j] * np.sqrt(seen.repeated_value_counts[j])
         return (
-            seen.repeated_values[j] >= _MIN_REPEATED_VALUES,
+            seen.repeated_value_counts[j] >= _MIN_REPEATED_VALUES,
             is_named_as_key(column.source),
             coded,
             weight,
@@ -79,13 +79,15 @@ def repeated_key_notices(
     ]:
         column = rows.columns[j]
         alone = Rows((column,), rows.values[order, j, None], rows.texts)
-        agreement = _target_agreement(_numeric_columns(alone), y[order], distance)
-        if _is_key(_TargetAgreement(*(part[0] for part in agreement)), column.source, len(order)):
+        agreement = _target_agreement(_all_columns_as_numbers(alone), y[order], distance)
+        if _is_memorisable_key(
+            _TargetAgreement(*(part[0] for part in agreement)), column.source, len(order)
+        ):
             column = _key_column_to_report(rows, j)
             message = (
                 f"Rows with the same {column.source} have much the same target, and its "
-                f"{agreement.repeated_values[0]:,} repeated values fall on both sides of each "
-                "split. If you will predict for new values of it, the scores are too good: "
+                f"{agreement.repeated_value_counts[0]:,} repeated values fall on both sides of "
+                "each split. If you will predict for new values of it, the scores are too good: "
                 f"fit with group={column.source!r}."
             )
             return [Notice("repeated_key", message, (column.source,))]
@@ -102,26 +104,31 @@ def _key_column_to_report(rows: Rows, position: int) -> Column:
     return next(named, rows.columns[position]) if measured else rows.columns[position]
 
 
-def _is_key(agreement: _TargetAgreement, name: str, rows: int) -> bool:
+def _is_memorisable_key(agreement: _TargetAgreement, name: str, rows: int) -> bool:
     ways = (
         [_NAMED_KEY_THRESHOLDS]
         if is_named_as_key(name)
         else [_USUAL_KEY_THRESHOLDS, _NEAR_EXACT_KEY_THRESHOLDS]
     )
     signs = np.array(
-        [agreement.within_value, agreement.repeated_values, agreement.repeated_rows / rows]
+        [
+            agreement.within_value,
+            agreement.repeated_value_counts,
+            agreement.repeated_row_counts / rows,
+        ]
     )
     return bool(
         (signs >= ways).all(axis=1).any()
         and agreement.within_value >= 2 * agreement.between_values
-        and agreement.within_value * np.sqrt(agreement.effective_repeats) >= _MIN_AGREEMENT_Z_SCORE
+        and agreement.within_value * np.sqrt(agreement.effective_repeat_counts)
+        >= _MIN_AGREEMENT_Z_SCORE
     )
 
 
-def _numeric_columns(rows: Rows) -> Array:
+def _all_columns_as_numbers(rows: Rows) -> Array:
     """Returns the values as [columns, rows], with texts numbered so that equal texts are equal."""
     values = np.array(rows.values.T, order="C")
-    for j in rows.positions("text"):
+    for j in rows.column_positions("text"):
         texts = pl.Series(rows.text_column(j), dtype=pl.String)
         values[j] = np.where(np.isnan(values[j]), np.nan, texts.hash().rank("dense"))
     return values
@@ -129,9 +136,12 @@ def _numeric_columns(rows: Rows) -> Array:
 
 def _target_agreement(values: Array, y: Array, distance: TargetDistance) -> _TargetAgreement:
     count, y = len(y), distance.encode(y, "average")
-    chance = distance.mean_of_random_pairs(y)
+    chance = distance.mean_random_pair_distance(y)
     order = np.argsort(values, axis=1)
-    values, steps = np.take_along_axis(values, order, axis=1), distance.between_neighbours(y[order])
+    values, steps = (
+        np.take_along_axis(values, order, axis=1),
+        distance.adjacent_pair_distances(y[order]),
+    )
     reach = max(int(_MAX_ROW_SHARE_PER_KEY * count), _MIN_REPEATED_VALUES)
     for line in np.flatnonzero((crowded := values[:, reach:] == values[:, :-reach]).any(axis=1)):
         values[line, np.isin(values[line], np.unique(values[line, reach:][crowded[line]]))] = np.nan
@@ -140,5 +150,5 @@ def _target_agreement(values: Array, y: Array, distance: TargetDistance) -> _Tar
         within, between = (1 - (steps * p).sum(1) / p.sum(1) / chance for p in (same, next_))
     keys, repeats = same[:, 0] + (same[:, 1:] & ~same[:, :-1]).sum(axis=1), same.sum(axis=1)
     return _TargetAgreement(
-        within, between, keys, repeats, repeats * distance.agreement_weight(chance)
+        within, between, keys, repeats, repeats * distance.agreement_evidence_weight(chance)
     )

@@ -14,13 +14,13 @@ class TargetDistance(Protocol):
     def encode(self, y: Array, ties: RankTieMethod) -> Array:
         """Returns the targets in the form in which they are compared, such as ranks."""
 
-    def between_neighbours(self, ordered: Array) -> Array:
+    def adjacent_pair_distances(self, ordered: Array) -> Array:
         """Returns the distance from each encoded target to the next, along the last axis."""
 
-    def mean_of_random_pairs(self, coded: Array) -> float:
+    def mean_random_pair_distance(self, coded: Array) -> float:
         """Returns the mean distance between the targets of two rows drawn at random."""
 
-    def agreement_weight(self, chance: float) -> float:
+    def agreement_evidence_weight(self, chance: float) -> float:
         """Returns a weight from 0 to 1 for how informative it is that two targets agree."""
 
     def is_negligible(self, total: Array, by_chance: Array) -> Array:
@@ -33,13 +33,13 @@ class RankDistance:
     def encode(self, y: Array, ties: RankTieMethod) -> Array:
         return scipy.stats.rankdata(y, ties)
 
-    def between_neighbours(self, ordered: Array) -> Array:
+    def adjacent_pair_distances(self, ordered: Array) -> Array:
         return np.square(np.diff(ordered), dtype=float)
 
-    def mean_of_random_pairs(self, coded: Array) -> float:
+    def mean_random_pair_distance(self, coded: Array) -> float:
         return float(2 * coded.var())
 
-    def agreement_weight(self, chance: float) -> float:
+    def agreement_evidence_weight(self, chance: float) -> float:
         return 1.0
 
     def is_negligible(self, total: Array, by_chance: Array) -> Array:
@@ -52,13 +52,13 @@ class LabelDistance:
     def encode(self, y: Array, ties: RankTieMethod) -> Array:
         return y
 
-    def between_neighbours(self, ordered: Array) -> Array:
+    def adjacent_pair_distances(self, ordered: Array) -> Array:
         return np.diff(ordered) != 0
 
-    def mean_of_random_pairs(self, coded: Array) -> float:
+    def mean_random_pair_distance(self, coded: Array) -> float:
         return float(1 - np.square(np.bincount(coded) / len(coded)).sum())
 
-    def agreement_weight(self, chance: float) -> float:
+    def agreement_evidence_weight(self, chance: float) -> float:
         """Agreement counts for little when one class is so common that most pairs agree."""
         return chance
 

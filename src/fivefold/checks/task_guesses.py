@@ -7,7 +7,7 @@ from itertools import combinations, permutations, product
 import polars as pl
 
 from fivefold.checks.entities import is_named_as_key, likely_key_columns
-from fivefold.checks.event_times import holds_times
+from fivefold.checks.time_column_guesses import holds_times
 from fivefold.tables.column_names import name_as_words
 
 # Patterns for the names of target columns, from the least likely to the most.
@@ -32,7 +32,7 @@ def likely_target(names: Sequence[str]) -> str:
     return max(reversed(names), key=likelihood)
 
 
-def likely_series_columns(frame: pl.DataFrame) -> tuple[str, list[str]] | None:
+def likely_time_and_series_columns(frame: pl.DataFrame) -> tuple[str, list[str]] | None:
     """Returns a time column and the fewest key columns that, with it, make every row unique.
 
     Returns None if the table does not look like a set of time series.

@@ -17,16 +17,16 @@ import fivefold as ff
 from fivefold.cli.destinations import OutputPathChecker, is_predictions_header, unused_file_name
 from fivefold.cli.flags import (
     OUTPUT_FORMATS_HELP,
+    AllowTrainingDataFlag,
     CutOffTimeFlag,
     ForceFlag,
-    IncludeRowsFlag,
     JsonFlag,
     ModelArgument,
     OutputFileFlag,
     OutputTableFlag,
     QueryFlag,
     RelatedTablesFlag,
-    ReportFlag,
+    ReportPathFlag,
     TableArgument,
     ThresholdFlag,
     TrustedTypesFlag,
@@ -83,7 +83,7 @@ def fit(
         list[str], Option(metavar="COLUMN", help="The column to predict. Repeatable.")
     ],
     out: OutputFileFlag = None,
-    report: ReportFlag = None,
+    report: ReportPathFlag = None,
     as_json: JsonFlag = False,
     force: ForceFlag = False,
     **flags: Any,
@@ -160,7 +160,7 @@ def predict(
 ) -> None:
     """Write a prediction for each row of a table, or of a folder of Parquet files."""
     from fivefold.cli.table_output import write_table
-    from fivefold.kernels.nodes import avoiding_numba
+    from fivefold.kernels.linked_forest import avoiding_numba
     from fivefold.model.batch_prediction import PredictionRequest
     from fivefold.model.survival_times import parse_times
     from fivefold.tables import as_query_if_url
@@ -172,17 +172,19 @@ def predict(
     )
     if out:
         is_our_header = partial(
-            _is_model_output_header, request.model, [*request.keep, *filter(None, [elapsed])]
+            _is_header_model_would_write,
+            request.model,
+            [*request.passthrough_names, *filter(None, [elapsed])],
         )
         OutputPathChecker(table, model, related=related, force=force).check_table(
             out, "predictions", is_our_header
         )
-    table = request.model._related_input(related, at).flat(as_query_if_url(table, query))
+    table = request.model._related_input(related, at).with_features(as_query_if_url(table, query))
     with avoiding_numba(), closing(request.output_batches(table, scheduler)) as frames:
         write_table(frames, out, "predictions")
 
 
-def _is_model_output_header(model: "ff.Model", keep: Sequence[str], header: list[str]) -> bool:
+def _is_header_model_would_write(model: "ff.Model", keep: Sequence[str], header: list[str]) -> bool:
     if isinstance(targets := model.summary["target"], list):
         return is_predictions_header(header, keep, targets)
     return is_predictions_header(header, keep) and all(
@@ -245,7 +247,7 @@ def explore(
 def report(
     model: ModelArgument,
     out: OutputFileFlag = None,
-    rows: IncludeRowsFlag = None,
+    rows: AllowTrainingDataFlag = None,
     trusted: TrustedTypesFlag = None,
     force: ForceFlag = False,
 ) -> None:
@@ -261,7 +263,7 @@ def report(
 def export(
     model: ModelArgument,
     out: OutputFileFlag = None,
-    rows: IncludeRowsFlag = None,
+    rows: AllowTrainingDataFlag = None,
     trusted: TrustedTypesFlag = None,
     force: ForceFlag = False,
 ) -> None:
@@ -315,14 +317,14 @@ def local_app(
     browser: Annotated[bool, Option(help="Open the page, if this is a terminal.")] = True,
 ) -> None:
     """Go from a spreadsheet to a model in your browser, with no code."""
-    from fivefold.app import run
+    from fivefold.app import serve_app
 
     def ready(address: str) -> None:
         print_lines(f"The app is at {address}", f"It keeps its runs in {folder}. Ctrl-C stops it.")
         if browser and sys.stdout.isatty():
             threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
 
-    run(folder, port, ready)
+    serve_app(folder, port, ready)
 
 
 @app.command()

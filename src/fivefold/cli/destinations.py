@@ -9,7 +9,7 @@ from itertools import count
 from pathlib import Path
 
 from fivefold.errors import InputError
-from fivefold.urls import is_url, local_file, parse_url
+from fivefold.urls import is_url, local_file, parse_database_url
 
 _OUTPUT_XATTR_NAME = "user.fivefold"
 _PREDICTION_COLUMN_PATTERN = (
@@ -81,7 +81,7 @@ class OutputPathChecker:
     def _reason_not_writable(
         self, path: Path, kind: str, is_ours: Callable[[], bool]
     ) -> str | None:
-        from fivefold.storage.files import has_content
+        from fivefold.storage.files import is_non_empty_file
 
         real = Path(os.path.realpath(path))
         if path.is_dir():
@@ -98,7 +98,7 @@ class OutputPathChecker:
                 return "this command uses that file for something else"
             if used.is_dir() and any(_is_same_file(used, folder) for folder in real.parents):
                 return f"it would become a part of the table {used}"
-        if has_content(path) and not self._force and not is_ours():
+        if is_non_empty_file(path) and not self._force and not is_ours():
             return (
                 f"a file is there that is not {kind} from fivefold. "
                 "Choose another name, or replace it by --force"
@@ -116,7 +116,7 @@ def _is_same_file(a: Path, b: Path) -> bool:
 def unused_file_name(source: Path | str, suffix: str) -> Path:
     """Returns a file name, based on the source's name, that is unused in the working folder."""
     if is_url(source):
-        source = (url := parse_url(source)).database or url.get_backend_name()
+        source = (url := parse_database_url(source)).database or url.get_backend_name()
     stem = Path(Path(source).name.removesuffix(".gz")).stem
     names = (Path(f"{stem}{f'-{n}' if n > 1 else ''}{suffix}") for n in count(1))
     return next(name for name in names if not os.path.lexists(name))

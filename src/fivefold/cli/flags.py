@@ -9,12 +9,12 @@ from typer import Argument, Option
 
 import fivefold as ff
 from fivefold.errors import InputError
-from fivefold.options import GUESSED_SPLIT_OPTIONS, OptionHelp, Options, declared_options
+from fivefold.options import GUESSED_SPLIT_OPTIONS, OptionHelp, Options, option_defaults_and_help
 from fivefold.urls import is_url
 
 
 def parse_table_argument(typed: str) -> Path | str:
-    """Returns a path, or a URL unchanged, since `TablePath` would drop one of the URL's slashes."""
+    """Returns a path, or a URL unchanged, since `Path` would drop one of the URL's slashes."""
     return typed if is_url(typed) else Path(typed)
 
 
@@ -26,7 +26,7 @@ TableArgument = Annotated[
     Any, Argument(metavar="TABLE", help=_TABLE_ARGUMENT_HELP, parser=parse_table_argument)
 ]
 QueryFlag = Annotated[
-    str | None, Option(metavar="SQL", help=declared_options(Options)["query"][1].text)
+    str | None, Option(metavar="SQL", help=option_defaults_and_help(Options)["query"][1].text)
 ]
 RelatedTablesFlag = Annotated[
     list[str] | None,
@@ -47,7 +47,7 @@ ForceFlag = Annotated[
         help="Replace the output file even if fivefold did not write it as this kind of output.",
     ),
 ]
-IncludeRowsFlag = Annotated[
+AllowTrainingDataFlag = Annotated[
     bool | None,
     Option(
         "--rows/--no-rows",
@@ -76,7 +76,7 @@ TrustedTypesFlag = Annotated[
         help="Allow the model file to contain this type from another library. Repeatable.",
     ),
 ]
-ReportFlag = Annotated[Path | None, Option(help="Also write an HTML report here.")]
+ReportPathFlag = Annotated[Path | None, Option(help="Also write an HTML report here.")]
 
 
 def load_model(path: Path, trusted: list[str] | None, allow_forecaster: bool = False) -> Any:
@@ -108,7 +108,7 @@ def _option_as_parameter(name: str, default: Any, about: OptionHelp) -> Paramete
     return Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 
-def _negating_flag(name: str) -> Parameter:
+def _no_guess_flag(name: str) -> Parameter:
     return _option_as_parameter(
         f"no_{name}", False, OptionHelp(f"Do not guess a {name}.", bool, None, ())
     )
@@ -120,16 +120,16 @@ def with_option_flags(*option_classes: Any, only: Collection[str] | None = None)
 
     def extend(command: Any) -> Any:
         explicit = [p for p in signature(command).parameters.values() if p.kind != p.VAR_KEYWORD]
-        options = declared_options(*option_classes).items()
+        options = option_defaults_and_help(*option_classes).items()
         generated = [
             _option_as_parameter(name, *option)
             for name, option in options
             if not only or name in only
         ]
         generated += [
-            _negating_flag(name)
+            _no_guess_flag(name)
             for name in GUESSED_SPLIT_OPTIONS
-            if name in declared_options(*option_classes)
+            if name in option_defaults_and_help(*option_classes)
         ]
         command.__signature__ = signature(command).replace(parameters=explicit + generated)
         return command
@@ -143,7 +143,7 @@ def flags_to_options(flags: dict[str, Any]) -> dict[str, Any]:
     for name in (name for name in GUESSED_SPLIT_OPTIONS if options.pop(f"no_{name}", False)):
         if options.setdefault(name, False) is not False:
             raise InputError(f"Give --{name} or --no-{name}, not both.")
-    for name, (_, about) in declared_options(Options).items():
+    for name, (_, about) in option_defaults_and_help(Options).items():
         if about.typed is dict and name in options:
             if bad := [entry for entry in options[name] if "=" not in entry]:
                 flag = about.flags[0] if about.flags else f"--{name}"

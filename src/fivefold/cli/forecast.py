@@ -10,10 +10,10 @@ from typer import Option
 import fivefold as ff
 from fivefold.cli.destinations import OutputPathChecker, is_predictions_header
 from fivefold.cli.flags import (
+    AllowTrainingDataFlag,
     ForceFlag,
-    IncludeRowsFlag,
     OutputTableFlag,
-    ReportFlag,
+    ReportPathFlag,
     TableArgument,
     flags_to_options,
     with_option_flags,
@@ -49,7 +49,7 @@ def forecast(
         int | None, Option(metavar="STEPS", help="How many steps ahead to forecast.")
     ] = None,
     out: OutputTableFlag = None,
-    report: ReportFlag = None,
+    report: ReportPathFlag = None,
     save: Annotated[Path | None, Option(help="Also save the forecaster here.")] = None,
     load: Annotated[Path | None, Option(help="Use this saved forecaster, with no search.")] = None,
     future: Annotated[
@@ -65,7 +65,7 @@ def forecast(
         ),
     ] = False,
     as_json: Annotated[bool, Option("--json", help="Print the summary as JSON.")] = False,
-    rows: IncludeRowsFlag = None,
+    rows: AllowTrainingDataFlag = None,
     force: ForceFlag = False,
     **flags: Any,
 ) -> None:
@@ -135,14 +135,14 @@ def _with_contribution_columns(forecasts: Any, reasons: Any) -> Any:
 
 def _fit_forecaster(table: Any, future: Any, options: dict[str, Any]) -> "ff.Forecaster":
     from fivefold.fitting.progress import always_show_progress
-    from fivefold.forecasting.sealing import read_series, seal_series
+    from fivefold.forecasting.sealing import read_series_table, seal_series
 
     if absent := [f"--{name}" for name in ("target", "time", "horizon") if name not in options]:
         raise InputError(f"Give {', '.join(absent)}; or a saved forecaster, by --load.")
     if "known" in options:  # refuse an incomplete future table before the search, not after
         asked = ForecastOptions(table, **options)
-        sealed = seal_series(read_series(asked), asked)
-        source = sealed.adapter
+        sealed = seal_series(read_series_table(asked), asked)
+        source = sealed.table_adapter
         ahead = source.read_table(future, "future", [*source.reader.time, *source.known])
         source.with_future_steps(sealed.history, asked.horizon, ahead)
     always_show_progress.set(True)
@@ -160,8 +160,8 @@ def _load_forecaster(path: Path, options: dict[str, Any]) -> "ff.Forecaster":
 
 def _summary_lines(summary: "ForecastSummary") -> list[str]:
     from fivefold.series.summary_sentences import (
-        compare_with_naive,
         describe_blend,
+        describe_error_against_naive,
         describe_mean_or_median,
     )
 
@@ -172,7 +172,7 @@ def _summary_lines(summary: "ForecastSummary") -> list[str]:
         + (f", with seasons of {seasons} steps." if seasons else "."),
         describe_mean_or_median(summary),
         f"After {summary.trials} trials in {summary.seconds:.1f} s: {describe_blend(summary)}.",
-        compare_with_naive(summary),
+        describe_error_against_naive(summary),
     ]
     metric, test = summary.metric, summary.test
     if test and (score := test["scores"][metric]["value"]) is not None:

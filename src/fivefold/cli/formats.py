@@ -32,7 +32,7 @@ _SUFFIXES_BY_FORMAT = {
 _FORMAT_BY_SUFFIX = {
     suffix: name for name, suffixes in _SUFFIXES_BY_FORMAT.items() for suffix in suffixes.split()
 }
-_SEPARATORS = {"csv": ",", "tsv": "\t"}
+_DELIMITER_BY_FORMAT = {"csv": ",", "tsv": "\t"}
 _TEXT_FORMATS = "csv", "tsv", "jsonl", "json"
 _MAX_HEADER_BYTES = 2**22
 
@@ -64,9 +64,9 @@ class TableFormat:
             self._write_arrow(batches, file)
         elif self.compression:
             with self._open_compressed(file) as packed:
-                packed.writelines(self._text_chunks(batches))
+                packed.writelines(self._batches_as_encoded_text(batches))
         else:
-            for piece in self._text_chunks(
+            for piece in self._batches_as_encoded_text(
                 batches
             ):  # one at a time, so a large draft can spill to disk
                 file.write(piece)
@@ -76,10 +76,10 @@ class TableFormat:
             return gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0)
         return import_module(str(self.compression)).open(file, "wb")
 
-    def _text_chunks(self, batches: Iterable[pl.DataFrame]) -> Iterator[bytes]:
-        if self.name in _SEPARATORS:
+    def _batches_as_encoded_text(self, batches: Iterable[pl.DataFrame]) -> Iterator[bytes]:
+        if self.name in _DELIMITER_BY_FORMAT:
             for number, part in enumerate(batches):
-                yield to_csv(part, number == 0, _SEPARATORS[self.name])
+                yield to_csv(part, number == 0, _DELIMITER_BY_FORMAT[self.name])
         elif self.name == "jsonl":
             yield from map(to_json_lines, batches)
         else:
@@ -111,8 +111,8 @@ class TableFormat:
         if self.name in _TEXT_FORMATS:
             with import_module(self.compression or "io").open(path, "rb") as file:
                 line = file.readline(_MAX_HEADER_BYTES).decode()
-            if self.name in _SEPARATORS:
-                return next(csv.reader([line], delimiter=_SEPARATORS[self.name]))
+            if self.name in _DELIMITER_BY_FORMAT:
+                return next(csv.reader([line], delimiter=_DELIMITER_BY_FORMAT[self.name]))
             return json.JSONDecoder().raw_decode(line.removeprefix("["))[0].keys()
         with open(path, "rb") as file:
             if self.name != "xlsx":

@@ -15,7 +15,7 @@ from fivefold.cli.flags import (
     OutputFileFlag,
     QueryFlag,
     RelatedTablesFlag,
-    ReportFlag,
+    ReportPathFlag,
     TableArgument,
     ThresholdFlag,
     TrustedTypesFlag,
@@ -31,9 +31,9 @@ from fivefold.cli.terminal import (
     write_files_deferring_errors,
 )
 from fivefold.errors import InputError
-from fivefold.options import REFIT_OPTIONS, Options
+from fivefold.options import OPTIONS_ALLOWED_IN_REFIT, Options
 
-TrainingRowsFlag = Annotated[
+ScoreTrainingRowsFlag = Annotated[
     bool, Option("--training-rows", help="Also score the rows that a model was trained on.")
 ]
 
@@ -51,9 +51,9 @@ def evaluate(
     strict: Annotated[
         bool, Option("--strict", help="Exit with 1 if the model is clearly worse than expected.")
     ] = False,
-    report: ReportFlag = None,
+    report: ReportPathFlag = None,
     threshold: ThresholdFlag = None,
-    training_rows: TrainingRowsFlag = False,
+    training_rows: ScoreTrainingRowsFlag = False,
     as_json: JsonFlag = False,
     query: QueryFlag = None,
     related: RelatedTablesFlag = None,
@@ -71,11 +71,13 @@ def evaluate(
     if isinstance(fitted, ff.Forecaster):
         if by or report or threshold is not None or training_rows or related or at:
             raise InputError("For a forecaster, evaluate takes only --strict, --json and --query.")
-        return _evaluate_forecasts(
+        return _show_forecast_evaluation(
             fitted.evaluate(table, query=query, strict=True), strict, as_json
         )
     evaluation = fitted._evaluation(table, threshold, query, related, at, training_rows)
-    frames = {column: fitted._stack_target_frames(evaluation.slice_frames(column)) for column in by}
+    frames = {
+        column: fitted._stack_target_frames(evaluation.slice_score_frames(column)) for column in by
+    }
     page = evaluation.html_report(by, fitted._column_importance).encode() if report else b""
     with write_files_deferring_errors(
         {report: lambda path: write_atomically(path, page)} if report else {}
@@ -98,7 +100,7 @@ def evaluate(
     return None
 
 
-def _evaluate_forecasts(scores: dict[str, Any], strict: bool, as_json: bool) -> None:
+def _show_forecast_evaluation(scores: dict[str, Any], strict: bool, as_json: bool) -> None:
     from fivefold.cli.screens import show_scores
 
     worse = any(score["worse"] for score in scores.values())
@@ -135,7 +137,7 @@ def compare(
     a: ModelArgument,
     b: ModelArgument,
     table: TableArgument,
-    training_rows: TrainingRowsFlag = False,
+    training_rows: ScoreTrainingRowsFlag = False,
     as_json: JsonFlag = False,
     query: QueryFlag = None,
     related: RelatedTablesFlag = None,
@@ -157,18 +159,18 @@ def compare(
         print_lines("Where an interval includes 0, these rows do not show which model is better.")
 
 
-@with_option_flags(Options, only=REFIT_OPTIONS)
+@with_option_flags(Options, only=OPTIONS_ALLOWED_IN_REFIT)
 def refit(
     model: ModelArgument,
     tables: Annotated[
         list[Any],
         Argument(
-            help="One parse_table_argument or several, such as the old and the new.",
+            help="One table or several, such as the old and the new.",
             parser=parse_table_argument,
         ),
     ],
     out: OutputFileFlag = None,
-    report: ReportFlag = None,
+    report: ReportPathFlag = None,
     strict: Annotated[
         bool, Option("--strict", help="Exit with 1 if the new model is clearly the worse one.")
     ] = False,

@@ -24,10 +24,10 @@ from fivefold.tables.column_names import quoted_list
 def show_evaluation(evaluation: Evaluation, by: list[str]) -> None:
     for one in evaluation.per_target:
         standing = one.scores_against_expected
-        print_lines(f"Predicting {standing.summary.target}, on {standing.rows:,} rows:")
+        print_lines(f"Predicting {standing.fit_summary.target}, on {standing.row_count:,} rows:")
         show_scores(standing.scores)
         for column in by:
-            _show_slices(standing, *one.sliced_by(column))
+            _show_slice_scores(standing, *one.slice_labels_and_scores(column))
         print_lines(
             "",
             standing.describe_verdict(format_number),
@@ -39,13 +39,15 @@ def show_evaluation(evaluation: Evaluation, by: list[str]) -> None:
         )
 
 
-def _show_slices(standing: EvaluationVerdict, labels: pl.Series, slices: list[SliceScores]) -> None:
+def _show_slice_scores(
+    standing: EvaluationVerdict, labels: pl.Series, slices: list[SliceScores]
+) -> None:
     first, *others = (
         sorted(standing.compared_metrics, key=list(standing.scores).index) or standing.scores
     )
     others, shown = others[: len(standing.compared_metrics)], slices_to_show(slices)
     rows = [
-        [slice_name(one.label), f"{one.rows:,}"]
+        [slice_name(one.label), f"{one.row_count:,}"]
         + [format_number(one.scores[first]["value"]), format_interval(one.scores[first])]
         + [format_number(one.scores[name]["value"]) for name in others]
         + ["clearly worse" * is_any_score_worse(one.scores)]

@@ -9,8 +9,8 @@ from rich.text import Text
 from fivefold.cli.terminal import print_lines, shell_quoted
 from fivefold.diagnosis.phrases import (
     AUDIT_STATISTIC_LABELS,
-    CONVERGED_NOTE,
-    HOLDS_ROWS_NOTE,
+    FILE_HOLDS_TRAINING_ROWS_NOTE,
+    SEARCH_CONVERGED_NOTE,
     audit_statistic_names,
     describe_cut_offs,
     describe_guessed_split,
@@ -24,10 +24,10 @@ from fivefold.errors import escape_unprintable
 from fivefold.model.model import Model
 from fivefold.summary import Summary
 
-_VERDICT_LABELS = {"underfit": "underfit", "good_fit": "a good fit", "overfit": "overfit"}
-_MAX_RUNNERS_UP_SHOWN = 5
+_FIT_DIAGNOSIS_LABELS = {"underfit": "underfit", "good_fit": "a good fit", "overfit": "overfit"}
+_MAX_RUNNER_UP_FAMILIES_SHOWN = 5
 # With several targets, these metrics are shown beside the chosen one.
-_SECONDARY_METRICS = "r2", "pinball", "coverage", "accuracy", "f1"
+_MULTI_TARGET_EXTRA_METRICS = "r2", "pinball", "coverage", "accuracy", "f1"
 
 
 def format_number(value: float | None) -> str:
@@ -142,7 +142,7 @@ def _show_multi_target_fit(summary: dict[str, Any]) -> None:
     )
     metric = summary["metric"]
     mean = test["scores"] if test else {metric: summary["estimate"]}
-    others = [name for name in _SECONDARY_METRICS if name in mean and name != metric]
+    others = [name for name in _MULTI_TARGET_EXTRA_METRICS if name in mean and name != metric]
     rows = [
         [name, format_number(scores[metric]["value"]), format_interval(scores[metric])]
         + [format_number(scores[other]["value"]) for other in others]
@@ -156,7 +156,7 @@ def _show_multi_target_fit(summary: dict[str, Any]) -> None:
             if use["worse"]
         ),
         *filter(None, [describe_latency(summary.get("latency"), metric)]),
-        *[HOLDS_ROWS_NOTE] * summary["holds_rows"],
+        *[FILE_HOLDS_TRAINING_ROWS_NOTE] * summary["holds_rows"],
         "",
     )
 
@@ -209,7 +209,7 @@ def show_fit(model: Model) -> None:
     _show_related_tables(summary)
     print_lines(
         f"{searched}{resumed} in {summary.seconds:.1f} s: {_describe_winner(summary)}.",
-        *[CONVERGED_NOTE] * summary.converged,
+        *[SEARCH_CONVERGED_NOTE] * summary.converged,
         "",
     )
     if test:
@@ -245,7 +245,7 @@ def show_fit(model: Model) -> None:
         [row["family"], format_number(row["score"]), _format_settings(row["settings"])]
         for row in leaders
     ]
-    show_table(["family", metric, "settings"], rows[: _MAX_RUNNERS_UP_SHOWN + 1])
+    show_table(["family", metric, "settings"], rows[: _MAX_RUNNER_UP_FAMILIES_SHOWN + 1])
     expected = f"{format_number(estimate['value'])} ({format_interval(estimate)})"
     print_lines(f"Corrected for the search, expect {expected}.", "")
     if (threshold := summary.threshold) not in (None, 0.5):
@@ -262,12 +262,12 @@ def show_fit(model: Model) -> None:
     if summary.warns_of("getting_worse"):
         but += f", {'but' if good and not but else 'and'} it is getting worse over time"
     print_lines(
-        f"Verdict: {_VERDICT_LABELS[summary.diagnosis]}{but}."
+        f"Verdict: {_FIT_DIAGNOSIS_LABELS[summary.diagnosis]}{but}."
         + (f" Most important: {between.join(important)}." if important else "")
     )
     if quick := describe_latency(summary.latency, summary.metric):
         print_lines(quick)
     if summary.holds_rows:
-        print_lines(HOLDS_ROWS_NOTE)
+        print_lines(FILE_HOLDS_TRAINING_ROWS_NOTE)
     show_retraining_note(summary)
     show_audit(summary)

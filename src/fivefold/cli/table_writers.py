@@ -13,19 +13,19 @@ from fivefold.errors import InputError
 from fivefold.tables.frames import to_simple_dtype
 
 _FORMULA_START_PATTERN = r"^(?:\s*[-=+@＝＋－＠]|[\t\r])"
-_HARMLESS_CELL_PATTERN = r"^(?:[-+]?(?:\d[\d.,]*|[.,]\d+)(?:[eE][-+]?\d+)?%?|[-+]inf|[-+]+|[=@])$"
+_NOT_A_FORMULA_PATTERN = r"^(?:[-+]?(?:\d[\d.,]*|[.,]\d+)(?:[eE][-+]?\d+)?%?|[-+]inf|[-+]+|[=@])$"
 _MAX_SHEET_ROWS = 2**20
 _MAX_SHEET_COLUMNS = 2**14
 _MAX_CELL_CHARACTERS = 2**15 - 1
-_MAX_CELL_DIGITS = 15
+_MAX_EXCEL_NUMBER_DIGITS = 15
 # A character that XML forbids is written like _x001B_, so text of that form is escaped too.
-_NEEDS_XML_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[\dA-Fa-f]{4}_)")
+_NEEDS_XML_ESCAPE_PATTERN = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[\dA-Fa-f]{4}_)")
 
 
 def _escape_formulas(cells: pl.Series) -> pl.Series:
     """Puts an apostrophe before each cell that looks like a formula, so a spreadsheet shows it as
     text."""
-    risky = cells.str.contains(_FORMULA_START_PATTERN) & ~cells.str.contains(_HARMLESS_CELL_PATTERN)
+    risky = cells.str.contains(_FORMULA_START_PATTERN) & ~cells.str.contains(_NOT_A_FORMULA_PATTERN)
     return ("'" + cells).zip_with(risky.fill_null(False), cells)
 
 
@@ -91,14 +91,14 @@ def _to_excel_value(value: Any) -> Any:
     """Returns the value for an Excel cell, as text if Excel's numbers or dates would alter the
     value."""
     if isinstance(value, str):
-        value = _NEEDS_XML_ESCAPE.sub(lambda found: f"_x{ord(found[0]):04X}_", value)
+        value = _NEEDS_XML_ESCAPE_PATTERN.sub(lambda found: f"_x{ord(found[0]):04X}_", value)
         if len(value) > _MAX_CELL_CHARACTERS:
             raise _workbook_limit_error(f"{_MAX_CELL_CHARACTERS:,} characters in a cell")
     elif isinstance(value, float):
         return value if math.isfinite(value) else None if math.isnan(value) else str(value)
     elif isinstance(value, int | Decimal):
         exact = Decimal(value)
-        return f"{exact:f}" if len(exact.as_tuple().digits) > _MAX_CELL_DIGITS else value
+        return f"{exact:f}" if len(exact.as_tuple().digits) > _MAX_EXCEL_NUMBER_DIGITS else value
     elif isinstance(value, date) and (
         value.year <= 1900 or (isinstance(value, datetime) and value.tzinfo)
     ):

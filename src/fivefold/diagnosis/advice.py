@@ -22,7 +22,7 @@ _TEST_ROWS_CHANGE_NOTE = "That changes which rows are sealed for the test."
 @dataclass(frozen=True)
 class Advice:
     sentence: str
-    options: dict[str, Any] = field(default_factory=dict)
+    suggested_fit_options: dict[str, Any] = field(default_factory=dict)
 
 
 def _join_names(names: list[str]) -> str:
@@ -30,7 +30,7 @@ def _join_names(names: list[str]) -> str:
     return join_words(names if len(names) <= 5 else [*names[:4], f"{len(names) - 4} more"])
 
 
-def _target_advice(rows: Rows) -> Advice:
+def _guessed_target_advice(rows: Rows) -> Advice:
     columns = [c for c in rows.columns if c.kind in ("number", "category")] or rows.columns
     name = likely_target([column.source for column in columns])
     return Advice(
@@ -44,7 +44,7 @@ def _class_metric_advice(target: SurveyTarget) -> Advice:
     counts = target.class_counts
     if len(counts) == 2 and (share := counts[1] / counts.sum()) < _RARE_CLASS_SHARE:
         return Advice(
-            f"Only {share:.1%} of the rows are {target.labels[1]}, so any model would look "
+            f"Only {share:.1%} of the rows are {target.class_labels[1]}, so any model would look "
             "accurate. Judge by how well it finds those rows: --metric average_precision.",
             {"metric": "average_precision"},
         )
@@ -101,7 +101,7 @@ def _split_advice(
     target.
     """
     if sentence := describe_guessed_split(split._asdict()):
-        dated = split.time in [rows.columns[j].source for j in rows.positions("date")]
+        dated = split.time in [rows.columns[j].source for j in rows.column_positions("date")]
         yield Advice(
             sentence,
             {"group": split.group} if split.group else {"time": split.time} if dated else {},
@@ -134,7 +134,7 @@ def _drop_column_advice(survey: TableSurvey, notices: list[Notice]) -> Iterator[
             {"drop": leaks},
         )
     twins = {
-        p.second: p.first
+        p.second_column: p.first_column
         for p in survey.related_pairs
         if p.both_numeric and abs(p.strength) > 0.99999
     }
@@ -158,7 +158,7 @@ def advise(
     """Returns all the advice for a table. It never overrules `given`, the user's own options."""
     advice = []
     if (target := survey.target_column) is None:
-        advice.append(_target_advice(rows))
+        advice.append(_guessed_target_advice(rows))
     elif "event" in given:
         advice.append(
             Advice(
@@ -169,10 +169,12 @@ def advise(
     else:
         if "metric" not in given:
             advice.append(
-                _class_metric_advice(target) if target.labels else _regression_metric_advice(target)
+                _class_metric_advice(target)
+                if target.class_labels
+                else _regression_metric_advice(target)
             )
-        metric = given.get("metric") or advice[0].options.get("metric")
-        if not target.labels and metric != "poisson_deviance":
+        metric = given.get("metric") or advice[0].suggested_fit_options.get("metric")
+        if not target.class_labels and metric != "poisson_deviance":
             advice += _log_target_advice(target)
     return [
         *advice,
@@ -185,6 +187,6 @@ def options_with_advice(advice: list[Advice], given: Mapping[str, Any]) -> dict[
     """Returns the user's options, together with those that the advice adds."""
     options = dict(given)
     for one in advice:
-        for name, value in one.options.items():
+        for name, value in one.suggested_fit_options.items():
             options[name] = options.get(name, []) + value if isinstance(value, list) else value
     return options

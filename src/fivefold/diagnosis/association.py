@@ -6,7 +6,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from fivefold.arrays import Array
-from fivefold.encoding.relevance import quantile_bins
+from fivefold.encoding.relevance import quantile_bin_indices
 from fivefold.tables.rows import Rows
 
 MIN_STRONG_ASSOCIATION = 0.8
@@ -19,8 +19,8 @@ _MAX_CATEGORY_COLUMNS = 50
 class RelatedPair:
     """Two related columns. Between numbers, `strength` is a rank correlation and has a sign."""
 
-    first: str
-    second: str
+    first_column: str
+    second_column: str
     strength: float
     both_numeric: bool
 
@@ -45,10 +45,10 @@ def bin_columns(rows: Rows) -> Array:
 
     Numbers and text lengths are binned by decile, and categories by level.
     """
-    values, categories = rows.values.copy(), rows.positions("category")
-    for j in rows.positions("text"):
+    values, categories = rows.values.copy(), rows.column_positions("category")
+    for j in rows.column_positions("text"):
         values[:, j] = text_lengths(rows, j)
-    bins = quantile_bins(values).astype(np.intp)
+    bins = quantile_bin_indices(values).astype(np.intp)
     bins[:, categories] = np.fmax(values[:, categories] + 1, 0).clip(max=_MAX_LEVEL_BINS)
     return bins
 
@@ -73,7 +73,7 @@ def association_strength(bins: Array, target: Array) -> float:
     return float(np.sqrt(np.clip(1 - (within / free) / (total / (count - 1)), 0, 1)))
 
 
-def related_pairs(rows: Rows, bins: Array, order: list[int]) -> list[RelatedPair]:
+def strongly_associated_pairs(rows: Rows, bins: Array, order: list[int]) -> list[RelatedPair]:
     """Returns the strongly associated pairs of columns, strongest first.
 
     If there are very many columns, only the first ones in `order` are compared.

@@ -17,7 +17,7 @@ def representative_rows(sample: PredictedSample, columns: list[int]) -> Rows:
     Rows are picked one at a time, each to cancel the deviation of those before it (Welling's
     herding).
     """
-    sample = sample.first(_MAX_CANDIDATE_ROWS)
+    sample = sample.first_rows(_MAX_CANDIDATE_ROWS)
     predictions = sample.predictions.reshape(len(sample), -1)
     features = np.nan_to_num(np.hstack([sample.rows.values[:, columns], predictions]))
     weights = sample.targets.weights
@@ -40,16 +40,16 @@ def representative_rows(sample: PredictedSample, columns: list[int]) -> Rows:
     return sample.rows[chosen].without_unused_texts()
 
 
-def synthetic_rows(rows: Rows, among: Rows) -> Rows:
+def neighbour_averaged_rows(rows: Rows, among: Rows) -> Rows:
     """Replaces each real row with a synthetic one: the average of its few nearest rows in `among`.
 
     The average has each number's mean, each category's commonest level, and no text. Unlike a row
     of independently drawn cells, it lies among real rows, so the model's prediction for it is
     meaningful.
     """
-    categories = rows.positions("category")
+    categories = rows.column_positions("category")
     values = np.array(among.values[:_MAX_CANDIDATE_ROWS])
-    values[:, rows.positions("text")] = np.nan
+    values[:, rows.column_positions("text")] = np.nan
     known = np.ma.masked_invalid(values)
     spreads = known.std(axis=0).filled(0)
     averages = np.empty_like(rows.values)

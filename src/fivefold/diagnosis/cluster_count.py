@@ -23,7 +23,7 @@ from fivefold.tables.rows import Column, Rows
 
 _COMPONENTS_PER_TEXT = 3
 # With fewer distinct values, as in ratings, the spaces between values do not indicate clusters.
-_MIN_DISTINCT_VALUES = 12
+_MIN_DISTINCT_TO_MAKE_UNIMODAL = 12
 _MAX_Z_SCORE = 4  # a row that lay further out would form a cluster by itself
 _REFERENCE_TABLE_COUNT = 8
 _MIN_MARGIN_OVER_REFERENCES = 0.05
@@ -37,7 +37,9 @@ def as_numbers_and_categories(rows: Rows) -> Rows:
     columns, values = [], [np.empty((len(rows), 0))]
     for j, column in enumerate(rows.columns):
         part = (
-            _text_components(rows.text_column(j)) if column.kind == "text" else rows.values[:, [j]]
+            _text_principal_components(rows.text_column(j))
+            if column.kind == "text"
+            else rows.values[:, [j]]
         )
         kept = column if column.kind == "category" else Column(column.name, "number")
         columns += [kept] * part.shape[1]
@@ -45,7 +47,7 @@ def as_numbers_and_categories(rows: Rows) -> Rows:
     return Rows(tuple(columns), np.hstack(values))
 
 
-def _text_components(texts: Array) -> Array:
+def _text_principal_components(texts: Array) -> Array:
     terms = Text(words=(1, 1), characters=None, counts=False, max_features=2000).fit_transform(
         texts
     )
@@ -64,7 +66,9 @@ def encode_for_clustering(rows: Rows) -> Array:
         Encoder([block]).fit_transform(rows, no_target) for block in (Scaled("standard"), OneHot())
     )
     # Scaled measures spread about the median, which would shrink a column with two peaks.
-    z_scores = np.asarray(Standardize().fit_transform(numbers))[:, : len(rows.positions("number"))]
+    z_scores = np.asarray(Standardize().fit_transform(numbers))[
+        :, : len(rows.column_positions("number"))
+    ]
     return np.hstack([z_scores.clip(-_MAX_Z_SCORE, _MAX_Z_SCORE), levels / 2])
 
 
@@ -85,7 +89,7 @@ def silhouette(distances: Array, labels: Array) -> float:
     return float(np.where(sizes[cluster] > 1, scores, 0).mean())
 
 
-def _boundary_share(X: Array, centres: Array) -> float:
+def _share_of_rows_near_boundary(X: Array, centres: Array) -> float:
     """Returns the share of rows in the middle third of the way between their two nearest centres.
 
     Unlike the silhouette, this is not diluted by columns that play no part in the clusters.
@@ -110,7 +114,7 @@ def _separation_scores(rows: Rows, counts: Sequence[int], restarts: int, seed: i
         kmeans = KMeans(count, n_init=restarts * (3 if count == 2 else 1), random_state=seed).fit(X)
         score, border = (
             silhouette(distances, kmeans.labels_),
-            _boundary_share(X, kmeans.cluster_centers_),
+            _share_of_rows_near_boundary(X, kmeans.cluster_centers_),
         )
         measures.append((-np.log(1.05 - score), -np.sqrt(border)))
     return np.array(measures)
@@ -123,7 +127,7 @@ def choose_cluster_count(rows: Rows, counts: Sequence[int], seed: int) -> tuple[
     among them.
     """
     separation = _separation_scores(rows, counts, 5, seed)
-    drawn = _reference_tables(rows, np.random.default_rng(seed))
+    drawn = _null_reference_tables(rows, np.random.default_rng(seed))
     reference = np.array([_separation_scores(table, counts, 3, seed) for table in drawn])
     spread = reference.std(axis=0, ddof=1)
     # With so few reference tables, a standard deviation can be low by chance.
@@ -135,10 +139,10 @@ def choose_cluster_count(rows: Rows, counts: Sequence[int], seed: int) -> tuple[
     return counts[best], bool(real.any())
 
 
-def _reference_tables(rows: Rows, rng: np.random.Generator) -> Iterator[Rows]:
+def _null_reference_tables(rows: Rows, rng: np.random.Generator) -> Iterator[Rows]:
     """Yields tables with no clusters: categories are shuffled, and numbers follow a Gaussian
     copula."""
-    numbers, size = rows.positions("number"), len(rows)
+    numbers, size = rows.column_positions("number"), len(rows)
     missing = np.isnan(rows.values[:, numbers])
     filled = np.empty(missing.shape)
     for i, j in enumerate(numbers):
@@ -165,7 +169,7 @@ def _make_unimodal(ordered: Array) -> Array:
     """Makes sorted values unimodal, by the least movement after which their spacings shrink, then
     grow."""
     spacings = np.diff(ordered)
-    if np.count_nonzero(spacings) < _MIN_DISTINCT_VALUES:
+    if np.count_nonzero(spacings) < _MIN_DISTINCT_TO_MAKE_UNIMODAL:
         return ordered
 
     def peaking_at(place: int) -> Array:

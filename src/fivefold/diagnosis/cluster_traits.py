@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.encoding.relevance import evenly_spaced
+from fivefold.encoding.relevance import evenly_spaced_slice
 from fivefold.tables.rows import Column, Rows
 
 _MAX_TRAITS = 3
@@ -28,7 +28,9 @@ def describe_cluster(rows: Rows, inside: Array) -> str:
         values = rows.values[:, j]
         missing = np.isnan(values)
         traits.append(
-            _share_trait(f"{column.name} missing", missing[inside].mean(), missing[~inside].mean())
+            _trait_from_row_shares(
+                f"{column.name} missing", missing[inside].mean(), missing[~inside].mean()
+            )
         )
         if column.kind == "text":
             traits.append(_word_trait(column, rows.text_column(j), inside))
@@ -59,7 +61,7 @@ def _format_number(value: float) -> str:
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.3g}"
 
 
-def _share_trait(what: str, here: float, elsewhere: float) -> Trait:
+def _trait_from_row_shares(what: str, here: float, elsewhere: float) -> Trait:
     middle = (here + elsewhere) / 2
     # The floor stops a trait that few of the cluster's rows have from counting as strong.
     spread = max(np.sqrt(middle * (1 - middle)), 0.4)
@@ -72,19 +74,24 @@ def _level_trait(column: Column, values: Array, inside: Array) -> Trait:
         for side in (values[inside], values[~inside])
     )
     best = np.argmax(here - elsewhere)
-    return _share_trait(f"{column.name} is {column.levels[best]}", here[best], elsewhere[best])
+    return _trait_from_row_shares(
+        f"{column.name} is {column.levels[best]}", here[best], elsewhere[best]
+    )
 
 
 def _word_trait(column: Column, texts: Array, inside: Array) -> Trait:
-    here, elsewhere = _word_shares(texts[inside]), _word_shares(texts[~inside])
+    here, elsewhere = (
+        _word_document_frequencies(texts[inside]),
+        _word_document_frequencies(texts[~inside]),
+    )
     traits = (
-        _share_trait(f'{column.name} has "{word}"', share, elsewhere.get(word, 0))
+        _trait_from_row_shares(f'{column.name} has "{word}"', share, elsewhere.get(word, 0))
         for word, share in here.items()
     )
     return max(traits, default=(0.0, ""))
 
 
-def _word_shares(texts: Array) -> dict[str, float]:
-    read = texts[evenly_spaced(len(texts), _MAX_TEXTS_READ)]
+def _word_document_frequencies(texts: Array) -> dict[str, float]:
+    read = texts[evenly_spaced_slice(len(texts), _MAX_TEXTS_READ)]
     holders = Counter(word for text in read for word in set(re.findall(r"\w+", text.casefold())))
     return {word: count / len(read) for word, count in holders.items()}

@@ -14,20 +14,22 @@ from fivefold.tables.rows import Rows
 
 _MAX_HISTOGRAM_BARS = 16
 _MAX_NAMED_LEVELS = 6
-_COMMON_LEVEL_SHARE = 0.01  # a level is common if it has this share of the rows,
-_COMMON_LEVEL_ROWS = 50  # or this many rows
+_MIN_SHARE_FOR_COMMON_LEVEL = 0.01  # a level is common if it has this share of the rows,
+_MIN_ROWS_FOR_COMMON_LEVEL = 50  # or this many rows
 _MAX_CANDIDATE_WORDS = 150  # the commonest words are the candidates
 _MIN_ROWS_FOR_MEAN = 5
 
 
 @dataclass(frozen=True, eq=False)
-class Histogram:
+class HistogramRange:
     """A histogram's range: equal bars from `low` to `high`, or one for each whole value."""
 
     low: float
     high: float
-    clipped: tuple[bool, bool]  # whether the first, and the last, bar also holds a long tail
-    extremes: tuple[float, float]
+    is_clipped_at_ends: tuple[
+        bool, bool
+    ]  # whether the first, and the last, bar also holds a long tail
+    min_and_max: tuple[float, float]
     median: float
 
 
@@ -40,18 +42,18 @@ class ColumnProfile:
 
     name: str
     kind: str
-    missing: float  # as a share of the rows
-    distinct: int
-    histogram: Histogram | None
+    missing_share: float  # as a share of the rows
+    distinct_count: int
+    histogram_range: HistogramRange | None
     levels: tuple[str, ...]
-    shares: Array  # of the rows, in each bar
+    row_share_by_bar: Array  # of the rows, in each bar
     # In each bar: the target's mean, or each class's share, [bars, classes]. NaN if rows are few.
-    target_by_bar: Array | None = None
+    target_mean_by_bar: Array | None = None
     target_association: float | None = None
-    target_where_missing: Array | None = None  # as for one bar, over the rows with no value
+    target_mean_if_missing: Array | None = None  # as for one bar, over the rows with no value
 
 
-def _histogram(values: Array) -> tuple[Histogram, Array, int]:
+def _assign_histogram_bars(values: Array) -> tuple[HistogramRange, Array, int]:
     """Returns the histogram of non-missing values, each value's bar, and the number of bars."""
     minimum, lower, median, upper, maximum = np.quantile(
         values, [0, 0.01, 0.5, 0.99, 1], method="nearest"
@@ -66,7 +68,7 @@ def _histogram(values: Array) -> tuple[Histogram, Array, int]:
         width, bars = (high - low) / _MAX_HISTOGRAM_BARS or 1.0, _MAX_HISTOGRAM_BARS
     bar = ((values.clip(low, high) - low) / width).clip(0, bars - 1).astype(np.intp)
     return (
-        Histogram(low, high, (low > minimum, high < maximum), (minimum, maximum), median),
+        HistogramRange(low, high, (low > minimum, high < maximum), (minimum, maximum), median),
         bar,
         bars,
     )
@@ -95,13 +97,16 @@ def profile_column(
         if len(levels) > _MAX_NAMED_LEVELS + 1:  # commonest first; rare levels are not named
             counts = (values[:, None] == np.arange(_MAX_NAMED_LEVELS)).sum(axis=0)
             levels = levels[
-                : np.sum(counts >= min(_COMMON_LEVEL_SHARE * len(rows), _COMMON_LEVEL_ROWS))
+                : np.sum(
+                    counts
+                    >= min(_MIN_SHARE_FOR_COMMON_LEVEL * len(rows), _MIN_ROWS_FOR_COMMON_LEVEL)
+                )
             ]
         levels = tuple(map(level_for_display, levels))
         bar = np.where(values < 0, len(levels), values).clip(max=len(levels)).astype(np.intp)
         bars = len(levels)
     elif len(values):
-        histogram, bar, bars = _histogram(values)
+        histogram, bar, bars = _assign_histogram_bars(values)
     else:
         bar, bars = values.astype(np.intp), 0
     sizes = np.bincount(bar, minlength=bars)

@@ -14,7 +14,7 @@ from fivefold.tables.rows import PredictFunction
 
 MAX_GRID_POINTS = 12
 _MAX_COMMON_LEVELS = 8
-_MAX_POOLED_LEVELS = 8  # rare levels whose mean prediction represents all the rare ones
+_MAX_RARE_LEVELS_AVERAGED = 8  # rare levels whose mean prediction represents all the rare ones
 _MIN_COMMON_LEVEL_ROWS = 10  # a level is rare below this many rows,
 _MIN_COMMON_LEVEL_SHARE = 0.01  # or below this share of the rows
 _MAX_CLASSES_SHOWN = 4
@@ -48,7 +48,7 @@ class WordEffects:
     classes: tuple[int, ...]  # if multiclass, the class whose probability each word raises most
 
 
-def _mean_predictions(
+def _mean_predictions_over_grid(
     predict: PredictFunction, sample: PredictedSample, column: int, grid: Array
 ) -> Array:
     """Returns the sample's mean prediction with the column set to each value, [grid, outputs]."""
@@ -69,7 +69,7 @@ def partial_dependence(
     spec, seen = sample.rows.columns[column], sample.rows.values[:, column]
     seen = seen[~np.isnan(seen)]
     if spec.kind == "category":
-        return _category_effect(predict, sample, column, count)
+        return _category_partial_dependence(predict, sample, column, count)
     if len(grid := np.unique(seen)) > MAX_GRID_POINTS:
         # If the quantiles mostly coincide, as when most values are 0, use the distinct values.
         shares = np.linspace(0.02, 0.98, MAX_GRID_POINTS)
@@ -82,11 +82,14 @@ def partial_dependence(
     if len(grid) < 2:
         return None
     return _build_effect(
-        sample, column, grid, _mean_predictions(predict, sample.first(count), column, grid)
+        sample,
+        column,
+        grid,
+        _mean_predictions_over_grid(predict, sample.first_rows(count), column, grid),
     )
 
 
-def _category_effect(
+def _category_partial_dependence(
     predict: PredictFunction, sample: PredictedSample, column: int, count: int
 ) -> ColumnEffect | None:
     """Returns the partial dependence on a category's common levels, and on missing values if
@@ -108,12 +111,16 @@ def _category_effect(
     if np.isnan(codes).sum() >= min_rows:
         names, grid = [*names, MISSING_LABEL], np.append(grid, np.nan)
     pooled = (
-        rare[:: -(-len(rare) // _MAX_POOLED_LEVELS)] if sizes[rare].sum() >= min_rows else rare[:0]
+        rare[:: -(-len(rare) // _MAX_RARE_LEVELS_AVERAGED)]
+        if sizes[rare].sum() >= min_rows
+        else rare[:0]
     )
     if len(grid) + bool(len(pooled)) < 2:
         return None
     means, of_rare = np.split(
-        _mean_predictions(predict, sample.first(count), column, np.append(grid, pooled)),
+        _mean_predictions_over_grid(
+            predict, sample.first_rows(count), column, np.append(grid, pooled)
+        ),
         [len(grid)],
     )
     if len(pooled):
@@ -130,11 +137,11 @@ def _build_effect(
     spec = sample.rows.columns[column]
     moving = np.sort(np.argsort(-np.ptp(means, axis=0), kind="stable")[:_MAX_CLASSES_SHOWN])
     classes = tuple(moving.tolist()) if means.shape[1] > 1 else ()
-    correlations = _rank_correlations(sample, column, moving)
+    correlations = _column_prediction_spearman(sample, column, moving)
     return ColumnEffect(spec.source, spec.kind, values, means[:, moving], classes, correlations)
 
 
-def _rank_correlations(sample: PredictedSample, column: int, outputs: Array) -> Array:
+def _column_prediction_spearman(sample: PredictedSample, column: int, outputs: Array) -> Array:
     values, predictions = sample.rows.values[:, column], sample.predictions.reshape(len(sample), -1)
     seen = ~np.isnan(values)
     if seen.sum() < 2:
@@ -169,11 +176,11 @@ def most_important_words(
     words = _candidate_words(sample, column)
     if not len(words):
         return None
-    few = sample.first(8)
+    few = sample.first_rows(8)
     rows = few.rows.without_unused_texts()
     grid = len(rows.texts) + np.arange(len(words) + 1)
     rows = replace(rows, texts=np.concatenate([rows.texts, words, np.array([""], object)]))
-    means = _mean_predictions(predict, replace(few, rows=rows), column, grid)
+    means = _mean_predictions_over_grid(predict, replace(few, rows=rows), column, grid)
     moves, name = means[:-1] - means[-1], rows.columns[column].source
     many, tops = moves.shape[1] > 1, moves.max(axis=1)
     best = np.argsort(-np.abs(tops), kind="stable")[:_MAX_WORDS_SHOWN]

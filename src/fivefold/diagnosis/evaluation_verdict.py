@@ -18,7 +18,7 @@ class SliceScores:
     """The scores on the new rows that share one value, or one range, of a column."""
 
     label: Any
-    rows: int
+    row_count: int
     scores: dict[str, ScoreInterval]
 
 
@@ -26,8 +26,8 @@ class SliceScores:
 class EvaluationVerdict:
     """One target's scores on new rows, and the verdict on whether they are as good as expected."""
 
-    summary: Summary
-    rows: int
+    fit_summary: Summary
+    row_count: int
     scores: dict[str, ScoreInterval]
     perfect_scores: dict[str, float]  # the score of perfect predictions, by metric
 
@@ -42,20 +42,20 @@ class EvaluationVerdict:
         if is_any_score_worse(self.scores):
             return "worse"
         worst = (
-            max(self.error_ratio(name, end) for end in ("low", "high"))
+            max(self.error_ratio_to_expected(name, end) for end in ("low", "high"))
             for name in self.compared_metrics
         )
-        if self.rows >= _MIN_ROWS_FOR_VERDICT and any(
+        if self.row_count >= _MIN_ROWS_FOR_VERDICT and any(
             growth < _ERROR_RATIO_TO_RULE_OUT for growth in worst
         ):
             return "holds"
         return (
             "may_be_worse"
-            if self.compared_metrics and self.error_ratio(self.compared_metrics[0]) > 1
+            if self.compared_metrics and self.error_ratio_to_expected(self.compared_metrics[0]) > 1
             else "unknown"
         )
 
-    def error_ratio(self, metric: str, end: str = "value") -> float:
+    def error_ratio_to_expected(self, metric: str, end: str = "value") -> float:
         """Returns the error on the new rows, as a multiple of the expected error.
 
         An error is the distance from a perfect score. `end` is "value", "low" or "high".
@@ -85,7 +85,7 @@ def slices_to_show(slices: list[SliceScores]) -> list[SliceScores]:
 
     If there are too many, those that are worse than expected are kept first, then the largest.
     """
-    first = sorted(slices, key=lambda one: (not is_any_score_worse(one.scores), -one.rows))[
+    first = sorted(slices, key=lambda one: (not is_any_score_worse(one.scores), -one.row_count))[
         :_MAX_SLICES_SHOWN
     ]
     return [one for one in slices if one in first]

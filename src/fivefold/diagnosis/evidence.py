@@ -9,7 +9,7 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.budget import Budget, Expired, Stopwatch
-from fivefold.diagnosis.background import representative_rows, synthetic_rows
+from fivefold.diagnosis.background import neighbour_averaged_rows, representative_rows
 from fivefold.diagnosis.effects import (
     MAX_GRID_POINTS,
     ColumnEffect,
@@ -23,21 +23,21 @@ from fivefold.diagnosis.learning_curve import (
     CurvePoint,
     curve_training_sizes,
     fit_curve_point,
-    full_table_points,
+    full_table_curve_points,
     last_step_skill_gain,
 )
 from fivefold.diagnosis.mistakes import WorstPredictions
-from fivefold.diagnosis.samples import PredictedSample, draw_sample, rows_per_batch
+from fivefold.diagnosis.samples import PredictedSample, draw_predicted_sample, rows_per_batch
 from fivefold.diagnosis.segments import WeakSegment, weak_segments
 from fivefold.diagnosis.verdict import (
     FitDiagnosis,
     Verdict,
-    correlation_skill,
     residual_pattern_share,
+    squared_correlation_skill,
 )
 from fivefold.kernels.threads import allowed_threads, parallel_map
 from fivefold.tables.levels import level_for_display
-from fivefold.tables.privacy import holds_person_ids, person_id_columns
+from fivefold.tables.privacy import holds_person_ids, person_id_column_positions
 from fivefold.tables.rows import EXPOSURE_KIND, Rows
 from fivefold.tables.schema import Schema
 from fivefold.task import Performance
@@ -47,10 +47,13 @@ _MAX_SAMPLE_ROWS = 2000
 _MAX_SHUFFLED_ROWS = 200_000
 _MAX_SHUFFLED_ROWS_IF_UNTIMED = 30_000
 _MAX_TOP_COLUMNS = 12  # searched for residual patterns, and matched by the background
-_MAX_EFFECT_COLUMNS = 4
-_MAX_TEXT_COLUMNS = 2
-_MIN_EFFECT_ROWS, _MAX_EFFECT_ROWS = 8, 100  # that an effect is averaged over
-_WIDE_TABLE_COLUMNS = 500  # a wider row costs more to copy than to predict
+_MAX_PARTIAL_DEPENDENCE_COLUMNS = 4
+_MAX_WORD_EFFECT_COLUMNS = 2
+_MIN_PARTIAL_DEPENDENCE_ROWS, _MAX_PARTIAL_DEPENDENCE_ROWS = (
+    8,
+    100,
+)  # that an effect is averaged over
+_WIDE_TABLE_COLUMN_COUNT = 500  # a wider row costs more to copy than to predict
 _COST_CELLS_PER_CLASS = 5  # each class probability costs as much as this many input cells
 
 # Each step's share of the time that is left when the step starts.
@@ -87,7 +90,7 @@ class Evidence:
 
         `schema` is the model's schema, with its identifying levels hashed.
         """
-        background = schema.apply_hashed_columns(self.background)
+        background = schema.apply_hashed_names_to_rows(self.background)
         hashed_levels = {
             (old.source, level): level_for_display(now)
             for old, new in zip(self.background.columns, background.columns, strict=True)
@@ -121,7 +124,9 @@ class Evidence:
             self,
             effects=tuple(effect(one) for one in self.effects if not shows_ids(one)),
             words=tuple(one for one in map(without_names, self.words) if one.words),
-            background=background if self.made_up else synthetic_rows(background, background),
+            background=background
+            if self.made_up
+            else neighbour_averaged_rows(background, background),
             mistakes=self.mistakes and replace(self.mistakes, identifier=None, names=()),
             segments=self.segments and tuple(map(segment, self.segments)),
             made_up=True,
@@ -136,20 +141,20 @@ def gather_evidence(inputs: DiagnosisInputs, budget: Budget) -> Evidence:
     """Computes the verdict, performance and background, then other diagnostics as time allows."""
     task = inputs.task
     performance = task.summarise_performance(
-        inputs.evaluation_set, inputs.evaluation_rows, inputs.head, inputs.targets
+        inputs.evaluation_predictions, inputs.evaluation_rows, inputs.head, inputs.training_targets
     )
     training, held_out, seconds_per_row = _sample_train_and_held_out(inputs, budget)
-    sources = inputs.rows.positions_by_source()
+    sources = inputs.training_rows.positions_by_source()
     importance = dict.fromkeys(sources, 0.0)  # a constant guess uses no column
     with budget.enforced():
-        if inputs.refit_leader is not None:
+        if inputs.refit_top_member is not None:
             importance = _measure_importance(inputs, held_out, budget, seconds_per_row)
         position = {name: positions[0] for name, positions in sources.items()}
         leading = [position[name] for name in list(importance or sources)[:_MAX_TOP_COLUMNS]]
         pattern = residual_pattern_share(training, held_out, task, leading)
         background = representative_rows(training, leading)
         if not inputs.allows_real_background:
-            background = synthetic_rows(background, training.rows)
+            background = neighbour_averaged_rows(background, training.rows)
         segments = _find_weak_segments(inputs, [*importance, *sources])
         # A column whose importance is NaN may well matter.
         important = [position[name] for name, loss in importance.items() if not loss <= 0]
@@ -162,14 +167,18 @@ def gather_evidence(inputs: DiagnosisInputs, budget: Budget) -> Evidence:
         len(held_out),
         training.score(inputs),
         held_out.score(inputs),
-        correlation_skill(training, task),
-        correlation_skill(held_out, task),
+        squared_correlation_skill(training, task),
+        squared_correlation_skill(held_out, task),
         pattern,
         last_step_skill_gain(curve),
         inputs.beats_constant,
     )
     if not importance:
-        skipped = ["importance", "effects", *["words"] * bool(inputs.rows.positions("text"))]
+        skipped = [
+            "importance",
+            "effects",
+            *["words"] * bool(inputs.training_rows.column_positions("text")),
+        ]
     left_out = (*skipped, *["segments"] * (segments is None), *["curve"] * curve_skipped)
     return Evidence(
         fit.verdict,
@@ -181,7 +190,7 @@ def gather_evidence(inputs: DiagnosisInputs, budget: Budget) -> Evidence:
         background,
         left_out,
         performance,
-        WorstPredictions.of(inputs),
+        WorstPredictions.from_inputs(inputs),
         segments,
         not inputs.allows_real_background,
     )
@@ -204,19 +213,19 @@ def _sample_train_and_held_out(
         return predictions
 
     def sides(count: int) -> tuple[PredictedSample, PredictedSample]:
-        training = draw_sample(inputs, inputs.fold_train, count, predict)
-        return training, draw_sample(inputs, inputs.fold_held_out, count, predict)
+        training = draw_predicted_sample(inputs, inputs.fold_train_indices, count, predict)
+        return training, draw_predicted_sample(inputs, inputs.fold_held_out_indices, count, predict)
 
     max_rows = min(
         _MAX_SAMPLE_ROWS,
         2
         * rows_per_batch(
-            len(inputs.rows.columns) + _COST_CELLS_PER_CLASS * inputs.task.class_count
+            len(inputs.training_rows.columns) + _COST_CELLS_PER_CLASS * inputs.task.class_count
         ),
     )
     samples = sides(_MIN_SAMPLE_ROWS)
     count = budget.count_that_fits(_FOLD_SCORING_TIME_SHARE, min(seconds), max_rows)
-    if count > _MIN_SAMPLE_ROWS and len(inputs.fold_train) > _MIN_SAMPLE_ROWS:
+    if count > _MIN_SAMPLE_ROWS and len(inputs.fold_train_indices) > _MIN_SAMPLE_ROWS:
         with suppress(Expired), budget.enforced():
             samples = sides(count)
     return *samples, min(seconds)
@@ -230,7 +239,9 @@ def _measure_importance(
     inputs: DiagnosisInputs, held_out: PredictedSample, budget: Budget, seconds_per_row: float
 ) -> dict[str, float]:
     max_rows = _MAX_SHUFFLED_ROWS if budget.has_deadline else _MAX_SHUFFLED_ROWS_IF_UNTIMED
-    max_rows = min(max_rows, _WIDE_TABLE_COLUMNS * max_rows // len(inputs.rows.columns))
+    max_rows = min(
+        max_rows, _WIDE_TABLE_COLUMN_COUNT * max_rows // len(inputs.training_rows.columns)
+    )
     with suppress(Expired):
         return permutation_importance(
             inputs,
@@ -245,7 +256,7 @@ def _measure_importance(
 def _find_weak_segments(
     inputs: DiagnosisInputs, names: list[str]
 ) -> tuple[WeakSegment, ...] | None:
-    rows, ids = inputs.rows, person_id_columns(inputs.rows)
+    rows, ids = inputs.training_rows, person_id_column_positions(inputs.training_rows)
     position = {
         c.name: j for j, c in enumerate(rows.columns) if c.kind != EXPOSURE_KIND and j not in ids
     }
@@ -265,20 +276,25 @@ def _measure_effects(
 
     The third result lists which of "effects" and "words" were skipped at the deadline.
     """
-    text_columns = inputs.rows.positions("text")
-    texts = [j for j in important if j in text_columns][:_MAX_TEXT_COLUMNS]
-    others = [j for j in important if j not in text_columns][:_MAX_EFFECT_COLUMNS]
-    max_rows = min(_MAX_EFFECT_ROWS, rows_per_batch(len(inputs.rows.columns)) // MAX_GRID_POINTS)
+    text_columns = inputs.training_rows.column_positions("text")
+    texts = [j for j in important if j in text_columns][:_MAX_WORD_EFFECT_COLUMNS]
+    others = [j for j in important if j not in text_columns][:_MAX_PARTIAL_DEPENDENCE_COLUMNS]
+    max_rows = min(
+        _MAX_PARTIAL_DEPENDENCE_ROWS,
+        rows_per_batch(len(inputs.training_rows.columns)) // MAX_GRID_POINTS,
+    )
     count = max(
-        _MIN_EFFECT_ROWS,
+        _MIN_PARTIAL_DEPENDENCE_ROWS,
         budget.count_that_fits(
             _EFFECTS_TIME_SHARE,
-            _MAX_EFFECT_COLUMNS * MAX_GRID_POINTS * _seconds_if_parallel(seconds_per_row),
+            _MAX_PARTIAL_DEPENDENCE_COLUMNS
+            * MAX_GRID_POINTS
+            * _seconds_if_parallel(seconds_per_row),
             max_rows,
         ),
     )
     training = replace(training, predictions=inputs.head.values_to_explain(training.predictions))
-    word_sample = training.first(
+    word_sample = training.first_rows(
         max(
             _MIN_SAMPLE_ROWS,
             budget.count_that_fits(_WORD_SEARCH_TIME_SHARE, seconds_per_row, _MAX_SAMPLE_ROWS),
@@ -312,13 +328,13 @@ def _measure_learning_curve(
 
     The curve has at least two points, or none.
     """
-    if inputs.refit_leader is None or not curve_training_sizes(inputs, math.inf):
+    if inputs.refit_top_member is None or not curve_training_sizes(inputs, math.inf):
         return (), False
     sizes = curve_training_sizes(
         inputs,
         _CURVE_FITTING_TIME_SHARE * budget.seconds_left() * np.sqrt(min(allowed_threads(), 2)),
     )
-    held_out = held_out.first(
+    held_out = held_out.first_rows(
         max(
             _MIN_SAMPLE_ROWS,
             budget.count_that_fits(_CURVE_SCORING_TIME_SHARE, seconds_per_row, _MAX_SAMPLE_ROWS),
@@ -331,7 +347,7 @@ def _measure_learning_curve(
             points[size] = point
 
     with suppress(Expired):
-        points |= {point.rows: point for point in full_table_points(inputs, held_out)}
+        points |= {point.rows: point for point in full_table_curve_points(inputs, held_out)}
         # The cheapest come first, so that a misjudged fit does not cost the whole curve.
         parallel_map(measure, sizes[:1] + sizes[:0:-1])
     distinct = {points[size].rows: points[size] for size in sorted(points)}

@@ -9,7 +9,7 @@ import numpy as np
 from fivefold.arrays import Array
 from fivefold.budget import Budget, Expired, Stopwatch, check_deadline
 from fivefold.diagnosis.inputs import DiagnosisInputs
-from fivefold.diagnosis.samples import PredictedSample, draw_sample, rows_per_batch
+from fivefold.diagnosis.samples import PredictedSample, draw_predicted_sample, rows_per_batch
 from fivefold.kernels.threads import block_slices, parallel_map
 
 _MAX_REPEATS = 5
@@ -32,11 +32,11 @@ def permutation_importance(
     if len(columns) > _MAX_UNSCREENED_COLUMNS and row_budget // len(columns) < min(
         len(held_out), _MIN_ROWS_PER_SHUFFLE
     ):
-        columns = _screen_columns(inputs, held_out.first(_MIN_SAMPLE_ROWS), row_budget // 2)
+        columns = _screen_columns(inputs, held_out.first_rows(_MIN_SAMPLE_ROWS), row_budget // 2)
         row_budget //= 2
-    held_out = held_out.first(max(row_budget // len(columns), _MIN_SAMPLE_ROWS))
+    held_out = held_out.first_rows(max(row_budget // len(columns), _MIN_SAMPLE_ROWS))
     repeats = int(np.clip(row_budget // (len(columns) * len(held_out)), 1, _MAX_REPEATS))
-    scores = _measure_shuffles(
+    scores = _measure_after_each_shuffle(
         inputs,
         held_out,
         [(columns[[j]], repeat) for repeat in range(repeats) for j in range(len(columns))],
@@ -57,24 +57,26 @@ def group_importance(
 
     Groups that were not reached by the deadline are omitted.
     """
-    place = {name: j for j, name in enumerate(inputs.rows.positions_by_source())}
+    place = {name: j for j, name in enumerate(inputs.training_rows.positions_by_source())}
     columns = {
         name: np.array([place[n] for n in members]) for name, members in groups.items() if members
     }
     if not columns:
         return {}
     watch = Stopwatch()
-    held_out = draw_sample(inputs, inputs.fold_held_out, _MIN_ROWS_PER_SHUFFLE, inputs.fold_predict)
+    held_out = draw_predicted_sample(
+        inputs, inputs.fold_held_out_indices, _MIN_ROWS_PER_SHUFFLE, inputs.fold_predict
+    )
     count = budget.count_that_fits(
         0.7, (len(columns) + 1) * watch.elapsed() / len(held_out), _MAX_GROUP_SAMPLE_ROWS
     )
     held_out = (
-        draw_sample(inputs, inputs.fold_held_out, count, inputs.fold_predict)
+        draw_predicted_sample(inputs, inputs.fold_held_out_indices, count, inputs.fold_predict)
         if count > len(held_out)
         else held_out
     )
     with budget.enforced():
-        scores = _measure_shuffles(
+        scores = _measure_after_each_shuffle(
             inputs,
             held_out,
             [(members, 0) for members in columns.values()],
@@ -100,7 +102,7 @@ def _screen_columns(inputs: DiagnosisInputs, held_out: PredictedSample, row_budg
     groups = int(np.clip(copies / rounds, 8, _MAX_UNSCREENED_COLUMNS))
     while len(columns) > groups:
         parts = np.array_split(columns, groups)
-        moves = _measure_shuffles(
+        moves = _measure_after_each_shuffle(
             inputs,
             held_out,
             [(part, 0) for part in parts],
@@ -113,7 +115,7 @@ def _screen_columns(inputs: DiagnosisInputs, held_out: PredictedSample, row_budg
     return columns
 
 
-def _measure_shuffles(
+def _measure_after_each_shuffle(
     inputs: DiagnosisInputs,
     held_out: PredictedSample,
     jobs: list[tuple[Array, int]],

@@ -16,31 +16,33 @@ from fivefold.task import HeldOutPredictions, Task
 @dataclass(frozen=True, eq=False)
 class DiagnosisInputs:
     metric: Metric
-    rows: Rows  # the training rows
-    targets: Targets
-    # The last fold's two sides, as positions in `rows`, and the model fitted on its training side.
-    fold_train: Array
-    fold_held_out: Array
+    training_rows: Rows
+    training_targets: Targets
+    # The last fold's two sides, as indices of training rows, and the model fitted on the first.
+    fold_train_indices: Array
+    fold_held_out_indices: Array
     fold_predict: PredictFunction
-    # The leader is the blend's member with the largest weight. This function fits it on about the
+    # The top member is the one with the largest weight in the blend. This fits it on about the
     # given number of the fold's training rows, and returns its predictor and the rows used. The fit
     # on all those rows exists already, and costs nothing. None if the model is a constant guess.
-    refit_leader: Callable[[int], tuple[PredictFunction, Array]] | None
-    leader_fit_seconds: float  # to fit the leader on all the fold's training rows, on one core
-    evaluation_set: (
+    refit_top_member: Callable[[int], tuple[PredictFunction, Array]] | None
+    top_member_fit_seconds: float  # on all the fold's training rows, on one core
+    evaluation_predictions: (
         HeldOutPredictions  # the test rows; without a test, the training rows out of fold
     )
-    positions: Array  # of the evaluation rows in the user's table
+    evaluation_row_positions: Array  # of the evaluation rows in the user's table
     head: Head
     evaluation_rows: Rows  # their features; for a sampled table, only the first rows' features
     beats_constant: bool | None = None  # by a paired out-of-fold comparison; None if unknown
-    # If there is a test: the positions in `rows` that the folds held out, and their predictions.
-    out_of_fold: tuple[Array, HeldOutPredictions] | None = None
-    identifiers: pl.Series | None = None  # of the evaluation rows, if the table has an ID column
+    # If there is a test: the indices of the rows that the folds held out, and their predictions.
+    oof_indices_and_predictions: tuple[Array, HeldOutPredictions] | None = None
+    evaluation_row_ids: pl.Series | None = (
+        None  # of the evaluation rows, if the table has an ID column
+    )
     allows_real_background: bool = False  # whether the background may hold real training rows
-    # For a sampled table: the leader as trained on all the table's rows, and the number of rows.
-    full_table_leader: tuple[PredictFunction, int] | None = None
+    # For a sampled table: the top member as trained on all the table's rows, and their number.
+    full_table_predictor_and_size: tuple[PredictFunction, int] | None = None
 
     @property
     def task(self) -> Task:
-        return self.evaluation_set.task
+        return self.evaluation_predictions.task

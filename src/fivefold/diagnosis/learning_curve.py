@@ -1,12 +1,12 @@
-"""The learning curve of the leader, which is the blend's member with the largest weight."""
+"""The learning curve of the top member: the one with the largest weight in the blend."""
 
 from contextlib import suppress
 from dataclasses import dataclass
 
 from fivefold.arrays import Array
 from fivefold.diagnosis.inputs import DiagnosisInputs
-from fivefold.diagnosis.samples import PredictedSample, draw_sample
-from fivefold.diagnosis.verdict import correlation_skill
+from fivefold.diagnosis.samples import PredictedSample, draw_predicted_sample
+from fivefold.diagnosis.verdict import squared_correlation_skill
 from fivefold.tables.rows import PredictFunction
 
 _MAX_REFITS = 3  # the point for all the fold's rows is extra, as it needs no refit
@@ -14,12 +14,12 @@ _MIN_TRAINING_ROWS = 12
 _MAX_HALVINGS = 8
 _COST_RATIO_PER_HALVING = 0.6  # above 0.5, as part of a fit's cost does not depend on the rows
 _MAX_TIME_SHARE_PER_FIT = 0.6  # a share of the time left
-_MAX_LAST_STEP_RATIO = 5  # a larger last step in rows hides how the curve ends
+_MAX_LAST_TWO_SIZES_RATIO = 5  # a larger last step in rows hides how the curve ends
 
 
 @dataclass(frozen=True)
 class CurvePoint:
-    """One point of a learning curve: the leader's scores when it is fitted on `rows` rows."""
+    """One point of a learning curve: the top member's scores when it is fitted on `rows` rows."""
 
     rows: int
     training_score: float
@@ -32,9 +32,9 @@ def curve_training_sizes(inputs: DiagnosisInputs, seconds: float) -> list[int]:
 
     The sizes are the fold's full size, then its largest halvings that can be fitted in `seconds`.
     """
-    full_size, sizes = len(inputs.fold_train), []
+    full_size, sizes = len(inputs.fold_train_indices), []
     for halvings in range(1, _MAX_HALVINGS + 1):
-        cost = inputs.leader_fit_seconds * _COST_RATIO_PER_HALVING**halvings
+        cost = inputs.top_member_fit_seconds * _COST_RATIO_PER_HALVING**halvings
         if cost < _MAX_TIME_SHARE_PER_FIT * seconds and full_size >> halvings >= max(
             _MIN_TRAINING_ROWS, inputs.task.class_count
         ):
@@ -46,18 +46,18 @@ def curve_training_sizes(inputs: DiagnosisInputs, seconds: float) -> list[int]:
 def fit_curve_point(
     inputs: DiagnosisInputs, size: int, held_out: PredictedSample
 ) -> CurvePoint | None:
-    """Fits and scores the leader on `size` rows; None if time runs out or the fit fails."""
-    assert inputs.refit_leader is not None
+    """Fits and scores the top member on `size` rows; None if time runs out or the fit fails."""
+    assert inputs.refit_top_member is not None
     with suppress(Exception):  # families fail in many ways, and none may end the whole fit
-        predict, used = inputs.refit_leader(size)
+        predict, used = inputs.refit_top_member(size)
         return _score_point(inputs, predict, len(used), used, held_out)
     return None
 
 
-def full_table_points(inputs: DiagnosisInputs, held_out: PredictedSample) -> list[CurvePoint]:
-    """Returns the point for the leader trained on all of a sampled table's rows, if any."""
-    leader = inputs.full_table_leader
-    return [_score_point(inputs, *leader, inputs.fold_train, held_out)] if leader else []
+def full_table_curve_points(inputs: DiagnosisInputs, held_out: PredictedSample) -> list[CurvePoint]:
+    """Returns the point for the top member trained on all of a sampled table's rows, if any."""
+    leader = inputs.full_table_predictor_and_size
+    return [_score_point(inputs, *leader, inputs.fold_train_indices, held_out)] if leader else []
 
 
 def _score_point(
@@ -68,14 +68,14 @@ def _score_point(
     held_out: PredictedSample,
 ) -> CurvePoint:
     training, held_out = (
-        draw_sample(inputs, used, len(held_out), predict),
-        held_out.predicted_by(predict),
+        draw_predicted_sample(inputs, used, len(held_out), predict),
+        held_out.with_predictions_from(predict),
     )
     return CurvePoint(
         rows,
         training.score(inputs),
         held_out.score(inputs),
-        correlation_skill(held_out, inputs.task),
+        squared_correlation_skill(held_out, inputs.task),
     )
 
 
@@ -84,6 +84,6 @@ def last_step_skill_gain(curve: tuple[CurvePoint, ...]) -> float | None:
 
     The result is None if there is no curve, or if that step is too large to show how it ends.
     """
-    if not curve or curve[-1].rows > _MAX_LAST_STEP_RATIO * curve[-2].rows:
+    if not curve or curve[-1].rows > _MAX_LAST_TWO_SIZES_RATIO * curve[-2].rows:
         return None
     return curve[-1].held_skill - curve[-2].held_skill

@@ -25,14 +25,14 @@ class WorstPredictions:
     names: tuple[str, ...]  # each row's value in the ID column
 
     @classmethod
-    def of(cls, inputs: DiagnosisInputs) -> Self:
-        held_out = inputs.evaluation_set
+    def from_inputs(cls, inputs: DiagnosisInputs) -> Self:
+        held_out = inputs.evaluation_predictions
         badness, size = held_out.task.mistake_severities(held_out)
         worst, predicted = (
             _worst_positions(badness),
             held_out.task.point_predictions(held_out.predictions, held_out.threshold),
         )
-        positions, column = inputs.positions[worst], inputs.identifiers
+        positions, column = inputs.evaluation_row_positions[worst], inputs.evaluation_row_ids
         names = () if column is None else tuple(map(_format_identifier, column.gather(worst)))
         values = held_out.targets.y[worst], predicted[worst], size[worst]
         return cls(positions, *values, None if column is None else column.name, names)

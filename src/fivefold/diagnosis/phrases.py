@@ -8,12 +8,12 @@ from markupsafe import Markup
 
 from fivefold.summary import ColumnAudit, CutOffSummary, ScenarioScores, Summary
 
-IMBALANCED_CLASS_SHARE = 0.9  # if one class has this share of the rows, any model looks accurate
-HOLDS_ROWS_NOTE = (
+IMBALANCED_MAJORITY_SHARE = 0.9  # if one class has this share of the rows, any model looks accurate
+FILE_HOLDS_TRAINING_ROWS_NOTE = (
     "The model's file holds encoded training rows, because it needs them to predict. "
     "For a file with none, fit with rows=False (--no-rows)."
 )
-CONVERGED_NOTE = "The search stopped early, as more trials were no longer helping."
+SEARCH_CONVERGED_NOTE = "The search stopped early, as more trials were no longer helping."
 AUDIT_STATISTIC_LABELS = {  # each statistic's heading and explanation
     "flagged": ("Flagged", "the share of rows that are predicted to be positive"),
     "false_positive_rate": ("False alarms", "of the rows that are negative, the share flagged"),

@@ -31,16 +31,16 @@ class PredictedSample:
     def __len__(self) -> int:
         return len(self.targets)
 
-    def first(self, count: int) -> "PredictedSample":
+    def first_rows(self, count: int) -> "PredictedSample":
         return PredictedSample(self.rows[:count], self.targets[:count], self.predictions[:count])
 
-    def predicted_by(self, predict: PredictFunction) -> "PredictedSample":
+    def with_predictions_from(self, predict: PredictFunction) -> "PredictedSample":
         return replace(self, predictions=predict(self.rows))
 
     def score(self, inputs: DiagnosisInputs) -> float:
         """Returns the metric's value, or NaN if a custom metric is undefined on so few rows."""
         held_out = replace(
-            inputs.evaluation_set, targets=self.targets, predictions=self.predictions
+            inputs.evaluation_predictions, targets=self.targets, predictions=self.predictions
         )
         try:
             return held_out.score(inputs.metric)
@@ -48,14 +48,14 @@ class PredictedSample:
             return math.nan
 
 
-def draw_sample(
+def draw_predicted_sample(
     inputs: DiagnosisInputs, positions: Array, count: int, predict: PredictFunction
 ) -> PredictedSample:
     """Samples and predicts at most `count` of the training rows at `positions`.
 
     The sample is drawn from each stratum in turn, so that a rare class is not missed.
     """
-    rng, strata = np.random.default_rng(0), inputs.task.strata(inputs.targets.y)
+    rng, strata = np.random.default_rng(0), inputs.task.strata(inputs.training_targets.y)
     chosen, reweighting = rng.permutation(positions), None
     if count < len(chosen) and strata.any():
         chosen = chosen[np.argsort(strata[chosen], kind="stable")]
@@ -63,7 +63,9 @@ def draw_sample(
         rank_in_stratum = np.arange(len(y)) - np.searchsorted(y, y)
         kept = rng.permutation(np.argsort(rank_in_stratum, kind="stable")[:count])
         chosen, reweighting = chosen[kept], np.bincount(y)[y[kept]] / np.bincount(y[kept])[y[kept]]
-    rows = inputs.rows[chosen[:count]]
+    rows = inputs.training_rows[chosen[:count]]
     return PredictedSample(
-        rows, inputs.targets[chosen[:count]].with_resample_counts(reweighting), predict(rows)
+        rows,
+        inputs.training_targets[chosen[:count]].with_resample_counts(reweighting),
+        predict(rows),
     )

@@ -18,8 +18,8 @@ from fivefold.diagnosis.inputs import DiagnosisInputs
 from fivefold.tables.rows import Rows
 from fivefold.task import HeldOutPredictions
 
-_MAX_ROWS_PER_SET = 20_000
-_MAX_CELLS_PER_SET = 2_000_000
+_MAX_SAMPLE_ROWS = 20_000
+_MAX_SAMPLE_CELLS = 2_000_000
 _MAX_COLUMNS_SEARCHED = 40  # the most important ones; the others seldom define a weak segment
 _MAX_LEVELS_SEARCHED = 20  # a category's commonest levels
 _CUT_QUANTILES = (0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95)  # where a range may end
@@ -28,7 +28,7 @@ _MIN_ROW_SHARE = 0.02  # a smaller segment matters little
 _MAX_ROW_SHARE = 0.6  # a larger one is most of the table
 _MIN_INDEPENDENT_UNITS = 10  # rows, groups or time blocks, both inside and outside a segment
 _MIN_ERROR_RATIO = 1.25  # to the error elsewhere; less is no weakness, however significant
-_MIN_Z_SCORE = 2.0  # each segment that is tested uses up some of the significance level
+_MIN_Z_SCORE = 2.0  # to be tested at all, as each test uses up some of the significance level
 _MAX_SEGMENTS_TESTED = 4
 _MAX_OVERLAP_SHARE = 0.5  # a segment with more of its rows in an earlier one repeats that one
 _SIGNIFICANCE_LEVEL = 0.05  # the probability of reporting any segment if none is weak
@@ -72,12 +72,12 @@ class WeakSegment:
 @dataclass(frozen=True, eq=False)
 class _RowErrors:
     rows: Rows
-    sizes: Array  # of each row's error
+    error_sizes: Array  # of each row's error
     weights: Array
-    clusters: Array
+    resampling_cluster_ids: Array
 
     @classmethod
-    def of(
+    def from_predictions(
         cls, rows: Rows, held_out: HeldOutPredictions, chosen: Array, positions: Array | None = None
     ) -> Self:
         """Returns the errors of the `chosen` rows of `held_out`, or of a sample if there are very
@@ -85,17 +85,17 @@ class _RowErrors:
 
         `positions` says where each row of `held_out` lies in `rows`.
         """
-        max_rows = min(_MAX_ROWS_PER_SET, _MAX_CELLS_PER_SET // len(rows.columns))
+        max_rows = min(_MAX_SAMPLE_ROWS, _MAX_SAMPLE_CELLS // len(rows.columns))
         chosen = np.sort(np.random.default_rng(0).permutation(chosen)[:max_rows])
         sample = held_out[chosen]
         sizes = sample.task.row_errors(sample.targets.y, sample.predictions, sample.threshold)
         rows = rows[chosen if positions is None else positions[chosen]]
-        return cls(rows, sizes, sample.targets.weights, sample.clusters)
+        return cls(rows, sizes, sample.targets.weights, sample.cluster_ids)
 
     @property
     def variance(self) -> float:
-        mean = np.average(self.sizes, weights=self.weights)
-        return float(np.average((self.sizes - mean) ** 2, weights=self.weights))
+        mean = np.average(self.error_sizes, weights=self.weights)
+        return float(np.average((self.error_sizes - mean) ** 2, weights=self.weights))
 
 
 def weak_segments(inputs: DiagnosisInputs, columns: list[int]) -> tuple[WeakSegment, ...]:
@@ -103,9 +103,9 @@ def weak_segments(inputs: DiagnosisInputs, columns: list[int]) -> tuple[WeakSegm
 
     `columns` holds the positions of the columns to search, the most important first.
     """
-    searched, fresh = _search_and_confirm_sets(inputs)
+    searched, fresh = _discovery_and_validation_errors(inputs)
     if (
-        min(len(searched.sizes), len(fresh.sizes)) < 2 * _MIN_INDEPENDENT_UNITS
+        min(len(searched.error_sizes), len(fresh.error_sizes)) < 2 * _MIN_INDEPENDENT_UNITS
         or not searched.variance
     ):
         return ()
@@ -117,18 +117,24 @@ def weak_segments(inputs: DiagnosisInputs, columns: list[int]) -> tuple[WeakSegm
     return tuple(sorted(filter(None, tested), key=lambda segment: -segment.error))
 
 
-def _search_and_confirm_sets(inputs: DiagnosisInputs) -> tuple[_RowErrors, _RowErrors]:
+def _discovery_and_validation_errors(inputs: DiagnosisInputs) -> tuple[_RowErrors, _RowErrors]:
     """Returns the errors to search (out-of-fold rows) and the errors to confirm on (test rows).
 
     Without a test, they are two halves of the out-of-fold rows.
     """
-    unseen, rows = inputs.evaluation_set, inputs.evaluation_rows
-    if inputs.out_of_fold is not None:
-        at, held_out = inputs.out_of_fold
-        searched = _RowErrors.of(inputs.rows, held_out, np.arange(len(at)), at)
-        return searched, _RowErrors.of(rows, unseen, np.arange(len(rows)))
-    half = np.random.default_rng(0).permutation(unseen.clusters.max() + 1)[unseen.clusters] % 2
-    first, second = (_RowErrors.of(rows, unseen, np.flatnonzero(half == side)) for side in (0, 1))
+    unseen, rows = inputs.evaluation_predictions, inputs.evaluation_rows
+    if inputs.oof_indices_and_predictions is not None:
+        at, held_out = inputs.oof_indices_and_predictions
+        searched = _RowErrors.from_predictions(
+            inputs.training_rows, held_out, np.arange(len(at)), at
+        )
+        return searched, _RowErrors.from_predictions(rows, unseen, np.arange(len(rows)))
+    half = (
+        np.random.default_rng(0).permutation(unseen.cluster_ids.max() + 1)[unseen.cluster_ids] % 2
+    )
+    first, second = (
+        _RowErrors.from_predictions(rows, unseen, np.flatnonzero(half == side)) for side in (0, 1)
+    )
     return first, second
 
 
@@ -188,7 +194,7 @@ def _score_conditions(errors: _RowErrors, j: int) -> Iterator[tuple[float, Condi
     error."""
     bins, candidates = _candidate_conditions(errors.rows, j)
     weights, variance = errors.weights, errors.variance
-    parts = None, weights, weights**2, weights * errors.sizes
+    parts = None, weights, weights**2, weights * errors.error_sizes
     sums = np.array([np.bincount(bins, part, _MAX_LEVELS_SEARCHED + 3) for part in parts]).T
     running = np.vstack([np.zeros(len(parts)), sums.cumsum(axis=0)])
     inside = np.array([running[run.stop] - running[run.start] for _, run in candidates])
@@ -230,15 +236,17 @@ def _confirm_segment(condition: Condition, errors: _RowErrors, level: float) -> 
     The test uses the larger of two variances: the cluster-robust (sandwich) one, and the pooled
     one, which stays valid when a few rows happen to have similar errors.
     """
-    inside, sizes, weights = condition.row_mask(errors.rows), errors.sizes, errors.weights
-    independent = min(len(np.unique(errors.clusters[side])) for side in (inside, ~inside))
+    inside, sizes, weights = condition.row_mask(errors.rows), errors.error_sizes, errors.weights
+    independent = min(
+        len(np.unique(errors.resampling_cluster_ids[side])) for side in (inside, ~inside)
+    )
     if independent < _MIN_INDEPENDENT_UNITS:
         return None
     totals = np.bincount(inside, weights)
     elsewhere, error = np.bincount(inside, weights * sizes) / totals
     contrast = weights / np.where(inside, totals[1], -totals[0])
     influence = np.bincount(
-        errors.clusters, contrast * (sizes - np.where(inside, error, elsewhere))
+        errors.resampling_cluster_ids, contrast * (sizes - np.where(inside, error, elsewhere))
     )
     sandwich = influence @ influence * independent / (independent - 1)
     margin = stdtrit(independent - 1, 1 - level) * np.sqrt(

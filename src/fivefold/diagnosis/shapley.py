@@ -17,7 +17,7 @@ from fivefold.kernels.threads import block_slices, parallel_map
 from fivefold.runtime.heads import Head
 from fivefold.tables.rows import PredictFunction, Rows
 
-_MAX_WALK_STEPS_PER_BATCH = 200_000
+_MAX_PERMUTATION_STEPS_PER_BATCH = 200_000
 
 
 def explain(
@@ -34,7 +34,7 @@ def explain(
     # Each order is also walked backwards, which makes the values exact for pairwise interactions.
     orders = np.vstack([orders, orders[:, ::-1]])
     shares = np.empty((len(rows), len(names) + 1))
-    for batch in block_slices(len(rows), max(1, _MAX_WALK_STEPS_PER_BATCH // orders.size)):
+    for batch in block_slices(len(rows), max(1, _MAX_PERMUTATION_STEPS_PER_BATCH // orders.size)):
         shares[batch] = _shapley_values(
             predict, rows[batch].without_unused_texts(), background, orders, head
         )

@@ -10,38 +10,38 @@ from fivefold.diagnosis.association import (
     RelatedPair,
     association_strength,
     bin_columns,
-    related_pairs,
     standardised_ranks,
+    strongly_associated_pairs,
 )
 from fivefold.diagnosis.column_profiles import ColumnProfile, profile_column, profile_words
 from fivefold.encoding import DenseText, Encoder, OneHot, Scaled
 from fivefold.learners.pca import PCA
-from fivefold.tables.privacy import person_id_columns
+from fivefold.tables.privacy import person_id_column_positions
 from fivefold.tables.rows import Column, Rows
 
 _MAX_COLUMNS_TO_SHOW_ALL = 100
-_COLUMNS_SHOWN_IF_WIDE = 36
+_COLUMN_COUNT_SHOWN_IF_WIDE = 36
 _MAX_MEASURED_ROWS = 100_000
 _MAX_MEASURED_CELLS = 2_000_000
-_MAX_ROWS_FOR_PAIRS = 3000  # for related pairs of columns, and for words
+_MAX_ROWS_FOR_COLUMN_PAIRS = 3000  # for related pairs of columns, and for words
 _MAX_PROJECTED_ROWS = 1200
 _MAX_PROJECTED_COLUMNS = 800
 
 
 @dataclass(frozen=True, eq=False)
 class SurveyTarget:
-    """The target column. `y` holds numbers or indices into `labels`.
+    """The target column. `y` holds numbers or indices into `class_labels`.
 
     With two classes, the second is the positive one.
     """
 
     name: str
     y: Array
-    labels: tuple[str, ...] = ()
+    class_labels: tuple[str, ...] = ()
 
     @property
     def class_counts(self) -> Array:
-        return np.bincount(self.y, minlength=len(self.labels))
+        return np.bincount(self.y, minlength=len(self.class_labels))
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +50,7 @@ class PCAProjection:
 
     points: Array  # [rows, 2]
     y: Array | None
-    explained_variance: float  # a share, for the two components together
+    explained_variance_share: float  # a share, for the two components together
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,8 +61,8 @@ class TableSurvey:
     they keep the table's order.
     """
 
-    rows: int
-    measured_rows: int  # fewer than `rows` if the table was sampled
+    row_count: int
+    sampled_row_count: int  # fewer than `row_count` if the table was sampled
     missing_share: float  # as a share of the cells
     target_column: SurveyTarget | None
     target_profile: ColumnProfile | None  # None unless the target is a number
@@ -88,7 +88,7 @@ def _project_rows(rows: Rows, y: Array | None) -> PCAProjection | None:
     steps: list[Any] = [
         Scaled("robust"),
         OneHot(most=12),
-        *([DenseText()] if rows.positions("text") else []),
+        *([DenseText()] if rows.column_positions("text") else []),
     ]
     X = Encoder(steps).fit_transform(rows, np.zeros(len(rows)))
     X = X[:, np.ptp(X, axis=0) > 0].astype(float)
@@ -112,9 +112,9 @@ def survey_table(rows: Rows, target_column: SurveyTarget | None) -> TableSurvey:
     sampled = rows[sample]
     bins, shown = (
         bin_columns(sampled),
-        width if width <= _MAX_COLUMNS_TO_SHOW_ALL else _COLUMNS_SHOWN_IF_WIDE,
+        width if width <= _MAX_COLUMNS_TO_SHOW_ALL else _COLUMN_COUNT_SHOWN_IF_WIDE,
     )
-    ids = person_id_columns(sampled)
+    ids = person_id_column_positions(sampled)
     ids = ids if len(ids) < width else []
     shown = min(shown, width - len(ids))  # ID columns are sorted last, so they are not drawn
     target, y, classes = None, None, 0
@@ -123,7 +123,7 @@ def survey_table(rows: Rows, target_column: SurveyTarget | None) -> TableSurvey:
         order.sort(key=ids.__contains__)
         profiles = [profile_column(rows, j) for j in sorted(order[:shown])]
     else:
-        y, classes = target_column.y[sample], len(target_column.labels)
+        y, classes = target_column.y[sample], len(target_column.class_labels)
         response = y if classes else standardised_ranks(y[:, None])[:, 0]
         strengths = np.array([association_strength(column, response) for column in bins.T])
         order = np.argsort(-strengths, kind="stable").tolist()
@@ -137,7 +137,7 @@ def survey_table(rows: Rows, target_column: SurveyTarget | None) -> TableSurvey:
             )
 
     paired, viewed = (
-        _sample_positions(len(sampled), _MAX_ROWS_FOR_PAIRS),
+        _sample_positions(len(sampled), _MAX_ROWS_FOR_COLUMN_PAIRS),
         _sample_positions(len(sampled), _MAX_PROJECTED_ROWS),
     )
     texts = [j for j in order[:shown] if rows.columns[j].kind == "text"]
@@ -155,7 +155,7 @@ def survey_table(rows: Rows, target_column: SurveyTarget | None) -> TableSurvey:
         profiles,
         {one.name: one for one in word_profiles if one is not None},
         [rows.columns[j] for j in sorted(order[shown:])],
-        related_pairs(sampled[paired], bins[paired], order),
+        strongly_associated_pairs(sampled[paired], bins[paired], order),
         _project_rows(
             _select_columns(sampled[viewed], projected_columns), None if y is None else y[viewed]
         ),

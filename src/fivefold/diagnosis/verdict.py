@@ -20,10 +20,10 @@ VerdictReason: TypeAlias = Literal[
     "pattern_left", "little_learned", "no_gain", "gap", "faint", "holds"
 ]
 
-_LOW_SKILL = 0.15
+_LOW_SKILL_THRESHOLD = 0.15
 _NEAR_PERFECT_SKILL = 0.98
-_MAX_RESIDUAL_PATTERN = 0.2  # as a share of the held-out squared error
-_MIN_SKILL_RETAINED = 0.4  # held-out skill, as a share of training skill
+_MAX_RESIDUAL_PATTERN_SHARE = 0.2  # as a share of the held-out squared error
+_MIN_HELD_OUT_TO_TRAIN_SKILL = 0.4  # held-out skill, as a share of training skill
 _MAX_SKILL_DROP = 0.4  # from training rows to held-out rows
 _MAX_SKILL_DROP_IF_IMPROVING = 0.3
 _MIN_HELD_OUT_ROWS_FOR_CURVE = 100
@@ -54,13 +54,13 @@ class FitDiagnosis:
 
     @property
     def reason(self) -> VerdictReason:
-        if self.pattern > _MAX_RESIDUAL_PATTERN and self.held_skill < _NEAR_PERFECT_SKILL:
+        if self.pattern > _MAX_RESIDUAL_PATTERN_SHARE and self.held_skill < _NEAR_PERFECT_SKILL:
             return "pattern_left"
-        if max(self.training_skill, self.held_skill) < _LOW_SKILL:
+        if max(self.training_skill, self.held_skill) < _LOW_SKILL_THRESHOLD:
             return "faint" if self.beats_constant else "little_learned"
         min_skill = max(
             self.training_skill - self._allowed_skill_drop(),
-            _MIN_SKILL_RETAINED * self.training_skill,
+            _MIN_HELD_OUT_TO_TRAIN_SKILL * self.training_skill,
         )
         if self.held_skill < min_skill:
             return "gap"
@@ -83,13 +83,13 @@ class FitDiagnosis:
         return "overfit" if self.reason == "gap" else "underfit"
 
 
-def correlation_skill(sample: PredictedSample, task: Task) -> float:
+def squared_correlation_skill(sample: PredictedSample, task: Task) -> float:
     """Returns the squared correlation of predictions with the truth: 0 if constant, 1 if perfect.
 
     Unlike R², this reveals that a heavily penalised model has memorised its training rows, however
     much its predictions are shrunk.
     """
-    truth, predictions, weights = task.fit_verdict_inputs(sample.targets, sample.predictions)
+    truth, predictions, weights = task.inputs_for_overfit_check(sample.targets, sample.predictions)
     weights = weights / weights.sum()
     truth, predictions = truth - weights @ truth, predictions - weights @ predictions
     covariance, *variances = (
@@ -111,7 +111,7 @@ def residual_pattern_share(
     """
     count = len(training)
     parts = [
-        task.fit_verdict_inputs(sample.targets, sample.predictions)
+        task.inputs_for_overfit_check(sample.targets, sample.predictions)
         for sample in (training, held_out)
     ]
     residuals = np.vstack([truth - predictions for truth, predictions, _ in parts])

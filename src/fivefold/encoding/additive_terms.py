@@ -10,8 +10,8 @@ from fivefold.encoding.categories import frequency_ranks, level_slots
 from fivefold.encoding.encoder import FittedBlocks
 from fivefold.encoding.relevance import (
     additive_residuals,
-    evenly_spaced,
-    most_predictive,
+    evenly_spaced_slice,
+    most_predictive_indices,
     z_scored_targets,
 )
 from fivefold.runtime.additive import AdditiveTerm, CategoryBinner, NumberBinner
@@ -30,7 +30,7 @@ _MAX_SAMPLE_ROWS = 20_000  # for finding bin edges and ranking pairs
 _MAX_COLUMNS_TO_PAIR = 12  # the most predictive columns are tried in pairs
 
 
-def binned_number_axis(rows: Rows, position: int, part: int | None, max_bins: int) -> NumberBinner:
+def fit_number_binner(rows: Rows, position: int, part: int | None, max_bins: int) -> NumberBinner:
     """Cut a number, or one calendar `part` of a date, into at most `max_bins` bins.
 
     Every edge is an observed value. If there are few distinct values, each gets its own bin.
@@ -45,15 +45,19 @@ def binned_number_axis(rows: Rows, position: int, part: int | None, max_bins: in
     return replace(axis, edges=edges[:-1])
 
 
-def _column_axes(
+def _fit_column_binners(
     rows: Rows, sample: Rows, bins: int, levels: int
 ) -> list[NumberBinner | CategoryBinner]:
-    parts: list[tuple[int, int | None]] = [(j, None) for j in rows.positions("number", "date")]
-    parts += [(j, part) for j in rows.positions("date") for part in range(len(CALENDAR_PERIODS))]
-    axes: list[NumberBinner | CategoryBinner] = [
-        binned_number_axis(sample, *part, bins) for part in parts
+    parts: list[tuple[int, int | None]] = [
+        (j, None) for j in rows.column_positions("number", "date")
     ]
-    for j in rows.positions("category"):
+    parts += [
+        (j, part) for j in rows.column_positions("date") for part in range(len(CALENDAR_PERIODS))
+    ]
+    axes: list[NumberBinner | CategoryBinner] = [
+        fit_number_binner(sample, *part, bins) for part in parts
+    ]
+    for j in rows.column_positions("category"):
         slots = level_slots(rows, [j])
         axes.append(
             CategoryBinner(slots, frequency_ranks(slots, rows, levels, _MIN_ROWS_PER_LEVEL))
@@ -70,19 +74,21 @@ class AdditiveTerms:
     constrained: tuple[int, ...] = ()  # columns with a monotonic constraint, which join no pair
 
     def fit(self, rows: Rows, targets: Targets, inner: Any) -> FittedBlocks:
-        some = evenly_spaced(len(rows), _MAX_SAMPLE_ROWS)
-        for axis in _column_axes(rows, rows[some], _MAX_BINS, _MAX_LEVELS):
+        some = evenly_spaced_slice(len(rows), _MAX_SAMPLE_ROWS)
+        for axis in _fit_column_binners(rows, rows[some], _MAX_BINS, _MAX_LEVELS):
             yield AdditiveTerm((axis,)), None
         coarse = (
-            _column_axes(rows, rows[some], _MAX_PAIR_BINS, _MAX_PAIR_LEVELS) if self.pairs else []
+            _fit_column_binners(rows, rows[some], _MAX_PAIR_BINS, _MAX_PAIR_LEVELS)
+            if self.pairs
+            else []
         )
         coarse = [axis for axis in coarse if axis.position not in self.constrained]
         if len(coarse) < 2:
             return
         sample, y = rows[some], z_scored_targets(targets.y)[some]
         bins = np.column_stack([axis(sample) for axis in coarse])
-        best = most_predictive(bins, y, _MAX_COLUMNS_TO_PAIR)
+        best = most_predictive_indices(bins, y, _MAX_COLUMNS_TO_PAIR)
         tried = list(combinations(best, 2))
         crossed = np.column_stack([bins[:, a] * coarse[b].bin_count + bins[:, b] for a, b in tried])
-        for pair in most_predictive(crossed, additive_residuals(bins, y), self.pairs):
+        for pair in most_predictive_indices(crossed, additive_residuals(bins, y), self.pairs):
             yield AdditiveTerm(tuple(coarse[side] for side in tried[pair])), None

@@ -7,9 +7,9 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.encoding.encoder import FittedBlocks
-from fivefold.encoding.relevance import centre_totals, z_scored_targets
+from fivefold.encoding.relevance import centred_cell_totals, z_scored_targets
 from fivefold.runtime.categories import (
-    MISSING_AND_UNSEEN_SLOTS,
+    MISSING_AND_UNSEEN_SLOT_COUNT,
     LevelSlots,
     OneHotColumns,
     OrdinalCodes,
@@ -27,16 +27,16 @@ TARGET_MEAN_SCALE = 2  # a target mean varies less than a z-score, so it is scal
 
 def level_slots(rows: Rows, positions: Any) -> LevelSlots:
     """Lay out a slot for each level of these category columns, plus their special slots."""
-    counts = [len(rows.columns[j].levels) + MISSING_AND_UNSEEN_SLOTS for j in positions]
+    counts = [len(rows.columns[j].levels) + MISSING_AND_UNSEEN_SLOT_COUNT for j in positions]
     sizes = np.array(counts, np.intp)
     return LevelSlots(np.array(positions, np.intp), sizes, np.cumsum(sizes) - sizes)
 
 
-def _slots_by_level_count(
+def _slots_if_level_count_in_range(
     rows: Rows, min_levels: int = 0, below: int = UNLIMITED_LEVELS
 ) -> LevelSlots:
     """Return the slots of categories with at least `min_levels` levels and fewer than `below`."""
-    every = rows.positions("category")
+    every = rows.column_positions("category")
     return level_slots(
         rows, [j for j in every if min_levels <= len(rows.columns[j].levels) < below]
     )
@@ -65,7 +65,7 @@ class OneHot:
         return True
 
     def fit(self, rows: Rows, targets: Targets, inner: Any) -> FittedBlocks:
-        slots = _slots_by_level_count(rows, below=self.below)
+        slots = _slots_if_level_count_in_range(rows, below=self.below)
         kept = frequency_ranks(slots, rows, self.most, _MIN_ROWS_PER_ONE_HOT_LEVEL) > 0
         width = int(kept.sum())
         yield OneHotColumns(slots, width, np.where(kept, np.cumsum(kept) - 1, width)), None
@@ -83,7 +83,7 @@ class Codes:
         return True
 
     def fit(self, rows: Rows, targets: Targets, inner: Any) -> FittedBlocks:
-        slots = _slots_by_level_count(rows, self.least)
+        slots = _slots_if_level_count_in_range(rows, self.least)
         codes = frequency_ranks(slots, rows, self.most - 1, _MIN_ROWS_PER_CODED_LEVEL)
         yield OrdinalCodes(slots, codes.astype(np.float32)), None
 
@@ -102,7 +102,9 @@ class TargetEncoder:
     def fit(self, rows: Rows, targets: Targets, inner: Any) -> FittedBlocks:
         y, weights = z_scored_targets(targets.y), targets.weights / targets.weights.mean()
         none = level_slots(rows, [])
-        block = TargetEncoding(_slots_by_level_count(rows, self.least), none, none, np.empty(0))
+        block = TargetEncoding(
+            _slots_if_level_count_in_range(rows, self.least), none, none, np.empty(0)
+        )
         slots, size = block.table_indices(rows), block.single.sizes.sum()
 
         def table(part: Any) -> Array:
@@ -121,7 +123,8 @@ class TargetEncoder:
         yield block, encoded.reshape(len(rows), -1)
 
     def table_from_totals(self, totals: Array, lookups: int, total_weight: float) -> Array:
-        """Return each level's shrunk means and count, from totals as `centre_totals` takes them."""
-        sums, counts, weight = centre_totals(totals, lookups)
+        """Return each level's shrunk means and count, from totals as `centred_cell_totals` takes
+        them."""
+        sums, counts, weight = centred_cell_totals(totals, lookups)
         means = TARGET_MEAN_SCALE * sums / (counts + self.smoothing)
         return np.hstack([means, np.sqrt(counts / weight)]).astype(np.float32)

@@ -12,10 +12,10 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.budget import check_deadline
-from fivefold.encoding.additive_terms import binned_number_axis
+from fivefold.encoding.additive_terms import fit_number_binner
 from fivefold.encoding.categories import TARGET_MEAN_SCALE, level_slots
 from fivefold.encoding.encoder import FittedBlocks
-from fivefold.encoding.relevance import centre_totals, evenly_spaced, z_scored_targets
+from fivefold.encoding.relevance import centred_cell_totals, evenly_spaced_slice, z_scored_targets
 from fivefold.kernels.crosses import add_cell_totals, leave_one_out_means
 from fivefold.runtime.additive import CategoryBinner, NumberBinner
 from fivefold.runtime.crosses import CrossTargetEncoding
@@ -57,8 +57,8 @@ class Crosses:
 
     def fit(self, rows: Rows, targets: Targets, inner: Any) -> FittedBlocks:
         y, weights = z_scored_targets(targets.y), targets.weights / targets.weights.mean()
-        sampled = evenly_spaced(len(rows), MAX_CROSS_SCREENING_ROWS)
-        if not (axes := _candidate_axes(rows[sampled])):
+        sampled = evenly_spaced_slice(len(rows), MAX_CROSS_SCREENING_ROWS)
+        if not (axes := _candidate_column_binners(rows[sampled])):
             return
         crosses = _CrossSelector(axes, rows[sampled], y[sampled]).select_best(self.count)
         if not crosses:
@@ -93,17 +93,17 @@ class Crosses:
         yield block, encoded.reshape(len(rows), -1)
 
     def _means_and_counts(self, sums: Array, share: float) -> Array:
-        """Return each cell's shrunk target means and log count, from `share` of the rows' sums."""
+        """Return each cell's shrunk target means and log count. `sums` cover `share` of the rows."""
         counts = sums[..., -1:]
         means = TARGET_MEAN_SCALE * sums[..., :-1] / (counts + self.smoothing)
         return np.concatenate([means, np.log1p(counts / share) / 4], axis=-1)
 
     def table_from_totals(self, totals: Array, lookups: int, total_weight: float) -> Array:
-        """Return each cell's features, from totals laid out as for `centre_totals`.
+        """Return each cell's features, from totals laid out as for `centred_cell_totals`.
 
         The totals may cover only some of the rows; `total_weight` is the weight of all the rows.
         """
-        sums, counts, weight = centre_totals(totals, lookups)
+        sums, counts, weight = centred_cell_totals(totals, lookups)
         table = self._means_and_counts(np.hstack([sums, counts]), weight / total_weight).astype(
             np.float32
         )
@@ -111,33 +111,36 @@ class Crosses:
         return table
 
 
-def _candidate_axes(sample: Rows) -> list[Axis]:
+def _candidate_column_binners(sample: Rows) -> list[Axis]:
     """Return the axes that may be crossed: each category's levels, each number's coarse and fine
     bins (or its distinct values, if they recur), and each date's calendar parts."""
     axes: list[Axis] = []
-    for j in sample.positions("category"):
+    for j in sample.column_positions("category"):
         slots = level_slots(sample, [j])
         axes.append(CategoryBinner(slots, np.arange(slots.sizes[0])))
-    for j in sample.positions("number", "date"):
+    for j in sample.column_positions("number", "date"):
         count = len(np.unique(sample.values[:, j]))
         recur = count <= min(_MAX_DISTINCT_VALUES, len(sample) / _MIN_ROWS_PER_VALUE)
         sizes = [size for size in _COARSE_AND_FINE_BINS if 2 * size < count or not recur] + [
             count
         ] * recur
-        axes += [binned_number_axis(sample, j, None, size) for size in sizes]
+        axes += [fit_number_binner(sample, j, None, size) for size in sizes]
     parts = [
         (j, part)
-        for j in sample.positions("date", CALENDAR_KIND)
+        for j in sample.column_positions("date", CALENDAR_KIND)
         for part in range(len(CALENDAR_PERIODS))
     ]
-    return axes + [binned_number_axis(sample, j, part, max(CALENDAR_PERIODS)) for j, part in parts]
+    return axes + [fit_number_binner(sample, j, part, max(CALENDAR_PERIODS)) for j, part in parts]
 
 
 class _CrossSelector:
     """Ranks crosses by how well the other rows in the same cell predict each row's residual."""
 
     def __init__(self, axes: list[Axis], sample: Rows, y: Array) -> None:
-        self.axes, self.bins = axes, np.stack([axis(sample) for axis in axes], dtype=np.int32)
+        self.column_binners, self.row_bins_by_axis = (
+            axes,
+            np.stack([axis(sample) for axis in axes], dtype=np.int32),
+        )
         self.residuals = np.ascontiguousarray(y.T[:2], np.float32)
 
     def gain(self, cross: Cross, rate: float = 0.0) -> float:
@@ -149,7 +152,7 @@ class _CrossSelector:
         gain, means = 0.0, np.empty_like(self.residuals[0])
         for residual in self.residuals:
             leave_one_out_means(
-                self.bins, np.array(cross), residual, _SCREENING_SMOOTHING_ROWS, means
+                self.row_bins_by_axis, np.array(cross), residual, _SCREENING_SMOOTHING_ROWS, means
             )
             if (agreement := float(residual @ means)) > 0:
                 slope = agreement / float(means @ means)
@@ -168,7 +171,7 @@ class _CrossSelector:
 
     def _is_valid(self, cross: Cross) -> bool:
         """Whether the cross uses no column (or date part) twice, and has few enough cells."""
-        axes = [self.axes[a] for a in cross]
+        axes = [self.column_binners[a] for a in cross]
         sources = {(axis.position, getattr(axis, "part", None)) for axis in axes}
         return (
             len(sources) == len(axes)
@@ -177,9 +180,11 @@ class _CrossSelector:
 
     def select_best(self, count: int) -> list[Cross]:
         """Choose up to `count` crosses greedily, after removing the effects of single columns."""
-        singles = list(self.ranked_gains((a,) for a in range(len(self.axes))))
+        singles = list(self.ranked_gains((a,) for a in range(len(self.column_binners))))
         axes = [a for (a,) in singles[:_MAX_CANDIDATE_AXES]]
-        large = [(a,) for a in axes if self.axes[a].bin_count > 2 * _COARSE_AND_FINE_BINS[-1]]
+        large = [
+            (a,) for a in axes if self.column_binners[a].bin_count > 2 * _COARSE_AND_FINE_BINS[-1]
+        ]
         for single in 2 * [
             single for single in singles[: 2 * _MAX_CANDIDATE_AXES] if single not in large
         ]:

@@ -39,7 +39,7 @@ class LatentFactors:
     costly: ClassVar[bool] = True
 
     def fit(self, rows: Rows, targets: Targets, inner: Any) -> FittedBlocks:
-        levels = {j: len(rows.columns[j].levels) for j in rows.positions("category")}
+        levels = {j: len(rows.columns[j].levels) for j in rows.column_positions("category")}
         largest = sorted(levels, key=lambda j: -levels[j])[:_MAX_CATEGORIES_TO_PAIR]
         pairs = list(combinations([j for j in largest if levels[j] >= MIN_IDENTIFIER_LEVELS], 2))
         if not pairs or not inner:

@@ -10,10 +10,10 @@ from fivefold.arrays import Array
 from fivefold.encoding.encoder import FittedBlocks
 from fivefold.encoding.relevance import (
     additive_residuals,
-    evenly_spaced,
-    most_predictive,
-    quantile_bins,
-    quantiles,
+    column_quantiles,
+    evenly_spaced_slice,
+    most_predictive_indices,
+    quantile_bin_indices,
     z_scored_targets,
 )
 from fivefold.runtime.numbers import (
@@ -48,43 +48,44 @@ _MIN_DIVISOR = 1e-300
 
 def _sample_for_quantiles(rows: Rows) -> Rows:
     size = np.clip(_QUANTILE_SAMPLE_CELLS // len(rows.columns), *_QUANTILE_SAMPLE_ROW_RANGE)
-    return rows[evenly_spaced(len(rows), int(size))]
+    return rows[evenly_spaced_slice(len(rows), int(size))]
 
 
-def _median(values: Array) -> Array:
-    return quantiles(values, np.array([0.5]))[0]
+def _column_medians(values: Array) -> Array:
+    return column_quantiles(values, np.array([0.5]))[0]
 
 
 def _most_seasonal_dates(rows: Rows, y: Array, dates: Array) -> Array:
     """Return the date columns whose month, day, weekday or hour best predicts the target."""
-    sample = evenly_spaced(len(rows), _SEASONALITY_SAMPLE_CELLS // len(dates))
-    bins = quantile_bins(calendar_parts(rows.values[sample, dates]))
-    owners = most_predictive(bins, z_scored_targets(y)[sample], bins.shape[1]) // len(
+    sample = evenly_spaced_slice(len(rows), _SEASONALITY_SAMPLE_CELLS // len(dates))
+    bins = quantile_bin_indices(calendar_parts(rows.values[sample, dates]))
+    owners = most_predictive_indices(bins, z_scored_targets(y)[sample], bins.shape[1]) // len(
         CALENDAR_PERIODS
     )
     return dates[sorted(list(dict.fromkeys(owners))[:MAX_DATES_WITH_PARTS])]
 
 
 def _is_target_independent(rows: Rows, pairs: int) -> bool:
-    """Whether `numeric_features` ignores the target, as it has no pairs or dates to choose."""
-    return pairs == 0 and len(rows.positions("date")) <= MAX_DATES_WITH_PARTS
+    """Whether `choose_numeric_features` ignores the target, as it has no pairs or dates to choose."""
+    return pairs == 0 and len(rows.column_positions("date")) <= MAX_DATES_WITH_PARTS
 
 
-def numeric_features(rows: Rows, y: Array, cyclic: bool, pairs: int) -> NumericFeatures:
+def choose_numeric_features(rows: Rows, y: Array, cyclic: bool, pairs: int) -> NumericFeatures:
     """Choose the numeric features: the numbers, the dates' calendar parts, and up to `pairs`
     arithmetic combinations of two numbers that best explain what single numbers do not."""
     numbers, dates = (
-        np.array(rows.positions(*k), np.intp) for k in (("number", "date"), ("date", CALENDAR_KIND))
+        np.array(rows.column_positions(*k), np.intp)
+        for k in (("number", "date"), ("date", CALENDAR_KIND))
     )
     if len(dates) > MAX_DATES_WITH_PARTS:
         dates = _most_seasonal_dates(rows, y, dates)
     plain = NumericFeatures(numbers, dates, cyclic, np.empty((0, 3), np.intp))
     if pairs == 0 or len(numbers) < 2:
         return plain
-    sample = evenly_spaced(len(rows), _MAX_ROWS_TO_RANK_PAIRS)
+    sample = evenly_spaced_slice(len(rows), _MAX_ROWS_TO_RANK_PAIRS)
     values, targets = rows.values[sample], z_scored_targets(y)[sample]
-    bins = quantile_bins(values[:, numbers])
-    best = most_predictive(bins, targets, _MAX_COLUMNS_TO_PAIR)
+    bins = quantile_bin_indices(values[:, numbers])
+    best = most_predictive_indices(bins, targets, _MAX_COLUMNS_TO_PAIR)
     tried = np.array(
         [
             (operation, left, right)
@@ -96,7 +97,9 @@ def numeric_features(rows: Rows, y: Array, cyclic: bool, pairs: int) -> NumericF
     return replace(
         plain,
         pairs=tried[
-            most_predictive(quantile_bins(combine_column_pairs(values, tried)), residuals, pairs)
+            most_predictive_indices(
+                quantile_bin_indices(combine_column_pairs(values, tried)), residuals, pairs
+            )
         ],
     )
 
@@ -111,8 +114,8 @@ class Unscaled:
         return _is_target_independent(rows, self.pairs)
 
     def fit(self, rows: Rows, targets: Targets, inner: Any) -> FittedBlocks:
-        source = numeric_features(rows, targets.y, cyclic=False, pairs=self.pairs)
-        yield CentredNumbers(source, _median(source(_sample_for_quantiles(rows)))), None
+        source = choose_numeric_features(rows, targets.y, cyclic=False, pairs=self.pairs)
+        yield CentredNumbers(source, _column_medians(source(_sample_for_quantiles(rows)))), None
 
 
 @dataclass(frozen=True)
@@ -130,9 +133,9 @@ class Scaled:
         return _is_target_independent(rows, 0)
 
     def fit(self, rows: Rows, targets: Targets, inner: Any) -> FittedBlocks:
-        source = numeric_features(rows, targets.y, cyclic=True, pairs=0)
+        source = choose_numeric_features(rows, targets.y, cyclic=True, pairs=0)
         values, sample = source(rows), source(_sample_for_quantiles(rows))
-        lower, median, upper = quantiles(sample, np.array([0.25, 0.5, 0.75]))
+        lower, median, upper = column_quantiles(sample, np.array([0.25, 0.5, 0.75]))
         low = np.fmin.reduce(values, initial=np.inf).clip(max=median)
         high = np.fmax.reduce(values, initial=-np.inf).clip(min=median)
         span, distance = high - low, np.abs(np.nan_to_num(sample - median))
@@ -141,12 +144,12 @@ class Scaled:
         elif self.scaling == "range":
             unit = span / _SCALED_RANGE_WIDTH
         else:
-            unit = _median(np.where(distance > 0, distance, np.nan))
+            unit = _column_medians(np.where(distance > 0, distance, np.nan))
             unit = unit if self.scaling == "log" else np.where(upper > lower, upper - lower, unit)
             unit = np.where(unit > 0, np.maximum(unit, span * _MIN_SCALE_SHARE_OF_RANGE), span)
         factor = np.divide(1, unit, out=np.zeros_like(unit), where=unit > _MIN_DIVISOR)
         reach = np.full(len(span), float(_MAX_EXTRAPOLATION_RANGES))
-        reach[np.flatnonzero(np.isin(source.numbers, rows.positions("date")))] = (
+        reach[np.flatnonzero(np.isin(source.numbers, rows.column_positions("date")))] = (
             _MAX_DATE_EXTRAPOLATION_RANGES
         )
         limits = low - reach * span, high + reach * span
@@ -164,13 +167,13 @@ class LinearSpline:
         return _is_target_independent(rows, 0)
 
     def fit(self, rows: Rows, targets: Targets, inner: Any) -> FittedBlocks:
-        source = numeric_features(rows, targets.y, cyclic=False, pairs=0)
+        source = choose_numeric_features(rows, targets.y, cyclic=False, pairs=0)
         sample, levels = source(_sample_for_quantiles(rows)), np.linspace(0, 1, self.knots + 1)
         # A value that most rows share would take most of the knots, so it counts only once.
-        median = _median(sample)
+        median = _column_medians(sample)
         crowded = (sample == median).mean(axis=0) > 0.5
         others = np.where(crowded & (sample == median), np.nan, sample)
-        knots = np.sort(np.vstack([quantiles(others, levels), median]), axis=0).T
+        knots = np.sort(np.vstack([column_quantiles(others, levels), median]), axis=0).T
         widths = np.diff(knots, axis=1)
         useful = widths > _MIN_DIVISOR
         useful &= useful.sum(axis=1, keepdims=True) > 1  # a lone segment would repeat the column

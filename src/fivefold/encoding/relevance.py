@@ -8,7 +8,7 @@ _QUANTILE_BINS = 10
 MAX_ENCODED_CLASSES = 6
 
 
-def evenly_spaced(count: int, max_rows: int) -> slice:
+def evenly_spaced_slice(count: int, max_rows: int) -> slice:
     """Return a slice that takes at most `max_rows` evenly spaced rows out of `count`."""
     return slice(None, None, -(-count // max_rows))
 
@@ -27,7 +27,7 @@ def z_scored_targets(y: Array, sample: Array | None = None) -> Array:
     return (each[0] - each[-1].mean(axis=0)) / np.where(spread > 0, spread, 1)
 
 
-def centre_totals(totals: Array, lookups: int) -> tuple[Array, Array, float]:
+def centred_cell_totals(totals: Array, lookups: int) -> tuple[Array, Array, float]:
     """Return each cell's target sums about the overall mean, each cell's weight, and the rows'
     total weight.
 
@@ -38,7 +38,7 @@ def centre_totals(totals: Array, lookups: int) -> tuple[Array, Array, float]:
     return sums - counts * sums.sum(axis=0) / weight, counts, weight / lookups
 
 
-def quantiles(values: Array, levels: Array) -> Array:
+def column_quantiles(values: Array, levels: Array) -> Array:
     """Return quantiles as [levels, columns], ignoring missing values. An all-missing column gives
     0."""
     ordered = np.sort(np.ascontiguousarray(values.T), axis=1)
@@ -47,10 +47,10 @@ def quantiles(values: Array, levels: Array) -> Array:
     return np.nan_to_num(ordered[np.arange(len(ordered)), places])
 
 
-def quantile_bins(values: Array) -> Array:
+def quantile_bin_indices(values: Array) -> Array:
     """Return the index of each value's quantile bin. Missing values have bin 0 to themselves."""
     bins = (values == values).astype(np.uint8)
-    for edge in quantiles(values, np.arange(1, _QUANTILE_BINS) / _QUANTILE_BINS):
+    for edge in column_quantiles(values, np.arange(1, _QUANTILE_BINS) / _QUANTILE_BINS):
         bins += values > edge
     return bins
 
@@ -60,7 +60,7 @@ def _bin_means_and_counts(bins: Array, target: Array) -> tuple[Array, Array]:
     return np.bincount(bins, target) / np.maximum(counts, 1), counts
 
 
-def most_predictive(bins: Array, targets: Array, count: int) -> Array:
+def most_predictive_indices(bins: Array, targets: Array, count: int) -> Array:
     """Return the `count` columns whose bins explain the most target variance beyond chance."""
     explained = np.zeros(bins.shape[1])
     columns = np.ascontiguousarray(bins.T)

@@ -7,7 +7,7 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.encoding.encoder import FittedBlocks, Step
-from fivefold.encoding.relevance import evenly_spaced, z_scored_targets
+from fivefold.encoding.relevance import evenly_spaced_slice, z_scored_targets
 from fivefold.tables.rows import Column, Rows
 from fivefold.targets import Targets
 
@@ -16,7 +16,7 @@ MAX_SCREENING_ROWS = 50_000
 _CLIP_Z_SCORE = 3  # so that one outlier cannot make a column look predictive
 
 
-def _standardised(values: Array, shares: Array) -> Array:
+def _standardise_in_place(values: Array, shares: Array) -> Array:
     """Z-score the columns in place. A constant column becomes zeros."""
     values -= shares @ values
     spread = np.sqrt(np.einsum("i,ij,ij->j", shares, values, values))
@@ -24,7 +24,7 @@ def _standardised(values: Array, shares: Array) -> Array:
     return values
 
 
-def squared_z_scores(values: Array, targets: Targets) -> Array:
+def squared_correlation_z_scores(values: Array, targets: Targets) -> Array:
     """Return rows × r² for each column against the target, or against its best-predicted class.
 
     A useless column scores about 1. This overwrites `values`.
@@ -36,9 +36,9 @@ def squared_z_scores(values: Array, targets: Targets) -> Array:
         means = shares @ values / np.maximum(shares @ ~missing, np.finfo(float).tiny)
         np.copyto(values, means, where=missing)
     values -= values[0].copy()  # so that a constant column is exactly zero, despite rounding
-    np.clip(_standardised(values, shares), -_CLIP_Z_SCORE, _CLIP_Z_SCORE, out=values)
-    answers = _standardised(z_scored_targets(targets.y), shares)
-    correlations = (answers.T * shares) @ _standardised(values, shares)
+    np.clip(_standardise_in_place(values, shares), -_CLIP_Z_SCORE, _CLIP_Z_SCORE, out=values)
+    answers = _standardise_in_place(z_scored_targets(targets.y), shares)
+    correlations = (answers.T * shares) @ _standardise_in_place(values, shares)
     return np.square(correlations).max(axis=0) / (shares @ shares)
 
 
@@ -56,10 +56,12 @@ class ColumnScreen:
     among: tuple[int, ...] = ()  # the numeric columns that may be dropped; empty means all
 
     def fit(self, rows: Rows, targets: Targets, inner: Any) -> FittedBlocks:
-        numbers = np.array(rows.positions("number"), np.intp)
+        numbers = np.array(rows.column_positions("number"), np.intp)
         numbers = numbers[np.isin(numbers, self.among or numbers)]
-        some = evenly_spaced(len(rows), MAX_SCREENING_ROWS)
-        scores = squared_z_scores(np.take(rows.values[some], numbers, axis=1), targets[some])
+        some = evenly_spaced_slice(len(rows), MAX_SCREENING_ROWS)
+        scores = squared_correlation_z_scores(
+            np.take(rows.values[some], numbers, axis=1), targets[some]
+        )
         predictive = np.count_nonzero(scores > 2 * np.log(len(numbers) or 1))
         count = int(np.clip(predictive, self.fewest, self.most))
         columns = list(rows.columns)

@@ -35,7 +35,7 @@ class Ngrams:
 
     def fit(self, rows: Rows, targets: Targets, inner: Any) -> FittedBlocks:
         text = Text(characters=(1, self.characters) if self.characters else None)
-        texts = {j: text.fit(rows.text_column(j)).runtime for j in rows.positions("text")}
+        texts = {j: text.fit(rows.text_column(j)).runtime for j in rows.column_positions("text")}
         terms = NgramColumns(texts, 1.0)(rows)
         is_term = [np.arange(each.feature_count) < len(each.vocabulary) for each in texts.values()]
         scale = np.where(np.concatenate(is_term), _naive_bayes_term_weights(terms, targets.y), 1)
@@ -72,7 +72,7 @@ class DenseText:
 
     def fit(self, rows: Rows, targets: Targets, inner: Any) -> FittedBlocks:
         y = z_scored_targets(targets.y)
-        for j in rows.positions("text"):
+        for j in rows.column_positions("text"):
             counts, words = Text(words=None, characters=None), Text(characters=None, counts=False)
             counted, terms = (
                 counts.fit_transform(rows.text_column(j)),
@@ -104,7 +104,7 @@ class TextVectors:
         return True
 
     def fit(self, rows: Rows, targets: Targets, inner: Any) -> FittedBlocks:
-        for j in rows.positions("text"):
+        for j in rows.column_positions("text"):
             vectors = cached_embedder(self.encoder)(rows.text_column(j).tolist())
             centred = vectors - (mean := vectors.mean(axis=0))
             directions = np.linalg.eigh(centred.T @ centred)[1][:, ::-1][:, : self.count]

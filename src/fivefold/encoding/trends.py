@@ -7,7 +7,7 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.encoding.encoder import FittedBlocks, Step
-from fivefold.encoding.relevance import evenly_spaced
+from fivefold.encoding.relevance import evenly_spaced_slice
 from fivefold.tables.rows import CALENDAR_KIND, Rows
 from fivefold.targets import Targets
 
@@ -15,13 +15,13 @@ _MIN_TIME_CORRELATION = 0.85  # Spearman's; a flag for the second of two years h
 _MAX_SAMPLE_ROWS = 1000
 
 
-def trending_columns(rows: Rows, time: Array) -> tuple[int, ...]:
+def trending_column_positions(rows: Rows, time: Array) -> tuple[int, ...]:
     """Return the positions of the number and date columns that rise or fall with time."""
     from scipy.stats import rankdata
 
     some, positions = (
-        evenly_spaced(len(rows), _MAX_SAMPLE_ROWS),
-        np.array(rows.positions("number", "date"), np.intp),
+        evenly_spaced_slice(len(rows), _MAX_SAMPLE_ROWS),
+        np.array(rows.column_positions("number", "date"), np.intp),
     )
     values = np.column_stack([time[some], np.nan_to_num(rows.values[some][:, positions])])
     ranks = rankdata(values, axis=0) - (len(values) + 1) / 2
@@ -30,7 +30,7 @@ def trending_columns(rows: Rows, time: Array) -> tuple[int, ...]:
     return tuple(positions[agreement > _MIN_TIME_CORRELATION * sizes[0] * sizes[1:]].tolist())
 
 
-def without_trend(rows: Rows, positions: tuple[int, ...]) -> Rows:
+def hide_trending_columns(rows: Rows, positions: tuple[int, ...]) -> Rows:
     """Return the rows with these columns hidden. A date keeps its month, day, weekday and hour."""
     columns = list(rows.columns)
     for j in positions:
@@ -41,13 +41,13 @@ def without_trend(rows: Rows, positions: tuple[int, ...]) -> Rows:
 
 
 @dataclass(frozen=True)
-class WithoutTrend:
+class HideTrendingColumns:
     """Fits its `steps` on the rows with the trending columns, at `positions`, hidden."""
 
     positions: tuple[int, ...]
     steps: tuple[Step, ...]
 
     def fit(self, rows: Rows, targets: Targets, inner: Any) -> FittedBlocks:
-        shown = without_trend(rows, self.positions)
+        shown = hide_trending_columns(rows, self.positions)
         for step in self.steps:
             yield from step.fit(shown, targets, inner)

@@ -30,7 +30,9 @@ def _convert_bag(bag: Bag, values: Tensor) -> Tensor:
     for member in bag.members:
         outputs = convert_member(member, values)
         if member.known is not None and isinstance(link, ClassLink):
-            outputs = _expand_to_all_classes(outputs, member.known, len(link.shares), link.output)
+            outputs = _expand_to_all_classes(
+                outputs, member.known, len(link.shares), link.learner_output_kind
+            )
         answers.append(outputs)
     return _convert_link(link, reduce(add, answers) / len(answers))
 
@@ -40,13 +42,13 @@ def _expand_to_all_classes(values: Tensor, known: Array, count: int, output: Out
         return values
     if len(known) == 2:
         values = hstack([-values / 2, values / 2] if output == "scores" else [1 - values, values])
-    least = values.min()
+    least = values.min_per_row()
     place = np.full(count, len(known))
     place[known] = np.arange(len(known))
     expanded = hstack(
         [values, least - ABSENT_CLASS_SCORE_MARGIN if output == "scores" else 0 * least]
     )
-    return expanded.columns(place[1:] if count == 2 else place)
+    return expanded.take_columns(place[1:] if count == 2 else place)
 
 
 @singledispatch
@@ -57,7 +59,7 @@ def _convert_link(link: Any, outputs: Tensor) -> Tensor:
 @_convert_link.register
 def _convert_class_link(link: ClassLink, outputs: Tensor) -> Tensor:
     floors, binary = link.smoothing_share * link.shares, len(link.shares) == 2
-    if link.output == "scores":
+    if link.learner_output_kind == "scores":
         scores = outputs
     elif binary:
         scores = np.log(outputs + floors[1]) - np.log(np.maximum(1 - outputs, 0) + floors[0])

@@ -15,7 +15,7 @@ from fivefold.errors import InputError
 from fivefold.export.graph import ONNX_ML_DOMAIN, Tensor, hstack, repeat_for_each_row, take, where
 from fivefold.runtime.additive import AdditiveTerm, CategoryBinner, NumberBinner
 from fivefold.runtime.categories import (
-    MISSING_AND_UNSEEN_SLOTS,
+    MISSING_AND_UNSEEN_SLOT_COUNT,
     SLOTS_PER_CROSSED_COLUMN,
     LevelSlots,
     OneHotColumns,
@@ -69,7 +69,7 @@ def _calendar_parts(seconds: Tensor) -> Tensor:
     parts = [where(np.isnan(seconds), seconds, part) for part in parts]
     parts.append((seconds - days * SECONDS_PER_DAY) / 3600)
     stacked = [part.expand_dims(2) for part in parts]
-    return stacked[0].apply("Concat", *stacked[1:], axis=2).flat()
+    return stacked[0].apply("Concat", *stacked[1:], axis=2).flatten_each_row()
 
 
 def _calendar_sines_and_cosines(parts: Tensor, dates: int) -> list[Tensor]:
@@ -91,7 +91,7 @@ def _combine_column_pairs(values: Tensor, pairs: Array) -> Tensor:
     operations: tuple[Callable[..., Any], ...] = PAIR_OPERATIONS
     combined = hstack(
         [
-            operations[operation](values.columns([left]), values.columns([right]))
+            operations[operation](values.take_columns([left]), values.take_columns([right]))
             for operation, left, right in pairs
         ]
     )
@@ -99,9 +99,9 @@ def _combine_column_pairs(values: Tensor, pairs: Array) -> Tensor:
 
 
 def _numeric_features(source: NumericFeatures, values: Tensor) -> Tensor:
-    parts = [values.columns(source.numbers)]
+    parts = [values.take_columns(source.numbers)]
     if len(source.dates):
-        parts.append(_calendar_parts(values.columns(source.dates)))
+        parts.append(_calendar_parts(values.take_columns(source.dates)))
         if source.cyclic:
             parts += _calendar_sines_and_cosines(parts[-1], len(source.dates))
     if len(source.pairs):
@@ -118,9 +118,9 @@ def _arcsinh(u: Tensor) -> Tensor:
 
 
 def _slots_within_column(slots: LevelSlots, values: Tensor) -> Tensor:
-    places = _fill_missing(values.columns(slots.positions) + MISSING_AND_UNSEEN_SLOTS).astype(
-        np.int64
-    )
+    places = _fill_missing(
+        values.take_columns(slots.positions) + MISSING_AND_UNSEEN_SLOT_COUNT
+    ).astype(np.int64)
     return where(places < slots.sizes, places, 1)
 
 
@@ -154,7 +154,7 @@ def _convert_scaled_numbers(block: ScaledNumbers, values: Tensor) -> Tensor | No
     elif block.scaling == "log":
         u = _arcsinh(u.astype(float)).astype(np.float32)
     return (
-        hstack([u, u.cast_to_own_dtype(np.isnan(x.columns(block.flagged)))])
+        hstack([u, u.cast_operand(np.isnan(x.take_columns(block.flagged)))])
         if len(block.flagged)
         else u
     )
@@ -164,7 +164,9 @@ def _convert_scaled_numbers(block: ScaledNumbers, values: Tensor) -> Tensor | No
 def _convert_spline_basis(block: SplineBasis, values: Tensor) -> Tensor | None:
     if len(block.column) == 0:
         return None
-    x = _fill_missing(_numeric_features(block.source, values), block.median).columns(block.column)
+    x = _fill_missing(_numeric_features(block.source, values), block.median).take_columns(
+        block.column
+    )
     return ((x - block.middle) * block.slope).clip(-0.5, 0.5).astype(np.float32)
 
 
@@ -174,7 +176,7 @@ def _convert_one_hot(block: OneHotColumns, values: Tensor) -> Tensor | None:
         return None
     kept = np.flatnonzero(block.column < block.width)
     category = np.searchsorted(block.slots.starts, kept, side="right") - 1
-    return (_level_slots(block.slots, values).columns(category) == kept).astype(np.float32)
+    return (_level_slots(block.slots, values).take_columns(category) == kept).astype(np.float32)
 
 
 @_convert_block.register
@@ -192,7 +194,7 @@ def _convert_target_encoding(block: TargetEncoding, values: Tensor) -> Tensor | 
         )
         starts = block.single.sizes.sum() + np.arange(crosses) * SLOTS_PER_CROSSED_COLUMN**2
         slots.append(left * SLOTS_PER_CROSSED_COLUMN + right + starts)
-    return take(block.table, hstack(slots)).flat() if slots else None
+    return take(block.table, hstack(slots)).flatten_each_row() if slots else None
 
 
 @_convert_block.register
@@ -202,23 +204,25 @@ def _convert_cross_encoding(block: CrossTargetEncoding, values: Tensor) -> Tenso
     )
     cells = np.arange(len(block.keys))
     lookup = {"keys_tensor": block.keys, "values_tensor": cells, "default_tensor": cells[-1:] + 1}
-    return take(block.table, keys.apply("LabelEncoder", domain=ONNX_ML_DOMAIN, **lookup)).flat()
+    return take(
+        block.table, keys.apply("LabelEncoder", domain=ONNX_ML_DOMAIN, **lookup)
+    ).flatten_each_row()
 
 
 @_convert_block.register
 def _convert_factor_products(block: LatentFactorProducts, values: Tensor) -> Tensor:
     slots = _level_slots(block.slots, values)
-    left, right = (take(block.vectors, slots.columns(side)).astype(float) for side in (0, 1))
+    left, right = (take(block.vectors, slots.take_columns(side)).astype(float) for side in (0, 1))
     terms = left * right
-    sums = terms.columns(np.arange(2, block.vectors.shape[1])).sum(), terms.sum()
+    sums = terms.take_columns(np.arange(2, block.vectors.shape[1])).sum(), terms.sum()
     return hstack(sums).astype(np.float32)
 
 
 def _bin_indices(axis: NumberBinner | CategoryBinner, values: Tensor) -> Tensor:
     if isinstance(axis, CategoryBinner):
         return take(axis.bins.astype(np.int64), _level_slots(axis.slots, values))
-    x = values.columns([axis.position])
-    x = x if axis.part is None else _calendar_parts(x).columns([axis.part])
+    x = values.take_columns([axis.position])
+    x = x if axis.part is None else _calendar_parts(x).take_columns([axis.part])
     above = (x > np.append(-np.inf, axis.edges)[None]).astype(np.int64)  # NaN is above no edge
     return above.sum()
 

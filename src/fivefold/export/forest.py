@@ -50,9 +50,11 @@ def convert_forest(forest: Forest, X: Tensor, outputs: int) -> Tensor:
     """Returns the sum of the trees' outputs, [rows, outputs]. X is cast to float64, which is exact
     and makes the sum float64."""
     output = np.repeat(np.arange(len(forest.splits)) % outputs, forest.splits + 1)
-    stumps = np.repeat(forest.splits == 0, forest.splits + 1)  # a lone leaf has no node to start at
-    base = np.bincount(output[stumps], forest.value[stumps], outputs).astype(float)
-    if stumps.all():
+    lone_leaves = np.repeat(
+        forest.splits == 0, forest.splits + 1
+    )  # a lone leaf has no node to start at
+    base = np.bincount(output[lone_leaves], forest.value[lone_leaves], outputs).astype(float)
+    if lone_leaves.all():
         return repeat_for_each_row(X, base)
     (left, right), on_category = _child_indices(forest), np.isnan(forest.threshold)
     members = {"membership_values": _left_branch_levels(forest.levels)} if on_category.any() else {}

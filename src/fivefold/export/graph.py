@@ -62,7 +62,7 @@ def _array_to_proto(value: Any) -> Any:
 class Graph:
     """An ONNX graph under construction."""
 
-    unused_names: Iterator[str]  # yields a new name for each intermediate value
+    name_generator: Iterator[str]  # yields a new name for each intermediate value
     inputs: list[Any] = field(default_factory=list)
     nodes: list[Any] = field(default_factory=list)
     constants: list[Any] = field(default_factory=list)
@@ -77,7 +77,7 @@ class Graph:
         its value."""
         key = sha256(proto.SerializeToString()).digest()
         if key not in self.names_by_digest:
-            self.names_by_digest[key] = next(self.unused_names)
+            self.names_by_digest[key] = next(self.name_generator)
             store.append(proto)
         return self.names_by_digest[key]
 
@@ -136,9 +136,9 @@ class Tensor(NDArrayOperatorsMixin):
             if ufunc in _COMPARISON_OPERATORS
             else (_ARITHMETIC_OPERATORS[ufunc], self.dtype)
         )
-        return self.graph.add_node(operator, [self.cast_to_own_dtype(x) for x in operands], dtype)
+        return self.graph.add_node(operator, [self.cast_operand(x) for x in operands], dtype)
 
-    def cast_to_own_dtype(self, other: Any) -> "Tensor":
+    def cast_operand(self, other: Any) -> "Tensor":
         """Returns `other` as a tensor of this tensor's dtype. A float32 array is stored as float32,
         and cast inside the graph."""
         if isinstance(other, Tensor):
@@ -161,10 +161,10 @@ class Tensor(NDArrayOperatorsMixin):
             self if dtype == self.dtype else self.apply("Cast", dtype=dtype, to=_onnx_dtype(dtype))
         )
 
-    def columns(self, positions: Any) -> "Tensor":
+    def take_columns(self, positions: Any) -> "Tensor":
         return self.apply("Gather", positions, axis=1)
 
-    def flat(self) -> "Tensor":
+    def flatten_each_row(self) -> "Tensor":
         """Reshapes [rows, ...] to [rows, columns]."""
         return self.apply("Flatten", axis=1)
 
@@ -174,7 +174,7 @@ class Tensor(NDArrayOperatorsMixin):
     def sum(self, axis: int = 1, keepdims: bool = True) -> "Tensor":
         return self.apply("ReduceSum", [axis], keepdims=int(keepdims))
 
-    def min(self) -> "Tensor":
+    def min_per_row(self) -> "Tensor":
         """Returns the minimum of each row, [rows, 1]."""
         return self.apply("ReduceMin", [1])
 
@@ -187,15 +187,15 @@ class Tensor(NDArrayOperatorsMixin):
         """Strips the spaces from both ends of each string, [n]. At least one string must hold more
         than spaces."""
         graph = self.graph
-        names = [next(graph.unused_names), next(graph.unused_names)]
+        names = [next(graph.name_generator), next(graph.name_generator)]
         graph.nodes.append(onnx.helper.make_node("StringSplit", [self.name], names, maxsplit=0))
         return Tensor(graph, names[0], self.dtype).apply("Reshape", [-1])
 
-    def smallest_per_row(self, count: "Tensor") -> tuple["Tensor", "Tensor"]:
+    def k_smallest_per_row(self, count: "Tensor") -> tuple["Tensor", "Tensor"]:
         """Returns the `count` smallest values of each row, in increasing order, and their
         positions."""
         graph = self.graph
-        names = [next(graph.unused_names), next(graph.unused_names)]
+        names = [next(graph.name_generator), next(graph.name_generator)]
         graph.nodes.append(onnx.helper.make_node("TopK", [self.name, count.name], names, largest=0))
         return Tensor(graph, names[0], self.dtype), Tensor(graph, names[1], np.dtype(np.int64))
 
@@ -203,7 +203,7 @@ class Tensor(NDArrayOperatorsMixin):
 def where(condition: Tensor, yes: Any, no: Any) -> Tensor:
     typed = yes if isinstance(yes, Tensor) else no
     return condition.apply(
-        "Where", typed.cast_to_own_dtype(yes), typed.cast_to_own_dtype(no), dtype=typed.dtype
+        "Where", typed.cast_operand(yes), typed.cast_operand(no), dtype=typed.dtype
     )
 
 
@@ -228,9 +228,9 @@ def map_in_batches(
 ) -> Tensor:
     """Applies `function` to x, [n, width], in batches of `rows` rows, so that memory does not grow
     with n."""
-    body = Graph(x.graph.unused_names)
-    answer = function(body.add_input(next(body.unused_names), x.dtype, [None, width]))
-    step = body.to_graph_proto({next(body.unused_names): (answer, [None, None])})
+    body = Graph(x.graph.name_generator)
+    answer = function(body.add_input(next(body.name_generator), x.dtype, [None, width]))
+    step = body.to_graph_proto({next(body.name_generator): (answer, [None, None])})
     padded = x.apply("Pad", [0, 0, 1, 0])  # a dummy row, as ONNX cannot concatenate zero batches
     answers = padded.apply("SplitToSequence", rows).apply("SequenceMap", body=step)
     joined = answers.apply("ConcatFromSequence", dtype=answer.dtype, axis=0)

@@ -1,4 +1,4 @@
-"""Converts `DonorImputer.predict_averaged` to ONNX.
+"""Converts `DonorImputer.predict_mean_over_donors` to ONNX.
 
 The imputed copies are stacked below the original rows, so that the graph holds the blend only once.
 """
@@ -25,7 +25,7 @@ def predict_with_imputation(
     low, high = np.full(width, -np.inf), np.full(width, np.inf)
     low[donors.dates], high[donors.dates] = donors.bounds
     values = where(values < low, np.nan, where(values > high, np.nan, values))
-    missing = np.isnan(values.columns(donors.imputed_columns)).astype(np.float32)
+    missing = np.isnan(values.take_columns(donors.imputed_column_positions)).astype(np.float32)
     incomplete = missing.sum(keepdims=False).apply("NonZero", dtype=np.int64).apply("Reshape", [-1])
     rows = values.apply("Gather", incomplete)
     filled = map_in_batches(
@@ -42,22 +42,24 @@ def predict_with_imputation(
 
 def _imputed_copies(donors: DonorImputer, values: Tensor, width: int) -> Tensor:
     """Returns each row's imputed copies side by side, [rows, DONORS_PER_ROW × width]."""
-    original = values.columns(donors.positions)
+    original = values.take_columns(donors.positions)
     missing, z = (
         np.isnan(original).astype(float) * donors.complete.astype(float),
         _z_scores(donors, original),
     )
-    weights = where(np.isnan(z), 0, missing @ donors.column_relevance)
+    weights = where(np.isnan(z), 0, missing @ donors.pairwise_column_relevance)
     products = (weights * where(np.isnan(z), 0, z)) @ donors.donor_z_scores.T
     distances = weights @ donors.squared_donor_z_scores - 2 * products + donors.tie_break_offsets
-    _, nearest = distances.smallest_per_row(values.graph.add_constant([DONORS_PER_ROW], np.int64))
+    _, nearest = distances.k_smallest_per_row(values.graph.add_constant([DONORS_PER_ROW], np.int64))
     given = where(
         missing.expand_dims(1) > 0, take(donors.donor_values, nearest), original.expand_dims(1)
     )
     repeated = values.expand_dims(1).apply("Expand", [1, DONORS_PER_ROW, 1])
     places = np.arange(width)
     places[donors.positions] = width + np.arange(len(donors.positions))
-    return repeated.apply("Concat", given, axis=2).apply("Gather", places, axis=2).flat()
+    return (
+        repeated.apply("Concat", given, axis=2).apply("Gather", places, axis=2).flatten_each_row()
+    )
 
 
 def _z_scores(donors: DonorImputer, values: Tensor) -> Tensor:

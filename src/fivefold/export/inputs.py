@@ -1,4 +1,4 @@
-"""Adds the ONNX graph's inputs, and converts them to the matrix that `Schema.rows` would make."""
+"""Adds the ONNX graph's inputs, and converts them to the matrix that `Schema.to_rows` makes."""
 
 import numpy as np
 import polars as pl
@@ -117,7 +117,7 @@ def add_input_columns(graph: Graph, schema: Schema, layout: Layout, exposure: st
         if name not in inputs:
             inputs[name] = graph.add_input(name, object if category else float, ["n", 1])
         if category:
-            parts.append(_level_codes(column, schema.lookups[name], inputs[name]))
+            parts.append(_level_codes(column, schema.level_lookups[name], inputs[name]))
         elif column.name != name:
             parts.append(_local_hour(inputs[name], vars(layout.readers[name])["zone"]))
         else:

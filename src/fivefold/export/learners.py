@@ -14,24 +14,24 @@ from fivefold.export.graph import Tensor, hstack, map_in_batches, repeat_for_eac
 from fivefold.export.neighbours import mean_votes
 from fivefold.runtime.additive import AdditiveTables
 from fivefold.runtime.basis import PolynomialBasis, RadialBasis
-from fivefold.runtime.blend import Member
+from fivefold.runtime.blend import BagMember
 from fivefold.runtime.kernel_machine import KernelExpansion
-from fivefold.runtime.neighbours import Neighbours
+from fivefold.runtime.neighbours import KNNPredictor
 from fivefold.runtime.predictors import (
-    Constant,
-    Estimator,
+    ConstantPredictor,
     Network,
     PeriodicNetwork,
     TreeEnsemble,
+    UserEstimatorPredictor,
     smooth_relu,
 )
 
 _KERNEL_CELLS_PER_BATCH = 2**20  # bounds the centres that are gathered for one batch of rows
 
 
-def convert_member(member: Member, values: Tensor) -> Tensor:
+def convert_member(member: BagMember, values: Tensor) -> Tensor:
     """Returns a member's raw outputs, [rows, outputs]."""
-    X, width = convert_encoding(member.encoding, values), len(member.encoding.origins())
+    X, width = convert_encoding(member.encoding, values), len(member.encoding.feature_origins())
     for step in member.basis:
         X = _convert_basis(step, X, width)
     return _convert_predictor(member.predictor, X.astype(float))
@@ -46,7 +46,7 @@ def _convert_basis(step: Any, X: Tensor, width: int) -> Tensor:
 def _convert_polynomial_basis(step: PolynomialBasis, X: Tensor, width: int) -> Tensor:
     degrees = range(1, step.degree + 1)
     terms = [np.array(list(combinations_with_replacement(range(width), d))) for d in degrees]
-    return hstack([reduce(mul, map(X.columns, factors.T)) for factors in terms])
+    return hstack([reduce(mul, map(X.take_columns, factors.T)) for factors in terms])
 
 
 @_convert_basis.register
@@ -62,12 +62,12 @@ def _convert_predictor(predictor: Any, Z: Tensor) -> Tensor:
 
 
 @_convert_predictor.register
-def _refuse_user_estimator(predictor: Estimator, Z: Tensor) -> Tensor:
+def _refuse_user_estimator(predictor: UserEstimatorPredictor, Z: Tensor) -> Tensor:
     raise not_exportable_error(predictor.fitted.value)
 
 
 @_convert_predictor.register
-def _convert_constant(predictor: Constant, Z: Tensor) -> Tensor:
+def _convert_constant(predictor: ConstantPredictor, Z: Tensor) -> Tensor:
     return repeat_for_each_row(Z, np.atleast_1d(predictor.value).astype(float))
 
 
@@ -93,9 +93,11 @@ def _convert_kernel_machine(predictor: KernelExpansion, Z: Tensor) -> Tensor:
         apart = np.einsum("ij,ij->i", sites, sites) - 2 * (U @ sites.T)
         cell = apart.apply("ArgMin", dtype=np.int64, axis=1, keepdims=0)
         cell_centres = take(predictor.centres, take(predictor.cells, cell))
-        products = (U.cast_to_own_dtype(cell_centres) @ U.expand_dims(2)).flat()
+        products = (U.cast_operand(cell_centres) @ U.expand_dims(2)).flatten_each_row()
         r = np.sqrt(np.maximum((U * U).sum() - 2 * products + take(norms, cell), 0))
-        return (((1 + r) * np.exp(-r)).expand_dims(1) @ take(predictor.coefficients, cell)).flat()
+        return (
+            ((1 + r) * np.exp(-r)).expand_dims(1) @ take(predictor.coefficients, cell)
+        ).flatten_each_row()
 
     U = (Z - predictor.origin) @ predictor.projection
     rows = max(1, _KERNEL_CELLS_PER_BATCH // centres[0].size)
@@ -103,12 +105,12 @@ def _convert_kernel_machine(predictor: KernelExpansion, Z: Tensor) -> Tensor:
 
 
 @_convert_predictor.register
-def _convert_neighbours(predictor: Neighbours, Z: Tensor) -> Tensor:
+def _convert_neighbours(predictor: KNNPredictor, Z: Tensor) -> Tensor:
     voters = predictor.voters
     votes = mean_votes(
         Z, voters.X, voters.y, voters.weights, predictor.k, voters.by_distance, voters.labels
     )
-    return votes.columns([1]) if voters.labels == 2 else votes
+    return votes.take_columns([1]) if voters.labels == 2 else votes
 
 
 @_convert_predictor.register
@@ -118,10 +120,9 @@ def _convert_network(network: Network, X: Tensor) -> Tensor:
     ]  # halves the file's size
     layers = len(arrays) - network.embedded
     if tables := arrays[layers:]:
-        codes = [X.columns(j).astype(np.int64) for j in range(-len(tables), 0)]
+        codes = [X.take_columns(j).astype(np.int64) for j in range(-len(tables), 0)]
         vectors = [
-            X.cast_to_own_dtype(take(table, code))
-            for table, code in zip(tables, codes, strict=True)
+            X.cast_operand(take(table, code)) for table, code in zip(tables, codes, strict=True)
         ]
         X = hstack([X.apply("Slice", [0], [-len(tables)], [1]), *vectors])
     for layer in range(0, layers, 2):
@@ -134,7 +135,7 @@ def _convert_network(network: Network, X: Tensor) -> Tensor:
 @_convert_predictor.register
 def _convert_periodic_network(predictor: PeriodicNetwork, X: Tensor) -> Tensor:
     columns, size, count = predictor.mixing.shape
-    x = X.columns(np.repeat(np.arange(columns), count))
+    x = X.take_columns(np.repeat(np.arange(columns), count))
     waves = np.cos(x * predictor.frequencies + predictor.phases)
     mixing = np.einsum("cef,cd->cfde", predictor.mixing, np.eye(columns, dtype=np.float32))
     return _convert_network(

@@ -49,7 +49,7 @@ def to_onnx(pipeline: Pipeline, target: str, threshold: float | None) -> bytes:
     else:
         predictions = predict(values)
     if pipeline.exposure is not None:
-        predictions = predictions * values.columns([len(schema.columns)])
+        predictions = predictions * values.take_columns([len(schema.columns)])
     outputs, metadata = _convert_head(
         head, predictions, DEFAULT_THRESHOLD if threshold is None else threshold
     )

@@ -47,7 +47,7 @@ class RBF(Transformer):
             check_positive("width", self.width)
         X, rng = validate_fit_input(self, X), np.random.default_rng(self.random_state)
         order = rng.permutation(X.shape[0])
-        self.centres_ = _distinct_rows(X, order, self.centres)
+        self.centres_ = _first_distinct_rows(X, order, self.centres)
         if self.refine and len(self.centres_) == self.centres:
             sample = to_dense(
                 X[order[: max(2 * self.centres, _MAX_KMEANS_SAMPLE_CELLS // X.shape[1])]]
@@ -75,7 +75,7 @@ class RBF(Transformer):
         return self.runtime(X)
 
 
-def _distinct_rows(X: Matrix, order: Array, count: int) -> Array:
+def _first_distinct_rows(X: Matrix, order: Array, count: int) -> Array:
     """Returns the first `count` distinct rows in `order`, or all of them if there are fewer."""
     found: dict[bytes, Array] = {}
     for part in block_slices(len(order), max(count, 256)):

@@ -12,10 +12,12 @@ from sklearn.utils.validation import check_is_fitted
 from fivefold.arrays import Array, Matrix
 from fivefold.errors import InputError, check_count
 from fivefold.kernels import ngrams
-from fivefold.kernels.ngrams import MAX_TEXTS_PER_BATCH, TERM_BITS, TEXT_INDEX_BITS
+from fivefold.kernels.ngrams import MAX_TEXTS_PER_BATCH, NGRAM_TERM_BITS, TEXT_INDEX_BITS
 from fivefold.runtime.text import TfIdf, map_text_chunks, ngram_keys, text_count_features
 
-_COUNT_FEATURES_NORM = 0.25  # every row has counts, so at norm 1 they would outweigh any word
+_COUNT_FEATURES_TARGET_NORM = (
+    0.25  # every row has counts, so at norm 1 they would outweigh any word
+)
 _MIN_COUNT_STD = 0.1  # stops a count that hardly varied in training from dominating on new text
 
 
@@ -70,7 +72,7 @@ class Text(
         )
         spread = np.where(np.ptp(counts, axis=0) > 0, counts.std(axis=0), 1)
         self.count_mean_ = counts.mean(axis=0)
-        length = _COUNT_FEATURES_NORM if self.words or self.characters else 1
+        length = _COUNT_FEATURES_TARGET_NORM if self.words or self.characters else 1
         self.count_scale_ = np.maximum(spread, _MIN_COUNT_STD) * np.sqrt(counts.shape[1]) / length
         self.__dict__.pop("runtime", None)
         return self
@@ -112,9 +114,10 @@ class Text(
             check_count("max_features", self.max_features, 1)
 
     def _packed_document_counts(self, texts: list[str]) -> Array:
-        """Returns each term and its document count, packed as term << TEXT_BITS | (count − 1)."""
+        """Returns each term and the number of texts that contain it, packed into one integer as
+        term << TEXT_INDEX_BITS | (count − 1)."""
         keys = ngram_keys(texts, self.words, self.characters)
-        pairs = (keys & ((1 << TERM_BITS) - 1)) << TEXT_INDEX_BITS | keys >> TERM_BITS
+        pairs = (keys & ((1 << NGRAM_TERM_BITS) - 1)) << TEXT_INDEX_BITS | keys >> NGRAM_TERM_BITS
         pairs.sort()
         terms = pairs[_starts_of_equal_runs(pairs)] >> TEXT_INDEX_BITS
         starts = _starts_of_equal_runs(terms)

@@ -10,8 +10,8 @@ from fivefold.arrays import Array
 from fivefold.summary import Summary, WarningDict, custom_objects_entry, to_json_types
 
 # Keys that become a list with one value for each target, if the task has them.
-_PER_TARGET_KEYS = "target", "classes", "positive", "costs", "threshold"
-_CONCATENATED_KEYS = "leaderboard", "other_uses", "by_period", "audit"
+_SUMMARY_KEYS_LISTED_PER_TARGET = "target", "classes", "positive", "costs", "threshold"
+_CONCATENATED_SUMMARY_KEYS = "leaderboard", "other_uses", "by_period", "audit"
 _DIAGNOSES_WORST_FIRST = "underfit", "overfit", "good_fit"
 # Latency figures are summed, because the targets are predicted one after another.
 _SUMMED_LATENCY_KEYS = "limit", "seconds", "learners", "full_seconds", "full_learners"
@@ -33,7 +33,9 @@ class MultiTargetInfo:
             return [getattr(one, key) for one in each]
 
         merged = {key: v for key, v in first.items() if not key.endswith("_threshold")}
-        merged |= {key: every(key) for key in _PER_TARGET_KEYS if first.get(key) is not None}
+        merged |= {
+            key: every(key) for key in _SUMMARY_KEYS_LISTED_PER_TARGET if first.get(key) is not None
+        }
         merged |= {key: all(every(key)) for key in ("refit_all", "converged")}
         merged |= {key: max(every(key)) for key in ("trials", "resumed_trials", "holds_rows")}
         merged |= {
@@ -41,7 +43,7 @@ class MultiTargetInfo:
         }
         merged |= {
             key: [{"target": one.target, **row} for one in each for row in getattr(one, key)]
-            for key in _CONCATENATED_KEYS
+            for key in _CONCATENATED_SUMMARY_KEYS
             if key in first
         }
         if "previous" in first:

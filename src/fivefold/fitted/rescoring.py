@@ -11,7 +11,7 @@ from fivefold.metrics.metric import Metric
 from fivefold.scoring.baselines import with_constant_guess
 from fivefold.scoring.estimate import optimism_corrected_score
 from fivefold.scoring.intervals import score_intervals
-from fivefold.scoring.mean_intervals import audit_intervals
+from fivefold.scoring.mean_intervals import fairness_audit_intervals
 from fivefold.scoring.paired import paired_difference
 from fivefold.summary import ScoreInterval, Summary
 from fivefold.targets import Targets
@@ -39,11 +39,11 @@ class ProbabilityCounts:
     def from_held_out(cls, held: HeldOutPredictions) -> "ProbabilityCounts":
         weights, ordered = held.targets.weights, np.sort(held.predictions)
         edges = np.union1d(ordered[:: len(ordered) // _MAX_PROBABILITY_BINS + 1], _EXACT_THRESHOLDS)
-        alone = np.bincount(held.clusters)[held.clusters] == 1
+        alone = np.bincount(held.cluster_ids)[held.cluster_ids] == 1
         keys = (
             held.targets.y,
             np.searchsorted(edges, held.predictions),
-            np.where(alone, -1, held.clusters),
+            np.where(alone, -1, held.cluster_ids),
             np.frexp(weights)[1],
         )
         order = np.lexsort(keys)
@@ -83,7 +83,7 @@ class ThresholdRescoring:
         """
 
         def rescored(level: dict[str, Any], counts: ProbabilityCounts) -> dict[str, Any]:
-            figures = audit_intervals(counts.to_held_out(task, threshold))
+            figures = fairness_audit_intervals(counts.to_held_out(task, threshold))
             return level | figures | {"predicted": level["predicted"]}  # rounding would change it
 
         undefined: ScoreInterval = dict.fromkeys(("value", "low", "high"))

@@ -55,14 +55,14 @@ class Histogram:
     novelty: float = 0.0  # the share of new rows that is expected to have an unseen level
 
     def bin_indices(self, rows: Rows) -> Array:
-        values = _values_to_bin(rows, self.position, self.measure, self.words)
+        values = _measured_value_per_row(rows, self.position, self.measure, self.words)
         return np.where(np.isnan(values), len(self.edges) + 1, np.searchsorted(self.edges, values))
 
     def bin_counts(self, rows: Rows) -> Array:
         return np.bincount(self.bin_indices(rows), minlength=len(self.edges) + 2)
 
     @property
-    def has_example_values(self) -> bool:
+    def can_generate_example_values(self) -> bool:
         return self.measure in ("value", "level", "date") and len(self.edges) > 0
 
     def example_values(self, bins: Array, rows: Rows, rng: np.random.Generator) -> Array:
@@ -79,7 +79,9 @@ class Histogram:
         return values[bins]
 
 
-def build_sketch(rows: Rows, units: Array, importance: Mapping[str, Any]) -> tuple[Histogram, ...]:
+def build_drift_histograms(
+    rows: Rows, units: Array, importance: Mapping[str, Any]
+) -> tuple[Histogram, ...]:
     """Builds the histograms of the training rows. `units` gives each row's group of dependent rows,
     and `importance` lists the columns from the most important down."""
     sources = rows.positions_by_source()
@@ -88,7 +90,9 @@ def build_sketch(rows: Rows, units: Array, importance: Mapping[str, Any]) -> tup
     count = min(len(rows), _MAX_SAMPLE_ROWS, _MAX_SAMPLE_CELLS // len(positions))
     order = np.random.default_rng(0).choice(len(rows), count, replace=False)
     units = np.unique(units[order], return_inverse=True)[1]
-    texts = max(_MAX_SAMPLE_TEXTS // max(len(rows.positions("text")), 1), _MIN_TEXTS_PER_COLUMN)
+    texts = max(
+        _MAX_SAMPLE_TEXTS // max(len(rows.column_positions("text")), 1), _MIN_TEXTS_PER_COLUMN
+    )
     sketch = []
     for position in positions:
         column = rows.columns[position]
@@ -110,7 +114,7 @@ def estimated_sketch_seconds(rows: Rows) -> float:
     """Estimates the time needed to sketch these rows, without measuring it."""
     return _SECONDS_PER_COLUMN * min(
         len(rows.columns), _MAX_COLUMNS
-    ) + _SECONDS_PER_TEXT_COLUMN * len(rows.positions("text"))
+    ) + _SECONDS_PER_TEXT_COLUMN * len(rows.column_positions("text"))
 
 
 def _empty_histograms(sample: Rows) -> Iterator[Histogram]:
@@ -132,31 +136,34 @@ def _empty_histograms(sample: Rows) -> Iterator[Histogram]:
         distinct = dict.fromkeys(
             sample.text_column(0)
         )  # so a repeated text cannot reveal its words
-        texts = Counter(word for text in distinct for word in sorted(set(_words(text))))
+        texts = Counter(word for text in distinct for word in sorted(set(_split_into_words(text))))
         common = texts.most_common(_MAX_COMMON_WORDS)
         words = tuple(
             sorted(hash_name(word) for word, count in common if count >= _MIN_ROWS_PER_BIN_OR_WORD)
         )
-        yield Histogram(0, "length", _bin_edges(_values_to_bin(sample, 0, "length", ())))
+        yield Histogram(0, "length", _bin_edges(_measured_value_per_row(sample, 0, "length", ())))
         yield Histogram(
-            0, "vocabulary", _bin_edges(_values_to_bin(sample, 0, "vocabulary", words)), words
+            0,
+            "vocabulary",
+            _bin_edges(_measured_value_per_row(sample, 0, "vocabulary", words)),
+            words,
         )
     else:
         yield Histogram(0, "value", _bin_edges(values))
 
 
-def _words(text: str) -> list[str]:
+def _split_into_words(text: str) -> list[str]:
     return _WORD_PATTERN.findall(text[:_MAX_CHARS_PER_TEXT].lower())
 
 
-def _values_to_bin(
+def _measured_value_per_row(
     rows: Rows, position: int, measure: HistogramMeasure, words: tuple[str, ...]
 ) -> Array:
     values = rows.values[:, position]
     if measure == "length":
         sizes = [len(text) for text in rows.text_column(position)]
     elif measure == "vocabulary":
-        texts, known = list(map(_words, rows.text_column(position))), set(words)
+        texts, known = list(map(_split_into_words, rows.text_column(position))), set(words)
         common = {word for word in set().union(*texts) if word in known or hash_name(word) in known}
         sizes = [
             100 * sum(map(common.__contains__, text_words)) // max(len(text_words), 1)

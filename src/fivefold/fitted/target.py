@@ -45,14 +45,16 @@ class EvaluationRows(NamedTuple):
     held_out: "HeldOutPredictions"
     positions: Array  # the rows' positions in their table
     rows: Rows
-    design: SplitDesign
-    skipped_training_rows: Array  # positions of rows that the model was trained on
+    split_design: SplitDesign
+    skipped_training_positions: Array  # positions of rows that the model was trained on
     notices: list[Notice]
 
-    def part(self, rows: Array) -> "HeldOutPredictions":
+    def held_out_subset(self, rows: Array) -> "HeldOutPredictions":
         """Returns the targets and predictions of a subset of the rows. Resampling clusters, such as
         time blocks, are formed afresh within the subset."""
-        return replace(self.held_out[rows], clusters=self.design[rows].bootstrap_clusters())
+        return replace(
+            self.held_out[rows], cluster_ids=self.split_design[rows].bootstrap_cluster_ids()
+        )
 
 
 class OnlyTrainingRowsError(InputError):
@@ -65,7 +67,7 @@ class OnlyTrainingRowsError(InputError):
         )
 
 
-def warn_of_training_rows(left_out: int, scored: int, stacklevel: int) -> None:
+def warn_of_skipped_training_rows(left_out: int, scored: int, stacklevel: int) -> None:
     if left_out:
         message = (
             f"{left_out:,} of the {left_out + scored:,} rows were trained on, so were left out. "
@@ -101,7 +103,7 @@ class FittedTarget:
         return None if self.summary.own_metric else metric_by_name(self.summary.metric)
 
     @cached_property
-    def objects(self) -> dict[str, Any]:
+    def user_object_options(self) -> dict[str, Any]:
         """The options that were given as the user's own Python objects, by name. They are not
         saved."""
         return {}
@@ -113,10 +115,14 @@ class FittedTarget:
         return copied
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: v for name, v in vars(self).items() if name not in ("metric", "objects")}
+        return {
+            name: v
+            for name, v in vars(self).items()
+            if name not in ("metric", "user_object_options")
+        }
 
     @property
-    def threshold_was_set(self) -> bool:
+    def threshold_was_overridden(self) -> bool:
         return (self.summary.fitted_threshold, self.summary.scored_threshold) != (None, None)
 
     def set_threshold(self, value: Any) -> None:
@@ -126,9 +132,9 @@ class FittedTarget:
             raise InputError("A threshold is only for a model of two classes.")
         check_share("threshold", value, inclusive=True)
         summary, task, value = self.summary, self.task.value, float(value)
-        if not self.threshold_was_set and self.rescoring is None:
+        if not self.threshold_was_overridden and self.rescoring is None:
             summary = replace(summary, scored_threshold=summary.threshold)
-        elif not self.threshold_was_set:
+        elif not self.threshold_was_overridden:
             summary = replace(summary, fitted_threshold=summary.threshold)
         if self.rescoring is not None:
             summary = self.rescoring.value.rescored_summary(summary, task, self.metric, value)
@@ -137,7 +143,7 @@ class FittedTarget:
             )
         self.summary = replace(summary, threshold=value)
 
-    def evaluation_rows(self, source: Any, training_rows: bool = False) -> EvaluationRows:
+    def predict_rows_for_scoring(self, source: Any, training_rows: bool = False) -> EvaluationRows:
         """Reads and predicts the rows of `source` that have a target, ready for scoring.
 
         Rows that the model was trained on are left out unless `training_rows` is true. If no row is
@@ -146,7 +152,7 @@ class FittedTarget:
         from fivefold.task import HeldOutPredictions
 
         pipeline, roles, task = self.pipeline, self.roles, self.task.value
-        all_targets, notices = roles.labelled_rows(
+        all_targets, notices = roles.read_labelled_rows(
             pipeline.read_table(source, roles.target_names, roles.column_names)
         )
         labelled = all_targets.for_target(0, roles.target, task)
@@ -154,7 +160,7 @@ class FittedTarget:
         learned, overlap_notices = (
             (np.zeros(len(rows), bool), [])
             if training_rows
-            else self._find_training_rows(labelled, rows)
+            else self._training_row_mask_and_notices(labelled, rows)
         )
         if learned.all():
             raise OnlyTrainingRowsError.for_row_count(len(rows))
@@ -167,23 +173,31 @@ class FittedTarget:
             rows, notices := [*labelled.table.notices, *notices, *row_notices, *overlap_notices]
         )
         threshold = DEFAULT_THRESHOLD if self.summary.threshold is None else self.summary.threshold
-        predicted = labelled.targets, pipeline.predict(rows), labelled.design.bootstrap_clusters()
+        predicted = (
+            labelled.targets,
+            pipeline.predict(rows),
+            labelled.split_design.bootstrap_cluster_ids(),
+        )
         held = HeldOutPredictions(task, *predicted, threshold)
-        return EvaluationRows(held, labelled.positions, rows, labelled.design, left_out, notices)
+        return EvaluationRows(
+            held, labelled.positions, rows, labelled.split_design, left_out, notices
+        )
 
-    def _find_training_rows(self, labelled: LabelledRows, rows: Rows) -> tuple[Array, list[Notice]]:
+    def _training_row_mask_and_notices(
+        self, labelled: LabelledRows, rows: Rows
+    ) -> tuple[Array, list[Notice]]:
         """Returns a mask of the rows that the model was trained on, and any overlap warning."""
         if (hashes := self.hashes.value) is None:
             return np.zeros(len(rows), bool), []
         learned, new_outcomes = hashes.find_training_rows(
-            rows, labelled.targets.y, labelled.design.time
+            rows, labelled.targets.y, labelled.split_design.time
         )
         if self.derivation and self.derivation.target:
-            overlaps, notices = self.derivation.training_overlap(
-                labelled.design.time, hashes.last_time
+            overlaps, notices = self.derivation.window_overlap_mask_and_notices(
+                labelled.split_design.time, hashes.last_time
             )
             return learned | overlaps, notices
-        earlier, time = 0, labelled.design.time
+        earlier, time = 0, labelled.split_design.time
         if time is not None and hashes.last_time is not None:
             earlier = int(np.sum(~learned & (time < hashes.last_time)))
         messages = [_NEW_OUTCOMES_WARNING.format(new_outcomes)] * bool(new_outcomes)

@@ -13,17 +13,17 @@ import polars as pl
 from scipy.special import bdtrc
 
 from fivefold.arrays import Array
-from fivefold.checks.duplicates import max_duplicate_count
+from fivefold.checks.duplicates import max_copies_of_a_duplicate_row
 from fivefold.folds import SplitDesign
 from fivefold.kernels.threads import block_slices
 from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
 
-_TARGET_BITS = np.uint64(20)
+_TARGET_HASH_BIT_COUNT = np.uint64(20)
 _SIGNIFICANCE_LEVEL = 1e-3  # for the test that matches with training rows are not chance
-_MAX_CORRECTED_SHARE = 0.02  # of known rows, whose target may have been corrected
-# If more rows than this are copies that the split kept together, the table was built wrongly.
-_MAX_NATURAL_COPY_SHARE = 0.2
+_MAX_CORRECTED_TARGET_SHARE = 0.02  # of known rows, whose target may have been corrected
+# Duplicates beyond this share of the rows are put down to how the table was built, not to chance.
+_MAX_CHANCE_DUPLICATE_SHARE = 0.2
 _MAX_SAMPLE_ROWS = 2000
 _CELLS_PER_CHUNK = 2**18
 _HASH_SECONDS_PER_CELL = 4e-9
@@ -54,8 +54,8 @@ class TrainingHashes:
         of_rows = of_features * _equal_pair_probability(y[:, None])
         return cls(
             hashes,
-            _repeat_probability(hashes, units, of_rows),
-            _repeat_probability(hashes >> _TARGET_BITS, units, of_features),
+            _chance_duplicate_probability(hashes, units, of_rows),
+            _chance_duplicate_probability(hashes >> _TARGET_HASH_BIT_COUNT, units, of_features),
             None if design.time is None else float(design.time.max()),
         )
 
@@ -70,13 +70,13 @@ class TrainingHashes:
         """
         hashes, none = row_hashes(rows, y), np.zeros(len(y), bool)
         possible = ~none if time is None or self.last_time is None else time <= self.last_time
-        features, count = hashes >> _TARGET_BITS, int(possible.sum())
+        features, count = hashes >> _TARGET_HASH_BIT_COUNT, int(possible.sum())
         copy_counts = _count_occurrences(self.hashes, hashes) * possible
         if not _matches_exceed_chance(copies := copy_counts > 0, count, self.chance):
             return none, 0
-        known = (_count_occurrences(self.hashes >> _TARGET_BITS, features) > 0) & possible
-        few = _MAX_CORRECTED_SHARE * known.sum()
-        if self.feature_chance < _MAX_CORRECTED_SHARE and (known & ~copies).sum() <= few:
+        known = (_count_occurrences(self.hashes >> _TARGET_HASH_BIT_COUNT, features) > 0) & possible
+        few = _MAX_CORRECTED_TARGET_SHARE * known.sum()
+        if self.feature_chance < _MAX_CORRECTED_TARGET_SHARE and (known & ~copies).sum() <= few:
             return known, 0
         changed = known & ~np.isin(features, features[copies])
         if changed.sum() > few and _matches_exceed_chance(changed, count, self.feature_chance):
@@ -85,14 +85,14 @@ class TrainingHashes:
         return earlier.to_series().to_numpy() < copy_counts, 0  # further copies are chance matches
 
 
-def copy_finder(hashes: Array) -> Callable[[Rows, Array], Array]:
+def make_training_copy_detector(hashes: Array) -> Callable[[Rows, Array], Array]:
     """Returns a function that marks the rows whose features match one of these hashes. Features
     that are very common among the hashes are not marked."""
-    features = np.sort(hashes) >> _TARGET_BITS
+    features = np.sort(hashes) >> _TARGET_HASH_BIT_COUNT
 
     def copies(rows: Rows, y: Array) -> Array:
-        times = _count_occurrences(features, row_hashes(rows, y) >> _TARGET_BITS)
-        return (times > 0) & (times <= max_duplicate_count(len(features)))
+        times = _count_occurrences(features, row_hashes(rows, y) >> _TARGET_HASH_BIT_COUNT)
+        return (times > 0) & (times <= max_copies_of_a_duplicate_row(len(features)))
 
     return copies
 
@@ -106,9 +106,10 @@ def row_hashes(rows: Rows, y: Array) -> Array:
     """Returns a 64-bit hash of each row. Numbers are rounded to float32 first, because file formats
     and their readers differ beyond that precision."""
     exact = {
-        j: _mix_bits(rows.values[:, j].round(3).view(np.uint64)) for j in rows.positions("date")
+        j: _mix_bits(rows.values[:, j].round(3).view(np.uint64))
+        for j in rows.column_positions("date")
     }
-    for j in rows.positions("text"):
+    for j in rows.column_positions("text"):
         texts = (text.encode(errors="replace") for text in rows.text_column(j))
         exact[j] = np.array([mmh3.hash(text, 0, False) for text in texts], np.uint64)
     factors = _mix_bits(np.arange(1, len(rows.columns) + 1, dtype=np.uint64))
@@ -118,7 +119,9 @@ def row_hashes(rows: Rows, y: Array) -> Array:
         for j, hashes in exact.items():
             cells[:, j] = np.where(np.isnan(values[:, j]), 0, hashes[chunk])
         sums[chunk] = cells @ factors
-    return _mix_bits(sums) << _TARGET_BITS | _mix_bits(_float32_bits(y)) >> (64 - _TARGET_BITS)
+    return _mix_bits(sums) << _TARGET_HASH_BIT_COUNT | _mix_bits(_float32_bits(y)) >> (
+        64 - _TARGET_HASH_BIT_COUNT
+    )
 
 
 def _float32_bits(values: Array) -> Array:
@@ -150,7 +153,7 @@ def _equal_pair_probability(values: Array) -> float:
     return chance
 
 
-def _repeat_probability(ordered: Array, units: Array | None, expected: float) -> float:
+def _chance_duplicate_probability(ordered: Array, units: Array | None, expected: float) -> float:
     """Estimates the probability that a new row equals a training row.
 
     This is the share of training rows that have a duplicate (the Good-Turing estimate) or, if
@@ -162,7 +165,9 @@ def _repeat_probability(ordered: Array, units: Array | None, expected: float) ->
         starts = np.flatnonzero(first)
         apart = np.minimum.reduceat(units, starts) < np.maximum.reduceat(units, starts)
         of_other_units = np.diff(starts, append=len(ordered))[apart].sum() / len(ordered)
-    return float(max(min(repeated, _MAX_NATURAL_COPY_SHARE), of_other_units, -np.expm1(-expected)))
+    return float(
+        max(min(repeated, _MAX_CHANCE_DUPLICATE_SHARE), of_other_units, -np.expm1(-expected))
+    )
 
 
 def _matches_exceed_chance(equal: Array, count: int, chance: float) -> bool:

@@ -47,35 +47,42 @@ _POLL_SECONDS = 0.2
 class AllRowsTrainer:
     """Trains a search's best trials again on all the rows of a table that was sampled.
 
-    `problem` and `record` start as the search's. Training adds new category levels to `problem`,
-    and the new trials to `record`.
+    `problem` and `search_record` start as the search's. Training adds new category levels to
+    `problem`, and the new trials to `search_record`.
     """
 
     def __init__(
         self, problem: TableProblem, record: SearchRecord, options: Options, client: Any = None
     ) -> None:
         assert problem.sample is not None and problem.sample.source is not None
-        self.problem, self.record, self.options, self.client = problem, record, options, client
+        self.problem, self.search_record, self.options, self.dask_client = (
+            problem,
+            record,
+            options,
+            client,
+        )
         self.sample, self.source = problem.sample, problem.sample.source
-        self.split_rule = SplitRule.of(problem, options.test_size, options.seed)
-        self.training_row_hashes: Array | None = None  # of the training rows outside the sample
+        self.split_rule = SplitRule.from_sampled_problem(problem, options.test_size, options.seed)
+        self.unsampled_row_hashes: Array | None = None  # of the training rows outside the sample
         self.available_row_count = 0.0  # how many rows there were to train on
         self.notices: list[Notice] = []
-        self._checkpoints_by_trial: dict[int, list[float]] = {}  # as shares of the trial's run
+        self._checkpoint_progress_by_trial: dict[
+            int, list[float]
+        ] = {}  # as shares of the trial's run
         # Members are trained a second time to include the held-out rows, which in time order are
         # the latest, or the test rows under `refit_all`.
-        self.trains_twice = bool(
-            self.split_rule.time_boundaries or (problem.refits_all and problem.test)
+        self.needs_pass_with_later_rows = bool(
+            self.split_rule.time_boundaries or (problem.refits_with_test_rows and problem.test)
         )
         self._seconds_per_training = 0.0
 
     def train(self, budget: Budget, watch: Callable[[list[Outcome]], None]) -> None:
-        record, schedule = self.record, self.record.schedule
-        schedule.update(record.outcomes)
+        record, schedule = self.search_record, self.search_record.schedule
+        schedule.update_outcomes(record.outcomes)
         schedule.evaluator.data.cache.clear()
         self._seconds_per_training = min(
             budget.seconds_left(), budget.share_in_seconds(_MAX_TRAINING_BUDGET_SHARE)
-        ) / (1 + self.trains_twice)
+        ) / (1 + self.needs_pass_with_later_rows)
         if (
             record.interrupted
             or self._seconds_per_training <= 0
@@ -88,12 +95,12 @@ class AllRowsTrainer:
         outcomes = []
         for run in runs:
             with self._errors_as_notices():
-                if outcome := run.outcome():
+                if outcome := run.outcome_from_checkpoints():
                     outcomes.append(replace(outcome, finished=budget.elapsed()))
-                    self._checkpoints_by_trial[outcome.plan.number] = [
+                    self._checkpoint_progress_by_trial[outcome.plan.number] = [
                         point for point, *_ in run.checkpoints
                     ]
-        self.record = replace(self.record, outcomes=[*record.outcomes, *outcomes])
+        self.search_record = replace(self.search_record, outcomes=[*record.outcomes, *outcomes])
 
     def retrain_with_later_rows(
         self, search_result: SearchResult, with_test: bool, budget: Budget
@@ -101,11 +108,11 @@ class AllRowsTrainer:
         """Trains again each member that was trained on all rows, adding the held-out rows and, if
         `with_test`, the test rows. Returns the new bags by their position in the blend."""
         members = {k: one for k, one in enumerate(search_result.members) if one[0].origin}
-        if not members or not self.trains_twice:
+        if not members or not self.needs_pass_with_later_rows:
             return {}
         trials = [outcome.origin for outcome, *_ in members.values() if outcome.origin]
         until = [
-            self._checkpoints_by_trial[o.plan.number][result.best]
+            self._checkpoint_progress_by_trial[o.plan.number][result.best]
             for o, result, _ in members.values()
         ]
         side, bags = UNUSED if with_test else HELD_OUT, {}
@@ -124,7 +131,8 @@ class AllRowsTrainer:
         network, a spare thread may get that family's second-best trial."""
         families, weights = schedule.evaluator.families, dict[str, float]()
         pairs = sorted(
-            zip(schedule.completed, schedule.blend_weights, strict=True), key=lambda p: p[0][1].loss
+            zip(schedule.completed_trials, schedule.blend_weights, strict=True),
+            key=lambda p: p[0][1].loss,
         )
         ranked = [done for done, _ in pairs if families[done[0].plan.family].supports_out_of_core]
         for (outcome, _), weight in pairs:
@@ -151,14 +159,16 @@ class AllRowsTrainer:
 
     @property
     def _on_cluster(self) -> bool:
-        given = self.source.given
-        return bool(self.client) and isinstance(given, str | os.PathLike) and os.path.isdir(given)
+        given = self.source.path_query_or_frame
+        return (
+            bool(self.dask_client) and isinstance(given, str | os.PathLike) and os.path.isdir(given)
+        )
 
     @contextmanager
-    def _shards(self, trials: Sequence[Outcome], budget: Budget) -> Iterator[Shards]:
+    def _open_shards(self, trials: Sequence[Outcome], budget: Budget) -> Iterator[Shards]:
         if self._on_cluster and trials[0].plan.family == "trees":
             with closing(
-                DaskShards(self.client, os.fsdecode(self.source.given), budget)
+                DaskShards(self.dask_client, os.fsdecode(self.source.path_query_or_frame), budget)
             ) as workers:
                 try:
                     workers.open()
@@ -189,10 +199,10 @@ class AllRowsTrainer:
             with (
                 self._errors_as_notices(),
                 budget.enforced(),
-                self._shards(trials, budget) as shards,
+                self._open_shards(trials, budget) as shards,
             ):
                 data = spool_training_rows(self.problem, self.split_rule, side, shards, budget)
-                runs.extend(self._retrainings(trials, data))
+                runs.extend(self._build_retrainings(trials, data))
                 self._train_concurrently(
                     runs,
                     budget.child(scoring=budget.share_in_seconds(_SCORING_BUDGET_SHARE)),
@@ -209,11 +219,11 @@ class AllRowsTrainer:
                 ):
                     watch()
             except KeyboardInterrupt:
-                self.record = replace(self.record, interrupted=True)
+                self.search_record = replace(self.search_record, interrupted=True)
             finally:
                 budget.cancel()
         if budget.stop_request.is_requested:
-            self.record = replace(self.record, interrupted=True)
+            self.search_record = replace(self.search_record, interrupted=True)
         running.result()
         for run in (run for run in runs if run.cluster_failure):
             self._warn_cluster_failed(run.cluster_failure, bool(run.checkpoints))
@@ -241,21 +251,24 @@ class AllRowsTrainer:
                     copy_context().run, train, run, point, in_turn if threads == 1 else budget
                 )
 
-    def _retrainings(self, trials: Sequence[Outcome], data: SpooledData) -> list[Retraining]:
-        evaluator, fold = self.record.schedule.evaluator, self.problem.folds[-1]
+    def _build_retrainings(self, trials: Sequence[Outcome], data: SpooledData) -> list[Retraining]:
+        evaluator, fold = self.search_record.schedule.evaluator, self.problem.folds[-1]
         rows = replace(evaluator.data.X, columns=data.columns)
         evaluator = replace(evaluator, data=replace(evaluator.data, X=rows))
         row_of = np.full(len(self.sample.positions), -1)
         row_of[self.split_rule.positions_in_sample(self.problem.train.positions[fold.train])] = (
             range(len(fold.train))
         )
-        first = max(outcome.plan.number for outcome in self.record.outcomes) + 1
+        first = max(outcome.plan.number for outcome in self.search_record.outcomes) + 1
         return [Retraining(evaluator, one, data, row_of, k) for k, one in enumerate(trials, first)]
 
     def _adopt_extended_schema(self, data: SpooledData, run: Retraining) -> None:
         """Switches to the schema that includes the category levels found outside the sample."""
         self.problem = replace(self.problem, schema=data.schema, rows=run.evaluator.data.X)
-        self.record.schedule.evaluator, self.training_row_hashes = run.evaluator, data.hashes
+        self.search_record.schedule.evaluator, self.unsampled_row_hashes = (
+            run.evaluator,
+            data.unsampled_row_hashes,
+        )
         self.available_row_count = self.available_row_count or data.row_count / data.kept_share
 
     @contextmanager

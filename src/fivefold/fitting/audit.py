@@ -7,7 +7,7 @@ import polars as pl
 
 from fivefold.arrays import Array
 from fivefold.diagnosis.association import association_strength, bin_columns
-from fivefold.scoring.mean_intervals import audit_intervals
+from fivefold.scoring.mean_intervals import fairness_audit_intervals
 from fivefold.summary import ColumnAudit
 from fivefold.tables.privacy import MIN_ANONYMOUS_COUNT
 from fivefold.tables.rows import Rows
@@ -32,7 +32,7 @@ class AuditedColumn:
     unlisted_row_count: int  # rows of the levels that are too small or too many to list
 
     @classmethod
-    def of(cls, cells: pl.Series, unseen: HeldOutPredictions) -> "AuditedColumn":
+    def from_cells(cls, cells: pl.Series, unseen: HeldOutPredictions) -> "AuditedColumn":
         """Groups the rows by level. A very small level is left out, because its figures would
         reveal individuals."""
         labels, members = slice_by_column(cells)
@@ -47,16 +47,16 @@ class AuditedColumn:
         """Returns the audit for the summary. `rows` are the training rows, and `cells` are their
         values in the audited column."""
         levels = [
-            {"level": level, "rows": len(held.targets), **audit_intervals(held)}
+            {"level": level, "rows": len(held.targets), **fairness_audit_intervals(held)}
             for level, held in zip(self.levels, self.held_out_by_level, strict=True)
         ]
-        proxies = _proxy_features(rows, cells)
+        proxies = _proxy_feature_strengths(rows, cells)
         return ColumnAudit(
             column=self.column, levels=levels, others=self.unlisted_row_count, proxies=proxies
         )
 
 
-def _proxy_features(rows: Rows, cells: pl.Series) -> dict[str, float]:
+def _proxy_feature_strengths(rows: Rows, cells: pl.Series) -> dict[str, float]:
     """Returns the features that each predict a row's audited level, strongest first."""
     count = min(len(rows), _MAX_PROXY_SEARCH_ROWS, _MAX_PROXY_SEARCH_CELLS // len(rows.columns))
     sampled = np.random.default_rng(0).choice(len(rows), count, replace=False)

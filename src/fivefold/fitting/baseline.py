@@ -7,9 +7,9 @@ import numpy as np
 
 from fivefold import metrics
 from fivefold.arrays import Array
-from fivefold.diagnosis.phrases import IMBALANCED_CLASS_SHARE
+from fivefold.diagnosis.phrases import IMBALANCED_MAJORITY_SHARE
 from fivefold.metrics.metric import BuiltinMetric, Metric
-from fivefold.scoring.baselines import metric_prefers_errors, with_constant_guess
+from fivefold.scoring.baselines import metric_direction_seems_reversed, with_constant_guess
 from fivefold.scoring.paired import paired_t_interval
 from fivefold.scoring.ranks import rank_agreement_statistic
 from fivefold.targets import Targets
@@ -34,13 +34,13 @@ class Baseline:
     training_targets: Targets
 
     @cached_property
-    def _constant(self) -> Array:
+    def _best_constant_guess(self) -> Array:
         return self.task.best_constant(self.metric, self.training_targets)
 
     def constant_predictions(self, held: HeldOutPredictions, metric: Metric) -> HeldOutPredictions:
         """Returns the held-out rows with the best constant for `metric` as their predictions."""
         if metric is self.metric:
-            return with_constant_guess(held, self._constant)
+            return with_constant_guess(held, self._best_constant_guess)
         return with_constant_guess(held, self.task.best_constant(metric, self.training_targets))
 
     def metrics_to_report(self) -> list[Metric]:
@@ -49,15 +49,15 @@ class Baseline:
         chosen, *others = self.task.metrics_to_report(self.metric)
         if metrics.accuracy in others:
             totals = np.bincount(self.training_targets.y, self.training_targets.weight)
-            if totals.max() >= IMBALANCED_CLASS_SHARE * totals.sum():
+            if totals.max() >= IMBALANCED_MAJORITY_SHARE * totals.sum():
                 others.sort(key=lambda metric: metric is metrics.accuracy)
         return [chosen, *others]
 
     def is_metric_direction_wrong(self) -> bool:
         """Whether a user-defined metric scores perfect predictions worse than a constant."""
         user_defined = not isinstance(self.metric, BuiltinMetric)
-        return user_defined and metric_prefers_errors(
-            self.task, self.metric, self.training_targets, self._constant
+        return user_defined and metric_direction_seems_reversed(
+            self.task, self.metric, self.training_targets, self._best_constant_guess
         )
 
     def is_beaten_by(self, search_result: SearchResult) -> bool:
@@ -73,11 +73,14 @@ class Baseline:
         held, steering, optimism = (
             search_result.out_of_fold,
             search_result.evaluator.scorer.search_metric,
-            search_result.optimism,
+            search_result.loss_optimism,
         )
-        if search_result.estimate["value"] is None:
+        if search_result.score_estimate["value"] is None:
             held.check_custom_metric(self.metric)
-        if steering is self.metric and (estimate := search_result.estimate["value"]) is not None:
+        if (
+            steering is self.metric
+            and (estimate := search_result.score_estimate["value"]) is not None
+        ):
             # This includes the optimism from choosing the threshold.
             optimism = max(optimism, steering.sign * (estimate - held.score(steering)))
         step = len(held.targets) // _QUICK_CHECK_ROWS

@@ -9,7 +9,7 @@ import polars as pl
 from fivefold.arrays import Array
 from fivefold.budget import Budget, Stopwatch
 from fivefold.errors import InputError, Notice
-from fivefold.fitted.training_hashes import copy_finder
+from fivefold.fitted.training_hashes import make_training_copy_detector
 from fivefold.folds import SplitDesign
 from fivefold.kernels.threads import prefetching_map
 from fivefold.out_of_core.chunks import RawChunk, filtered_chunks, with_row_positions
@@ -30,16 +30,16 @@ _SCORING_SHARE_IF_RETRAINING = 0.04  # less, because training on all the rows ne
 _PREDICT_SHARE_OF_TIME_LEFT = 0.5  # the rest is for the intervals and the evidence
 
 
-def tests_beyond_sample(problem: TableProblem) -> bool:
+def has_extended_test(problem: TableProblem) -> bool:
     """Whether the sealed rows outside the sample are scored too. That is done only for a single
     target, because the table would have to be read again for each."""
     more = problem.sample is not None and problem.sample.source is not None
-    return more and len(problem.test_rows) > 0 and len(problem.targets) == 1
+    return more and len(problem.test_positions) > 0 and len(problem.targets) == 1
 
 
-def extended_test_seconds(problem: TableProblem, budget: Budget) -> float:
+def extended_test_reserve_seconds(problem: TableProblem, budget: Budget) -> float:
     """Returns the seconds that the search must leave for scoring the extended test."""
-    if problem.sample is None or not tests_beyond_sample(problem):
+    if problem.sample is None or not has_extended_test(problem):
         return 0.0
     return _scoring_budget_share(problem) * budget.seconds + charged_reading_seconds(
         problem.sample, budget
@@ -54,7 +54,7 @@ def _scoring_budget_share(problem: TableProblem) -> float:
 class ScoredRows:
     """The rows that a model was scored on, with their predictions. A sample's rows come first."""
 
-    held: HeldOutPredictions
+    held_out: HeldOutPredictions
     positions: Array
     notices: list[Notice]
     row_identifiers: pl.Series | None  # each row's value in the table's identifier column
@@ -70,11 +70,13 @@ class ExtendedTest:
         [target] = problem.targets
         assert problem.sample is not None and target.test is not None
         self.problem, self.split_rule, self.roles = problem, rule, problem.roles
-        self.test, self.task, self.sample = target.test, target.task, problem.sample
+        self.sample_test_rows, self.task, self.sample = target.test, target.task, problem.sample
         # Duplicates of a row fall on one side of the split, unless their groups decide the side.
-        apart = trained_hashes is not None and rule.group_sides and rule.duplicate_sides
-        self.find_training_copies = (
-            copy_finder(trained_hashes) if trained_hashes is not None and apart else None
+        apart = trained_hashes is not None and rule.side_by_group_hash and rule.side_by_row_hash
+        self.training_copy_detector = (
+            make_training_copy_detector(trained_hashes)
+            if trained_hashes is not None and apart
+            else None
         )
 
     def score_within_budget(
@@ -90,7 +92,10 @@ class ExtendedTest:
         table cannot be read.
         """
         reading = charged_reading_seconds(self.sample, budget)
-        most = max(0, MAX_TEST_PREDICTIONS // self.task.prediction_width - len(self.test.targets))
+        most = max(
+            0,
+            MAX_TEST_PREDICTIONS // self.task.prediction_width - len(self.sample_test_rows.targets),
+        )
         seconds_per_row += (
             _PARSE_SECONDS_PER_CELL * len(self.problem.rows.columns) / self.split_rule.test_size
         )
@@ -103,7 +108,9 @@ class ExtendedTest:
             .child(own_time)
             .count_that_fits(_PREDICT_SHARE_OF_TIME_LEFT, seconds_per_row, most)
         )
-        further = self.split_rule.test_size * (self.sample.rows_read - len(self.sample.positions))
+        further = self.split_rule.test_size * (
+            self.sample.whole_table_row_count - len(self.sample.positions)
+        )
         watch, scored = (
             Stopwatch(),
             self._score_share_of_rows(sample_test, predict, min(rows / further, 1), budget),
@@ -120,27 +127,27 @@ class ExtendedTest:
     ) -> ScoredRows:
         sample_only = ScoredRows(
             sample_test,
-            self.test.positions,
+            self.sample_test_rows.positions,
             [],
-            identifier_values(self.test.table, self.problem.identifier_column),
+            identifier_values(self.sample_test_rows.table, self.problem.identifier_column),
         )
         if share == 0:
             return sample_only
-        problem, test = self.problem, self.test
+        problem, test = self.problem, self.sample_test_rows
         parts = [
             self._scoring_arrays(test.table, test.positions, test.targets, sample_test.predictions)
         ]
         names = [sample_only.row_identifiers]
         try:
-            for table in self._sealed_batches(share):
+            for table in self._unsampled_test_batches(share):
                 if budget.stop_request.has_deadline:
                     return sample_only
                 if labelled := self._rows_with_target(table):
                     table, targets = labelled
                     rows = table_to_rows(table, problem.schema, self.roles.exposure)[0]
                     if (
-                        self.find_training_copies
-                        and (copies := self.find_training_copies(rows, targets.y)).any()
+                        self.training_copy_detector
+                        and (copies := self.training_copy_detector(rows, targets.y)).any()
                     ):
                         if not len(new := np.flatnonzero(~copies)):
                             continue
@@ -158,9 +165,9 @@ class ExtendedTest:
         column = pl.concat(named, how="vertical_relaxed").to_series() if named else None
         return ScoredRows(*self._join_and_reweight(sample_test, parts, share), [], column)
 
-    def _sealed_batches(self, share: float) -> Iterator[Table]:
+    def _unsampled_test_batches(self, share: float) -> Iterator[Table]:
         """Yields a random `share` of the sealed rows outside the sample, parsed, in batches."""
-        rule, layout = self.split_rule, self.problem.table.layout
+        rule, layout = self.split_rule, self.problem.empty_table.layout
         assert self.sample.source is not None
 
         def wanted(positions: Array) -> Array:
@@ -204,7 +211,7 @@ class ExtendedTest:
         # Inverse probability weights: a row was scored if the sample drew it, which is likelier in
         # a rare class, and otherwise with probability `share`.
         drawn = self.sample.inclusion_probabilities[
-            np.searchsorted(self.sample.positions, self.test.positions)
+            np.searchsorted(self.sample.positions, self.sample_test_rows.positions)
         ]
         probabilities = np.full(len(y), self.sample.inclusion_probabilities.min())
         rare = drawn > probabilities[0]
@@ -223,6 +230,6 @@ class ExtendedTest:
             sample_test,
             targets=targets,
             predictions=predictions,
-            clusters=design.bootstrap_clusters(),
+            cluster_ids=design.bootstrap_cluster_ids(),
         )
         return held, positions

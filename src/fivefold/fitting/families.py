@@ -74,7 +74,7 @@ def _with_unique_name(family: Family, taken: list[str]) -> Family:
 def slow_family_notices(search: SearchRecord) -> list[Notice]:
     """Warns of each user-defined family that ran out of time before it finished any trial."""
     finished, schedule = {outcome.plan.family for outcome in search.outcomes}, search.schedule
-    timed_out = dict.fromkeys(outcome.plan.family for outcome in schedule.timed_out)
+    timed_out = dict.fromkeys(outcome.plan.family for outcome in schedule.timed_out_outcomes)
     return [
         Notice(
             "slow_family",

@@ -15,15 +15,15 @@ from fivefold.errors import Notice
 from fivefold.fitted.multi_target import MultiTargetInfo, mean_importance
 from fivefold.fitted.out_of_fold import OutOfFoldPredictions
 from fivefold.fitted.rescoring import ProbabilityCounts, ThresholdRescoring
-from fivefold.fitted.sketch import Histogram, build_sketch, estimated_sketch_seconds
+from fivefold.fitted.sketch import Histogram, build_drift_histograms, estimated_sketch_seconds
 from fivefold.fitted.target import FittedTarget
 from fivefold.fitted.training_hashes import TrainingHashes, estimated_hashing_seconds
 from fivefold.fitting import summary_fields
 from fivefold.fitting.all_rows_training import AllRowsTrainer
 from fivefold.fitting.audit import AuditedColumn
 from fivefold.fitting.baseline import Baseline
-from fivefold.fitting.extended_test import ExtendedTest, ScoredRows, tests_beyond_sample
-from fivefold.fitting.imputation_donors import synthesise_donors
+from fivefold.fitting.extended_test import ExtendedTest, ScoredRows, has_extended_test
+from fivefold.fitting.imputation_donors import build_donor_imputer
 from fivefold.fitting.latency import LatencyChoice, RowTimer, latency_notices
 from fivefold.fitting.learning_curve import unused_rows_notices
 from fivefold.fitting.naive_forecast_check import naive_forecast_notices
@@ -55,7 +55,7 @@ from fivefold.task import HeldOutPredictions
 from fivefold.tuning.search import SearchRecord
 from fivefold.tuning.search_result import (
     choose_final_blend,
-    eligible_for_blend,
+    trials_eligible_for_blend,
     with_learners_restored,
 )
 
@@ -68,14 +68,14 @@ _MIN_ASSUMED_HEAD_COLUMNS = 50
 
 def post_search_budget(budget: Budget) -> Budget:
     """Returns the budget for the steps after a search, less a reserve for the report's evidence."""
-    return budget.child(evidence=_EVIDENCE_RESERVE_SECONDS / budget.targets_sharing)
+    return budget.child(evidence=_EVIDENCE_RESERVE_SECONDS / budget.sharing_target_count)
 
 
 def refits_on_training_rows(problem: TableProblem, options: Options) -> bool:
     """Whether the members are refitted on all the training rows, in place of keeping the fold
     models. They are refitted if one learner is wanted, or in time order, where the early folds are
     stale."""
-    return not options.blend or problem.train.design.time is not None
+    return not options.blend or problem.train.split_design.time is not None
 
 
 def finish_targets(
@@ -92,7 +92,7 @@ def finish_targets(
     """
     fitted, alone = [], _single_target_options(options, problem.roles.target_names)
     for k, turn in enumerate(budget.split_in_sequence(len(records))):
-        with post_search_budget(turn).pacing():
+        with post_search_budget(turn).pacing_loops():
             own = problem.targets[k], records[k], turn, alone[k], previous[k] if previous else None
             fitted.append(TargetFinisher(problem, *own, all_rows).build_fitted_target())
     importance = [one.summary.importance for one in fitted]
@@ -104,7 +104,7 @@ def finish_targets(
         return tuple(fitted), None
     tested = len(problem.test.targets) if problem.test else None
     given = non_default_options(options), object_options_as_source(options)
-    return tuple(fitted), MultiTargetInfo(*given, len(problem.rows), problem.test_rows, tested)
+    return tuple(fitted), MultiTargetInfo(*given, len(problem.rows), problem.test_positions, tested)
 
 
 def _drift_histograms(problem: TableProblem, importance: dict[str, Any]) -> tuple[Histogram, ...]:
@@ -113,17 +113,19 @@ def _drift_histograms(problem: TableProblem, importance: dict[str, Any]) -> tupl
     If the rows were made at cut-offs, only the last cut-off is used, because new rows come at a
     single cut-off too.
     """
-    rows, design = problem.rows, problem.train.design
-    if problem.refits_all and (test := problem.test):
+    rows, design = problem.rows, problem.train.split_design
+    if problem.refits_with_test_rows and (test := problem.test):
         later = table_to_rows(test.table, problem.schema, problem.roles.exposure)[0]
         if design.entity_ids is None:
-            rows, design = rows.concatenate(later), design.concatenate(test.design)
+            rows, design = rows.concatenate(later), design.concatenate(test.split_design)
         else:
-            rows, design = later, test.design
+            rows, design = later, test.split_design
     if design.entity_ids is not None and design.time is not None:
         rows, design = rows[last := design.time == design.time.max()], design[last]
-    growing = problem.flattening.derivation.time_drifting_features if problem.flattening else ()
-    sketch = build_sketch(rows, design.unit_ids, importance)
+    growing = (
+        problem.flattening.derivation.time_drifting_feature_names if problem.flattening else ()
+    )
+    sketch = build_drift_histograms(rows, design.unit_ids, importance)
     return tuple(one for one in sketch if rows.columns[one.position].source not in growing)
 
 
@@ -139,7 +141,7 @@ def _single_target_options(options: Options, names: list[str]) -> list[Options]:
     )
     return [
         replace(own, drop=[*dropped, *(other for other in names if other != name)])
-        for name, own in zip(names, share.for_each_target(), strict=True)
+        for name, own in zip(names, share.per_target_options(), strict=True)
     ]
 
 
@@ -156,64 +158,78 @@ class TargetFinisher:
         previous: PreviousModel | None,
         all_rows: AllRowsTrainer | None,
     ) -> None:
-        self.problem, self.target, self.search = problem, target, search
+        self.problem, self.target, self.search_record = problem, target, search
         self.budget, self.options, self.evaluator = budget, options, search.schedule.evaluator
-        self.rows: Rows = self.evaluator.data.X
-        self.previous, self.all_rows, outcomes = previous, all_rows, search.outcomes
+        self.training_rows: Rows = self.evaluator.data.X
+        self.previous_model, self.all_rows_trainer, outcomes = previous, all_rows, search.outcomes
         keeps_weights = previous and not any(outcome.origin for outcome in outcomes)
-        weights = previous.fitted.lineage.value.weights if previous and keeps_weights else None
+        weights = (
+            previous.fitted_target.lineage.value.weights if previous and keeps_weights else None
+        )
         if weights is None and not options.rows:
-            outcomes = eligible_for_blend(
+            outcomes = trials_eligible_for_blend(
                 self.evaluator, outcomes, options.blend, options.rows is None
             )
         # Learners that a journal left out are fitted again. The earlier run was charged for them.
         with budget.stopwatch.paused() if search.resumed_count else nullcontext():
             if options.max_latency is not None:  # any trial may then be chosen
                 outcomes = [with_learners_restored(self.evaluator, outcome) for outcome in outcomes]
-            self.result = choose_final_blend(
+            self.search_result = choose_final_blend(
                 self.evaluator, outcomes, options.blend, budget.seconds, weights
             )
-        self.refits_members, self.latency = refits_on_training_rows(problem, options), None
+        self.refits_members, self.latency_choice = refits_on_training_rows(problem, options), None
         if options.max_latency is not None:
-            may_bag = not (self.refits_members or (problem.refits_all and target.test))
+            may_bag = not (self.refits_members or (problem.refits_with_test_rows and target.test))
             timer = RowTimer(problem, measures=budget.is_timed)
-            self.latency = LatencyChoice.of(
-                options.max_latency, timer, self.result, outcomes, may_bag
+            self.latency_choice = LatencyChoice.choose_within_limit(
+                options.max_latency, timer, self.search_result, outcomes, may_bag
             )
-            if (chosen := self.latency.chosen) is not self.latency.full_blend:
-                self.result = self.result.with_members(chosen.members)
+            if (chosen := self.latency_choice.chosen_blend) is not self.latency_choice.full_blend:
+                self.search_result = self.search_result.with_members(chosen.members)
                 self.refits_members |= may_bag and not chosen.is_bagged
-        self.result_on_sample = self.result.with_sample_trials()
+        self.result_on_sample = self.search_result.with_sample_trained_members()
         self.baseline = Baseline(target.task, target.metric, target.training_targets)
-        self.beats_constant = self.baseline.is_beaten_by(self.result)
+        self.beats_constant = self.baseline.is_beaten_by(self.search_result)
 
     def build_fitted_target(self) -> FittedTarget:
-        problem, target, result, options = self.problem, self.target, self.result, self.options
-        held, blend = result.out_of_fold[self.evaluator.first_occurrences], self._final_blend()
+        problem, target, result, options = (
+            self.problem,
+            self.target,
+            self.search_result,
+            self.options,
+        )
+        held, blend = (
+            result.out_of_fold[self.evaluator.first_position_of_each_row],
+            self._final_blend(),
+        )
         head, described = self._fit_prediction_head(held)
         if result.members:
             blend = replace(
                 blend,
-                donors=synthesise_donors(self.rows, target.training_targets.y, problem.monotonic),
+                donors=build_donor_imputer(
+                    self.training_rows, target.training_targets.y, problem.monotonic_directions
+                ),
             )
-        ranges = TrainingRanges.from_rows(self.rows)
-        test_rows, row_notices = self._test_rows()
+        ranges = TrainingRanges.from_rows(self.training_rows)
+        test_rows, row_notices = self._test_rows_and_notices()
         unseen, scored = self._predict_unseen_rows(blend, test_rows)
         test = None
         if test_rows is not None:
-            more = target.task.head_scores(
+            more = target.task.score_extra_outputs(
                 with_widened_intervals(head, blend, ranges),
                 test_rows,
                 unseen,
                 target.training_targets,
             )
-            test = summary_fields.test_scores(scored.held, self.baseline, more)
+            test = summary_fields.test_scores(scored.held_out, self.baseline, more)
             described |= more.summary_entries
         score = test["scores"][target.metric.name] if test else None
         periods = HeldOutPeriods(target, result, unseen if test else None)
-        stated = score or result.estimate
-        earlier = self.previous.fitted.lineage.value.periods if self.previous else ()
-        by_period = periods.scores(self.baseline.metrics_to_report(), earlier)
+        stated = score or result.score_estimate
+        earlier = (
+            self.previous_model.fitted_target.lineage.value.periods if self.previous_model else ()
+        )
+        by_period = periods.scores_by_period(self.baseline.metrics_to_report(), earlier)
         test = test and widen_test_intervals(test, self.baseline.metrics_to_report(), by_period)
         scenarios = score_untested_scenarios(
             problem,
@@ -225,17 +241,20 @@ class TargetFinisher:
         )
         inputs = self._diagnosis_inputs(scored, head, test_rows)
         related = summarise_related_tables(problem, inputs, post_search_budget(self.budget))
-        side, at = self._scored_split_side()
+        side, at = self._scored_side_and_positions()
         audited = [
-            AuditedColumn.of(side.table.frame[name][at], unseen) for name in problem.audited_columns
+            AuditedColumn.from_cells(side.table.frame[name][at], unseen)
+            for name in problem.audited_columns
         ]
-        audit = [one.summary(self.rows, target.train.table.frame[one.column]) for one in audited]
-        evidence = self._evidence(inputs)
+        audit = [
+            one.summary(self.training_rows, target.train.table.frame[one.column]) for one in audited
+        ]
+        evidence = self._gather_report_evidence(inputs)
         notices = self._notices(row_notices, held, unseen, scored) + periods.degradation_notices(
             score
         )
-        refits_all = problem.refits_all and not self.budget.stop_request.has_deadline
-        trained = self.rows, target.training_targets, target.design
+        refits_all = problem.refits_with_test_rows and not self.budget.stop_request.has_deadline
+        trained = self.training_rows, target.training_targets, target.split_design
         if refits_all and test_rows is not None:
             every, targets, design = trained = self._training_and_test_rows(test_rows)
             refitted = result.refitted_blend(
@@ -244,15 +263,18 @@ class TargetFinisher:
             refitted = self._retrained_with_later_rows(refitted, with_test=True)
             blend, ranges = replace(refitted, donors=blend.donors), TrainingRanges.from_rows(every)
         notices += self._sampled_table_notices()
-        latency = self.latency and self.latency.summary_section(blend, result, unseen, test_rows)
+        latency = self.latency_choice and self.latency_choice.summary_section(
+            blend, result, unseen, test_rows
+        )
         notices += latency_notices(latency) if latency else []
         summary = Summary.from_fields(
             **summary_fields.problem_fields(problem, target, options),
-            **summary_fields.search_fields(self.search, result),
+            **summary_fields.search_fields(self.search_record, result),
             **described,
             related=related,
             audit=audit or None,
-            previous=self.previous and self.previous.compare_with_new(problem, target, unseen, at),
+            previous=self.previous_model
+            and self.previous_model.compare_with_new(problem, target, unseen, at),
             other_uses=scenarios,
             by_period=periods.summary(),
             refit_all=refits_all,
@@ -264,31 +286,37 @@ class TargetFinisher:
             warnings=[notice.as_dict() for notice in notices],
             seconds=self.budget.elapsed(),
         )
-        parts = problem.table.layout, problem.schema, blend, head, ranges
-        drawn = target.test.positions if target.test and options.test is None else problem.test_rows
+        parts = problem.empty_table.layout, problem.schema, blend, head, ranges
+        drawn = (
+            target.test.positions
+            if target.test and options.test is None
+            else problem.test_positions
+        )
         folds, predictions = self.evaluator.data.folds, result.out_of_fold.predictions
         fitted = FittedTarget(
             summary,
             np.sort(scored.positions)
-            if tests_beyond_sample(problem)
+            if has_extended_test(problem)
             else problem.original_positions(drawn),
             Pipeline(*parts, held.tail_heaviness, problem.roles.exposure),
             target.roles,
             Deferred(target.task),
             Deferred(evidence),
-            Deferred(RefitRecipe.of(self.result_on_sample, by_period)),
+            Deferred(RefitRecipe.from_search_result(self.result_on_sample, by_period)),
             OutOfFoldPredictions.from_folds(
                 folds, problem.original_positions(target.train.positions), predictions
             ),
             None
             if summary.threshold is None
-            else Deferred(self._threshold_rescoring_data(scored.held, audited)),
+            else Deferred(self._threshold_rescoring_data(scored.held_out, audited)),
         )
         given = {name: getattr(options, name) for name in ("loss", "metric", "folds")}
         fitted.metric = target.metric
         fitted.hashes = Deferred(TrainingHashes.from_rows(*trained, self._hashes_outside_sample()))
         fitted.derivation = problem.flattening.derivation if problem.flattening else None
-        fitted.objects = {n: v for n, v in given.items() if not isinstance(v, str | int | None)}
+        fitted.user_object_options = {
+            n: v for n, v in given.items() if not isinstance(v, str | int | None)
+        }
         return fitted
 
     def _notices(
@@ -298,25 +326,31 @@ class TargetFinisher:
         unseen: HeldOutPredictions,
         scored: ScoredRows,
     ) -> list[Notice]:
-        target, result, once = self.target, self.result, self.evaluator.first_occurrences
+        target, result, once = (
+            self.target,
+            self.search_result,
+            self.evaluator.first_position_of_each_row,
+        )
         common = self.problem.notices
         notices = [n for n in common if n.code != "missing_target" or target.name in n.columns]
         notices += [*target.notices, *row_notices, *scored.notices]
         notices += naive_forecast_notices(
-            target, self.problem.roles, unseen, self.evaluator.held_out_rows[once]
+            target, self.problem.roles, unseen, self.evaluator.held_out_row_indices[once]
         )
-        notices += search_notices(result, self.search)
+        notices += search_notices(result, self.search_record)
         notices += model_notices(result, self.baseline, self.beats_constant)
         if result.members:
-            test = scored.held if target.test else None
+            test = scored.held_out if target.test else None
             notices += target.task.score_notices(target.roles.target, target.metric, held, test)
         return notices
 
-    def _scored_split_side(self) -> tuple[LabelledRows, Array]:
+    def _scored_side_and_positions(self) -> tuple[LabelledRows, Array]:
         """Returns the side of the split that the scores come from (the test rows, or else the
         training rows), and the positions of the scored rows within that side."""
         if (test := self.target.test) is None:
-            return self.target.train, self.evaluator.held_out_rows[self.evaluator.first_occurrences]
+            return self.target.train, self.evaluator.held_out_row_indices[
+                self.evaluator.first_position_of_each_row
+            ]
         return test, np.arange(len(test.targets))
 
     def _threshold_rescoring_data(
@@ -327,7 +361,7 @@ class TargetFinisher:
         )
         counts, result, metric = (
             ProbabilityCounts.from_held_out(unseen),
-            self.result,
+            self.search_result,
             self.target.metric,
         )
         if metric.needs != "predictions":
@@ -335,46 +369,58 @@ class TargetFinisher:
         constant = self.baseline.constant_predictions(unseen, metric).predictions[0]
         folds = ProbabilityCounts.from_held_out(result.out_of_fold)
         return ThresholdRescoring(
-            counts, folds, np.array(constant), result.ensemble.optimism, levels
+            counts, folds, np.array(constant), result.ensemble.score_optimism, levels
         )
 
     def _fit_prediction_head(self, held: HeldOutPredictions) -> tuple[Head, dict[str, Any]]:
         step = -(
             -len(held.targets)
-            * max(len(self.rows.columns), _MIN_ASSUMED_HEAD_COLUMNS)
+            * max(len(self.training_rows.columns), _MIN_ASSUMED_HEAD_COLUMNS)
             // _MAX_HEAD_TRAINING_CELLS
         )
         some, target = slice(None, len(held.targets), step), self.target
-        at = self.evaluator.held_out_rows[some]
-        seen = self.rows[at], held[some], target.design[at]
+        at = self.evaluator.held_out_row_indices[some]
+        seen = self.training_rows[at], held[some], target.split_design[at]
         return target.task.fit_head(target.roles.target, *seen, self.options.seed)
 
     def _final_blend(self) -> Blend:
         if not self.refits_members:
-            return self.result.blend
+            return self.search_result.blend
         with post_search_budget(self.budget).enforced():
-            blend = self.result.refitted_blend()
-        tested_first = self.problem.refits_all and self.target.test
+            blend = self.search_result.refitted_blend()
+        tested_first = self.problem.refits_with_test_rows and self.target.test
         return blend if tested_first else self._retrained_with_later_rows(blend, with_test=False)
 
     def _retrained_with_later_rows(self, blend: Blend, with_test: bool) -> Blend:
-        if self.all_rows is None:
+        if self.all_rows_trainer is None:
             return blend
-        bags = self.all_rows.retrain_with_later_rows(self.result, with_test, self.budget)
+        bags = self.all_rows_trainer.retrain_with_later_rows(
+            self.search_result, with_test, self.budget
+        )
         return replace(blend, bags=tuple(bags.get(k, own) for k, own in enumerate(blend.bags)))
 
     def _sampled_table_notices(self) -> list[Notice]:
         training_notices, available = (
-            (step.notices, step.available_row_count) if (step := self.all_rows) else ([], 0)
+            (step.notices, step.available_row_count) if (step := self.all_rows_trainer) else ([], 0)
         )
-        reach = self.problem, self.result, self.search.outcomes, available, self.budget
+        reach = (
+            self.problem,
+            self.search_result,
+            self.search_record.outcomes,
+            available,
+            self.budget,
+        )
         return [*training_notices, *unused_rows_notices(*reach)]
 
     def _hashes_outside_sample(self) -> Array | None:
-        learned = any(outcome.origin for outcome, *_ in self.result.members)
-        return self.all_rows.training_row_hashes if self.all_rows and learned else None
+        learned = any(outcome.origin for outcome, *_ in self.search_result.members)
+        return (
+            self.all_rows_trainer.unsampled_row_hashes
+            if self.all_rows_trainer and learned
+            else None
+        )
 
-    def _test_rows(self) -> tuple[Rows | None, list[Notice]]:
+    def _test_rows_and_notices(self) -> tuple[Rows | None, list[Notice]]:
         """Returns the test rows, and warnings of any problem that the training rows lacked."""
         if self.target.test is None:
             return None, []
@@ -393,22 +439,28 @@ class TargetFinisher:
         """
         problem, train, test = self.problem, self.target.train, self.target.test
         if test is None or test_rows is None:
-            unseen = self.result.out_of_fold[self.evaluator.first_occurrences]
+            unseen = self.search_result.out_of_fold[self.evaluator.first_position_of_each_row]
             held, names = (
-                self._scored_split_side()[1],
+                self._scored_side_and_positions()[1],
                 identifier_values(train.table, problem.identifier_column),
             )
             names = None if names is None else names.gather(held)
             return unseen, ScoredRows(unseen, train.positions[held], [], names)
-        watch, clusters = Stopwatch(), test.design.bootstrap_clusters()
-        predictions, held_out = blend.predict(test_rows), self.result.out_of_fold
-        unseen = replace(held_out, targets=test.targets, predictions=predictions, clusters=clusters)
-        if not tests_beyond_sample(problem):
+        watch, clusters = Stopwatch(), test.split_design.bootstrap_cluster_ids()
+        predictions, held_out = blend.predict(test_rows), self.search_result.out_of_fold
+        unseen = replace(
+            held_out, targets=test.targets, predictions=predictions, cluster_ids=clusters
+        )
+        if not has_extended_test(problem):
             return unseen, ScoredRows(
                 unseen, test.positions, [], identifier_values(test.table, problem.identifier_column)
             )
         drawn = problem, self.options.test_size, self.options.seed
-        rule = self.all_rows.split_rule if self.all_rows else SplitRule.of(*drawn)
+        rule = (
+            self.all_rows_trainer.split_rule
+            if self.all_rows_trainer
+            else SplitRule.from_sampled_problem(*drawn)
+        )
         wider = ExtendedTest(problem, rule, self._hashes_outside_sample())
         seconds_per_row = watch.elapsed() / len(test_rows)
         return unseen, wider.score_within_budget(
@@ -418,9 +470,9 @@ class TargetFinisher:
     def _diagnosis_inputs(
         self, scored: ScoredRows, head: Head, test_rows: Rows | None
     ) -> DiagnosisInputs:
-        result, last, rows = self.result, self.evaluator.data.folds[-1], self.rows
+        result, last, rows = self.search_result, self.evaluator.data.folds[-1], self.training_rows
         held, seconds = (
-            self.evaluator.held_out_rows[self.evaluator.first_occurrences],
+            self.evaluator.held_out_row_indices[self.evaluator.first_position_of_each_row],
             self.budget.share_in_seconds(EVIDENCE_BUDGET_SHARE),
         )
 
@@ -437,23 +489,23 @@ class TargetFinisher:
             result.blend.with_last_fold_only().predict,
             leader_on if result.members else None,
             self.result_on_sample.top_member_fit_seconds(seconds),
-            scored.held,
+            scored.held_out,
             self.problem.original_positions(scored.positions),
             head,
             rows[held] if test_rows is None else test_rows,
             self.beats_constant,
             None
             if test_rows is None
-            else (held, result.out_of_fold[self.evaluator.first_occurrences]),
+            else (held, result.out_of_fold[self.evaluator.first_position_of_each_row]),
             scored.row_identifiers,
             bool(self.options.rows),
-            result.top_member_if_out_of_core(),
+            result.top_predictor_if_out_of_core(),
         )
 
-    def _evidence(self, inputs: DiagnosisInputs) -> Evidence:
+    def _gather_report_evidence(self, inputs: DiagnosisInputs) -> Evidence:
         for_sketch = estimated_sketch_seconds(
-            self.rows
-        ) / self.budget.targets_sharing + estimated_hashing_seconds(self.rows)
+            self.training_rows
+        ) / self.budget.sharing_target_count + estimated_hashing_seconds(self.training_rows)
         seconds = self.budget.share_in_seconds(EVIDENCE_BUDGET_SHARE)
         return gather_evidence(inputs, self.budget.child(sketch=for_sketch).child(seconds))
 
@@ -461,11 +513,11 @@ class TargetFinisher:
         """Returns the training and the test rows joined, with their targets and design."""
         target, test = self.target, self.target.test
         assert test is not None
-        rows, targets, design = self.rows, target.training_targets, target.design
-        if (whole := target.all_rows) is not None:
+        rows, targets, design = self.training_rows, target.training_targets, target.split_design
+        if (whole := target.all_rows_for_refit) is not None:
             rows = table_to_rows(whole.table, self.problem.schema, target.roles.exposure)[0]
-            targets, design = whole.targets, whole.design
+            targets, design = whole.targets, whole.split_design
         if whole is None or self.options.test is not None:  # `whole` omits a user's test table
             rows, targets = rows.concatenate(test_rows), targets.concatenate(test.targets)
-            design = design.concatenate(test.design)
+            design = design.concatenate(test.split_design)
         return rows, targets, design

@@ -10,14 +10,14 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from fivefold.arrays import Array
-from fivefold.encoding.relevance import evenly_spaced, z_scored_targets
+from fivefold.encoding.relevance import evenly_spaced_slice, z_scored_targets
 from fivefold.runtime.imputation import DonorImputer
 from fivefold.tables.privacy import MIN_ANONYMOUS_COUNT
 from fivefold.tables.rows import Rows
 from fivefold.tables.units import SECONDS_PER_DAY
 
 _DONOR_ROW_COUNT = 1024
-_VALUES_PER_COLUMN = 64
+_DONOR_QUANTILES_PER_COLUMN = 64
 _MAX_COPULA_ROWS = 4000
 _MAX_COPULA_CELLS = 1_000_000
 _MAX_COPULA_COLUMNS = 128
@@ -25,28 +25,30 @@ _MAX_COPULA_COLUMNS = 128
 _FEW_MISSING_COUNT = 20
 _FEW_MISSING_SHARE = 0.02
 # A date further outside the training range than both of these is likely a typo or a sentinel.
-_OUTLIER_DATE_SPANS = 4  # in widths of that range
+_OUTLIER_DATE_RANGE_WIDTHS = 4  # in widths of that range
 _OUTLIER_DATE_SECONDS = 5 * 365 * SECONDS_PER_DAY
 _LEVEL_MEAN_PRIOR_ROWS = 3  # pseudo-rows that pull a level's mean target to the overall mean
 
 
-def synthesise_donors(rows: Rows, y: Array, monotonic: Collection[int]) -> DonorImputer | None:
-    """Returns synthetic donor rows, or None if no column would need them.
+def build_donor_imputer(rows: Rows, y: Array, monotonic: Collection[int]) -> DonorImputer | None:
+    """Returns an imputer that holds synthetic donor rows. Returns None if every column has enough
+    missing values for the learners to learn what they mean.
 
     A `monotonic` column plays no part in choosing a row's donors, since that could break the
     constraint.
     """
-    positions = np.array(rows.positions("number", "date", "category"), np.intp)
+    positions = np.array(rows.column_positions("number", "date", "category"), np.intp)
     missing = np.isnan(rows.values).sum(axis=0)
     complete = (missing < _FEW_MISSING_COUNT) & (missing <= _FEW_MISSING_SHARE * len(rows))
     if not complete[positions].any():
         return None
-    sampled = evenly_spaced(
+    sampled = evenly_spaced_slice(
         len(rows), int(np.clip(_MAX_COPULA_CELLS // len(positions), 200, _MAX_COPULA_ROWS))
     )
     values, target = rows.values[sampled], z_scored_targets(y)[sampled, 0]
     means = {
-        j: _level_target_means(values[:, j], target, rows, j) for j in rows.positions("category")
+        j: _level_target_means(values[:, j], target, rows, j)
+        for j in rows.column_positions("category")
     }
     numbers = values.copy()
     for j, own in means.items():
@@ -59,13 +61,15 @@ def synthesise_donors(rows: Rows, y: Array, monotonic: Collection[int]) -> Donor
     is_category, centre, spread = np.isin(positions, [*means]), *_column_means_and_stds(numbers)
     sizes = np.array([len(means.get(j, ())) for j in positions])
     has_weight = (spread > 0) & ~np.isin(positions, [*monotonic])
-    dates = positions[np.isin(positions, rows.positions("date")) & complete[positions] & has_weight]
+    dates = positions[
+        np.isin(positions, rows.column_positions("date")) & complete[positions] & has_weight
+    ]
     low, high = (end.reduce(rows.values[:, dates]) for end in (np.fmin, np.fmax))
-    reach = np.maximum(_OUTLIER_DATE_SPANS * (high - low), _OUTLIER_DATE_SECONDS)
+    reach = np.maximum(_OUTLIER_DATE_RANGE_WIDTHS * (high - low), _OUTLIER_DATE_SECONDS)
     return DonorImputer(
         positions,
         complete[positions],
-        np.column_stack(list(map(_representative_values, values.T, numbers.T, is_category))),
+        np.column_stack(list(map(_equally_likely_values, values.T, numbers.T, is_category))),
         _sample_copula(np.column_stack(list(map(_normal_scores, numbers.T)))),
         np.concatenate([*(means[j] for j in positions[is_category]), [0.0]]),
         np.where(is_category, np.cumsum(sizes) - sizes, -1),
@@ -95,14 +99,14 @@ def _most_predictive_columns(numbers: Array, target: Array, positions: Array) ->
     return np.sort(positions[np.argsort(-strength, kind="stable")[:_MAX_COPULA_COLUMNS]])
 
 
-def _representative_values(values: Array, numbers: Array, is_category: bool) -> Array:
+def _equally_likely_values(values: Array, numbers: Array, is_category: bool) -> Array:
     """Returns equally likely values of a column, in rising order of their `numbers`. Each value is
     a category's level, or the mean of several numbers."""
     ranked = values[np.argsort(numbers, kind="stable")[: np.count_nonzero(~np.isnan(numbers))]]
-    shares = (np.arange(_VALUES_PER_COLUMN) + 0.5) / _VALUES_PER_COLUMN
+    shares = (np.arange(_DONOR_QUANTILES_PER_COLUMN) + 0.5) / _DONOR_QUANTILES_PER_COLUMN
     if is_category:
         return ranked[(shares * len(ranked)).astype(int)]
-    count = int(np.clip(len(ranked) // MIN_ANONYMOUS_COUNT, 1, _VALUES_PER_COLUMN))
+    count = int(np.clip(len(ranked) // MIN_ANONYMOUS_COUNT, 1, _DONOR_QUANTILES_PER_COLUMN))
     starts = np.arange(count) * len(ranked) // count
     means = np.add.reduceat(ranked, starts) / np.diff(starts, append=len(ranked))
     return means[(shares * count).astype(int)]
@@ -131,4 +135,6 @@ def _sample_copula(scores: Array) -> Array:
     root = (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
     root /= np.linalg.norm(root, axis=0)
     normal = np.random.default_rng(0).standard_normal((_DONOR_ROW_COUNT, len(root))) @ root
-    return np.minimum(ndtr(normal) * _VALUES_PER_COLUMN, _VALUES_PER_COLUMN - 1).astype(np.uint8)
+    return np.minimum(
+        ndtr(normal) * _DONOR_QUANTILES_PER_COLUMN, _DONOR_QUANTILES_PER_COLUMN - 1
+    ).astype(np.uint8)

@@ -15,15 +15,15 @@ from fivefold.runtime.blend import Blend
 from fivefold.runtime.fused_blend import fuse_for_few_rows
 from fivefold.runtime.training_ranges import TrainingRanges
 from fivefold.scoring.paired import paired_difference
-from fivefold.tables.fast_path import DirectReader
-from fivefold.tables.records import Records
+from fivefold.tables.fast_path import FastPathReader
+from fivefold.tables.python_objects import CellsByColumn
 from fivefold.tables.rows import Rows
 from fivefold.task import HeldOutPredictions
 from fivefold.tuning.faster_blends import BlendOption, blend_options
 from fivefold.tuning.outcome import Outcome
 from fivefold.tuning.search_result import SearchResult
 
-_TARGET_SHARE_OF_LIMIT = 0.8  # below 1, because timings vary from run to run
+_AIMED_SHARE_OF_LATENCY_LIMIT = 0.8  # below 1, because timings vary from run to run
 # If no model is quick enough, the most accurate within this factor of the quickest is chosen.
 _NEARLY_FASTEST_FACTOR = 1.1
 _MAX_BLENDS_TIMED = 8
@@ -39,7 +39,7 @@ _READ_SECONDS_PER_PLAIN_CELL = 2e-6
 _POLARS_SECONDS_PER_COLUMN = 3e-3
 
 
-def _median_seconds(step: Callable[[int], object], rows: int) -> float:
+def _median_call_seconds(step: Callable[[int], object], rows: int) -> float:
     """Returns the median time of `step`. Each call gets a different row, so that the same leaves
     and weights do not stay in the CPU cache."""
     times: list[float] = []
@@ -59,36 +59,41 @@ class RowTimer:
 
     def __init__(self, problem: TableProblem, measures: bool) -> None:
         some = np.unique(np.linspace(0, len(problem.rows) - 1, _MAX_TIMED_ROWS).astype(int))
-        self.uses_real_timings, self.rows = measures, [problem.rows[[i]] for i in some]
-        self.ranges = TrainingRanges.from_rows(problem.rows[some])
-        self.reader = DirectReader(problem.table.layout, problem.schema, problem.roles.exposure)
-        self.records: list[Records] = [
+        self.uses_real_timings, self.single_row_batches = (
+            measures,
+            [problem.rows[[i]] for i in some],
+        )
+        self.training_ranges = TrainingRanges.from_rows(problem.rows[some])
+        self.reader = FastPathReader(
+            problem.empty_table.layout, problem.schema, problem.roles.exposure
+        )
+        self.raw_row_dicts: list[CellsByColumn] = [
             {name: [row[name]] for name in self.reader.needed_columns}
             for row in problem.train.table.frame[some].iter_rows(named=True)
         ]
         columns = float(
-            np.median([len(self.reader.slow_path_columns(one)) for one in self.records])
+            np.median([len(self.reader.slow_path_columns(one)) for one in self.raw_row_dicts])
         )
         self.polars_read_seconds = _POLARS_SECONDS_PER_COLUMN * columns  # timed only once
         if measures and columns:
-            self.polars_read_seconds = _median_seconds(
-                lambda i: self.reader(self.records[i]), len(some)
+            self.polars_read_seconds = _median_call_seconds(
+                lambda i: self.reader(self.raw_row_dicts[i]), len(some)
             )
 
     def measured_seconds(self, blend: Blend) -> float:
         """Times reading, checking and predicting a row together, because each step timed alone
         would have the CPU caches to itself."""
-        quick = fuse_for_few_rows(blend, self.rows[0])
+        quick = fuse_for_few_rows(blend, self.single_row_batches[0])
 
         def answer(i: int) -> None:
             if not self.polars_read_seconds:
-                self.reader(self.records[i])
-            self.ranges.out_of_range_notices(self.rows[i])
-            quick.predict(self.rows[i])
+                self.reader(self.raw_row_dicts[i])
+            self.training_ranges.out_of_range_notices(self.single_row_batches[i])
+            quick.predict(self.single_row_batches[i])
 
         return (
             self.polars_read_seconds
-            + _median_seconds(answer, len(self.rows))
+            + _median_call_seconds(answer, len(self.single_row_batches))
             + _OUTPUT_SECONDS_PER_ROW
         )
 
@@ -109,17 +114,17 @@ class RowTimer:
 
 @dataclass(frozen=True, eq=False)
 class LatencyChoice:
-    """The model that was `chosen` to meet the latency `limit`, and the `full` blend it replaces."""
+    """The blend that was chosen to meet the latency limit, and the full blend that it replaces."""
 
-    limit: float
+    limit_seconds: float
     timer: RowTimer
-    chosen: BlendOption
+    chosen_blend: BlendOption
     full_blend: BlendOption
     full_blend_seconds: float
     search_result: SearchResult  # the search's result, with the full blend
 
     @classmethod
-    def of(
+    def choose_within_limit(
         cls,
         limit: float,
         timer: RowTimer,
@@ -130,7 +135,7 @@ class LatencyChoice:
         """Times smaller blends until one is quick enough. Each timing corrects the cost model that
         picks the next blend to time."""
         full = BlendOption(search_result.members, may_bag)
-        aim, timed, last = _TARGET_SHARE_OF_LIMIT * limit, {full: timer(full)}, full
+        aim, timed, last = _AIMED_SHARE_OF_LATENCY_LIMIT * limit, {full: timer(full)}, full
         others = blend_options(search_result, outcomes, may_bag) if timed[full] > aim else []
         left = {choice: timer.estimated_seconds(choice) for choice in others}
         for _ in while_time_allows(
@@ -160,7 +165,7 @@ class LatencyChoice:
         """Returns `summary["latency"]`. `unseen` holds the final model's predictions for any
         `test_rows`."""
         ours, full = result.out_of_fold, self.search_result.out_of_fold
-        if self.chosen is self.full_blend:
+        if self.chosen_blend is self.full_blend:
             ours = full = unseen
         elif test_rows is not None and self.full_blend.is_bagged:  # otherwise it was never refitted
             predictions = self.search_result.blend.predict(test_rows)
@@ -169,14 +174,16 @@ class LatencyChoice:
         seconds = (
             timer.measured_seconds(final_blend)
             if timer.uses_real_timings
-            else timer.estimated_seconds(self.chosen)
+            else timer.estimated_seconds(self.chosen_blend)
         )
         return {
-            "limit": self.limit,
+            "limit": self.limit_seconds,
             "seconds": seconds,
             "measured": timer.uses_real_timings,
             "learners": _learner_count(final_blend),
-            "full_seconds": seconds if self.chosen is self.full_blend else self.full_blend_seconds,
+            "full_seconds": seconds
+            if self.chosen_blend is self.full_blend
+            else self.full_blend_seconds,
             "full_learners": _learner_count(self.full_blend.blend) or 1,
             "difference": paired_difference(ours, full, result.evaluator.metric),
         }

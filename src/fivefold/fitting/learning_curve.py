@@ -47,11 +47,11 @@ def extra_search_seconds(problem: TableProblem, budget: Budget, schedule: Schedu
     The flatter the learning curve, the more go back. The slope is found by refitting the best trial
     on a quarter of its rows.
     """
-    if not schedule.completed:
+    if not schedule.completed_trials:
         return 0.0
     evaluator, (outcome, result) = (
         schedule.evaluator,
-        min(schedule.completed, key=lambda d: d[1].loss),
+        min(schedule.completed_trials, key=lambda d: d[1].loss),
     )
     rows, fold = min(outcome.plan.rows, evaluator.stats.rows), evaluator.data.folds[-1]
     needed = (
@@ -65,7 +65,9 @@ def extra_search_seconds(problem: TableProblem, budget: Budget, schedule: Schedu
     if spare <= outcome.seconds or not evaluator.families[outcome.plan.family].is_interruptible:
         return 0.0
     with suppress(Expired, ValueError), budget.child(spare / 2).enforced():
-        bag = evaluator.refit(outcome.plan, result, evaluator.subsampled_fold(fold, rows // 4))
+        bag = evaluator.refit_best_candidate(
+            outcome.plan, result, evaluator.subsampled_fold(fold, rows // 4)
+        )
         held = evaluator.data.X[fold.held]
         loss = evaluator.scorer.loss_of_predictions(held.scale_by_exposure(bag.predict(held, {})))
         expected_gain = extrapolated_loss_reduction(

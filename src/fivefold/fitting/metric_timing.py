@@ -42,12 +42,12 @@ def with_timed_metric(evaluator: TrialEvaluator, budget: Budget) -> TrialEvaluat
     if (seconds := call()) < budget.share_in_seconds(_MAX_TIMING_BUDGET_SHARE):
         seconds = min(seconds, call())
     slow = _MIN_METRIC_CALLS_PER_SEARCH * seconds > budget.seconds
-    return replace(evaluator, metric_seconds=seconds, has_slow_metric=slow)
+    return replace(evaluator, seconds_per_metric_call=seconds, has_slow_metric=slow)
 
 
 def metric_reserve_seconds(evaluator: TrialEvaluator, budget: Budget) -> float:
     """Returns the seconds to reserve for calls of the metric after the search."""
-    seconds = evaluator.metric_seconds
+    seconds = evaluator.seconds_per_metric_call
     return max(
         min(calls * seconds, budget.share_in_seconds(share))
         for calls, share in (_WANTED_CALLS_AND_MAX_SHARE, _NEEDED_CALLS_AND_MAX_SHARE)
@@ -59,9 +59,9 @@ def slow_metric_notices(evaluator: TrialEvaluator) -> list[Notice]:
     if not evaluator.has_slow_metric or metric.tuning_proxy is not metric:
         return []
     message = (
-        f"A call of {metric.name} takes {1000 * evaluator.metric_seconds:.3g} ms, too long to "
-        f"guide the search within the budget, so {steering.name} chose the model. It is still "
-        f"scored by {metric.name}. To search by your metric, give trials, or a budget above "
-        f"{_MIN_METRIC_CALLS_PER_SEARCH * evaluator.metric_seconds:,.0f} s."
+        f"A call of {metric.name} takes {1000 * evaluator.seconds_per_metric_call:.3g} ms, too "
+        f"long to guide the search within the budget, so {steering.name} chose the model. It is "
+        f"still scored by {metric.name}. To search by your metric, give trials, or a budget above "
+        f"{_MIN_METRIC_CALLS_PER_SEARCH * evaluator.seconds_per_metric_call:,.0f} s."
     )
     return [Notice("slow_metric", message)]

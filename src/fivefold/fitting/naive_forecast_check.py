@@ -82,16 +82,16 @@ def naive_forecast_notices(
     held-out rows at the positions `held`, and only their later half is compared.
     """
     time, train, test = roles.time, target.train, target.test
-    if time is None or train.design.time is None or not isinstance(target.task, Regression):
+    if time is None or train.split_design.time is None or not isinstance(target.task, Regression):
         return []
     if len(train.targets) > _MAX_ROWS_TO_CHECK or roles.subject:
         return []
     if test is None:
-        moments = train.design.time
+        moments = train.split_design.time
         later = moments[held] > np.median(moments[held])
         earlier = np.flatnonzero(moments <= np.median(moments[held]))
         train, test, unseen = train[earlier], train[held[later]], unseen[later]
-    before, after = train.design.time, test.design.time
+    before, after = train.split_design.time, test.split_design.time
     if before is None or after is None or not len(after) or after.min() < before.max():
         return []
     frames = [side.table.frame for side in (train, test)]

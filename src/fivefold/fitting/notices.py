@@ -30,7 +30,7 @@ def search_notices(search_result: SearchResult, search: SearchRecord) -> list[No
     elif outcomes and all(outcome.error for outcome in outcomes):
         message = "Every trial failed, so the model is only a naive guess."
         notices.append(Notice("all_failed", f"{message} Fix the cause, or try other families."))
-    elif timed and (rows := _undersized_sample_rows(search_result)):
+    elif timed and (rows := _row_count_if_undersized_sample(search_result)):
         size = _describe_data_size(search_result)
         message = (
             f"The budget was so short that the best trial learned from only {rows:,} rows ({size})."
@@ -49,12 +49,12 @@ def search_notices(search_result: SearchResult, search: SearchRecord) -> list[No
     ]
 
 
-def _undersized_sample_rows(search_result: SearchResult) -> int:
+def _row_count_if_undersized_sample(search_result: SearchResult) -> int:
     """Returns the number of rows that the highest-weighted member was trained on, if that was a
     subsample with too few rows for the columns. Otherwise returns 0."""
     stats = search_result.evaluator.stats
     rows = search_result.members[0][0].plan.rows if search_result.members else 0
-    return rows if rows < min(stats.rows, _MIN_ROWS_PER_COLUMN * stats.width) else 0
+    return rows if rows < min(stats.rows, _MIN_ROWS_PER_COLUMN * stats.one_hot_width) else 0
 
 
 def _describe_data_size(search_result: SearchResult) -> str:

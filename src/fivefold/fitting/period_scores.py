@@ -25,27 +25,27 @@ _MIN_BIAS_STANDARD_ERRORS = 3
 _MIN_BIAS_SHARE_OF_RMSE = 0.5  # as a share of the earlier periods' root mean square error
 _MIN_ROWS_IN_LAST_PERIOD = 20
 _MAX_INHERITED_PERIODS = 6
-PeriodScores: TypeAlias = tuple[float, dict[str, float]]  # the end time, and scores by metric
+PeriodEndAndScores: TypeAlias = tuple[float, dict[str, float]]  # the end time, and scores by metric
 
 
 @dataclass(frozen=True, eq=False)
 class HeldOutPeriod:
-    held: HeldOutPredictions
+    held_out: HeldOutPredictions
     times: Array
     is_test: bool
 
     @cached_property
-    def errors(self) -> Array:
+    def signed_errors(self) -> Array:
         """Each row's prediction minus its actual value. With many classes, the errors are those of
         the most biased class."""
-        held = self.held
+        held = self.held_out
         errors = held.task.residuals(held.targets.y, held.predictions)
         errors = errors.reshape(len(errors), -1)
         return errors[:, np.abs(held.targets.weights @ errors).argmax()]
 
     @cached_property
     def bias(self) -> float:
-        return float(np.average(self.errors, weights=self.held.targets.weights))
+        return float(np.average(self.signed_errors, weights=self.held_out.targets.weights))
 
 
 class HeldOutPeriods:
@@ -55,15 +55,15 @@ class HeldOutPeriods:
         self, target: TableTarget, search_result: SearchResult, test: HeldOutPredictions | None
     ) -> None:
         self.target, self.search_result, self.periods = target, search_result, list[HeldOutPeriod]()
-        if (time := target.design.time) is None:
+        if (time := target.split_design.time) is None:
             return
         ends = np.cumsum([len(fold.held) for fold in search_result.evaluator.data.folds])
         for fold, end in zip(search_result.evaluator.data.folds, ends, strict=True):
             held = search_result.out_of_fold[end - len(fold.held) : end]
             self.periods.append(HeldOutPeriod(held, time[fold.held], False))
         self.periods.sort(key=lambda period: period.times.min())
-        if test is not None and target.test and target.test.design.time is not None:
-            self.periods.append(HeldOutPeriod(test, target.test.design.time, True))
+        if test is not None and target.test and target.test.split_design.time is not None:
+            self.periods.append(HeldOutPeriod(test, target.test.split_design.time, True))
 
     def format_time(self, time: float) -> str | float:
         """Returns a time as the summary shows it: an ISO date, or a number as the table has it."""
@@ -72,8 +72,12 @@ class HeldOutPeriods:
         return dates.to_iso_date_or_number(time, column.dtype.is_temporal())
 
     def last_training_time(self, with_test: bool) -> str | float | None:
-        sides = [self.target.train, *[self.target.test, self.target.all_rows] * with_test]
-        times = [side.design.time.max() for side in sides if side and side.design.time is not None]
+        sides = [self.target.train, *[self.target.test, self.target.all_rows_for_refit] * with_test]
+        times = [
+            side.split_design.time.max()
+            for side in sides
+            if side and side.split_design.time is not None
+        ]
         return self.format_time(max(times)) if times else None
 
     def summary(self) -> list[PeriodScore]:
@@ -82,18 +86,20 @@ class HeldOutPeriods:
                 "start": self.format_time(period.times.min()),
                 "end": self.format_time(period.times.max()),
                 "rows": len(period.times),
-                "score": period.held.score(self.target.metric),
+                "score": period.held_out.score(self.target.metric),
                 "bias": period.bias,
                 "test": period.is_test,
             }
             for period in self.periods
         ]
 
-    def scores(self, metrics: list[Metric], earlier: Sequence[PeriodScores]) -> list[PeriodScores]:
+    def scores_by_period(
+        self, metrics: list[Metric], earlier: Sequence[PeriodEndAndScores]
+    ) -> list[PeriodEndAndScores]:
         """Returns each period's scores. A refit holds out few periods, so the old model's `earlier`
         periods are included if they came before these."""
         own = [
-            (float(period.times.max()), {one.name: period.held.score(one) for one in metrics})
+            (float(period.times.max()), {one.name: period.held_out.score(one) for one in metrics})
             for period in self.periods
         ]
         before = [one for one in earlier if own and one[0] < own[0][0]]
@@ -108,7 +114,9 @@ class HeldOutPeriods:
         ):
             return []
         (*earlier, last), metric = self.periods, self.target.metric
-        score = test_score if last.is_test else score_intervals(last.held, [metric])[metric.name]
+        score = (
+            test_score if last.is_test else score_intervals(last.held_out, [metric])[metric.name]
+        )
         signs = [
             *_describe_worse_score(earlier, last, metric, score),
             *_describe_worse_bias(earlier, last),
@@ -123,7 +131,7 @@ class HeldOutPeriods:
 
 
 def widen_test_intervals(
-    test: TestScores, metrics: list[Metric], periods: list[PeriodScores]
+    test: TestScores, metrics: list[Metric], periods: list[PeriodEndAndScores]
 ) -> TestScores:
     """Widens the test's intervals to allow for the variation between periods.
 
@@ -147,19 +155,19 @@ def widen_test_intervals(
 def _describe_worse_score(
     earlier: list[HeldOutPeriod], last: HeldOutPeriod, metric: Metric, score: ScoreInterval | None
 ) -> list[str]:
-    scores = np.array([period.held.score(metric) for period in earlier])
+    scores = np.array([period.held_out.score(metric) for period in earlier])
     if not len(scores := scores[np.isfinite(scores)]) or not score or score["value"] is None:
         return []
     worst = metric.sign * score["value"] > max(metric.sign * scores)
-    if not (worst and is_clearly_worse(last.held, metric, score, scores.mean())):
+    if not (worst and is_clearly_worse(last.held_out, metric, score, scores.mean())):
         return []
     return [f"its {metric.name} is {score['value']:.3g}, against {scores.mean():.3g} before"]
 
 
 def _describe_worse_bias(earlier: list[HeldOutPeriod], last: HeldOutPeriod) -> list[str]:
-    weights = last.held.targets.weights / last.held.targets.weights.sum()
-    sums = np.bincount(last.held.clusters, weights * (last.errors - last.bias))
-    usual = np.sqrt(np.mean(np.concatenate([period.errors for period in earlier]) ** 2))
+    weights = last.held_out.targets.weights / last.held_out.targets.weights.sum()
+    sums = np.bincount(last.held_out.cluster_ids, weights * (last.signed_errors - last.bias))
+    usual = np.sqrt(np.mean(np.concatenate([period.signed_errors for period in earlier]) ** 2))
     thresholds = (
         _MIN_BIAS_STANDARD_ERRORS * np.linalg.norm(sums),
         _MIN_BIAS_SHARE_OF_RMSE * usual,

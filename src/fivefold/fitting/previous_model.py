@@ -31,10 +31,10 @@ class PreviousModel:
     The old model parses the cells itself, because the new model may read them in other units.
     """
 
-    fitted: FittedTarget
-    cells: RawTable  # the table that holds the rows to compare on
-    sample: Sample | None  # set if `cells` are only a sample of that table
-    related: Any
+    fitted_target: FittedTarget
+    comparison_cells: RawTable  # the table that holds the rows to compare on
+    sample: Sample | None  # set if those cells are only a sample of that table
+    related_tables: Any
 
     def compare_with_new(
         self,
@@ -51,7 +51,7 @@ class PreviousModel:
         sampled = np.sort(np.random.default_rng(0).permutation(len(positions))[:_MAX_COMPARED_ROWS])
         try:
             with warnings.catch_warnings(action="ignore"):  # the new model gave the same warnings
-                old_scored = self.fitted.evaluation_rows(
+                old_scored = self.fitted_target.predict_rows_for_scoring(
                     self._raw_rows_to_score(problem, target, positions[sampled])
                 )
             known = {one.columns for one in problem.notices if one.code == "unreadable"}
@@ -61,7 +61,7 @@ class PreviousModel:
                         f"The old model cannot read these rows as the new one does. {one.message}"
                     )
             labels = target.task.class_labels(target.roles.target)
-            old_labels = self.fitted.task.value.class_labels(self.fitted.roles.target)
+            old_labels = self.fitted_target.task.value.class_labels(self.fitted_target.roles.target)
             held = old_scored.held_out
             if labels is not None and labels.tolist() != old_labels.tolist():
                 if len(labels) != 2 or labels.tolist() != old_labels.tolist()[::-1]:
@@ -74,34 +74,36 @@ class PreviousModel:
                 sampled[old_scored.positions],
             )
         except OnlyTrainingRowsError:
-            return _no_comparison(
+            return _skipped_comparison(
                 "The old model was trained on all of the rows that the new one was not."
             )
         except InputError as error:
-            return _no_comparison(str(error))
+            return _skipped_comparison(str(error))
         if len(new.targets) < _MIN_COMPARED_ROWS:
-            return _no_comparison(f"Only {len(new.targets)} rows are new to both models.")
+            return _skipped_comparison(f"Only {len(new.targets)} rows are new to both models.")
         return _paired_comparison(new, old, target.metric)
 
     def _raw_rows_to_score(
         self, problem: TableProblem, target: TableTarget, positions: Array
     ) -> RawTable:
-        if self.fitted.hashes.value is None:
+        if self.fitted_target.hashes.value is None:
             raise InputError(
                 "The old model's file, of an earlier format, does not say which rows it saw."
             )
-        side, derivation = target.test or target.train, self.fitted.derivation
+        side, derivation = target.test or target.train, self.fitted_target.derivation
         places = problem.original_positions(side.positions[positions])
         places = places if self.sample is None else np.searchsorted(self.sample.positions, places)
-        frame, when = self.cells.frame[places], None
+        frame, when = self.comparison_cells.frame[places], None
         if derivation and derivation.target:
             when = _CUT_OFF_COLUMN_NAME
             frame = frame.with_columns(
                 side.table.frame[str(target.roles.time)][positions].alias(when)
             )
-        cells = replace(self.cells, frame=frame, non_data_rows=(), notices=[])
+        cells = replace(self.comparison_cells, frame=frame, non_data_row_positions=(), notices=[])
         return (
-            derivation.with_features_and_target(cells, self.related, when) if derivation else cells
+            derivation.add_features_and_target_to_rows(cells, self.related_tables, when)
+            if derivation
+            else cells
         )
 
 
@@ -125,5 +127,5 @@ def _paired_comparison(
     )
 
 
-def _no_comparison(reason: str) -> RefitComparison:
+def _skipped_comparison(reason: str) -> RefitComparison:
     return RefitComparison(rows=0, reason=reason)

@@ -18,7 +18,7 @@ _LOG_LINE_INTERVAL_SECONDS = 2.0  # longer, because a log's lines cannot be over
 
 # The command line sets this, to show progress in a log too. From Python, progress is otherwise
 # shown only on a terminal.
-always_show_progress: ContextVar[bool] = ContextVar("always_shown", default=False)
+always_show_progress: ContextVar[bool] = ContextVar("always_show_progress", default=False)
 
 
 class Progress(event.Listener):

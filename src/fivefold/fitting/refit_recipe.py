@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from fivefold.fitting.period_scores import PeriodScores
+from fivefold.fitting.period_scores import PeriodEndAndScores
 from fivefold.learners.custom_loss import CustomLoss
 from fivefold.tuning.custom_family import Family
 from fivefold.tuning.evaluator import TrialEvaluator
@@ -21,11 +21,13 @@ class RefitRecipe:
     weights: tuple[float, ...]  # each bag's weight in the blend
     shares: tuple[float, ...]  # the share of a fold's rows that each bag was trained on
     loss: Any  # None for a user-defined loss, which is not saved
-    periods: Sequence[PeriodScores]  # the scores of each held-out period; from file format 3
+    periods: Sequence[PeriodEndAndScores]  # the scores of each held-out period; from file format 3
     row_seconds: float | None  # core seconds for each training row, to train all the members
 
     @classmethod
-    def of(cls, search_result: SearchResult, periods: Sequence[PeriodScores]) -> "RefitRecipe":
+    def from_search_result(
+        cls, search_result: SearchResult, periods: Sequence[PeriodEndAndScores]
+    ) -> "RefitRecipe":
         evaluator, plans, shares = search_result.evaluator, [], []
         for outcome, result, _ in search_result.members:
             plan, rows = outcome.plan, min(outcome.plan.rows, evaluator.stats.rows)

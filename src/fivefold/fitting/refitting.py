@@ -14,19 +14,19 @@ from fivefold.fitting.finishing import finish_targets
 from fivefold.fitting.previous_model import PreviousModel
 from fivefold.fitting.refit_recipe import RefitRecipe
 from fivefold.fitting.search_driver import search
-from fivefold.fitting.steps import read_problem, threads_and_progress
+from fivefold.fitting.steps import limit_threads_and_show_progress, read_and_seal_problem
 from fivefold.kernels.threads import allowed_threads
 from fivefold.option_values import as_tuple
 from fivefold.options import (
-    REFIT_OPTIONS,
+    OPTIONS_ALLOWED_IN_REFIT,
     THRESHOLD_OPTIONS,
     Options,
     ReadingOptions,
-    declared_options,
+    option_defaults_and_help,
 )
 from fivefold.problem.folding import with_refit_folds
 from fivefold.problem.problem import TableProblem
-from fivefold.problem.sampling import read_sample
+from fivefold.problem.sampling import read_table_or_sample
 from fivefold.tables import apply_shared_query
 from fivefold.tables.column_names import match_columns, quoted_list
 from fivefold.tables.concatenation import concatenate_sources
@@ -51,21 +51,21 @@ def refit_table(
     recipes: list[RefitRecipe] = [one.lineage.value for one in old]
     if None in recipes:
         raise InputError("This model's file is of format 1, which is too old to refit. Fit again.")
-    if not all(lineage.plans for lineage in recipes):
+    if not all(recipe.plans for recipe in recipes):
         raise InputError("This model is a constant guess, with no members to refit. Use fit.")
-    for name in changes.keys() - set(REFIT_OPTIONS):
-        raise unknown_name_error("option of refit", name, REFIT_OPTIONS)
+    for name in changes.keys() - set(OPTIONS_ALLOWED_IN_REFIT):
+        raise unknown_name_error("option of refit", name, OPTIONS_ALLOWED_IN_REFIT)
     options = _inherited_options(old, joint, _concatenated_table(old, table, changes), changes)
     budget = replace(Budget.for_fit(options.budget, options.trials), deadline=math.inf)
     families = _member_families(old)
-    with threads_and_progress(options.threads, quiet=True) as progress:
+    with limit_threads_and_show_progress(options.threads, quiet=True) as progress:
         with budget.stopwatch.paused():
-            read = read_sample(options, budget, families.values())
+            read = read_table_or_sample(options, budget, families.values())
         options = _with_old_dropped_columns(options, (joint or old[0].summary).options, read[0])
-        problem = read_problem(
+        problem = read_and_seal_problem(
             options, budget, _inherited_journal_head(old[0], changes), lambda: read
         )[0]
-        _check_columns(old[0], problem)
+        _check_has_old_model_columns(old[0], problem)
         problem = with_refit_folds(
             problem, options, budget, _max_rows_within_budget(recipes, budget)
         )
@@ -76,17 +76,17 @@ def refit_table(
         )
         if step:
             step.train(budget, lambda outcomes: None)
-            problem, records = step.problem, [step.record]
+            problem, records = step.problem, [step.search_record]
             _check_trials_succeeded(records)
         if options.test is not None:
             test = apply_shared_query(options.test, options.query)
-            read = problem.table.layout.load_raw(test, problem.roles.target_names), None
+            read = problem.empty_table.layout.load_raw(test, problem.roles.target_names), None
         finishing_budget = replace(budget, seconds=_FINISHING_BUDGET_SHARE * budget.seconds)
         previous = [PreviousModel(one, *read, options.related) for one in old]
         new, joint = finish_targets(problem, records, finishing_budget, options, previous, step)
     for before, after in zip(old, new, strict=True):
         after.summary = replace(after.summary, task_reason=_INHERITED_TASK_REASON)
-        if before.threshold_was_set and not changes.keys() & set(THRESHOLD_OPTIONS):
+        if before.threshold_was_overridden and not changes.keys() & set(THRESHOLD_OPTIONS):
             after.set_threshold(before.summary.threshold)
     return new, joint
 
@@ -104,7 +104,7 @@ def _with_old_dropped_columns(options: Options, old: dict[str, Any], cells: RawT
 
 def _max_rows_within_budget(recipes: list[RefitRecipe], budget: Budget) -> float:
     """Returns how many rows, summed over the folds, the refit has time to train on."""
-    seconds_per_row = sum(lineage.row_seconds or 0 for lineage in recipes)
+    seconds_per_row = sum(recipe.row_seconds or 0 for recipe in recipes)
     return (
         budget.share_in_seconds(_TRAINING_BUDGET_SHARE) * allowed_threads() / seconds_per_row
         if seconds_per_row
@@ -117,7 +117,7 @@ def _inherited_journal_head(old: FittedTarget, changes: dict[str, Any]) -> Journ
     hashes, own_split = old.hashes.value, changes.keys() & {"test_size", "time"}
     events = old.derivation and old.derivation.target  # which are tested at whole cut-offs
     new_after = hashes.last_time if hashes and not (own_split or events) else None
-    return JournalHead(split=old.roles.split, last_trained_time=new_after)
+    return JournalHead(split_columns=old.roles.split_columns, last_trained_time=new_after)
 
 
 def _concatenated_table(old: Sequence[FittedTarget], given: Any, changes: dict[str, Any]) -> Any:
@@ -127,7 +127,9 @@ def _concatenated_table(old: Sequence[FittedTarget], given: Any, changes: dict[s
     if len(given) == 1:
         return given[0]
     first, layout = old[0], old[0].pipeline.layout
-    reading = {name: changes[name] for name in declared_options(ReadingOptions) if name in changes}
+    reading = {
+        name: changes[name] for name in option_defaults_and_help(ReadingOptions) if name in changes
+    }
     query = reading.pop("query", None) or first.summary.options.get("query")
     layout = replace(layout, reading=replace(layout.reading, **reading))
     needed = [*(one.summary.target for one in old), *first.pipeline.required_columns]
@@ -138,7 +140,7 @@ def _concatenated_table(old: Sequence[FittedTarget], given: Any, changes: dict[s
     return concatenate_sources(sources, layout, list(dict.fromkeys(needed)))
 
 
-def _check_columns(old: FittedTarget, problem: TableProblem) -> None:
+def _check_has_old_model_columns(old: FittedTarget, problem: TableProblem) -> None:
     """Raises if the new data lacks a column or a related table that the old model uses.
 
     Derived features are not required. They are chosen afresh, as a longer history allows longer
@@ -147,7 +149,9 @@ def _check_columns(old: FittedTarget, problem: TableProblem) -> None:
     used, present = old.pipeline.schema.source_columns, set(problem.schema.kinds)
     if old.derivation and problem.flattening:
         present |= {one.name for one in old.derivation.features}
-        if absent := [n for n in old.derivation.tables if n not in problem.flattening.tables]:
+        if absent := [
+            n for n in old.derivation.tables if n not in problem.flattening.table_summaries
+        ]:
             raise InputError(f"related has no table {quoted_list(absent)}, which the model uses.")
     if lacking := [name for name in used if name not in present]:
         raise InputError(f"The table has no column {quoted_list(lacking)}, which the model uses.")
@@ -166,7 +170,7 @@ def _inherited_options(
     given = {
         name: value for name, value in run.options.items() if name not in _OPTIONS_NOT_INHERITED
     }
-    objects = dict(first.objects)
+    objects = dict(first.user_object_options)
     # A loss given by name is scaled to its target, so one target's loss would not suit another.
     if "loss" in given and ("loss" in run.objects or not joint) and first.lineage.value.loss:
         objects.setdefault("loss", first.lineage.value.loss)

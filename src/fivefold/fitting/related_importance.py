@@ -10,7 +10,7 @@ from fivefold.summary import RelatedTableSummary
 _IMPORTANCE_BUDGET_SHARE = 0.015
 
 
-def table_importance_seconds(problem: TableProblem, budget: Budget) -> float:
+def table_importance_reserve_seconds(problem: TableProblem, budget: Budget) -> float:
     return _IMPORTANCE_BUDGET_SHARE * budget.seconds * (problem.flattening is not None)
 
 
@@ -20,7 +20,7 @@ def summarise_related_tables(
     """Returns the summary's entry for each related table, with its kept features and importance."""
     if problem.flattening is None:
         return None
-    used, tables = set(problem.schema.source_columns), problem.flattening.tables
+    used, tables = set(problem.schema.source_columns), problem.flattening.table_summaries
     kept = {name: [one for one in own["features"] if one in used] for name, own in tables.items()}
     importance = group_importance(
         inputs, kept, budget.child(budget.share_in_seconds(_IMPORTANCE_BUDGET_SHARE))

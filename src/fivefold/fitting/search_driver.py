@@ -11,15 +11,15 @@ from fivefold.fitting.families import check_families
 from fivefold.fitting.metric_timing import metric_reserve_seconds, with_timed_metric
 from fivefold.fitting.progress import Progress
 from fivefold.fitting.refit_recipe import RefitRecipe
-from fivefold.folds import Fold, restrict_folds
+from fivefold.folds import Fold, restrict_folds_to_rows
 from fivefold.problem.problem import Problem
 from fivefold.selection.dataset import MAX_CACHE_BYTES, Cache, Dataset, ScopedCache
 from fivefold.tables.rows import Rows
-from fivefold.tuning.cluster import DaskRunner
+from fivefold.tuning.dask_runner import DaskRunner
 from fivefold.tuning.evaluator import TrialEvaluator
 from fivefold.tuning.family import BaseFamily
 from fivefold.tuning.journal import Journal
-from fivefold.tuning.recency import with_recency
+from fivefold.tuning.recency import with_recency_settings
 from fivefold.tuning.runners import ThreadRunner
 from fivefold.tuning.schedule import Schedule
 from fivefold.tuning.screening import with_column_screening
@@ -29,7 +29,7 @@ from fivefold.tuning.warmup import warm_up
 # A cost model of the time to choose and score the blend after the search.
 _BLEND_FIXED_SECONDS = 0.15
 _BLEND_SECONDS_PER_ROW = 6e-6
-_MAX_BLEND_ROW_SECONDS = 0.4  # caps the total over the held-out rows
+_MAX_BLEND_SECONDS_FOR_ALL_ROWS = 0.4  # caps the total over the held-out rows
 _BLEND_SECONDS_PER_CELL = 4e-9
 _SECONDS_PER_CLASS_PROBABILITY = 1.5e-7  # for each row and class of a multiclass target
 # The largest share of the budget that is reserved for each step.
@@ -76,9 +76,9 @@ def search(
         evaluators = [with_timed_metric(evaluator, share) for evaluator in evaluators]
         with budget.stopwatch.paused(), progress.announcing_compilation():
             warm_up(evaluators[0])
-        each = [_post_search_seconds(evaluator, share) for evaluator in evaluators]
-        searching.reserves |= {name: sum(own[name] for own in each) for name in each[0]}
-        searching.reserves |= reserves or {}
+        each = [_post_search_seconds_by_step(evaluator, share) for evaluator in evaluators]
+        searching.reserved_seconds |= {name: sum(own[name] for own in each) for name in each[0]}
+        searching.reserved_seconds |= reserves or {}
     with ExitStack() as stack:
         opened = stack.enter_context(closing(journal())) if journal else None
         runner = (
@@ -92,10 +92,12 @@ def search(
         if recipes:
             pairs = enumerate(zip(recipes, evaluators, strict=True))
             count = len(recipes)
-            running.replay([p for k, (own, e) in pairs for p in own.trial_plans_for(e, k, count)])
+            running.run_given_plans(
+                [p for k, (own, e) in pairs for p in own.trial_plans_for(e, k, count)]
+            )
         else:
             running.run(refits, blend, extra_seconds)
-        return running.records()
+        return running.records_by_target()
 
 
 def evaluators_for(
@@ -116,7 +118,7 @@ def evaluators_for(
         )
     cache = Cache(capacity)
     screened, evaluators = (
-        with_column_screening(families, problem.rows, problem.derived_positions),
+        with_column_screening(families, problem.rows, problem.derived_column_positions),
         [],
     )
     subsets: dict[bytes, tuple[Rows, Sequence[Fold]]] = {
@@ -126,7 +128,7 @@ def evaluators_for(
         if (key := target.labelled_mask.tobytes()) not in subsets:
             subsets[key] = (
                 problem.rows[target.labelled_mask],
-                restrict_folds(problem.folds, target.labelled_mask),
+                restrict_folds_to_rows(problem.folds, target.labelled_mask),
             )
         (rows, folds), target_cache = subsets[key], cache
         if len(problem.targets) > 1:
@@ -142,13 +144,15 @@ def evaluators_for(
                 rows, target.training_targets, target.task.class_count, tuple(folds), target_cache
             ),
             target.task,
-            target.design,
+            target.split_design,
             target.metric,
             target.loss,
-            with_recency(target.task.families_to_search(screened), rows, target.design),
+            with_recency_settings(
+                target.task.families_to_search(screened), rows, target.split_design
+            ),
             seed,
             len(problem.repeated_folds),
-            problem.monotonic,
+            problem.monotonic_directions,
             problem.text_encoder,
         )
         check_families(families, evaluator.stats, user_chose_families)
@@ -156,10 +160,13 @@ def evaluators_for(
     return evaluators
 
 
-def _post_search_seconds(evaluator: TrialEvaluator, budget: Budget) -> dict[str, float]:
+def _post_search_seconds_by_step(evaluator: TrialEvaluator, budget: Budget) -> dict[str, float]:
     """Returns the seconds that one target needs after its search, by step name."""
     data, task = evaluator.data, evaluator.task
-    for_rows = min(_MAX_BLEND_ROW_SECONDS, _BLEND_SECONDS_PER_ROW * len(evaluator.held_out_rows))
+    for_rows = min(
+        _MAX_BLEND_SECONDS_FOR_ALL_ROWS,
+        _BLEND_SECONDS_PER_ROW * len(evaluator.held_out_row_indices),
+    )
     modelled = {
         "blend": (
             _BLEND_FIXED_SECONDS + for_rows + _BLEND_SECONDS_PER_CELL * data.X.values.size,
@@ -170,7 +177,7 @@ def _post_search_seconds(evaluator: TrialEvaluator, budget: Budget) -> dict[str,
             _MAX_MULTICLASS_BUDGET_SHARE,
         ),
         "head": (
-            task.estimate_head_seconds(len(evaluator.first_occurrences)),
+            task.estimate_head_seconds(len(evaluator.first_position_of_each_row)),
             _MAX_HEAD_BUDGET_SHARE,
         ),
     }

@@ -12,7 +12,7 @@ from fivefold.errors import InputError
 from fivefold.fitted.multi_target import MultiTargetInfo
 from fivefold.fitted.target import FittedTarget
 from fivefold.fitting.all_rows_training import AllRowsTrainer
-from fivefold.fitting.extended_test import extended_test_seconds
+from fivefold.fitting.extended_test import extended_test_reserve_seconds
 from fivefold.fitting.families import chosen_families, drop_row_storing_families
 from fivefold.fitting.finishing import (
     EVIDENCE_BUDGET_SHARE,
@@ -21,10 +21,10 @@ from fivefold.fitting.finishing import (
 )
 from fivefold.fitting.learning_curve import all_rows_reserve_seconds, extra_search_seconds
 from fivefold.fitting.progress import Progress
-from fivefold.fitting.related_importance import table_importance_seconds
+from fivefold.fitting.related_importance import table_importance_reserve_seconds
 from fivefold.fitting.search_driver import search
 from fivefold.fitting.untested_scenarios import scenario_reserve_seconds
-from fivefold.kernels.nodes import load_tree_walk_kernel
+from fivefold.kernels.linked_forest import load_tree_walk_kernel
 from fivefold.kernels.threads import limit_threads, serial_blas
 from fivefold.options import Options
 from fivefold.problem.budget_sizing import truncate_texts_to_budget
@@ -36,15 +36,19 @@ from fivefold.problem.journal_record import (
     open_journal,
 )
 from fivefold.problem.problem import TableProblem
-from fivefold.problem.sampling import read_sample
-from fivefold.problem.sealing import read_table_for_fit, seal, seal_flat_table
+from fivefold.problem.sampling import read_table_or_sample
+from fivefold.problem.sealing import (
+    build_problem_from_flat_table,
+    build_sealed_problem,
+    read_table_for_fit,
+)
 from fivefold.problem.text_encoding import with_text_encoder
 from fivefold.tables.frames import is_pandas
 from fivefold.tables.raw import RawTable
 from fivefold.tables.reservoir import Sample
 from fivefold.tasks.loss_and_metric import replace_pinball_with_mae
-from fivefold.tasks.task_choice import task_kinds_implied
-from fivefold.tuning.dask_client import client_for, min_worker_memory
+from fivefold.tasks.task_choice import implied_task_kind_by_option
+from fivefold.tuning.dask_client import min_worker_memory, optional_client_context
 from fivefold.tuning.journal import JournalHead
 from fivefold.tuning.warmup import record_machine_slowness
 
@@ -55,27 +59,31 @@ def fit_table(options: Options) -> tuple[tuple[FittedTarget, ...], MultiTargetIn
     """Runs a whole fit. Returns each target's model and, for a list of targets, what they share."""
     if options.target is None:
         raise InputError("Name the column to predict, as target.")
-    task_kinds_implied(options)  # a misspelt name is refused before a long read
+    implied_task_kind_by_option(options)  # a misspelt name is refused before a long read
     options, head = replace_pinball_with_mae(options), JournalHead.read(options.journal)
-    families = chosen_families(options.families, head.families)
+    families = chosen_families(options.families, head.family_names)
     families = drop_row_storing_families(families) if options.rows is False else families
     if not any(family.can_blend for family in families.values()):
         options = replace(options, blend=False)
     budget = Budget.for_fit(options.budget, options.trials, resumable=options.journal is not None)
-    with threads_and_progress(options.threads) as progress, ExitStack() as stack:
+    with limit_threads_and_show_progress(options.threads) as progress, ExitStack() as stack:
         with budget.stopwatch.paused():
-            client = stack.enter_context(client_for(options.scheduler))
+            client = stack.enter_context(optional_client_context(options.scheduler))
         # An old journal, with no recorded problem, has predictions only for a sample's folds. So
         # no family is then trained on the rows outside the sample.
-        all_rows_families = () if head.families and head.problem is None else families.values()
-        read = partial(read_sample, options, budget, all_rows_families, min_worker_memory(client))
-        problem, head, digest = read_problem(options, budget, head, read)
+        all_rows_families = (
+            () if head.family_names and head.recorded_problem is None else families.values()
+        )
+        read = partial(
+            read_table_or_sample, options, budget, all_rows_families, min_worker_memory(client)
+        )
+        problem, head, digest = read_and_seal_problem(options, budget, head, read)
         problem = with_folds(problem, options, budget, head)
         with budget.stopwatch.paused(), progress.announcing_compilation():
             record_machine_slowness(budget)
             if options.max_latency and budget.is_timed:
                 load_tree_walk_kernel()
-        reserves = post_search_reserves(problem, budget)
+        reserves = post_search_reserve_seconds(problem, budget)
         after_search = budget.without_overrun().child(**reserves)
         records = search(
             problem,
@@ -85,7 +93,7 @@ def fit_table(options: Options) -> tuple[tuple[FittedTarget, ...], MultiTargetIn
             seed=options.seed,
             user_chose_families=options.families is not None,
             refits=refits_on_training_rows(problem, options)
-            + bool(problem.refits_all and problem.test),
+            + bool(problem.refits_with_test_rows and problem.test),
             blend=options.blend,
             reserves=reserves
             | {"all rows": all_rows_reserve_seconds(problem, budget, sum(reserves.values()))},
@@ -102,21 +110,21 @@ def fit_table(options: Options) -> tuple[tuple[FittedTarget, ...], MultiTargetIn
         step = AllRowsTrainer(problem, records[0], options, client)
         step.train(after_search, progress.trial_callback([problem.targets[0].metric], budget))
         return finish_targets(
-            step.problem, [step.record], budget.without_overrun(), options, all_rows=step
+            step.problem, [step.search_record], budget.without_overrun(), options, all_rows=step
         )
 
 
-def post_search_reserves(problem: TableProblem, budget: Budget) -> dict[str, float]:
+def post_search_reserve_seconds(problem: TableProblem, budget: Budget) -> dict[str, float]:
     """Returns the seconds that the search must leave for each finishing step, by step name."""
     return {
         "evidence": EVIDENCE_BUDGET_SHARE * budget.seconds,
         "other uses": scenario_reserve_seconds(problem, budget),
-        "related tables": table_importance_seconds(problem, budget),
-        "wider test": extended_test_seconds(problem, budget),
+        "related tables": table_importance_reserve_seconds(problem, budget),
+        "wider test": extended_test_reserve_seconds(problem, budget),
     }
 
 
-def read_problem(
+def read_and_seal_problem(
     options: Options,
     budget: Budget,
     head: JournalHead,
@@ -152,9 +160,9 @@ def read_problem(
         table = flat or read_table_for_fit(options, cells, head)
         del cells, flat
     sealed = (
-        seal_flat_table(table, head)
+        build_problem_from_flat_table(table, head)
         if isinstance(table, FlatTable)
-        else seal(table, options, head, sample)
+        else build_sealed_problem(table, options, head, sample)
     )
     problem = truncate_texts_to_budget(sealed, budget)
     del table, sealed
@@ -170,16 +178,18 @@ def _with_derived_features(
     The features recorded in the journal are reused, unless the journal was written for other tables
     or options.
     """
-    if head.problem and head.problem.features:
+    if head.recorded_problem and head.recorded_problem.features:
         with suppress(InputError, LookupError, ColumnNotFoundError):
-            flat = flatten_related_tables(cells, sample, options, budget, head.problem.features)
-            if digest_cells_and_options(flat.cells, options) == head.problem.given:
+            flat = flatten_related_tables(
+                cells, sample, options, budget, head.recorded_problem.features
+            )
+            if digest_cells_and_options(flat.cells, options) == head.recorded_problem.given:
                 return flat
     return flatten_related_tables(cells, sample, options, budget)
 
 
 @contextmanager
-def threads_and_progress(threads: int | None, quiet: bool = False) -> Iterator[Progress]:
+def limit_threads_and_show_progress(threads: int | None, quiet: bool = False) -> Iterator[Progress]:
     """A context that limits the number of threads, and yields the progress display."""
     with Progress(quiet) as progress, limit_threads(threads), serial_blas:
         yield progress

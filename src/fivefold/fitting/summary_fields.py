@@ -12,14 +12,14 @@ from fivefold.problem.recorded_options import non_default_options, object_option
 from fivefold.scoring.intervals import score_intervals
 from fivefold.scoring.paired import paired_difference
 from fivefold.summary import LeaderboardRow, TestScores
-from fivefold.task import HeadScores, HeldOutPredictions
+from fivefold.task import ExtraOutputScores, HeldOutPredictions
 from fivefold.tuning.outcome import Outcome, completed_trials
 from fivefold.tuning.search import SearchRecord
 from fivefold.tuning.search_result import SearchResult
 
 
 def problem_fields(problem: TableProblem, target: TableTarget, options: Options) -> dict[str, Any]:
-    cut_offs = problem.flattening and problem.flattening.cut_offs
+    cut_offs = problem.flattening and problem.flattening.cut_off_summary
     return {
         "cut_offs": cut_offs,
         "task": target.task.name,
@@ -31,16 +31,16 @@ def problem_fields(problem: TableProblem, target: TableTarget, options: Options)
         "higher_is_better": target.metric.higher_is_better,
         "own_metric": not isinstance(target.metric, BuiltinMetric),
         "classes": target.roles.target.classes,
-        "table": problem.table.name,
-        "encoding": problem.table.layout.origin.code_page,
+        "table": problem.empty_table.name,
+        "encoding": problem.empty_table.layout.origin.code_page,
         "rows": problem.rows_read,
         "columns": {
             name: "number" if name == problem.roles.exposure else kind
             for name, kind in problem.schema.kinds.items()
             if name != target.name
         },
-        "readings": problem.schema.describe_columns(problem.table.layout),
-        "split": problem.roles.split._asdict(),
+        "readings": problem.schema.describe_columns(problem.empty_table.layout),
+        "split": problem.roles.split_columns._asdict(),
         "options": non_default_options(options),
         "objects": object_options_as_source(options),
     }
@@ -49,8 +49,8 @@ def problem_fields(problem: TableProblem, target: TableTarget, options: Options)
 def search_fields(search: SearchRecord, search_result: SearchResult) -> dict[str, Any]:
     return {
         "training_rows": training_row_count(search_result),
-        "folds": len(search_result.evaluator.data.folds) // search_result.evaluator.repeats,
-        "estimate": search_result.estimate,
+        "folds": len(search_result.evaluator.data.folds) // search_result.evaluator.cv_repeat_count,
+        "estimate": search_result.score_estimate,
         "trials": sum(outcome.origin is None for outcome in search.outcomes),
         "resumed_trials": search.resumed_count,
         "converged": search.converged and bool(search_result.members),
@@ -70,7 +70,7 @@ def training_row_count(search_result: SearchResult) -> int:
 
 
 def test_scores(
-    test: HeldOutPredictions, baseline: Baseline, head_scores: HeadScores
+    test: HeldOutPredictions, baseline: Baseline, head_scores: ExtraOutputScores
 ) -> TestScores:
     chosen, metrics = baseline.metric, baseline.metrics_to_report()
     test.check_custom_metric(chosen)

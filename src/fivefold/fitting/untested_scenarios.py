@@ -34,7 +34,7 @@ from fivefold.tuning.search_result import SearchResult
 
 _SCENARIOS_BUDGET_SHARE = 0.07  # for all the scenarios together
 _TRAINING_SHARE_OF_TIME = 0.6
-_LATER_ROWS_SHARE = 0.25
+_LATER_ROWS_HOLD_OUT_SHARE = 0.25
 _GROUP_FOLDS = 5
 _MIN_TRAINING_ROWS = 300  # unless the fold has fewer
 _MAX_SCORED_ROWS = 5000  # over all the folds
@@ -75,7 +75,7 @@ def score_untested_scenarios(
             * budget.seconds
             * (allowed_threads() if budget.is_timed else 1)
         )
-        with scenario_budget.pacing():
+        with scenario_budget.pacing_loops():
             both = _usual_and_scenario_predictions(
                 search_result,
                 scenario,
@@ -111,12 +111,12 @@ def _usual_and_scenario_predictions(
         search_result.evaluator,
         np.random.default_rng([search_result.evaluator.seed, 5]),
     )
-    data, forward = evaluator.data, evaluator.design.time is not None
+    data, forward = evaluator.data, evaluator.split_design.time is not None
     if scenario.kind == "later":
-        splits = [hold_out(design, _LATER_ROWS_SHARE, rng)]
+        splits = [hold_out(design, _LATER_ROWS_HOLD_OUT_SHARE, rng)]
     else:
         splits = split_into_folds(design, _GROUP_FOLDS, rng)
-    count, members, share = _folds_members_rows_in_budget(
+    count, members, share = _affordable_folds_members_share(
         search_result, len(splits), seconds, budget.is_timed
     )
     sides, folds = [], []
@@ -125,8 +125,8 @@ def _usual_and_scenario_predictions(
         if len(train) and len(usual) and len(split.held) and np.ptp(data.y[train]):
             most = min(len(train), max(outcome.plan.rows for outcome, *_ in search_result.members))
             rows = max(_MIN_TRAINING_ROWS, int(share * most))
-            whole = with_inner_folds(Fold(train, usual), evaluator.design, rng)
-            folds.append(subsample_training_rows(whole, evaluator.design, rows, rng))
+            whole = with_inner_folds(Fold(train, usual), evaluator.split_design, rng)
+            folds.append(subsample_training_rows(whole, evaluator.split_design, rows, rng))
             sides.append(
                 [rng.permutation(s)[: _MAX_SCORED_ROWS // count] for s in (usual, split.held)]
             )
@@ -134,7 +134,7 @@ def _usual_and_scenario_predictions(
 
     def fit(job: tuple[int, int]) -> None:
         outcome, result, _ = search_result.members[job[1]]
-        bags[job] = evaluator.refit(outcome.plan, result, folds[job[0]])
+        bags[job] = evaluator.refit_best_candidate(outcome.plan, result, folds[job[0]])
 
     # A member may be unable to learn from these rows, as k-NN is from fewer than k.
     with suppress(Expired, ValueError), budget.enforced():
@@ -150,16 +150,19 @@ def _usual_and_scenario_predictions(
 
     def held(parts: tuple[tuple[Array, Array], ...]) -> HeldOutPredictions:
         rows, predictions = map(np.concatenate, zip(*parts, strict=True))
-        targets, clusters = data.targets[rows], design[rows].bootstrap_clusters()
+        targets, clusters = data.targets[rows], design[rows].bootstrap_cluster_ids()
         return replace(
-            search_result.out_of_fold, targets=targets, predictions=predictions, clusters=clusters
+            search_result.out_of_fold,
+            targets=targets,
+            predictions=predictions,
+            cluster_ids=clusters,
         )
 
     usual_rows, other_rows = map(held, zip(*done, strict=True))
     return usual_rows, other_rows
 
 
-def _folds_members_rows_in_budget(
+def _affordable_folds_members_share(
     search_result: SearchResult, folds: int, seconds: float, timed: bool
 ) -> tuple[int, int, float]:
     """Returns how many folds, how many members and what share of the rows fit within `seconds`."""

@@ -8,7 +8,7 @@ import numpy as np
 from fivefold.arrays import Array
 from fivefold.errors import InputError, Notice
 from fivefold.forecasting.request import ForecastRequest
-from fivefold.forecasting.scoring import ScoredForecasts, with_actuals
+from fivefold.forecasting.scoring import ForecastsWithActuals, with_actuals
 from fivefold.series.panel import STEPS_PER_BATCH
 from fivefold.series.prediction_bands import DEFAULT_COVERAGE, Forecasts
 from fivefold.series.windows import WindowRows
@@ -18,7 +18,7 @@ from fivefold.tables.column_names import quoted_list
 
 _MIN_NOTABLE_ERROR_RISE = 0.25  # as a share of the test's error
 _DEFAULT_RELATIVE_HALF_WIDTH = 0.3  # assumed for a score that has no interval
-_STEPS_FOR_SALE_FREQUENCY = 30
+_SALE_FREQUENCY_LOOKBACK_STEPS = 30
 _MAX_NO_SALE_PROBABILITY = 0.01  # below it, a series should appear in a sales log
 _MAX_HISTORY_GROWTH_FACTOR = 20  # by which actual values may lengthen a history
 
@@ -41,9 +41,9 @@ def evaluate_forecaster(
     return scores
 
 
-def _actual_values(request: ForecastRequest, table: Table) -> Array:
+def _actual_values_after_history(request: ForecastRequest, table: Table) -> Array:
     """Returns the values after the history, or NaN, as [series, steps] for whole horizons."""
-    source, reader, history = request.adapter, request.adapter.reader, request.history
+    source, reader, history = request.table_adapter, request.table_adapter.reader, request.history
     (series, step), values = source.locate_rows(history, table), reader.target_values(table)
     later, given = (series >= 0) & (step >= 0), ~np.isnan(values)
     if unknown_rows := int(np.sum((series < 0) & given)):
@@ -51,8 +51,8 @@ def _actual_values(request: ForecastRequest, table: Table) -> Array:
         request.notices.append(Notice("unknown_series", message, reader.series))
     if not len(new := np.flatnonzero(later & given)):
         if unknown_rows:
-            names, which = reader.series_names(table)
-            whose = reader.of_series_phrase(names[which[series.argmin()]])
+            names, which = reader.series_names_and_indices(table)
+            whose = reader.series_suffix_for_message(names[which[series.argmin()]])
             raise InputError(
                 f"No later row is of a series that the forecaster knows. The series{whose} is new."
             )
@@ -72,12 +72,14 @@ def _actual_values(request: ForecastRequest, table: Table) -> Array:
         )
     actual, rows = np.full((len(history), steps), np.nan), later & (step <= last)
     if source.grid.absent == "zero":
-        actual[_series_covered_by_log(request, series[new], last + 1 - first), first : last + 1] = 0
+        actual[
+            _series_covered_by_sales_log(request, series[new], last + 1 - first), first : last + 1
+        ] = 0
     actual[series[rows], step[rows]] = values[rows]
     return actual
 
 
-def _series_covered_by_log(request: ForecastRequest, series: Array, steps: int) -> Array:
+def _series_covered_by_sales_log(request: ForecastRequest, series: Array, steps: int) -> Array:
     """Returns the series that a sales log of this many steps is taken to cover.
 
     That is every series, unless the log lacks most of those that were almost certain to sell. Then
@@ -85,7 +87,7 @@ def _series_covered_by_log(request: ForecastRequest, series: Array, steps: int) 
     """
     panel, every = request.history.panel, np.arange(len(request.history))
     past = panel.values_at(
-        panel.flat_indices(every, panel.lengths, np.arange(-_STEPS_FOR_SALE_FREQUENCY, 0))
+        panel.flat_indices(every, panel.lengths, np.arange(-_SALE_FREQUENCY_LOOKBACK_STEPS, 0))
     )
     should_sell, named = (
         np.mean(~(past > 0), axis=1) ** steps < _MAX_NO_SALE_PROBABILITY,
@@ -98,11 +100,15 @@ def _series_covered_by_log(request: ForecastRequest, series: Array, steps: int) 
     return every[named]
 
 
-def _rolling_forecasts(request: ForecastRequest, table: Table, metric: str) -> ScoredForecasts:
+def _rolling_forecasts(request: ForecastRequest, table: Table, metric: str) -> ForecastsWithActuals:
     """Forecasts one horizon after another, each from the values that had arrived by then."""
-    history, horizon, actual = request.history, request.horizon, _actual_values(request, table)
+    history, horizon, actual = (
+        request.history,
+        request.horizon,
+        _actual_values_after_history(request, table),
+    )
     steps, parts = actual.shape[1], np.arange(len(history))
-    extended, known_notices = request.adapter.with_future_steps(
+    extended, known_notices = request.table_adapter.with_future_steps(
         history, steps, table, require_all=False
     )
     request.notices.extend(known_notices)
@@ -118,7 +124,7 @@ def _rolling_forecasts(request: ForecastRequest, table: Table, metric: str) -> S
             result = request.run_pipeline(snapshot, DEFAULT_COVERAGE, wanted)
             windows.append(with_actuals(snapshot, result.windows))
             forecasts.append(result.forecasts)
-    scored = ScoredForecasts.of(
+    scored = ForecastsWithActuals.from_snapshot(
         first, WindowRows.concatenate(windows), Forecasts.concatenate(forecasts), metric
     )
     return scored.for_series_range(0, len(history))

@@ -11,7 +11,7 @@ from fivefold.series.prediction_bands import DEFAULT_COVERAGE
 from fivefold.series.snapshot import Snapshot
 from fivefold.tables import Table
 
-_STEPS_FOR_USUAL_VALUE = 200  # a known column's usual value is its median over these
+_KNOWN_MEDIAN_LOOKBACK_STEPS = 200  # a known column's usual value is its median over these
 
 
 def forecast_components(request: ForecastRequest, future: Table | None) -> pl.DataFrame:
@@ -23,7 +23,7 @@ def forecast_components(request: ForecastRequest, future: Table | None) -> pl.Da
     """
     snapshot, effects = request.current_snapshot(future), {}
     result = before = request.run_pipeline(snapshot, DEFAULT_COVERAGE)
-    for name in request.adapter.known:
+    for name in request.table_adapter.known:
         after = request.run_pipeline(
             snapshot := _with_usual_known_value(snapshot, name), DEFAULT_COVERAGE
         )
@@ -33,7 +33,10 @@ def forecast_components(request: ForecastRequest, future: Table | None) -> pl.Da
     parts |= {"season": plain.seasonal_effect, "holiday": plain.holiday_effect}
     parts |= {name: effect + parts.get(name, 0) for name, effect in effects.items()}
     if history.hierarchy:
-        rows, dense = (plain.series, plain.step_ahead), np.zeros((len(history), request.horizon))
+        rows, dense = (
+            (plain.series_indices, plain.step_ahead),
+            np.zeros((len(history), request.horizon)),
+        )
         for name, part in parts.items():
             dense[rows] = part
             parts[name] = history.hierarchy.append_totals(dense[: history.bottom_series_count])[
@@ -41,7 +44,7 @@ def forecast_components(request: ForecastRequest, future: Table | None) -> pl.Da
             ]
     rest = result.forecasts.prediction - sum(parts.values())
     parts["adjustment"] = rest + parts.get("adjustment", 0)
-    keys = request.adapter.name_and_time_columns(
+    keys = request.table_adapter.name_and_time_columns(
         history, result.forecasts.series, result.forecasts.position
     )
     named = (
@@ -56,9 +59,9 @@ def _with_usual_known_value(snapshot: Snapshot, name: str) -> Snapshot:
     places = panel.flat_indices(
         np.arange(len(panel)),
         snapshot.past_lengths,
-        np.arange(-_STEPS_FOR_USUAL_VALUE, framing.horizon),
+        np.arange(-_KNOWN_MEDIAN_LOOKBACK_STEPS, framing.horizon),
     )
-    (past, ahead), known = np.hsplit(places, [_STEPS_FOR_USUAL_VALUE]), panel.known.copy()
+    (past, ahead), known = np.hsplit(places, [_KNOWN_MEDIAN_LOOKBACK_STEPS]), panel.known.copy()
     for j, column in enumerate(framing.known):
         if column.source == name:
             median = row_quantile(np.where(past >= 0, known[past, j], np.nan), 0.5)

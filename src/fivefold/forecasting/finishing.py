@@ -22,15 +22,18 @@ from fivefold.tuning.forecast_families import CLASSICAL_FAMILIES
 
 
 def build_forecaster(run: ForecastRun, choice: SearchChoice | None) -> Forecaster:
-    sealed, reader = run.sealed, run.sealed.adapter.reader
+    sealed, reader = run.sealed_series, run.sealed_series.table_adapter.reader
     pipeline = _build_pipeline(
         run, choice.refit_blend(run.budget) if choice else None, choice, None
     )
     series, latest = (
-        run.series_to_test(choice.pretrained_backtest if choice else None),
+        run.sample_test_series_indices(choice.pretrained_backtest if choice else None),
         sealed.latest_snapshot(),
     )
-    summary, recent = summarising.series_summary(sealed, run.options), latest.select_series(series)
+    summary, recent = (
+        summarising.series_summary(sealed, run.options),
+        latest.select_cleaned_series(series),
+    )
     shown = Forecasts(*[np.empty(0, int)] * 5)
     if sealed.has_test:
         test = pipeline.forecast(sealed.training_snapshot, reader, series, DEFAULT_COVERAGE)
@@ -50,10 +53,10 @@ def build_forecaster(run: ForecastRun, choice: SearchChoice | None) -> Forecaste
     if choice:
         summary |= summarising.search_summary(choice)
     if pipeline.pretrained:
-        summary |= summarising.pretrained_summary(summary, pipeline.pretrained, choice)
+        summary |= summarising.summary_fields_with_pretrained(summary, pipeline.pretrained, choice)
     notices = (
         sealed.notices
-        + latest.suspect_value_notices(reader, recent.suspect_value_summary())
+        + latest.suspect_value_notices(reader, recent.suspect_stats_per_series())
         + _backtest_notices(choice)
     )
     summary |= {
@@ -61,7 +64,11 @@ def build_forecaster(run: ForecastRun, choice: SearchChoice | None) -> Forecaste
         "seconds": round(run.budget.elapsed(), 3),
     }
     return Forecaster(
-        ForecastSummary.from_fields(**summary), sealed.adapter, sealed.history, pipeline, shown
+        ForecastSummary.from_fields(**summary),
+        sealed.table_adapter,
+        sealed.history,
+        pipeline,
+        shown,
     )
 
 
@@ -69,23 +76,34 @@ def _build_pipeline(
     run: ForecastRun, blend: Blend | None, choice: SearchChoice | None, test: ForecastResult | None
 ) -> ForecastPipeline:
     """Builds the pipeline, fitting its bands and any pretrained weight to the backtest and test."""
-    framing, lengths = run.sealed.framing, run.sealed.training_snapshot.history.panel.lengths
+    framing, lengths = (
+        run.sealed_series.framing,
+        run.sealed_series.training_snapshot.history.panel.lengths,
+    )
     held_out, with_pretrained, effective_windows = [], [], 0.0
     if choice:
-        training, with_pretrained = choice.training_windows, choice.paired_with_pretrained()
+        training, with_pretrained = choice.training_windows, choice.blend_and_pretrained_forecasts()
         windows, effective_windows = (
-            training.windows[choice.held_out_rows],
-            training.effective_window_count(choice.held_out_rows),
+            training.windows[choice.held_out_row_indices],
+            training.effective_window_count(choice.held_out_row_indices),
         )
-        past = windows.origin / lengths[training.sample.series[windows.series]]
+        past = (
+            windows.origin / lengths[training.series_sample.series_indices[windows.series_indices]]
+        )
         held_out.append((windows, choice.out_of_fold_predictions, past))
     if test:
         windows = test.windows
         held_out.append(
-            (windows, test.standardised_blend, windows.origin / lengths[windows.series])
+            (
+                windows,
+                test.standardised_blend_forecasts,
+                windows.origin / lengths[windows.series_indices],
+            )
         )
-        with_pretrained.append((windows, test.standardised_blend, test.pretrained_forecasts))
-        effective_windows += len(np.unique(windows.series))
+        with_pretrained.append(
+            (windows, test.standardised_blend_forecasts, test.pretrained_forecasts)
+        )
+        effective_windows += len(np.unique(windows.series_indices))
     bands = PredictionBands.fit(held_out, framing.horizon, effective_windows)
     pretrained = (
         fit_pretrained_weights(run.pretrained_model, with_pretrained, bands, framing.power)
@@ -104,22 +122,24 @@ def _refit_on_latest_rows(
     ):
         return None
     if (
-        not choice.shrinkage
+        not choice.blend_shrinkage_factor
         or post_search_budget(run.budget).seconds_left() <= choice.window_building_seconds
     ):
         return None
-    training = TrainingWindows.of(latest, run.window_counts, run.sealed.metric, run.options.seed)
+    training = TrainingWindows.from_snapshot(
+        latest, run.window_counts, run.sealed_series.metric_name, run.options.seed
+    )
     return choice.refit_blend(run.budget, training)
 
 
 def _latest_backtest_forecasts(choice: SearchChoice, bands: PredictionBands) -> Forecasts:
-    windows = choice.training_windows.windows[choice.held_out_rows]
-    latest = np.zeros(windows.series.max() + 1, np.int64)
-    np.maximum.at(latest, windows.series, windows.origin)
+    windows = choice.training_windows.windows[choice.held_out_row_indices]
+    latest = np.zeros(windows.series_indices.max() + 1, np.int64)
+    np.maximum.at(latest, windows.series_indices, windows.origin)
     ends = bands.forecast_with_band(windows, choice.out_of_fold_predictions, DEFAULT_COVERAGE)
-    series = choice.training_windows.sample.series[windows.series]
+    series = choice.training_windows.series_sample.series_indices[windows.series_indices]
     forecasts = Forecasts(series, windows.origin + windows.step_ahead, *ends)
-    return forecasts[windows.origin == latest[windows.series]]
+    return forecasts[windows.origin == latest[windows.series_indices]]
 
 
 def _backtest_notices(choice: SearchChoice | None) -> list[Notice]:
@@ -129,6 +149,6 @@ def _backtest_notices(choice: SearchChoice | None) -> list[Notice]:
             "exponential smoothing and Theta, and its bands rest on those methods' own estimates."
         )
         return [Notice("no_backtest", message)]
-    notices = search_notices(choice.search_result, choice.search)
+    notices = search_notices(choice.search_result, choice.search_record)
     short = "The budget was so short that little could be learned across the series. Raise it."
     return [replace(n, message=short) if n.code == "short_budget" else n for n in notices]

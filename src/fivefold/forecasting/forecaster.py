@@ -114,7 +114,7 @@ class Forecaster:
         needed = [*reader.time, reader.target, *source.known]
         table = source.read_table(as_query_if_url(rows, query), "rows", needed)
         request = ForecastRequest(
-            source, self._pipeline, source.restore_hashed_names(self._history, table), []
+            source, self._pipeline, source.unhash_series_names(self._history, table), []
         )
         scores = evaluate_forecaster(request, table, self._summary, strict)
         request.emit_warnings()
@@ -208,7 +208,7 @@ class Forecaster:
                 future, "future", [*source.reader.time, *source.known] * bool(source.known)
             )
             min_rows = min_rows or (self._summary.horizon if source.known else 1)
-            past = source.with_new_series(source.restore_hashed_names(past, table), table, min_rows)
+            past = source.with_new_series(source.unhash_series_names(past, table), table, min_rows)
         notices += [_HASHED_NAMES_NOTICE] * past.has_hashed_names
         already_reported = {
             w["code"] for w in self._summary.warnings if history is None
@@ -227,7 +227,7 @@ class Forecaster:
         check_share("level", level)
         request, table = self._prepare_request(rows, history, min_rows=1)
         assert table is not None
-        result = request.forecast_rows(table, level)
+        result = request.forecast_requested_rows(table, level)
         request.emit_warnings()
         return result
 

@@ -25,7 +25,7 @@ def open_journal(
     If the series are the same but their features differ, the recorded trials are run again.
     """
     reader, panel, targets = (
-        sealed.adapter.reader,
+        sealed.table_adapter.reader,
         sealed.history.panel,
         problem.targets[0].training_targets,
     )
@@ -34,23 +34,23 @@ def open_journal(
         "target": reader.target,
         "time": list(reader.time),
         "group": list(reader.series),
-        "known": list(sealed.adapter.known),
+        "known": list(sealed.table_adapter.known),
         "horizon": sealed.framing.horizon,
         "seasons": list(sealed.framing.seasons),
         "holidays": options.holidays,
         "totals": options.totals,
         "tested": sealed.has_test,
-        "metric": sealed.metric,
+        "metric": sealed.metric_name,
         "seed": int(options.seed),
         "families": list(families),
         "own families": [repr(one) for one in families.values() if isinstance(one, Family)] or None,
-        "data": _digest(problem.rows.values, targets.y, targets.weight),
+        "data": _hash_arrays(problem.rows.values, targets.y, targets.weight),
     }
-    given = _digest(panel.lengths, panel.values, panel.times, panel.known)
+    given = _hash_arrays(panel.lengths, panel.values, panel.times, panel.known)
     return Journal(options.journal, subject, RecordedWindows(given, *counts), options.trusted)
 
 
-def _digest(*arrays: np.ndarray | None) -> str:
+def _hash_arrays(*arrays: np.ndarray | None) -> str:
     digest = hashlib.sha256()
     for array in arrays:
         digest.update(b"" if array is None else np.ravel(array).data)

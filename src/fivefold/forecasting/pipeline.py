@@ -18,11 +18,11 @@ from fivefold.tables.column_names import quoted_list
 
 _ROWS_PER_BATCH = 100_000
 _STEPS_PER_BATCH = 2_000_000
-_YOUNG_SERIES_STEPS = 15  # a series with a shorter past is young
+_YOUNG_SERIES_LENGTH_LIMIT = 15  # a series with a shorter past is young
 # In reconciling, a total's uncertainty includes this multiple of its young series' forecasts.
 _YOUNG_UNCERTAINTY_FACTOR = 10.0
 _DRAWS_PER_MISSING_VALUE = 8
-# If no more of a known column's past is missing, a learner cannot learn what a missing value means.
+# With at most this share of a known column's past missing, learners cannot learn what that means.
 _MAX_MISSING_SHARE_TO_IMPUTE = 0.02
 
 
@@ -34,7 +34,7 @@ class WeightedPretrained:
     weight: float
     band_weight: float
 
-    def mix(self, blended: Array, pretrained: Array) -> Array:
+    def mix_forecasts(self, blended: Array, pretrained: Array) -> Array:
         """Mixes two arrays of [3, rows]: the forecast, and the two ends of the default band."""
         weights = np.array([self.weight, self.band_weight, self.band_weight])[:, None]
         return blended + weights * (pretrained - blended)
@@ -45,7 +45,9 @@ class ForecastResult:
     """Forecasts, and the rows from which they were made, without those rows' features."""
 
     windows: WindowRows
-    standardised_blend: Array  # the blend's forecasts alone, in units of the expected error
+    standardised_blend_forecasts: (
+        Array  # the blend's forecasts alone, in units of the expected error
+    )
     pretrained_forecasts: Array  # [3, rows]: forecast, low and high; NaN without such a model
     forecasts: Forecasts
     notices: list[Notice]
@@ -78,16 +80,16 @@ class ForecastPipeline:
         )
         parts, suspect = [], []
         for batch in block_slices(len(series), size):
-            sample = snapshot.select_series(series[batch], horizon)
+            sample = snapshot.select_cleaned_series(series[batch], horizon)
             parts.append(self._forecast_with_missing_known(sample, level, wanted, missing_notices))
-            suspect.append(sample.suspect_value_summary())
+            suspect.append(sample.suspect_stats_per_series())
         windows = WindowRows.concatenate([part[0] for part in parts])
         standardised, pretrained, ends = (
             np.concatenate([part[k] for part in parts], axis=-1) for k in (1, 2, 3)
         )
         if snapshot.history.hierarchy and len(series) == np.count_nonzero(snapshot.past_lengths):
             ends = _reconcile_with_totals(snapshot, windows, ends)
-        forecasts = Forecasts(windows.series, windows.origin + windows.step_ahead, *ends)
+        forecasts = Forecasts(windows.series_indices, windows.origin + windows.step_ahead, *ends)
         notices = [
             *dict.fromkeys(missing_notices),
             *snapshot.suspect_value_notices(reader, np.hstack(suspect)),
@@ -98,8 +100,10 @@ class ForecastPipeline:
         self, sample: SeriesSample, level: float
     ) -> tuple[WindowRows, Array, Array, Array]:
         """Returns the first four fields of `ForecastResult`, with the forecasts as [3, rows]."""
-        framing, every = self.framing, np.arange(len(sample.series))
-        windows = WindowRows.of(framing, sample.panel, sample.peers, every, sample.past_lengths)
+        framing, every = self.framing, np.arange(len(sample.series_indices))
+        windows = WindowRows.from_origins(
+            framing, sample.panel, sample.peers, every, sample.past_lengths
+        )
         standardised = (
             self.blend.predict(windows.feature_rows(framing.known))
             if self.blend and len(windows)
@@ -110,12 +114,14 @@ class ForecastPipeline:
             np.full((3, len(windows)), np.nan),
         )
         if self.pretrained and len(windows):
-            pretrained = self.pretrained.model.forecasts(framing, sample.panel, windows)
+            pretrained = self.pretrained.model.forecast_with_band(framing, sample.panel, windows)
             ends = self.bands.mix_with_pretrained(
-                windows, standardised, level, self.pretrained.mix, pretrained
+                windows, standardised, level, self.pretrained.mix_forecasts, pretrained
             )
         light = replace(
-            windows, series=sample.series[windows.series], features=windows.features[:, :0].copy()
+            windows,
+            series_indices=sample.series_indices[windows.series_indices],
+            features=windows.features[:, :0].copy(),
         )
         return light, standardised, pretrained, ends
 
@@ -128,10 +134,14 @@ class ForecastPipeline:
         values.
         """
         windows, standardised, pretrained, ends = self._forecast_sample(sample, level)
-        panel, every, horizon = sample.panel, np.arange(len(sample.series)), self.framing.horizon
+        panel, every, horizon = (
+            sample.panel,
+            np.arange(len(sample.series_indices)),
+            self.framing.horizon,
+        )
         ahead = panel.flat_indices(every, sample.past_lengths, np.arange(horizon))
         missing = np.isnan(panel.known[ahead])
-        missing &= True if wanted is None else wanted[sample.series, :, None]
+        missing &= True if wanted is None else wanted[sample.series_indices, :, None]
         known = np.repeat(panel.known[None], _DRAWS_PER_MISSING_VALUE * bool(missing.any()), axis=0)
         for one, j in np.argwhere(missing.any(axis=1)):
             past_steps = slice(panel.start_indices[one], ahead[one, 0])
@@ -162,7 +172,7 @@ class ForecastPipeline:
             )
             down, up = np.hypot((draws[:, 1:] - draws[:, :1]).mean(axis=0), half_width)
             rows = np.asarray(missing.any(axis=2))[
-                np.searchsorted(sample.series, windows.series), windows.step_ahead
+                np.searchsorted(sample.series_indices, windows.series_indices), windows.step_ahead
             ]
             ends[:, rows] = windows.clip_to_limits(np.stack([middle, middle - down, middle + up]))[
                 :, rows
@@ -183,11 +193,11 @@ def _reconcile_with_totals(snapshot: Snapshot, windows: WindowRows, ends: Array)
     )
     assert hierarchy is not None
     rows, (forecasts, widths) = (
-        (windows.series, windows.step_ahead),
+        (windows.series_indices, windows.step_ahead),
         np.zeros((2, len(past_lengths), snapshot.framing.horizon)),
     )
     forecasts[rows], widths[rows] = ends[0], ends[2] - ends[1]
-    young = (past_lengths[:parts, None] < min(_YOUNG_SERIES_STEPS, past_lengths[-1])) * 1.0
+    young = (past_lengths[:parts, None] < min(_YOUNG_SERIES_LENGTH_LIMIT, past_lengths[-1])) * 1.0
     young_sum, young_variance = (
         hierarchy.append_totals(young * values[:parts]) for values in (forecasts, widths**2)
     )

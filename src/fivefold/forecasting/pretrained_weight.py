@@ -31,7 +31,7 @@ class PretrainedBacktest:
     """A pretrained model's forecasts of a random sample of the held-out windows."""
 
     model: Chronos
-    rows: Array  # indices into the training windows' rows
+    row_indices: Array  # indices into the training windows' rows
     forecasts: Array  # [3, rows]
     seconds: float
     window_count: int
@@ -41,7 +41,7 @@ class PretrainedBacktest:
         cls, model: Chronos, training: TrainingWindows, held_out: Array, budget: Budget, seed: int
     ) -> "PretrainedBacktest":
         rows, forecasts, watch, done = [held_out[:0]], [np.empty((3, 0))], Stopwatch(), 0
-        units = training.design.unit_ids[held_out]
+        units = training.split_design.unit_ids[held_out]
         order = np.random.default_rng(seed).permutation(np.unique(units))
         order = order if budget.is_timed else order[:_MAX_WINDOWS_IF_UNTIMED]
         while done < len(order):
@@ -54,12 +54,12 @@ class PretrainedBacktest:
             if count < 1 or budget.stop_request.is_requested:
                 break
             rows.append(held_out[np.isin(units, order[done : done + count])])
-            panel, windows = training.sample.panel, training.windows[rows[-1]]
-            forecasts.append(model.forecasts(training.framing, panel, windows))
+            panel, windows = training.series_sample.panel, training.windows[rows[-1]]
+            forecasts.append(model.forecast_with_band(training.framing, panel, windows))
             done = min(len(order), done + count)
         return cls(model, np.concatenate(rows), np.hstack(forecasts), watch.elapsed(), done)
 
-    def max_test_series(self, budget: Budget, limit: int) -> int:
+    def max_test_series_count(self, budget: Budget, limit: int) -> int:
         """Returns how many series the pretrained model can be tested on within the budget."""
         if not (budget.is_timed and self.window_count):
             return min(limit, _MAX_WINDOWS_IF_UNTIMED)
@@ -75,13 +75,13 @@ class PretrainedBacktest:
         return windows * self.seconds / max(1, self.window_count)
 
     def leaderboard_row(self, training: TrainingWindows, weight: float) -> dict[str, object]:
-        windows = training.windows[self.rows]
+        windows = training.windows[self.row_indices]
         errors = self.forecasts[0] - windows.actual
         return {
             "family": "pretrained",
             "settings": {"windows": self.window_count},
             "score": mean_scaled_error(
-                windows.series, errors, windows.scale, training.framing.power
+                windows.series_indices, errors, windows.naive_error_scale, training.framing.power
             ),
             "seconds": round(self.seconds, 3),
             "weight": weight,
@@ -101,21 +101,28 @@ def fit_pretrained_weights(
     """
     best, counts = [], []
     for windows, standardised, pretrained in held_out:
-        used = ~np.isnan(windows.actual) & (windows.expected_error > 0) & (windows.scale > 0)
+        used = (
+            ~np.isnan(windows.actual)
+            & (windows.expected_error > 0)
+            & (windows.naive_error_scale > 0)
+        )
         windows, blended, pretrained = (
             windows[used],
             bands.forecast_with_band(windows, standardised, DEFAULT_COVERAGE)[:, used],
             pretrained[:, used],
         )
-        which = windows.series * (windows.origin.max(initial=0) + 1) + windows.origin
+        which = windows.series_indices * (windows.origin.max(initial=0) + 1) + windows.origin
         mixes = blended + _CANDIDATE_WEIGHTS[:, None, None] * (pretrained - blended)
         if len(windows):
             errors = [
-                scaled_error_by_group(which, m[0] - windows.actual, windows.scale, power).mean()
+                scaled_error_by_group(
+                    which, m[0] - windows.actual, windows.naive_error_scale, power
+                ).mean()
                 for m in mixes
             ]
             losses = [
-                np.sum(band_pinball_loss(windows.actual, *m[1:]) / windows.scale) for m in mixes
+                np.sum(band_pinball_loss(windows.actual, *m[1:]) / windows.naive_error_scale)
+                for m in mixes
             ]
             best.append(_CANDIDATE_WEIGHTS[[np.argmin(errors), np.argmin(losses)]])
             counts.append(len(np.unique(which)))

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import stdtrit
 
 from fivefold.arrays import Array
-from fivefold.series.options import ERROR_EXPONENTS
-from fivefold.series.panel import series_batches
+from fivefold.series.options import ERROR_EXPONENT_BY_METRIC
+from fivefold.series.panel import series_index_batches
 from fivefold.series.prediction_bands import DEFAULT_COVERAGE, Forecasts
 from fivefold.series.scores import scaled_error_by_group
 from fivefold.series.snapshot import Snapshot
@@ -34,7 +34,7 @@ def with_actuals(snapshot: Snapshot, windows: WindowRows) -> WindowRows:
             snapshot.past_lengths[: history.bottom_series_count, None] > 0
         )
         actual[hierarchy.append_totals(missing - _MAX_MISSING_SHARE_IN_TOTAL) > 0] = np.nan
-    return replace(windows, actual=actual[windows.series, windows.step_ahead])
+    return replace(windows, actual=actual[windows.series_indices, windows.step_ahead])
 
 
 def errors_by_step_ahead(
@@ -47,7 +47,7 @@ def errors_by_step_ahead(
     steps = np.unique(windows.step_ahead[~np.isnan(windows.actual) & (scale > 0)]) + 1
     errors, naive = (
         scaled_error_by_group(windows.step_ahead, guess - windows.actual, scale, power)
-        for guess in (predictions, windows.seasonal_naive)
+        for guess in (predictions, windows.seasonal_naive_forecast)
     )
     return {"steps": steps, "errors": errors, "seasonal_naive": naive}
 
@@ -67,7 +67,7 @@ def _with_t_interval(value: float, per_series: Array, minimum: float) -> dict[st
 
 
 @dataclass(frozen=True, eq=False)
-class ScoredForecasts:
+class ForecastsWithActuals:
     """Forecasts that have an actual value. Each series' errors are scaled by its whole past."""
 
     windows: WindowRows
@@ -75,37 +75,39 @@ class ScoredForecasts:
     error_scales: dict[str, Array]  # by metric, the chosen one first
 
     @classmethod
-    def of(
+    def from_snapshot(
         cls, past: Snapshot, windows: WindowRows, forecasts: Forecasts, metric: str
-    ) -> "ScoredForecasts":
-        series, scales = np.unique(windows.series), {}
-        for name in dict.fromkeys([metric, *ERROR_EXPONENTS]):
+    ) -> "ForecastsWithActuals":
+        series, scales = np.unique(windows.series_indices), {}
+        for name in dict.fromkeys([metric, *ERROR_EXPONENT_BY_METRIC]):
             scale = np.ones(len(past.past_lengths))
-            for batch in series_batches(past.past_lengths[series]) if name != "mae" else ():
+            for batch in series_index_batches(past.past_lengths[series]) if name != "mae" else ():
                 panel = past.history.panel.select_series(
                     series[batch], past.past_lengths[series[batch]]
                 )
-                errors = panel.seasonal_naive_errors(
-                    past.framing.shortest_season, ERROR_EXPONENTS[name]
+                errors = panel.mean_seasonal_naive_errors(
+                    past.framing.shortest_season, ERROR_EXPONENT_BY_METRIC[name]
                 )
-                scale[series[batch]] = errors ** (1 / ERROR_EXPONENTS[name])
-            scales[name] = scale[windows.series]
+                scale[series[batch]] = errors ** (1 / ERROR_EXPONENT_BY_METRIC[name])
+            scales[name] = scale[windows.series_indices]
         return cls(windows, forecasts, scales)[~np.isnan(windows.actual)]
 
-    def __getitem__(self, rows: Array) -> "ScoredForecasts":
+    def __getitem__(self, rows: Array) -> "ForecastsWithActuals":
         scales = {name: scale[rows] for name, scale in self.error_scales.items()}
-        return ScoredForecasts(self.windows[rows], self.forecasts[rows], scales)
+        return ForecastsWithActuals(self.windows[rows], self.forecasts[rows], scales)
 
-    def for_series_range(self, first: int, count: int) -> "ScoredForecasts":
+    def for_series_range(self, first: int, count: int) -> "ForecastsWithActuals":
         """Keeps the rows of `count` consecutive series, starting at `first`."""
-        return self[(self.windows.series >= first) & (self.windows.series < first + count)]
+        return self[
+            (self.windows.series_indices >= first) & (self.windows.series_indices < first + count)
+        ]
 
     def scores(self, predictions: Array | None = None) -> dict[str, dict[str, float]]:
         """Returns each metric with its interval, and `bias`: Σ (forecast − actual) / Σ |actual|."""
-        series, actual, scores = self.windows.series, self.windows.actual, {}
+        series, actual, scores = self.windows.series_indices, self.windows.actual, {}
         errors = (self.forecasts.prediction if predictions is None else predictions) - actual
         for name, scale in self.error_scales.items():
-            each = scaled_error_by_group(series, errors, scale, ERROR_EXPONENTS[name])
+            each = scaled_error_by_group(series, errors, scale, ERROR_EXPONENT_BY_METRIC[name])
             scores[name] = _with_t_interval(each.mean() if len(each) else np.nan, each, 0.0)
         which = np.unique(series, return_inverse=True)[1]
         off, sizes = np.bincount(which, errors), np.bincount(which, np.abs(actual))
@@ -118,19 +120,19 @@ class ScoredForecasts:
         forecasts, actual = self.forecasts, self.windows.actual
         return float(np.mean((forecasts.low <= actual) & (actual <= forecasts.high)))
 
-    def summary_section(self) -> dict[str, Any]:
+    def scores_for_summary(self) -> dict[str, Any]:
         """Returns the scores in the form of the summary's `test` section."""
         windows, (metric, scale) = self.windows, next(iter(self.error_scales.items()))
-        naive = self.scores(windows.seasonal_naive)
+        naive = self.scores(windows.seasonal_naive_forecast)
         return {
             "rows": len(windows),
-            "series_count": len(np.unique(windows.series)),
+            "series_count": len(np.unique(windows.series_indices)),
             "scores": self.scores(),
             "seasonal_naive": {name: score["value"] for name, score in naive.items()},
             "level": DEFAULT_COVERAGE,
             "coverage": self.band_coverage,
             "by_step": errors_by_step_ahead(
-                windows, self.forecasts.prediction, scale, ERROR_EXPONENTS[metric]
+                windows, self.forecasts.prediction, scale, ERROR_EXPONENT_BY_METRIC[metric]
             ),
         }
 

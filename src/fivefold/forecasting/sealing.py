@@ -16,15 +16,15 @@ from fivefold.series.calendars import Calendar, load_holidays
 from fivefold.series.forecast_limits import ForecastLimits
 from fivefold.series.framing import WindowFraming
 from fivefold.series.frequency import DAY, FixedStep, Step, infer_step, typical_step_seconds
-from fivefold.series.grid import TimeGrid, check_series_share_step, guess_absent_meaning
+from fivefold.series.grid import TimeGrid, check_series_have_same_step, guess_absent_meaning
 from fivefold.series.history import History
-from fivefold.series.options import ERROR_EXPONENTS, ForecastOptions
+from fivefold.series.options import ERROR_EXPONENT_BY_METRIC, ForecastOptions
 from fivefold.series.panel import STEPS_PER_BATCH, Panel
 from fivefold.series.peers import PeerSimilarity
 from fivefold.series.reading import Records, SeriesReader, with_index_as_columns
 from fivefold.series.snapshot import Snapshot
 from fivefold.series.table_adapter import (
-    FORECAST_COLUMNS,
+    FORECAST_COLUMN_NAMES,
     SeriesTableAdapter,
     are_plain_integers,
     hashed_group_labels,
@@ -46,8 +46,8 @@ class SeriesTable:
     """A parsed table, with the facts that only its original cells could show."""
 
     table: Table
-    zone: str | None  # the time zone of the time column
-    numeric_name_columns: set[str]  # may name series by integers; a frame's text stays text
+    time_zone: str | None  # the time zone of the time column
+    possible_integer_id_columns: set[str]  # may name series by integers; a frame's text stays text
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,12 +58,12 @@ class SealedSeries:
     Everything else comes from `training_snapshot`.
     """
 
-    table: Table  # has no rows, only the table's name and how its cells were read
-    adapter: SeriesTableAdapter
+    empty_table: Table  # has no rows, only the table's name and how its cells were read
+    table_adapter: SeriesTableAdapter
     history: History
     training_snapshot: Snapshot  # includes the totals; some series may have no past
     has_test: bool
-    metric: str
+    metric_name: str
     notices: list[Notice]
 
     @property
@@ -91,7 +91,7 @@ def _parse_season_option(season: Any) -> tuple[int, ...]:
     return tuple(sorted({int(length) for length in lengths} - {1}))
 
 
-def read_series(options: ForecastOptions) -> SeriesTable:
+def read_series_table(options: ForecastOptions) -> SeriesTable:
     """Reads the table, leaving the cells that name the series exactly as they are written."""
     reading, times, series = (
         ReadSettings.from_options(options),
@@ -101,18 +101,20 @@ def read_series(options: ForecastOptions) -> SeriesTable:
     if options.holidays:
         load_holidays(options.holidays, range(0))
     source = with_index_as_columns(options.table, times + series)
-    with limits.time_series_limits():
+    with limits.raised_row_limit_for_series():
         loaded = Source(source, reading, (str(options.target),)).read_all()
-    time = loaded.columns[find_column(times[0] if times else None, loaded.frame.columns)]
+    time = loaded.series_by_name[find_column(times[0] if times else None, loaded.frame.columns)]
     zone = getattr(time.dtype, "time_zone", None)
     if len(times) == 1 and time.dtype == pl.String:
         distinct = time.drop_nulls().unique(maintain_order=True).str.strip_chars()
         time_formats.check_single_period_kind(time.name, time, distinct)
         if not reading.date_format and len(distinct):
             reading = replace(
-                reading, date_format=time_formats.month_year_format(time.name, distinct)
+                reading, date_format=time_formats.detect_month_year_format(time.name, distinct)
             )
-        fields = dates.parse_fields(distinct.filter(distinct.str.contains(r"\d:\d\d.*[-+A-Z]")))
+        fields = dates.parse_in_every_field_order(
+            distinct.filter(distinct.str.contains(r"\d:\d\d.*[-+A-Z]"))
+        )
         zone = time_zones.find_zone_with_offsets(
             *time_zones.to_utc(fields.select(pl.coalesce(dates.FIELD_ORDERS)).to_series(), fields)
         )
@@ -135,18 +137,18 @@ def _build_reader(read: SeriesTable, options: ForecastOptions) -> tuple[SeriesRe
     named = [target, *time, *series, *known]
     if twice := [name for name in named if named.count(name) > 1]:
         raise InputError(f"{twice[0]!r} can be only one of target, time, series and known.")
-    if taken := [name for name in (*time, *series) if name in FORECAST_COLUMNS]:
+    if taken := [name for name in (*time, *series) if name in FORECAST_COLUMN_NAMES]:
         raise InputError(
             f"The forecast has its own column {taken[0]!r}, so rename that column in the table."
         )
-    timeline = TimeCodec.infer(table, tuple(time), read.zone)
+    timeline = TimeCodec.infer(table, tuple(time), read.time_zone)
     if options.holidays and not timeline.is_dated:
         raise InputError(f"holidays need dates, but the time {time[0]!r} holds numbers.")
     return SeriesReader(table.layout, target, tuple(time), tuple(series), timeline), known
 
 
 def _infer_time_grid(reader: SeriesReader, records: Records, options: ForecastOptions) -> TimeGrid:
-    earlier, later, _ = records.consecutive_times()
+    earlier, later, _ = records.consecutive_time_pairs()
     if not len(earlier):
         raise InputError(
             f"No series has a {reader.target} at two different times, so the time step is unknown."
@@ -154,7 +156,7 @@ def _infer_time_grid(reader: SeriesReader, records: Records, options: ForecastOp
     step = infer_step(earlier, later, reader.timeline.is_dated)
     absent: Any = options.absent
     if absent is None:
-        check_series_share_step(
+        check_series_have_same_step(
             reader, records, step, absent := guess_absent_meaning(records, step)
         )
     return TimeGrid(step, absent, int(options.horizon), options.totals)
@@ -166,18 +168,22 @@ def _peer_grouping_candidates(
     """Returns the columns that are constant within each series, with values that series share."""
     candidates, used = [], {reader.target, *reader.time, *known}
     some = (
-        records.positions[:STEPS_PER_BATCH],
-        records.row_of_each_series[records.series[:STEPS_PER_BATCH]],
+        records.table_row_indices[:STEPS_PER_BATCH],
+        records.row_index_per_series[records.series_indices[:STEPS_PER_BATCH]],
     )
     for column in table.frame:
         if column.name not in used and table.layout.kinds.get(column.name) != "ignored":
-            shared = 1 < column.gather(records.row_of_each_series).n_unique() < len(records.names)
+            shared = (
+                1
+                < column.gather(records.row_index_per_series).n_unique()
+                < len(records.series_names)
+            )
             if shared and column.gather(some[0]).eq_missing(column.gather(some[1])).all():
                 candidates.append(column.name)
     return candidates[:_MAX_PEER_GROUPING_COLUMNS]
 
 
-def _sample_series(panel: Panel, pasts: Array) -> tuple[Array, Panel]:
+def _evenly_spaced_series_sample(panel: Panel, pasts: Array) -> tuple[Array, Panel]:
     """Returns the numbers and pasts of evenly spaced series, about one batch of steps in all."""
     series = np.arange(0, len(panel), 1 + pasts.sum() // STEPS_PER_BATCH)
     return series, panel.select_series(series, pasts[series])
@@ -199,7 +205,7 @@ def seal_series(read: SeriesTable, options: ForecastOptions) -> SealedSeries:
         _peer_grouping_candidates(table, reader, records, known),
     )
     panel, places, absent = grid.build_panel(reader, records, bool(columns))
-    names, rows = records.names[: len(panel)], records.row_of_each_series[: len(panel)]
+    names, rows = records.series_names[: len(panel)], records.row_index_per_series[: len(panel)]
 
     tested = options.test_size != 0 and panel.lengths.max() >= horizon + _MIN_STEPS_BEFORE_TEST
     if options.test_size != 0 and not tested:
@@ -211,7 +217,7 @@ def seal_series(read: SeriesTable, options: ForecastOptions) -> SealedSeries:
     numbered = [
         n for j, n in enumerate(reader.series) if are_plain_integers([name[j] for name in names])
     ]
-    numbered = [name for name in numbered if name in read.numeric_name_columns]
+    numbered = [name for name in numbered if name in read.possible_integer_id_columns]
     source = SeriesTableAdapter(
         reader, grid, tuple(known), None, tuple(numbered), described=bool(columns)
     )
@@ -223,17 +229,21 @@ def seal_series(read: SeriesTable, options: ForecastOptions) -> SealedSeries:
         )
         notices.append(Notice("known_guessed", message, tuple(known)))
     if known:
-        before = places < (panel.start_indices + pasts)[records.series]
-        schema, schema_notices = learn_known_schema(table.take(records.positions[before]), known)
-        values, known_notices = (source := replace(source, schema=schema)).known_values(table)
+        before = places < (panel.start_indices + pasts)[records.series_indices]
+        schema, schema_notices = learn_known_schema(
+            table.take(records.table_row_indices[before]), known
+        )
+        values, known_notices = (source := replace(source, schema=schema)).encode_known_columns(
+            table
+        )
         panel, notices = (
-            grid.with_known_columns(panel, places, values[records.positions]),
+            grid.with_known_columns(panel, places, values[records.table_row_indices]),
             notices + schema_notices + known_notices,
         )
     del records, places
 
     (some, sample), used = (
-        _sample_series(panel, pasts),
+        _evenly_spaced_series_sample(panel, pasts),
         source.schema.columns if source.schema else (),
     )
     labels = {None: [""] * len(names)} | {
@@ -244,7 +254,7 @@ def seal_series(read: SeriesTable, options: ForecastOptions) -> SealedSeries:
         for n, column_labels in labels.items()
     }
     grouping, likeness = (
-        PeerSimilarity.with_best_grouping(sample, numbers) if len(names) > 1 else (None, None)
+        PeerSimilarity.choose_grouping_column(sample, numbers) if len(names) > 1 else (None, None)
     )
     ranges = TrainingRanges.from_rows(Rows(used, sample.known)) if used else None
     source = replace(source, ranges=ranges, grouping=grouping)
@@ -252,11 +262,11 @@ def seal_series(read: SeriesTable, options: ForecastOptions) -> SealedSeries:
     framing = WindowFraming(
         horizon,
         grid.step.seasons if options.season is None else _parse_season_option(options.season),
-        ERROR_EXPONENTS[metric],
+        ERROR_EXPONENT_BY_METRIC[metric],
         timeline.is_dated,
         used,
         _build_calendar(grid.step, timeline, options.holidays),
-        ForecastLimits.of(sample, reader.target),
+        ForecastLimits.infer(sample, reader.target),
         likeness,
     )
     history = History(names, panel, labels[grouping] if grouping else None)

@@ -7,11 +7,11 @@ import numpy as np
 
 from fivefold.budget import Budget
 from fivefold.fitting.families import resolve_families
-from fivefold.fitting.steps import threads_and_progress
+from fivefold.fitting.steps import limit_threads_and_show_progress
 from fivefold.forecasting.finishing import build_forecaster
 from fivefold.forecasting.forecaster import Forecaster
 from fivefold.forecasting.model_search import ForecastRun
-from fivefold.forecasting.sealing import read_series, seal_series
+from fivefold.forecasting.sealing import read_series_table, seal_series
 from fivefold.forecasting.training_windows import WindowCounts
 from fivefold.kernels.shocks import shock_mask
 from fivefold.options import takes_options
@@ -46,17 +46,17 @@ def forecast(options: ForecastOptions) -> Forecaster:
     """
     families, recorded = (
         _resolve_families(options.families),
-        JournalHead.read(options.journal).windows,
+        JournalHead.read(options.journal).recorded_windows,
     )
     budget = Budget.for_fit(options.budget, options.trials)
-    with threads_and_progress(options.threads) as progress:
+    with limit_threads_and_show_progress(options.threads) as progress:
         with budget.stopwatch.paused():
             model = None if options.pretrained is None else Chronos.load(options.pretrained)
-            table = read_series(options)
+            table = read_series_table(options)
         sealed = seal_series(table, options)
         del table
         with budget.stopwatch.paused(), progress.announcing_compilation():
-            _load_kernels()
+            _warm_up_kernels()
             record_machine_slowness(budget)
         counts = WindowCounts.for_budget(sealed.training_snapshot, budget)
         counts = WindowCounts(recorded.windows, recorded.rows) if recorded else counts
@@ -75,9 +75,9 @@ def _resolve_families(wanted: Any) -> dict[str, BaseFamily]:
 
 
 @cache
-def _load_kernels() -> None:
+def _warm_up_kernels() -> None:
     steps = np.arange(1.0, 13)
     panel = Panel(np.array([len(steps)]), steps, steps * DAY, steps[:, None] % 3)
     framing = WindowFraming(1, (2,), 1, True, (Column("x", "number"),), Calendar(DAY))
-    WindowRows.of(framing, panel, None, np.arange(1), panel.lengths - 1)
+    WindowRows.from_origins(framing, panel, None, np.arange(1), panel.lengths - 1)
     shock_mask(steps, 0, 1, 2, 2)

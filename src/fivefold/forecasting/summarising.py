@@ -8,9 +8,9 @@ import numpy as np
 from fivefold.arrays import Array
 from fivefold.forecasting.model_search import SearchChoice
 from fivefold.forecasting.pipeline import ForecastResult, WeightedPretrained
-from fivefold.forecasting.scoring import ScoredForecasts, errors_by_step_ahead
+from fivefold.forecasting.scoring import ForecastsWithActuals, errors_by_step_ahead
 from fivefold.forecasting.sealing import SealedSeries
-from fivefold.series.framing import CLASSICAL_METHODS
+from fivefold.series.framing import CLASSICAL_METHOD_NAMES
 from fivefold.series.options import ForecastOptions
 from fivefold.series.scores import mean_scaled_error
 from fivefold.tuning.outcome import completed_trials
@@ -18,16 +18,16 @@ from fivefold.tuning.outcome import completed_trials
 
 def series_summary(sealed: SealedSeries, options: ForecastOptions) -> dict[str, Any]:
     """Returns the summary's facts about the series, with defaults in case no search is run."""
-    source, framing = sealed.adapter, sealed.framing
+    source, framing = sealed.table_adapter, sealed.framing
     return {
         "task": "forecast",
         "target": source.reader.target,
         "time": time[0] if len(time := source.reader.time) == 1 else time,
         "series": source.reader.series,
         "known": source.known,
-        "table": sealed.table.name,
-        "encoding": sealed.table.layout.origin.code_page,
-        "rows": sealed.table.rows_read,
+        "table": sealed.empty_table.name,
+        "encoding": sealed.empty_table.layout.origin.code_page,
+        "rows": sealed.empty_table.original_row_count,
         "series_count": len(sealed.history.panel),
         "horizon": framing.horizon,
         "step": str(source.grid.step),
@@ -38,14 +38,14 @@ def series_summary(sealed: SealedSeries, options: ForecastOptions) -> dict[str, 
         "dated": framing.dated,
         "season": framing.shortest_season,
         "seasons": framing.seasons,
-        "metric": sealed.metric,
+        "metric": sealed.metric_name,
         "higher_is_better": False,
         "seed": options.seed,
         "trials": 0,
         "backtest": None,
         "test": None,
         "leaderboard": [],
-        "weights": {CLASSICAL_METHODS[0]: 1.0},
+        "weights": {CLASSICAL_METHOD_NAMES[0]: 1.0},
     }
 
 
@@ -54,21 +54,28 @@ def search_summary(choice: SearchChoice) -> dict[str, Any]:
 
     These scores are optimistic, since the blend was chosen on the same backtest.
     """
-    search_result, search, shrinkage = choice.search_result, choice.search, choice.shrinkage
+    search_result, search, shrinkage = (
+        choice.search_result,
+        choice.search_record,
+        choice.blend_shrinkage_factor,
+    )
     held_out, framing = (
-        choice.training_windows.windows[choice.held_out_rows],
+        choice.training_windows.windows[choice.held_out_row_indices],
         choice.training_windows.framing,
     )
 
     def score(predictions: Array) -> float:
         return mean_scaled_error(
-            held_out.series, predictions - held_out.actual, held_out.scale, framing.power
+            held_out.series_indices,
+            predictions - held_out.actual,
+            held_out.naive_error_scale,
+            framing.power,
         )
 
     chosen = {
         outcome.plan.number: shrinkage * weight for outcome, _, weight in search_result.members
     }
-    weights = {CLASSICAL_METHODS[0]: 1 - shrinkage}
+    weights = {CLASSICAL_METHOD_NAMES[0]: 1 - shrinkage}
     for outcome, _, weight in search_result.members:
         weights[outcome.plan.family] = weights.get(outcome.plan.family, 0.0) + shrinkage * weight
     leaderboard: list[dict[str, Any]] = [
@@ -87,8 +94,10 @@ def search_summary(choice: SearchChoice) -> dict[str, Any]:
         "backtest": {
             "windows": int(np.sum(held_out.step_ahead == 0)),
             "score": score(predictions),
-            "seasonal_naive": score(held_out.seasonal_naive),
-            "by_step": errors_by_step_ahead(held_out, predictions, held_out.scale, framing.power),
+            "seasonal_naive": score(held_out.seasonal_naive_forecast),
+            "by_step": errors_by_step_ahead(
+                held_out, predictions, held_out.naive_error_scale, framing.power
+            ),
         },
         "leaderboard": sorted(leaderboard, key=lambda row: row["score"]),
         "weights": _nonzero_weights_descending(weights),
@@ -97,20 +106,20 @@ def search_summary(choice: SearchChoice) -> dict[str, Any]:
 
 def summarise_test(sealed: SealedSeries, tested: ForecastResult) -> dict[str, Any] | None:
     history = sealed.training_snapshot.history
-    scored = ScoredForecasts.of(
-        sealed.training_snapshot, tested.windows, tested.forecasts, sealed.metric
+    scored = ForecastsWithActuals.from_snapshot(
+        sealed.training_snapshot, tested.windows, tested.forecasts, sealed.metric_name
     )
     if not len((parts := scored.for_series_range(0, history.bottom_series_count)).windows):
         return None
     if history.hierarchy is None:
-        return parts.summary_section()
+        return parts.scores_for_summary()
     totals = scored.scores_of_totals(
-        history.hierarchy.series_per_level, sealed.adapter.reader.series
+        history.hierarchy.series_count_per_level, sealed.table_adapter.reader.series
     )
-    return parts.summary_section() | {"totals": totals}
+    return parts.scores_for_summary() | {"totals": totals}
 
 
-def pretrained_summary(
+def summary_fields_with_pretrained(
     summary: dict[str, Any], pretrained: WeightedPretrained, choice: SearchChoice | None
 ) -> dict[str, Any]:
     """Adds the pretrained model to the weights and the leaderboard, scaling the others down."""

@@ -8,13 +8,13 @@ Unlike coordinate descent, the method is not slowed by correlated or dependent c
 import math
 
 from fivefold.arrays import Array
-from fivefold.kernels.jit import kernel
+from fivefold.kernels.jit import jit_kernel
 
 RELATIVE_JITTER = 1e-11  # added to the diagonal, so that dependent columns can be factorised
 
 
-@kernel
-def _update_cholesky_rows(
+@jit_kernel
+def _compute_cholesky_rows(
     hessian: Array, ridge: float, active: Array, L: Array, start: int, end: int
 ) -> None:
     """Computes rows `start` to `end` of L, the lower Cholesky factor for the active columns."""
@@ -31,7 +31,7 @@ def _update_cholesky_rows(
                 )
 
 
-@kernel
+@jit_kernel
 def _cholesky_solve(L: Array, v: Array, count: int) -> float:
     """Replaces v with (L Lᵀ)⁻¹ v, and returns the dot product of the old v and the new."""
     product = 0.0
@@ -48,7 +48,7 @@ def _cholesky_solve(L: Array, v: Array, count: int) -> float:
     return product
 
 
-@kernel
+@jit_kernel
 def lasso_path(
     hessian: Array,
     slope: Array,
@@ -76,7 +76,7 @@ def lasso_path(
         for iteration in range(4 * size + 21):
             if iteration == 4 * size + 20:  # rounding errors have made the active set cycle
                 return i
-            _update_cholesky_rows(hessian, ridge[i], active, L, factorised, count)
+            _compute_cholesky_rows(hessian, ridge[i], active, L, factorised, count)
             factorised = count
             for a in range(count):
                 j = active[a]

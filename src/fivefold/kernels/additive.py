@@ -6,13 +6,13 @@ G and H are the sums of the loss's slopes and curvatures over the rows in each o
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.kernels.jit import exact_kernel
+from fivefold.kernels.jit import strict_math_kernel
 
-CUTS_PER_STEP = 2  # so each update to a numeric column's curve has three constant pieces
+CUTS_PER_CURVE_UPDATE = 2  # so each update to a numeric column's curve has three constant pieces
 _BACKFITTING_PASSES = 3  # over the rows and columns of an interaction's table
 
 
-@exact_kernel
+@strict_math_kernel
 def _pool_bins_into_pieces(G: Array, H: Array, draws: Array, l2: float) -> int:
     """Cuts a curve's bins into pieces, and replaces each bin's G and H with its piece's totals.
 
@@ -23,7 +23,7 @@ def _pool_bins_into_pieces(G: Array, H: Array, draws: Array, l2: float) -> int:
     sum_G, sum_H = np.cumsum(G), np.cumsum(H)
     last = np.zeros(size, np.bool_)  # whether a bin ends its piece
     last[0] = last[size - 1] = True
-    for cut in range(CUTS_PER_STEP if size > 2 else 0):
+    for cut in range(CUTS_PER_CURVE_UPDATE if size > 2 else 0):
         best, best_gain = 0, 0.0
         for draw in draws[cut]:
             at = before = after = 1 + int(draw * (size - 2))
@@ -47,7 +47,7 @@ def _pool_bins_into_pieces(G: Array, H: Array, draws: Array, l2: float) -> int:
     return int(last.sum())
 
 
-@exact_kernel
+@strict_math_kernel
 def _remove_main_effects(step: Array, H: Array, l2: float, width: int) -> None:
     """Removes an interaction table's main effects, which belong to each column's own term."""
     for turn in range(2 * _BACKFITTING_PASSES):
@@ -63,8 +63,8 @@ def _remove_main_effects(step: Array, H: Array, l2: float, width: int) -> None:
                 step[cell] -= sums[line] / totals[line]
 
 
-@exact_kernel
-def sweep(
+@strict_math_kernel
+def boost_each_term(
     cells: Array,
     starts: Array,
     curves: Array,
@@ -84,7 +84,7 @@ def sweep(
     rows], and `starts` has one more entry than there are terms. `widths` holds the width of each
     interaction's table, and 0 for other terms. Each step is shrunk by the share of its gain that
     `noise` alone would give (the James-Stein factor). `draws` holds random numbers, [terms,
-    repeats, CUTS_PER_STEP, tries], so that one pass over the rows serves several steps.
+    repeats, cuts, tries], so that one pass over the rows serves several steps.
     """
     for term in range(len(cells)):
         if rates[term] == 0:

@@ -3,10 +3,10 @@
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.kernels.jit import kernel
+from fivefold.kernels.jit import jit_kernel
 
 
-@kernel
+@jit_kernel
 def _fenwick_prefix_sum(tree: Array, rank: int) -> float:
     """Returns the total weight of the ranks below `rank`, from a Fenwick tree."""
     total = 0.0
@@ -16,7 +16,7 @@ def _fenwick_prefix_sum(tree: Array, rank: int) -> float:
     return total
 
 
-@kernel
+@jit_kernel
 def _inverse_censoring_weights(time_codes: Array, weights: Array, last: int) -> Array:
     """Returns the inverse-probability-of-censoring weights: each row's weight divided by G².
 
@@ -33,7 +33,7 @@ def _inverse_censoring_weights(time_codes: Array, weights: Array, last: int) -> 
     return event_weights
 
 
-@kernel
+@jit_kernel
 def uno_concordance(
     order: Array, time_codes: Array, ranks: Array, resamples: Array, last: int
 ) -> Array:

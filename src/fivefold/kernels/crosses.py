@@ -6,12 +6,12 @@ A cell is one combination of the crossed columns' values.
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.kernels.jit import exact_kernel, kernel
+from fivefold.kernels.jit import jit_kernel, strict_math_kernel
 
 _FIBONACCI_HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio
 
 
-@kernel
+@jit_kernel
 def leave_one_out_means(bins: Array, axes: Array, y: Array, smoothing: float, means: Array) -> None:
     """Writes to `means`, for each row, the shrunk mean of y over the other rows in its cell.
 
@@ -33,7 +33,7 @@ def leave_one_out_means(bins: Array, axes: Array, y: Array, smoothing: float, me
         means[i] = (table[keys[i], 0] - y[i]) / (table[keys[i], 1] + np.float32(smoothing - 1))
 
 
-@exact_kernel
+@strict_math_kernel
 def add_cell_totals(cells: Array, rows: Array, y: Array, weights: Array, totals: Array) -> None:
     """Adds each of `rows` to its cells' `totals`, [cells, outputs + 1]: weight × y, then weight."""
     outputs = y.shape[1]

@@ -3,11 +3,11 @@
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.kernels.jit import exact_kernel
+from fivefold.kernels.jit import strict_math_kernel
 
 
-@exact_kernel
-def group_by_key(codes: Array, times: Array, count: int) -> tuple[Array, Array]:
+@strict_math_kernel
+def argsort_by_key(codes: Array, times: Array, count: int) -> tuple[Array, Array]:
     """Sorts rows by key with a counting sort; returns the order, and where each key starts in it.
 
     There are `count` keys. A row with no key (−1) or a missing time is left out.
@@ -25,7 +25,7 @@ def group_by_key(codes: Array, times: Array, count: int) -> tuple[Array, Array]:
     return order, starts
 
 
-@exact_kernel
+@strict_math_kernel
 def sort_groups_by_time(order: Array, starts: Array, times: Array, sorted_times: Array) -> None:
     """Sorts each key's part of `order` by time, and writes the sorted times to `sorted_times`."""
     for key in range(len(starts) - 1):
@@ -45,8 +45,8 @@ def sort_groups_by_time(order: Array, starts: Array, times: Array, sorted_times:
                 key_times[i] = times[key_rows[i]]
 
 
-@exact_kernel
-def first_at_or_after(times: Array, start: Array, stop: Array, at: Array) -> Array:
+@strict_math_kernel
+def first_index_at_or_after(times: Array, start: Array, stop: Array, at: Array) -> Array:
     """Returns, for each row, the first position in [start, stop) whose time is `at` or later."""
     positions = np.empty(len(at), np.int64)
     for i in range(len(at)):
@@ -61,7 +61,7 @@ def first_at_or_after(times: Array, start: Array, stop: Array, at: Array) -> Arr
     return positions
 
 
-@exact_kernel
+@strict_math_kernel
 def running_sum(values: Array, carried: Array) -> Array:
     """Returns the sums s[0] = 0, s[i + 1] = values[i] + carried[i] × s[i]. NaN counts as 0."""
     sums, total = np.zeros(len(values) + 1), 0.0
@@ -72,7 +72,7 @@ def running_sum(values: Array, carried: Array) -> Array:
     return sums
 
 
-@exact_kernel
+@strict_math_kernel
 def running_max(values: Array, carried: Array) -> Array:
     """Returns m, where m[i + 1] is the largest value up to i, or NaN until there is a value.
 
@@ -86,7 +86,7 @@ def running_max(values: Array, carried: Array) -> Array:
     return maxima
 
 
-@exact_kernel
+@strict_math_kernel
 def is_first_occurrence(codes: Array, carried: Array, count: int) -> Array:
     """Returns 1 for each event that is its key's first with that code, and 0 for the others.
 

@@ -12,15 +12,15 @@ errors' lag-1 autocorrelation, as in Taylor (2003); and the log of each setting'
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.kernels.jit import kernel
+from fivefold.kernels.jit import jit_kernel
 
-_BACKCAST_STEPS = 40  # the initial level is estimated from this many first values
+_INITIAL_LEVEL_BACKCAST_STEPS = 40  # the initial level is estimated from this many first values
 _MAX_LOG_WEIGHT_DEFICIT = 6.0  # a setting whose log weight is further below the best is left out
 _FITTED_PARAMETER_COUNT = 3  # roughly the degrees of freedom that fitting one setting uses up
 _DIVISION_GUARD = 1e-300
 
 
-@kernel
+@jit_kernel
 def linear_trend_slope(y: Array) -> float:
     """Returns the slope of the least-squares line through evenly spaced values."""
     n, total = len(y), 0.0
@@ -29,7 +29,7 @@ def linear_trend_slope(y: Array) -> float:
     return 12 * total / max(n**3 - n, 1)
 
 
-@kernel
+@jit_kernel
 def initial_level_and_trend(y: Array, grid: Array) -> tuple[Array, Array]:
     """Returns each setting's level and trend before the first value.
 
@@ -42,7 +42,7 @@ def initial_level_and_trend(y: Array, grid: Array) -> tuple[Array, Array]:
     slope, change = linear_trend_slope(y), (y[n - 1] - y[0]) / max(n - 1, 1)
     for g in range(count):
         trend[g] = (slope + alpha[g] * (change - slope)) * (phi[g] > 0)
-    for t in range(min(n, _BACKCAST_STEPS) - 1, -1, -1):
+    for t in range(min(n, _INITIAL_LEVEL_BACKCAST_STEPS) - 1, -1, -1):
         for g in range(count):
             level[g] = (1 - alpha[g]) * level[g] + y[t] - (t + 1) * phi[g] * trend[g]
             total_weight[g] = (1 - alpha[g]) * total_weight[g] + 1
@@ -51,7 +51,7 @@ def initial_level_and_trend(y: Array, grid: Array) -> tuple[Array, Array]:
     return level, trend
 
 
-@kernel
+@jit_kernel
 def run_smoothing_filter(y: Array, weights: Array, grid: Array, season: int) -> tuple[Array, ...]:
     """Runs the smoothing recursions over one series, for every setting in the grid.
 
@@ -81,7 +81,7 @@ def run_smoothing_filter(y: Array, weights: Array, grid: Array, season: int) -> 
     return squares, rho, last, level, trend, seasons
 
 
-@kernel
+@jit_kernel
 def _recent_error_variance(y: Array, weights: Array, grid: Array, g: int, season: int) -> float:
     """Returns the error variance of setting `g`, with the t-th error weighted by t²."""
     n, total_weight = len(y), _DIVISION_GUARD
@@ -99,7 +99,7 @@ def _recent_error_variance(y: Array, weights: Array, grid: Array, g: int, season
     )
 
 
-@kernel
+@jit_kernel
 def forecast_averaged_over_grid(
     pasts: Array,
     starts: Array,

@@ -41,7 +41,7 @@ class Forest:
     def __call__(self, X: Array, outputs: int) -> Array:
         """Returns the sum of the trees' predictions, [rows, outputs]."""
         total = np.zeros((outputs, len(X)))
-        import_kernels("trees").replay_splits(
+        import_kernels("tree_prediction").predict_by_replaying_splits(
             np.ascontiguousarray(X, np.float32), total, *vars(self).values()
         )
         return total.T

@@ -45,7 +45,7 @@ class _FaultTolerantCache(caching.FunctionCache):
             super().save_overload(sig, data)
 
 
-def kernel(function: Callable[..., Any], *, reorder: bool = True) -> Callable[..., Any]:
+def jit_kernel(function: Callable[..., Any], *, reorder: bool = True) -> Callable[..., Any]:
     """Makes a Numba kernel that compiles on first use, is cached on disk and releases the GIL."""
     jit = numba.njit(nogil=True, error_model="numpy", fastmath=reorder and _FASTMATH_FLAGS)
     compiled: Any = jit(function)
@@ -54,6 +54,6 @@ def kernel(function: Callable[..., Any], *, reorder: bool = True) -> Callable[..
     return compiled
 
 
-def exact_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+def strict_math_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Makes a Numba kernel whose floating-point operations run in exactly the order written."""
-    return kernel(function, reorder=False)
+    return jit_kernel(function, reorder=False)

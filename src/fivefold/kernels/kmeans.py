@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fivefold.budget import check_deadline
-from fivefold.kernels.jit import kernel
+from fivefold.kernels.jit import jit_kernel
 from fivefold.kernels.threads import block_slices, parallel_map
 
 _ROWS_PER_TASK = 16_384  # fixed, so that sums do not depend on the number of threads
@@ -20,7 +20,7 @@ class KMeansResult(NamedTuple):
     centres: np.ndarray
     labels: np.ndarray
     inertia: float  # Σ weight · |x − its centre|²
-    steps: int
+    iteration_count: int
 
 
 def kmeans_plus_plus(
@@ -66,14 +66,17 @@ def lloyd(
         means = (sums / np.where(masses > 0, masses, 1)[:, None]).astype(X.dtype)
         empty = np.flatnonzero(masses == 0)
         if len(empty):  # an empty cluster restarts at one of the rows furthest from their centres
-            errors = _squared_errors(X, centres, labels) * (weights > 0)
+            errors = _squared_distances_to_own_centre(X, centres, labels) * (weights > 0)
             worst = np.argsort(-errors)[: len(empty)]
             means[empty] = np.where(errors[worst, None] > 0, X[worst], centres[empty])
         moved, centres, steps = np.square(means - centres).sum(), means, steps + 1
         if moved > 0:
             labels, sums, masses = assign_to_centres(X, weights, centres)
     return KMeansResult(
-        centres, labels, float(weights @ _squared_errors(X, centres, labels)), steps
+        centres,
+        labels,
+        float(weights @ _squared_distances_to_own_centre(X, centres, labels)),
+        steps,
     )
 
 
@@ -96,7 +99,9 @@ def assign_to_centres(
     return labels, np.sum([d[0] for d in done], axis=0), np.sum([d[1] for d in done], axis=0)
 
 
-def _squared_errors(X: np.ndarray, centres: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def _squared_distances_to_own_centre(
+    X: np.ndarray, centres: np.ndarray, labels: np.ndarray
+) -> np.ndarray:
     def task(part: slice) -> np.ndarray:
         errors = X[part] - centres[labels[part]]
         return np.einsum("ij,ij->i", errors, errors)
@@ -104,7 +109,7 @@ def _squared_errors(X: np.ndarray, centres: np.ndarray, labels: np.ndarray) -> n
     return np.concatenate(parallel_map(task, block_slices(len(X), _ROWS_PER_TASK)))
 
 
-@kernel
+@jit_kernel
 def _assign_in_tiles(
     X: np.ndarray,
     weights: np.ndarray,
@@ -128,7 +133,7 @@ def _assign_in_tiles(
         _add_to_cluster_totals(rows, weights[start : start + tile], nearest, sums, masses)
 
 
-@kernel
+@jit_kernel
 def _label_nearest_centre(
     products: np.ndarray, half_norms: np.ndarray, best: np.ndarray, labels: np.ndarray
 ) -> None:
@@ -144,7 +149,7 @@ def _label_nearest_centre(
             best[i] = score if score < least else least
 
 
-@kernel
+@jit_kernel
 def _add_to_cluster_totals(
     X: np.ndarray, weights: np.ndarray, labels: np.ndarray, sums: np.ndarray, masses: np.ndarray
 ) -> None:

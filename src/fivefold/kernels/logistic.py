@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.kernels.jit import kernel
+from fivefold.kernels.jit import jit_kernel
 
 # exp(−36) is negligible beside 1, yet far above the subnormal numbers that slow BLAS down.
 MAX_ABS_LOGIT = 36.0
@@ -15,7 +15,7 @@ _EXP_COEFFICIENTS = np.array([1 / math.factorial(k) for k in range(14, -1, -1)])
 _ATANH_COEFFICIENTS = 1 / np.arange(31, 0, -2)
 
 
-@kernel
+@jit_kernel
 def logistic_loss_and_slope(
     scores: Array, y: Array, weights: Array, slope: Array, p_wrong: Array
 ) -> float:

@@ -3,13 +3,13 @@
 import math
 
 from fivefold.arrays import Array
-from fivefold.kernels.jit import kernel
+from fivefold.kernels.jit import jit_kernel
 
 MAX_SCALED_DISTANCE = 30.0  # the covariance is 3e-12 here; smaller ones lead to slow subnormals
 _EXP_SQUARINGS = 8  # exp(−r) is exp(−r / 2⁸), from six terms of its series, squared eight times
 
 
-@kernel
+@jit_kernel
 def matern_in_place(values: Array) -> None:
     """Replaces each squared distance r² in a flat float64 array with (1 + r) exp(−r)."""
     for i in range(len(values)):

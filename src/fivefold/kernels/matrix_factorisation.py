@@ -7,10 +7,10 @@ variances of the noise and of each row of u and v are learned, so there is no pe
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.kernels.jit import exact_kernel
+from fivefold.kernels.jit import strict_math_kernel
 
 
-@exact_kernel
+@strict_math_kernel
 def update_factor_posterior(
     levels: Array,
     partner_levels: Array,

@@ -14,26 +14,26 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fivefold.kernels.jit import exact_kernel, kernel
+from fivefold.kernels.jit import jit_kernel, strict_math_kernel
 from fivefold.kernels.threads import block_slices
 
 QUERIES_PER_BATCH = 256
 _CELLS_PER_TILE = 96 * 1024  # a tile and its minima fit in the L2 cache together
 _MAX_SMALL_MATMUL_OPERATIONS = 10**6  # up to this, OpenBLAS does not copy its operands
-TIE_RATIO = 1 + 1e-12  # two sums within this ratio differ only by rounding
+MAX_RATIO_FOR_TIE = 1 + 1e-12  # two sums within this ratio differ only by rounding
 _UNDERFLOW_MARGIN = 1e-30  # exceeds any error from float32 underflow
 
 
 class NeighbourLists(NamedTuple):
     """The neighbours found for a slice of the queries, each query's sorted nearest first.
 
-    Query `queries.start + i` has the entries from `starts[i]` to `starts[i + 1]`. They are all the
-    rows within some distance of that query.
+    Query `query_slice.start + i` has the entries from `list_offsets[i]` to `list_offsets[i + 1]`.
+    They are all the rows within some distance of that query.
     """
 
-    queries: slice
-    starts: np.ndarray
-    rows: np.ndarray
+    query_slice: slice
+    list_offsets: np.ndarray
+    row_indices: np.ndarray
     squared_distances: np.ndarray
 
 
@@ -68,13 +68,13 @@ class DenseIndex:
         # Each centred row u is stored as the column (u, (1 − error) |u|², 1).
         self.augmented_rows = np.ones((columns + 2, rows), np.float32)
         for part in block_slices(rows, 1 + _CELLS_PER_TILE // columns):
-            U, norms = self._centred(X[part])
+            U, norms = self._scaled_rows_and_squared_norms(X[part])
             self.augmented_rows[:-2, part], self.augmented_rows[-2, part] = (
                 U.T,
                 norms * (1 - self.error),
             )
 
-    def _centred(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _scaled_rows_and_squared_norms(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         U = (X - self.origin) * self.scale
         return U, np.einsum("ij,ij->i", U, U)
 
@@ -86,8 +86,8 @@ class DenseIndex:
         depth = max(1, int(math.sqrt(rows / (count * (5 + 0.3 * columns)))))
         width = min(_CELLS_PER_TILE // len(Q), -(-rows // depth))
         with np.errstate(over="ignore", invalid="ignore"):  # after an overflow, no row is ruled out
-            V, norms = self._centred(Q)
-            bounds = self._group_lower_bounds(V, norms, width, depth)
+            V, norms = self._scaled_rows_and_squared_norms(Q)
+            bounds = self._distance_lower_bounds_by_group(V, norms, width, depth)
             least = bounds.min(axis=1)  # any grouping gives a limit; a coarser one is faster
             sets = least if width > 4 * count else bounds.reshape(len(Q), -1)
             limits = _kth_distance_upper_bounds(sets, count, norms, self.error)
@@ -106,7 +106,7 @@ class DenseIndex:
             )
             done += more
 
-    def _group_lower_bounds(
+    def _distance_lower_bounds_by_group(
         self, V: np.ndarray, norms: np.ndarray, width: int, depth: int
     ) -> np.ndarray:
         """Returns each group's lower bound on the squared distance, [queries, stacks, places].
@@ -145,7 +145,7 @@ class SparseIndex:
     def __init__(self, X: Any) -> None:
         self.X = sparse.csr_array(X, dtype=float)
         self.transposed, self.norms = self.X.T.tocsr(), (self.X * self.X).sum(axis=1)
-        self.error = 2 * (X.shape[1] + 8) * 2.0**-53 + (TIE_RATIO - 1)
+        self.error = 2 * (X.shape[1] + 8) * 2.0**-53 + (MAX_RATIO_FOR_TIE - 1)
 
     def search(self, queries: Any, count: int) -> Iterator[NeighbourLists]:
         queries = sparse.csr_array(queries, dtype=float)
@@ -162,7 +162,7 @@ class SparseIndex:
             yield NeighbourLists(part, starts, rows[order], squared[order])
 
 
-@kernel
+@jit_kernel
 def _collect_exact_neighbours(
     X: np.ndarray,
     Q: np.ndarray,
@@ -216,7 +216,7 @@ def _collect_exact_neighbours(
     return len(Q)
 
 
-@kernel
+@jit_kernel
 def _shell_sort(keys: np.ndarray, rows: np.ndarray, start: int, end: int) -> None:
     """Sorts `keys[start:end]`, and `rows` with them, by Shell sort.
 
@@ -233,8 +233,8 @@ def _shell_sort(keys: np.ndarray, rows: np.ndarray, start: int, end: int) -> Non
             keys[place], rows[place] = key, row
 
 
-@exact_kernel
-def vote(
+@strict_math_kernel
+def fill_mean_votes_for_each_k(
     starts: np.ndarray,
     squared: np.ndarray,
     weights: np.ndarray,
@@ -259,7 +259,7 @@ def vote(
         e, end, i, taken, mass, nearest = starts[q], starts[q + 1], 0, 0.0, 0.0, 0.0
         while e < end and i < len(ks):
             radius, weight = squared[e], 0.0
-            while e < end and squared[e] <= radius * TIE_RATIO:
+            while e < end and squared[e] <= radius * MAX_RATIO_FOR_TIE:
                 for c in range(values.shape[1]):
                     ring[offsets[e] + c] += weights[e] * values[e, c]
                 e, weight = e + 1, weight + weights[e]
@@ -267,7 +267,7 @@ def vote(
                 nearest = radius
             # The weight is 1 / distance relative to the nearest, so exact matches take every vote.
             distance_weight = np.sqrt(nearest / radius) if by_distance and radius > nearest else 1.0
-            while i < len(ks) and ks[i] <= (taken + weight) * TIE_RATIO:
+            while i < len(ks) and ks[i] <= (taken + weight) * MAX_RATIO_FOR_TIE:
                 share = distance_weight * (ks[i] - taken) / weight
                 for c in range(len(inside)):
                     out[q, i, c] = (inside[c] + share * ring[c]) / (mass + share * weight)

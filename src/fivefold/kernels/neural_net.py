@@ -10,10 +10,10 @@ import math
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.kernels.jit import kernel
+from fivefold.kernels.jit import jit_kernel
 
 
-@kernel
+@jit_kernel
 def _is_dropped_out(position: int, drop_threshold: int) -> bool:
     """Whether dropout drops a unit, decided by a hash of its position plus the seed.
 
@@ -25,7 +25,7 @@ def _is_dropped_out(position: int, drop_threshold: int) -> bool:
     return bool(word(word(bits ^ (bits >> word(13))) * word(0xC2B2AE35)) < drop_threshold)
 
 
-@kernel
+@jit_kernel
 def bias_relu_dropout(units: Array, bias: Array, rectify: bool, dropout: float, seed: int) -> None:
     """Adds the bias to `units` in place, applies ReLU if `rectify`, and then inverted dropout."""
     real, word = units.dtype.type, np.uint32
@@ -42,7 +42,7 @@ def bias_relu_dropout(units: Array, bias: Array, rectify: bool, dropout: float, 
                 units[i, j] *= zero if _is_dropped_out(first + j, drop_threshold) else scale
 
 
-@kernel
+@jit_kernel
 def bias_smooth_relu_dropout(
     units: Array, bias: Array, dropout: float, seed: int, slope: Array
 ) -> None:
@@ -65,7 +65,7 @@ def bias_smooth_relu_dropout(
             slope[i, j] = kept * (gate + half * z * root * root * root)
 
 
-@kernel
+@jit_kernel
 def bias_relu_dropout_backward(
     units: Array, upstream: Array, rectify: bool, dropout: float, delta: Array, bias_gradient: Array
 ) -> None:
@@ -87,8 +87,8 @@ def bias_relu_dropout_backward(
             bias_gradient[j] += passed
 
 
-@kernel
-def cross_entropy(scores: Array, y: Array, losses: Array, slope: Array) -> bool:
+@jit_kernel
+def cross_entropy_and_slope(scores: Array, y: Array, losses: Array, slope: Array) -> bool:
     """Writes −log softmax(s)[y] to `losses` and softmax(s) − one_hot(y) to `slope`.
 
     Returns False if y does not hold one valid class index for each row.
@@ -114,7 +114,7 @@ def cross_entropy(scores: Array, y: Array, losses: Array, slope: Array) -> bool:
     return True
 
 
-@kernel
+@jit_kernel
 def adam_update(
     parameters: Array,
     gradient: Array,

@@ -11,65 +11,71 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fivefold.kernels.jit import kernel
+from fivefold.kernels.jit import jit_kernel
 
-TERM_BITS, TEXT_INDEX_BITS = 54, 9
+NGRAM_TERM_BITS, TEXT_INDEX_BITS = 54, 9
 MAX_TEXTS_PER_BATCH = 1 << TEXT_INDEX_BITS
-_HASH_BITS = TERM_BITS - 1
+_HASH_BITS = NGRAM_TERM_BITS - 1
 _HASH_MULTIPLIER = 0x5851F42D4C957F2D  # a large odd number, which mixes low bits into high ones
 
-# Kinds of character. The kinds up to COMBINING_MARK make up words. A letter of a script that has no
+# Kinds of character. The first four kinds make up words. A letter of a script that has no
 # spaces, such as Chinese, is a word by itself.
 (
-    LETTER,
-    CAPITAL,
-    DIGIT,
-    COMBINING_MARK,
-    UNSPACED_SCRIPT_LETTER,
-    SPACE,
-    PUNCTUATION,
-    EXCLAMATION,
-    CURRENCY,
-    SYMBOL,
+    LETTER_KIND,
+    CAPITAL_KIND,
+    DIGIT_KIND,
+    COMBINING_MARK_KIND,
+    UNSPACED_LETTER_KIND,
+    SPACE_KIND,
+    PUNCTUATION_KIND,
+    EXCLAMATION_KIND,
+    CURRENCY_KIND,
+    SYMBOL_KIND,
 ) = range(1, 11)
-# In the result of `count_characters`, column 0 is the length and columns 1 to 10 count the kinds.
+# In `character_and_word_counts`, column 0 is the length and columns 1 to 10 count the kinds.
 WORD_COUNT_COLUMN = 11
-LONGEST_NUMBER_COLUMN = 12
+LONGEST_DIGIT_RUN_COLUMN = 12
 COUNT_FEATURE_COLUMNS = [
     0,
     WORD_COUNT_COLUMN,
-    DIGIT,
-    CAPITAL,
-    PUNCTUATION,
-    EXCLAMATION,
-    CURRENCY,
-    SYMBOL,
-    LONGEST_NUMBER_COLUMN,
+    DIGIT_KIND,
+    CAPITAL_KIND,
+    PUNCTUATION_KIND,
+    EXCLAMATION_KIND,
+    CURRENCY_KIND,
+    SYMBOL_KIND,
+    LONGEST_DIGIT_RUN_COLUMN,
 ]
-_KIND_BY_UNICODE_CATEGORY = {"Lu": CAPITAL, "Sc": CURRENCY, "Pc": LETTER}
-_KIND_BY_UNICODE_CLASS = {"L": LETTER, "N": DIGIT, "M": COMBINING_MARK, "P": PUNCTUATION}
+_KIND_BY_UNICODE_CATEGORY = {"Lu": CAPITAL_KIND, "Sc": CURRENCY_KIND, "Pc": LETTER_KIND}
+_KIND_BY_UNICODE_CLASS = {
+    "L": LETTER_KIND,
+    "N": DIGIT_KIND,
+    "M": COMBINING_MARK_KIND,
+    "P": PUNCTUATION_KIND,
+}
 _UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR")
 _kind_by_code_point = np.zeros(0x110000, np.uint8)  # filled in as characters are first seen
 
 
 class CodePoints(NamedTuple):
-    """The code points of concatenated texts. Text i runs from `starts[i]` to `starts[i + 1]`."""
+    """The code points of concatenated texts. Text i runs from `text_offsets[i]` to `text_offsets[i
+    + 1]`."""
 
     codes: np.ndarray
-    kinds: np.ndarray
-    starts: np.ndarray
+    character_kinds: np.ndarray
+    text_offsets: np.ndarray
 
 
 def _character_kind(character: str) -> int:
     category = unicodedata.category(character)
     if character.isspace():
-        return SPACE
+        return SPACE_KIND
     if character in "!！":
-        return EXCLAMATION
+        return EXCLAMATION_KIND
     if category == "Lo" and unicodedata.name(character, "").startswith(_UNSPACED_SCRIPTS):
-        return UNSPACED_SCRIPT_LETTER
+        return UNSPACED_LETTER_KIND
     return _KIND_BY_UNICODE_CATEGORY.get(category) or _KIND_BY_UNICODE_CLASS.get(
-        category[0], SYMBOL
+        category[0], SYMBOL_KIND
     )
 
 
@@ -83,20 +89,20 @@ def to_code_points(texts: Sequence[str]) -> CodePoints:
     return CodePoints(codes, kinds, np.array([0, *map(len, texts)]).cumsum())
 
 
-def count_characters(texts: Sequence[str]) -> np.ndarray:
+def character_and_word_counts(texts: Sequence[str]) -> np.ndarray:
     """Returns counts for each text, [texts, 13].
 
     The columns are the length, the number of characters of each kind, the number of words, and the
     length of the longest run of digits.
     """
     _, kinds, starts = to_code_points(texts)
-    counts = np.zeros((len(texts), LONGEST_NUMBER_COLUMN + 1))
+    counts = np.zeros((len(texts), LONGEST_DIGIT_RUN_COLUMN + 1))
     _fill_character_counts(kinds, starts, counts)
     return counts
 
 
 def hashed_ngram_keys(texts: Sequence[str], words: range, characters: range) -> np.ndarray:
-    """Returns the key, text << TERM_BITS | term, of every n-gram in the case-folded texts.
+    """Returns the key, text << NGRAM_TERM_BITS | term, of every n-gram in the case-folded texts.
 
     `words` and `characters` are the sizes of the word n-grams and of the character n-grams.
     """
@@ -112,33 +118,33 @@ def hashed_ngram_keys(texts: Sequence[str], words: range, characters: range) -> 
     return ngram_keys[:count]
 
 
-def vocabulary_lookup(vocabulary: np.ndarray) -> tuple[np.ndarray, int]:
+def build_vocabulary_index(vocabulary: np.ndarray) -> tuple[np.ndarray, int]:
     """Returns a look-up table for a sorted vocabulary, and the `shift` that indexes the table.
 
     Entry `term >> shift` is the position at which terms with those high bits start. Hashes are
     evenly spread, so a term is then found in a step or two.
     """
     bits = len(vocabulary).bit_length() + 1
-    sizes = np.bincount(vocabulary >> (TERM_BITS - bits), minlength=1 << bits)
-    return np.append(0, sizes.cumsum()).astype(np.int32), TERM_BITS - bits
+    sizes = np.bincount(vocabulary >> (NGRAM_TERM_BITS - bits), minlength=1 << bits)
+    return np.append(0, sizes.cumsum()).astype(np.int32), NGRAM_TERM_BITS - bits
 
 
-@kernel
+@jit_kernel
 def _fill_character_counts(kinds: np.ndarray, starts: np.ndarray, counts: np.ndarray) -> None:
     for text in range(len(counts)):
-        before, digits = SPACE, 0
+        before, digits = SPACE_KIND, 0
         for i in range(starts[text], starts[text + 1]):
             kind = kinds[i]
             counts[text, 0] += 1
             counts[text, kind] += 1
-            if kind == UNSPACED_SCRIPT_LETTER or (before == SPACE and kind != SPACE):
+            if kind == UNSPACED_LETTER_KIND or (before == SPACE_KIND and kind != SPACE_KIND):
                 counts[text, WORD_COUNT_COLUMN] += 1
-            before, digits = kind, digits + 1 if kind == DIGIT else 0
-            if digits > counts[text, LONGEST_NUMBER_COLUMN]:
-                counts[text, LONGEST_NUMBER_COLUMN] = digits
+            before, digits = kind, digits + 1 if kind == DIGIT_KIND else 0
+            if digits > counts[text, LONGEST_DIGIT_RUN_COLUMN]:
+                counts[text, LONGEST_DIGIT_RUN_COLUMN] = digits
 
 
-@kernel
+@jit_kernel
 def _tokenise(
     codes: np.ndarray,
     kinds: np.ndarray,
@@ -153,26 +159,30 @@ def _tokenise(
     """
     count = 0
     for text in range(len(ends)):
-        before = SYMBOL
+        before = SYMBOL_KIND
         for i in range(starts[text], starts[text + 1]):
             kind = kinds[i]
             if by_word and (
-                (kind <= COMBINING_MARK and before <= COMBINING_MARK)
-                or (kind == COMBINING_MARK and before == UNSPACED_SCRIPT_LETTER)
+                (kind <= COMBINING_MARK_KIND and before <= COMBINING_MARK_KIND)
+                or (kind == COMBINING_MARK_KIND and before == UNSPACED_LETTER_KIND)
             ):
                 stirred = tokens[count - 1] * _HASH_MULTIPLIER
                 tokens[count - 1] = (stirred ^ (stirred >> 29)) + codes[i]
                 continue
-            if kind == COMBINING_MARK and by_word:  # it follows no letter, as after an emoji
+            if kind == COMBINING_MARK_KIND and by_word:  # it follows no letter, as after an emoji
                 continue
-            if kind <= UNSPACED_SCRIPT_LETTER if by_word else kind != SPACE or before != SPACE:
-                tokens[count] = 32 if kind == SPACE else codes[i] + 0x110000
+            if (
+                kind <= UNSPACED_LETTER_KIND
+                if by_word
+                else kind != SPACE_KIND or before != SPACE_KIND
+            ):
+                tokens[count] = 32 if kind == SPACE_KIND else codes[i] + 0x110000
                 count += 1
             before = kind
         ends[text] = count
 
 
-@kernel
+@jit_kernel
 def _hash_ngrams(
     tokens: np.ndarray, ends: np.ndarray, min_n: int, max_n: int, part: int, ngram_keys: np.ndarray
 ) -> int:
@@ -192,7 +202,7 @@ def _hash_ngrams(
     return count
 
 
-@kernel
+@jit_kernel
 def fill_tfidf_matrix(
     keys: np.ndarray,
     vocabulary: np.ndarray,
@@ -207,7 +217,7 @@ def fill_tfidf_matrix(
     """Fills the CSR arrays of a TF-IDF matrix, (1 + log count) · idf, from sorted n-gram keys.
 
     A row's word terms and its character terms are each scaled to unit length. `places` and `shift`
-    come from `vocabulary_lookup`. Each row ends with its row of `extra`.
+    come from `build_vocabulary_index`. Each row ends with its row of `extra`.
     """
     i = size = 0
     for text in range(len(extra)):
@@ -217,7 +227,7 @@ def fill_tfidf_matrix(
                 key, count = keys[i], 0
                 while i < len(keys) and keys[i] == key:
                     i, count = i + 1, count + 1
-                term = key & ((1 << TERM_BITS) - 1)
+                term = key & ((1 << NGRAM_TERM_BITS) - 1)
                 for column in range(places[term >> shift], places[(term >> shift) + 1]):
                     if vocabulary[column] == term:
                         value = idf[column] * (1 + np.log(count) if count > 1 else 1.0)

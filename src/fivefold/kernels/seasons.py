@@ -7,7 +7,7 @@
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.kernels.jit import kernel
+from fivefold.kernels.jit import jit_kernel
 
 _SMOOTHING_RADIUS_DIVISOR = 12  # seasonal effects are smoothed over less than season / 12 each way
 # A seasonal pattern, or a regression slope, with a smaller squared t statistic is treated as noise.
@@ -17,7 +17,7 @@ _COORDINATE_DESCENT_SWEEPS = 20  # plenty for a few columns
 _DIVISION_GUARD = 1e-300
 
 
-@kernel
+@jit_kernel
 def interpolate_missing(pasts: Array, starts: Array) -> Array:
     """Fills missing values by linear interpolation, and trailing ones with the last known value."""
     filled = pasts.copy()
@@ -33,7 +33,7 @@ def interpolate_missing(pasts: Array, starts: Array) -> Array:
     return filled
 
 
-@kernel
+@jit_kernel
 def moving_average(y: Array, radius: int) -> Array:
     """Returns the centred moving average: the mean of the values within `radius` steps of each."""
     n = len(y)
@@ -46,15 +46,15 @@ def moving_average(y: Array, radius: int) -> Array:
     return means
 
 
-@kernel
-def moving_average_per_window(pasts: Array, starts: Array, radius: int) -> Array:
+@jit_kernel
+def moving_average_of_each_series(pasts: Array, starts: Array, radius: int) -> Array:
     means = pasts.copy()
     for w in range(len(pasts)):
         means[w, starts[w] :] = moving_average(pasts[w, starts[w] :], radius)
     return means
 
 
-@kernel
+@jit_kernel
 def _detrended(y: Array, season: int) -> Array:
     """Returns y minus its centred moving average over one season, extended linearly at each end."""
     n, half = len(y), season // 2
@@ -74,7 +74,7 @@ def _detrended(y: Array, season: int) -> Array:
     return detrended
 
 
-@kernel
+@jit_kernel
 def _shrunk_seasonal_pattern(
     detrended: Array, season: int, radius: int
 ) -> tuple[Array, float, float]:
@@ -125,7 +125,7 @@ def _shrunk_seasonal_pattern(
     return sums, 1 - unexplained / (yy + _DIVISION_GUARD), shrinkage / cycles / (2 * radius + 1)
 
 
-@kernel
+@jit_kernel
 def seasonal_effects(pasts: Array, starts: Array, season: int, horizon: int) -> tuple[Array, Array]:
     """Returns the seasonal effects of a classical additive decomposition, and their leverages.
 
@@ -150,8 +150,8 @@ def seasonal_effects(pasts: Array, starts: Array, season: int, horizon: int) -> 
     return effects, leverage
 
 
-@kernel
-def regression_slopes(y: Array, X: Array) -> Array:
+@jit_kernel
+def shrunk_regression_slopes(y: Array, X: Array) -> Array:
     """Returns each window's least-squares slopes, shrunk towards zero where they may be noise.
 
     `y` is [windows, steps] and `X` is [windows, columns, steps]. A step that is all zeros is

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.kernels.jit import kernel
+from fivefold.kernels.jit import jit_kernel
 
 # A shock's core must differ from the level by this many standard deviations, and by this share of
 # the level. The shock extends to either side while the z-score stays above the edge's limit.
@@ -15,10 +15,10 @@ _MAX_SHOCKS_PER_SERIES = 3
 _MAX_SHARE_OF_STEPS_IN_SHOCKS = 0.3
 _MAD_TO_STD = 1.48
 _MIN_STD_PER_MEAN_CHANGE = 0.3  # a floor on the noise, as a share of the mean absolute change
-_RECURRENCE_SHIFT_DIVISOR = 13  # a recurring event may shift by season / 13, as Easter does
+_SEASON_TO_MAX_DATE_SHIFT_RATIO = 13  # a recurring event may shift by season / 13, as Easter does
 
 
-@kernel
+@jit_kernel
 def running_median(y: Array, radius: int) -> Array:
     """Returns the median of the values within `radius` steps of each, from a sorted window."""
     n, count = len(y), 0
@@ -38,20 +38,20 @@ def running_median(y: Array, radius: int) -> Array:
     return medians
 
 
-@kernel
+@jit_kernel
 def _median(values: Array) -> float:
     return np.sort(values)[len(values) // 2]
 
 
-@kernel
-def _non_recurring_residuals(residuals: Array, lag: int) -> Array:
+@jit_kernel
+def _non_recurring_residual_sizes(residuals: Array, lag: int) -> Array:
     """Returns how far each residual differs from the residuals `lag` steps before and after it.
 
     The result is 0 for a residual that recurs near either of those steps.
     """
     n, slack, differences = (
         len(residuals),
-        lag // _RECURRENCE_SHIFT_DIVISOR,
+        lag // _SEASON_TO_MAX_DATE_SHIFT_RATIO,
         np.zeros(len(residuals)),
     )
     for t in range(n):
@@ -65,7 +65,7 @@ def _non_recurring_residuals(residuals: Array, lag: int) -> Array:
     return differences
 
 
-@kernel
+@jit_kernel
 def shock_mask(y: Array, smoothing: int, radius: int, lag: int, min_length: int) -> Array:
     """Returns a mask of the steps that lie in a shock at least `min_length` steps long.
 
@@ -91,7 +91,9 @@ def shock_mask(y: Array, smoothing: int, radius: int, lag: int, min_length: int)
         min_std = np.maximum(min_std, np.sqrt(np.maximum(np.abs(smooth), np.abs(level))))
         robust_std = max(robust_std, 0.5)
     deviation = np.maximum(min_std / np.sqrt(width), robust_std + 1e-300)
-    z_scores = (_non_recurring_residuals(residuals, lag) if lag else np.abs(residuals)) / deviation
+    z_scores = (
+        _non_recurring_residual_sizes(residuals, lag) if lag else np.abs(residuals)
+    ) / deviation
     start = n_shocks = 0
     while start < n:
         end, core_steps = start, 0

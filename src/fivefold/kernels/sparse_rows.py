@@ -3,11 +3,11 @@
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.kernels.jit import exact_kernel, kernel
+from fivefold.kernels.jit import jit_kernel, strict_math_kernel
 
 
-@kernel
-def fill_sparse_differences(
+@jit_kernel
+def fill_csr_minus_typical_row(
     X: Array, typical: Array, starts: Array, columns: Array, values: Array
 ) -> bool:
     """Writes the CSR arrays of X − typical, and returns False if those arrays are too small."""
@@ -23,7 +23,7 @@ def fill_sparse_differences(
     return True
 
 
-@kernel
+@jit_kernel
 def add_half_gram(starts: Array, columns: Array, values: Array, weights: Array, out: Array) -> None:
     """Adds to `out` a matrix A such that A + Aᵀ = Xᵀ diag(weights) X."""
     index = np.uint64  # unsigned indices skip Numba's check for negatives
@@ -36,7 +36,7 @@ def add_half_gram(starts: Array, columns: Array, values: Array, weights: Array, 
             out[j, j] += weighted * values[a] / 2
 
 
-@exact_kernel  # rows are too short to gain from vector instructions
+@strict_math_kernel  # rows are too short to gain from vector instructions
 def csr_matvec(
     starts: Array, columns: Array, values: Array, w: Array, b: float, out: Array
 ) -> None:
@@ -49,7 +49,7 @@ def csr_matvec(
         out[i] = total
 
 
-@exact_kernel
+@strict_math_kernel
 def csr_transposed_matvec(
     starts: Array, columns: Array, values: Array, r: Array, out: Array
 ) -> None:

@@ -7,14 +7,14 @@ key's effect is a multiple of the value that would otherwise be expected on its 
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.kernels.jit import kernel
+from fivefold.kernels.jit import jit_kernel
 
 _MAX_SELECTED_DAY_KINDS = 48
 _MIN_RELATIVE_EFFECT = 0.03
 _DIVISION_GUARD = 1e-300
 
 
-@kernel
+@jit_kernel
 def _forward_select_effects(
     residual: Array,
     expected: Array,
@@ -68,7 +68,7 @@ def _forward_select_effects(
     return effects
 
 
-@kernel
+@jit_kernel
 def day_effects(
     residuals: Array,
     expected: Array,

@@ -15,7 +15,7 @@ from scipy.optimize import isotonic_regression
 
 from fivefold.arrays import Array, Matrix, OutputKind
 from fivefold.budget import check_deadline
-from fivefold.kernels.additive import CUTS_PER_STEP, sweep
+from fivefold.kernels.additive import CUTS_PER_CURVE_UPDATE, boost_each_term
 from fivefold.learners.base import SupervisedLearner
 from fivefold.learners.custom_loss import (
     best_constant_scores,
@@ -25,9 +25,9 @@ from fivefold.learners.custom_loss import (
 from fivefold.runtime.additive import AdditiveTables
 from fivefold.runtime.encoding import monotonic_directions
 
-_STEPS_PER_TERM = 4  # in each round; the steps share one pass over the rows
+_STEPS_PER_TERM_PER_ROUND = 4  # in each round; the steps share one pass over the rows
 _PAIR_LEARNING_RATE_FACTOR = 0.5  # a pair's learning rate, relative to a single column's
-_CURVE_SMOOTHING_ROWS = 2  # a segment of a curve is shrunk as if it had this many more rows
+_CURVE_SHRINKAGE_PSEUDO_ROWS = 2  # a segment of a curve is shrunk as if it had this many more rows
 
 
 class AdditiveModel(SupervisedLearner):
@@ -88,7 +88,7 @@ class AdditiveModel(SupervisedLearner):
 
 
 class _Booster:
-    """The state of one fit. `values` is [outputs, cells], and `scores` is [outputs, rows]."""
+    """The state of one fit. `cell_values` is [outputs, cells]; `scores` is [outputs, rows]."""
 
     def __init__(
         self, model: AdditiveModel, Z: Array, y: Array, weights: Array, outputs: int
@@ -101,18 +101,22 @@ class _Booster:
         )
         self.cell_indices = np.ascontiguousarray(Z.T, np.uint16)
         self.term_offsets = np.cumsum([0, *(term.cell_count for term in encoding.blocks)])
-        self.is_curve = np.array([term.is_single_number for term in encoding.blocks])
+        self.is_numeric_curve_term = np.array(
+            [term.has_one_numeric_axis for term in encoding.blocks]
+        )
         self.pair_table_widths = np.array(
             [term.shape[-1] * (len(term.axes) > 1) for term in encoding.blocks]
         )
-        self.monotonic_directions = monotonic_directions(encoding.origins(), model.monotonic or {})
+        self.monotonic_directions = monotonic_directions(
+            encoding.feature_origins(), model.monotonic or {}
+        )
         sizes = zip(self.cell_indices, np.diff(self.term_offsets), strict=True)
-        self.cell_weights = [
+        self.row_weight_per_cell = [
             np.bincount(term_cells, self.weights, size) for term_cells, size in sizes
         ]
-        self.start = best_constant_scores(model.loss, y, weights, outputs)
+        self.initial_scores = best_constant_scores(model.loss, y, weights, outputs)
         self.cell_values = np.zeros((outputs, self.term_offsets[-1]))
-        self.scores = np.repeat(self.start[:, None], len(y), axis=1)
+        self.scores = np.repeat(self.initial_scores[:, None], len(y), axis=1)
 
     def boost_one_round(self) -> None:
         model, given = self.model, self.scores[0] if len(self.scores) == 1 else self.scores.T
@@ -121,7 +125,7 @@ class _Booster:
             * ~np.isnan(self.monotonic_directions)
             * np.where(self.pair_table_widths, _PAIR_LEARNING_RATE_FACTOR, 1)
         )
-        rows = np.where(self.is_curve, _CURVE_SMOOTHING_ROWS, model.smoothing)
+        rows = np.where(self.is_numeric_curve_term, _CURVE_SHRINKAGE_PSEUDO_ROWS, model.smoothing)
         slopes, curvatures = (np.atleast_2d(d.T) for d in self.loss.derivatives(given, self.y))
         for values, scores, slope, curvature in zip(
             self.cell_values, self.scores, slopes, curvatures, strict=True
@@ -129,24 +133,26 @@ class _Booster:
             curvature, typical = floor_curvature(curvature)
             slope, curvature = slope * self.weights, curvature * self.weights
             noise = model.threshold * float(np.square(slope).sum() / curvature.sum())
-            draws = self.rng.random((len(rates), _STEPS_PER_TERM, CUTS_PER_STEP, model.tries))
+            draws = self.rng.random(
+                (len(rates), _STEPS_PER_TERM_PER_ROUND, CUTS_PER_CURVE_UPDATE, model.tries)
+            )
             terms = (
                 self.cell_indices,
                 self.term_offsets,
-                self.is_curve,
+                self.is_numeric_curve_term,
                 self.pair_table_widths,
                 rates,
                 draws,
                 rows * typical,
             )
-            sweep(*terms, noise, slope, curvature, values, scores)
+            boost_each_term(*terms, noise, slope, curvature, values, scores)
         for term in np.flatnonzero(np.nan_to_num(self.monotonic_directions)).tolist():
             self._make_monotonic(term)
 
     def _make_monotonic(self, term: int) -> None:
         """Replaces a term's curve by the nearest monotonic curve, using isotonic regression."""
         curve = self.cell_values[0, self.term_offsets[term] : self.term_offsets[term + 1]]
-        before, weights = curve.copy(), self.cell_weights[term][1:] + np.finfo(float).tiny
+        before, weights = curve.copy(), self.row_weight_per_cell[term][1:] + np.finfo(float).tiny
         curve[1:] = isotonic_regression(
             curve[1:], weights=weights, increasing=self.monotonic_directions[term] > 0
         ).x
@@ -155,9 +161,9 @@ class _Booster:
     def centred_tables(self) -> AdditiveTables:
         """Returns the fitted tables. Each term is centred to average zero over the training rows,
         and a cell with no training rows is zero."""
-        values, intercept = self.cell_values.T.copy(), self.start.copy()
+        values, intercept = self.cell_values.T.copy(), self.initial_scores.copy()
         for table, totals in zip(
-            np.split(values, self.term_offsets[1:-1]), self.cell_weights, strict=True
+            np.split(values, self.term_offsets[1:-1]), self.row_weight_per_cell, strict=True
         ):
             mean = totals @ table / totals.sum()
             table -= mean

@@ -11,8 +11,8 @@ class ConstantLearner(SupervisedLearner):
     def __init__(self, guess: Array) -> None:
         self.guess = guess
 
-    def predictor(self) -> predictors.Constant:
-        return predictors.Constant(self.guess)
+    def predictor(self) -> predictors.ConstantPredictor:
+        return predictors.ConstantPredictor(self.guess)
 
     def predict_encoded(self, Z: Matrix, output: OutputKind = "probabilities") -> Array:
         return self.predictor()(Z)

@@ -11,11 +11,11 @@ from fivefold.arrays import Array
 from fivefold.autodiff import grad, sigmoid, softmax
 from fivefold.errors import InputError
 from fivefold.metrics.metric import UndefinedMetricError
-from fivefold.objective.setting_checks import part_name
+from fivefold.objective.setting_checks import function_or_class_name
 from fivefold.runtime.predictors import scores_to_class_indices
 
 _ZERO_TOLERANCE = 1e-6  # as a share of the scale; a smaller y is a zero plus float32 rounding
-_MAX_INITIAL_SCORE = 8  # in standard deviations of the target, or in logits
+_MAX_ABS_CONSTANT_SCORE = 8  # in standard deviations of the target, or in logits
 _MIN_CURVATURE_SHARE = 0.05  # of the mean curvature; prevents huge steps where the loss is flat
 _SECANT_SPAN_FACTOR = 1.1  # times the residual, so that the span includes the loss's kink
 
@@ -37,14 +37,14 @@ class CustomLoss:
     scale: float = 1.0
     unit: float = 1.0
 
-    def of_predictions(self, predictions: Any, y: Array) -> Any:
+    def losses_in_original_units(self, predictions: Any, y: Array) -> Any:
         """Returns each row's loss, for predictions and y in the target's original units."""
         if self.function is None:
             raise InputError(f"The loss {self.name} was not saved. Give it again, as loss.")
         return self.function(predictions, y)
 
     def check_finite(self, predictions: Array, y: Array) -> None:
-        values = np.asarray(self.of_predictions(predictions, y))
+        values = np.asarray(self.losses_in_original_units(predictions, y))
         if len(bad := np.flatnonzero(~np.isfinite(values))):
             raise UndefinedMetricError(
                 f"The loss {self.name} gives {values[bad[0]]} for a prediction of "
@@ -54,11 +54,11 @@ class CustomLoss:
 
     def __call__(self, scores: Any, y: Array) -> Any:
         if self.classifies:
-            return self.of_predictions(scores, y) / self.unit
+            return self.losses_in_original_units(scores, y) / self.unit
         y = self.centre + self.scale * y
         y = np.where(np.abs(y) < _ZERO_TOLERANCE * self.scale, 0, y)
         predictions = np.exp(scores) if self.log_link else scores
-        return self.of_predictions(self.centre + self.scale * predictions, y) / self.unit
+        return self.losses_in_original_units(self.centre + self.scale * predictions, y) / self.unit
 
     def predict(self, scores: Array) -> Array:
         if self.classifies:
@@ -71,7 +71,7 @@ class CustomLoss:
     def slope(self, scores: Array, y: Array) -> Array:
         return grad(lambda traced: np.sum(self(traced, y)))(scores)
 
-    def implied_costs(self, classes: int) -> Array:
+    def implied_class_costs(self, classes: int) -> Array:
         """Returns the relative cost that the loss gives to each class, with the smallest as 1.
 
         A class's cost is the size of the loss's gradient when all classes are equally probable.
@@ -115,7 +115,9 @@ class CustomLoss:
 def with_usable_curvature(loss: Any) -> Any:
     """Returns a smooth loss unchanged. A loss with a kink is wrapped to give it a secant curvature
     for Newton's method, with the same best prediction."""
-    return CustomLoss(part_name(loss), loss) if getattr(loss, "kinked", False) else loss
+    return (
+        CustomLoss(function_or_class_name(loss), loss) if getattr(loss, "kinked", False) else loss
+    )
 
 
 def floor_curvature(curvature: Array) -> tuple[Array, float]:
@@ -133,5 +135,5 @@ def best_constant_scores(loss: Any, y: Array, weights: Array | None, outputs: in
     def mean_loss(score: float) -> float:
         return float(np.average(loss(np.full(len(y), score), y), weights=weights))
 
-    bounds = -_MAX_INITIAL_SCORE, _MAX_INITIAL_SCORE
+    bounds = -_MAX_ABS_CONSTANT_SCORE, _MAX_ABS_CONSTANT_SCORE
     return np.array([minimize_scalar(mean_loss, bounds=bounds, options={"xatol": 1e-3}).x])

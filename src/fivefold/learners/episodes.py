@@ -11,12 +11,12 @@ from fivefold.budget import check_deadline
 from fivefold.errors import InputError, import_optional
 from fivefold.features import Standardize
 from fivefold.learners.policy import (
-    Actions,
+    ActionSpace,
     BoxActions,
     BoxObservations,
     DiscreteActions,
     DiscreteObservations,
-    Observations,
+    ObservationSpace,
 )
 
 ActionChooser: TypeAlias = Callable[[Array], Array]  # each episode's feature row -> its choice
@@ -25,15 +25,15 @@ _DEFAULT_MAX_EPISODE_STEPS = 1000
 _EPISODES_FOR_STANDARDISING = 16
 
 
-class Step(NamedTuple):
+class EpisodeStep(NamedTuple):
     """One time step of each parallel episode. Where `is_running` is False, the episode had already
     ended and the other fields are meaningless."""
 
     is_running: Array
-    features: Array
+    observation_features: Array
     chosen_actions: Array
     rewards: Array
-    next_features: Array
+    next_observation_features: Array
     terminated: Array  # the task ended, unlike a truncation, after which more reward was possible
 
 
@@ -41,20 +41,20 @@ class EpisodeRunner:
     """Runs episodes in copies of an environment, and counts the total `steps` taken."""
 
     def __init__(self, env: Any, horizon: int | None, rng: np.random.Generator) -> None:
-        self.gym, self.rng, self.steps = import_optional("gymnasium", "rl"), rng, 0
+        self.gym, self.rng, self.total_steps_taken = import_optional("gymnasium", "rl"), rng, 0
         self.env_id = env if isinstance(env, str) else None
         self.env = self._make_env(env) if isinstance(env, str) else self._validate_env(env)
         self.reward_threshold = getattr(self.env.spec, "reward_threshold", None)
-        self.horizon = horizon or self._time_limit() or _DEFAULT_MAX_EPISODE_STEPS
+        self.max_episode_steps = horizon or self._env_step_limit() or _DEFAULT_MAX_EPISODE_STEPS
         self._vector_envs: dict[int, Any] = {}
-        self.actions = self._wrap_action_space(self.env.action_space)
-        self.observations = self._wrap_observation_space(self.env.observation_space)
-        if isinstance(self.observations, BoxObservations):
-            self.observations = self._fit_observation_scaling(self.observations)
+        self.action_space = self._wrap_action_space(self.env.action_space)
+        self.observation_space = self._wrap_observation_space(self.env.observation_space)
+        if isinstance(self.observation_space, BoxObservations):
+            self.observation_space = self._fit_observation_scaling(self.observation_space)
 
     def run_episodes(
         self, choose_actions: ActionChooser, episodes: int, seed: Any = None
-    ) -> Iterator[Step]:
+    ) -> Iterator[EpisodeStep]:
         """Runs one episode in each copy of the environment, and yields each step.
 
         The starting states are random unless a `seed` is given. A copy whose episode has ended
@@ -62,20 +62,20 @@ class EpisodeRunner:
         have ended.
         """
         envs, live = self._vector_env(episodes), np.ones(episodes, bool)
-        rows = self.observations.to_features(
+        rows = self.observation_space.to_features(
             envs.reset(seed=self.new_seed() if seed is None else seed)[0]
         )
-        for _ in range(self.horizon):
+        for _ in range(self.max_episode_steps):
             check_deadline()
             choices = choose_actions(rows)
             seen, rewards, terminated, truncated, _ = envs.step(
-                self.actions.to_env_actions(choices)
+                self.action_space.to_env_actions(choices)
             )
-            next_rows = self.observations.to_features(seen)
+            next_rows = self.observation_space.to_features(seen)
             if not (np.isfinite(rewards).all() and np.isfinite(next_rows).all()):
                 raise InputError("The environment gave a reward or observation that is not finite.")
-            self.steps += int(live.sum())
-            yield Step(live, rows, choices, rewards, next_rows, terminated)
+            self.total_steps_taken += int(live.sum())
+            yield EpisodeStep(live, rows, choices, rewards, next_rows, terminated)
             live, rows = live & ~(terminated | truncated), next_rows
             if not live.any():
                 return
@@ -133,13 +133,13 @@ class EpisodeRunner:
             )
         return env
 
-    def _time_limit(self) -> int | None:
+    def _env_step_limit(self) -> int | None:
         """Reads the step limit from the `TimeLimit` wrapper, as an unregistered environment has no
         spec."""
         limited = self.env.has_wrapper_attr("_max_episode_steps")
         return self.env.get_wrapper_attr("_max_episode_steps") if limited else None
 
-    def _wrap_action_space(self, space: Any) -> Actions:
+    def _wrap_action_space(self, space: Any) -> ActionSpace:
         if isinstance(space, self.gym.spaces.Discrete):
             return DiscreteActions(int(space.n), int(space.start))
         if isinstance(space, self.gym.spaces.Box) and space.dtype.kind == "f":
@@ -149,7 +149,7 @@ class EpisodeRunner:
             "Use Discrete, or a Box of floats."
         )
 
-    def _wrap_observation_space(self, space: Any) -> Observations:
+    def _wrap_observation_space(self, space: Any) -> ObservationSpace:
         if isinstance(space, self.gym.spaces.Discrete):
             return DiscreteObservations(int(space.n), int(space.start))
         if isinstance(space, self.gym.spaces.Box):
@@ -162,9 +162,12 @@ class EpisodeRunner:
     def _fit_observation_scaling(self, raw: BoxObservations) -> BoxObservations:
         """Returns observations standardised by their mean and standard deviation under a random
         policy, so that their units do not matter."""
-        scores = np.zeros((_EPISODES_FOR_STANDARDISING, self.actions.size))
+        scores = np.zeros((_EPISODES_FOR_STANDARDISING, self.action_space.size))
         steps = self.run_episodes(
-            lambda rows: self.actions.sample_choice(scores, self.rng), _EPISODES_FOR_STANDARDISING
+            lambda rows: self.action_space.sample_choice(scores, self.rng),
+            _EPISODES_FOR_STANDARDISING,
         )
-        scaler = Standardize().fit(np.vstack([step.features[step.is_running] for step in steps]))
+        scaler = Standardize().fit(
+            np.vstack([step.observation_features[step.is_running] for step in steps])
+        )
         return BoxObservations(raw.shape, scaler.mean_, scaler.scale_)

@@ -1,7 +1,8 @@
 """Kernel ridge regression, with a learned distance metric.
 
 The cost of an exact solve is cubic in the number of rows. So k-means divides a large table into
-cells, and each cell is solved from the rows inside it and those just beyond its borders.
+regions (cells), and each region is solved from the rows inside it and those just beyond its
+borders.
 """
 
 from collections.abc import Iterator, Sequence
@@ -23,33 +24,33 @@ from fivefold.learners.marginal_likelihood import (
 )
 from fivefold.runtime.kernel_machine import (
     KernelExpansion,
-    distance_expansion,
     matern_kernel,
-    nearest,
-    row_batches,
+    nearest_site_indices,
+    row_batch_slices,
+    squared_distance_operator,
 )
 
 MAX_PRINCIPAL_COMPONENTS = 96  # kept of the projected rows
-_BATCH_SIZE_RANGE = 128, 384
-_CELLS_PER_ROW = 2  # on average, since cells overlap
-_MAX_SINGLE_CELL_RATIO = 1.5  # times `size`; up to here, one solve is no slower than several
+_METRIC_LEARNING_BATCH_RANGE = 128, 384
+_MEAN_REGIONS_PER_ROW = 2  # more than 1, since regions overlap
+_MAX_SINGLE_REGION_SIZE_RATIO = 1.5  # times `size`; up to here, one solve is no slower than several
 _RIDGE_TO_NOISE_RATIO = 3  # so the path matches the learned noise after about three rounds
 _MAX_KMEANS_SAMPLE_ROWS = 20_000
 _KMEANS_ITERATIONS = 10
 
 
-def cell_count_and_size(rows: int, size: int) -> tuple[int, int]:
-    """Returns the number of cells, and the number of rows in each cell."""
+def region_count_and_size(rows: int, size: int) -> tuple[int, int]:
+    """Returns the number of regions, and the number of rows in each region."""
     return (
         (1, rows)
-        if rows <= _MAX_SINGLE_CELL_RATIO * size
-        else (-(-_CELLS_PER_ROW * rows // size), size)
+        if rows <= _MAX_SINGLE_REGION_SIZE_RATIO * size
+        else (-(-_MEAN_REGIONS_PER_ROW * rows // size), size)
     )
 
 
-def distance_batch_size(size: int) -> int:
-    """Returns the rows per minibatch for learning the distance, when a cell has `size` rows."""
-    return int(np.clip(size // 4, *_BATCH_SIZE_RANGE))
+def metric_learning_batch_size(size: int) -> int:
+    """Returns the rows per minibatch for learning the distance, when a region has `size` rows."""
+    return int(np.clip(size // 4, *_METRIC_LEARNING_BATCH_RANGE))
 
 
 class KernelMachine(SupervisedLearner):
@@ -88,12 +89,14 @@ class KernelMachine(SupervisedLearner):
         weights, rng = weights / weights.mean(), np.random.default_rng(self.random_state)
         origin, intercept = Z.mean(axis=0, dtype=float), np.average(y, axis=0, weights=weights)
         Z, Y = (Z - origin).astype(np.float32), (y - intercept).astype(np.float32)
-        batch = distance_batch_size(self.size)
+        batch = metric_learning_batch_size(self.size)
         distance = learn_distance(Z, Y, weights, self.steps, batch, self.mixing, rng)
         projection = _keep_principal_components(Z, distance.projection)
         centres = Z @ projection
-        sites, cells = _partition_into_cells(centres, *cell_count_and_size(len(Z), self.size), rng)
-        ridge = np.maximum(_RIDGE_TO_NOISE_RATIO * distance.noise / weights, MIN_NOISE_VARIANCE)
+        sites, cells = _overlapping_regions(centres, *region_count_and_size(len(Z), self.size), rng)
+        ridge = np.maximum(
+            _RIDGE_TO_NOISE_RATIO * distance.noise_variance / weights, MIN_NOISE_VARIANCE
+        )
         paths = [_iterated_ridge(centres[rows], Y[rows], ridge[rows], stops) for rows in cells]
         for rounds, coefficients in zip(stops, np.stack(paths, axis=1), strict=True):
             model, parts = copy(self), (sites, centres, cells, coefficients.copy(), intercept)
@@ -118,18 +121,20 @@ def _keep_principal_components(Z: Array, projection: Array) -> Array:
     return projection @ np.linalg.eigh(covariance)[1][:, -MAX_PRINCIPAL_COMPONENTS:]
 
 
-def _partition_into_cells(
+def _overlapping_regions(
     U: Array, count: int, size: int, rng: np.random.Generator
 ) -> tuple[Array, Array]:
-    """Returns the k-means centre of each cell, and the indices of the `size` rows that are inside
-    that cell or closest to its borders."""
+    """Returns the k-means centre of each region, and the indices of the `size` rows that are inside
+    that region or closest to its borders."""
     if count == 1:
         return np.zeros((1, U.shape[1])), np.arange(len(U), dtype=np.int32)[None]
     sample = U[rng.permutation(len(U))[:_MAX_KMEANS_SAMPLE_ROWS]]
     equal_weights = np.ones(len(sample))
     start = kmeans.kmeans_plus_plus(sample, equal_weights, count, rng)
     sites = kmeans.lloyd(sample, equal_weights, start, _KMEANS_ITERATIONS, tolerance=0.0).centres
-    nearest_site = np.concatenate([nearest(U[part], sites) for part in row_batches(len(U), count)])
+    nearest_site = np.concatenate(
+        [nearest_site_indices(U[part], sites) for part in row_batch_slices(len(U), count)]
+    )
     halves = np.einsum("ij,ij->i", sites, sites) / 2
     to_nearest = halves[nearest_site] - np.einsum("ij,ij->i", U, sites[nearest_site])
     cells = np.empty((count, size), np.int32)
@@ -141,8 +146,8 @@ def _partition_into_cells(
 
 
 def _kernel_upper_triangle(U: Array) -> Array:
-    K, expansion = np.empty((len(U), len(U)), np.float32), distance_expansion(U)
-    for part in row_batches(len(U), len(U)):
+    K, expansion = np.empty((len(U), len(U)), np.float32), squared_distance_operator(U)
+    for part in row_batch_slices(len(U), len(U)):
         K[part, part.start :] = matern_kernel(U[part], expansion[part.start :])
     return K
 

@@ -70,7 +70,7 @@ class KMeans(ClusterMixin, Transformer):
         else:
             best = run((self._validated_init_centres() - mean).astype(X.dtype, order="C"))
         self.cluster_centers_, self.labels_ = best.centres + mean, best.labels
-        self.inertia_, self.n_iter_ = best.inertia, best.steps
+        self.inertia_, self.n_iter_ = best.inertia, best.iteration_count
         return self
 
     def predict(self, X: Any) -> Array:

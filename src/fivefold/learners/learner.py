@@ -32,8 +32,8 @@ from fivefold.learners.base import (
 )
 from fivefold.objective import Objective, ParameterLayout, Solution
 from fivefold.objective.gradients import GRADIENT_METHODS
-from fivefold.objective.setting_checks import part_name
-from fivefold.runtime.predictors import Constant, Network, scores_to_class_indices
+from fivefold.objective.setting_checks import function_or_class_name
+from fivefold.runtime.predictors import ConstantPredictor, Network, scores_to_class_indices
 
 _PREDICT_BATCH_ROWS = 8192  # bounds the memory of a network's hidden layers in prediction
 
@@ -79,8 +79,8 @@ class Learner(parts.LearnerParts):
         optimizer = self.solution_.optimizer
         if not (self.solution_.converged or getattr(optimizer, "fixed_length", False)):
             warnings.warn(
-                f"{part_name(optimizer)} did not converge in {self.solution_.steps} steps. Scale "
-                "the columns with Standardize(), add a penalty, or allow more steps.",
+                f"{function_or_class_name(optimizer)} did not converge in {self.solution_.steps} "
+                "steps. Scale the columns with Standardize(), add a penalty, or allow more steps.",
                 ConvergenceWarning,
                 stacklevel=2,
             )
@@ -165,7 +165,8 @@ class Learner(parts.LearnerParts):
         optimizer, learner = self._optimizer(Z), copy.copy(self)
         if not hasattr(optimizer, "stages"):
             raise InputError(
-                f"{part_name(optimizer)} has no epochs to stop at. Use SGD() or Adam()."
+                f"{function_or_class_name(optimizer)} has no epochs to stop at. Use SGD() or "
+                "Adam()."
             )
         objective = learner.build_objective(Z, y, weights)
         classes = learner.classes_ if self._is_classifier else None
@@ -262,7 +263,9 @@ class Learner(parts.LearnerParts):
             return scores
         if self._is_classifier and output == "probabilities":
             if not hasattr(loss, "probabilities"):
-                raise InputError(f"{part_name(loss)} gives no probabilities. Use CrossEntropy().")
+                raise InputError(
+                    f"{function_or_class_name(loss)} gives no probabilities. Use CrossEntropy()."
+                )
             return loss.probabilities(scores)
         if hasattr(loss, "predict"):
             return np.asarray(loss.predict(scores), np.intp if self._is_classifier else None)
@@ -272,7 +275,7 @@ class Learner(parts.LearnerParts):
 
     def predictor(self) -> Callable[[Matrix], Array]:
         if self._is_classifier and len(self.classes_) == 1:
-            return Constant(np.ones(1))
+            return ConstantPredictor(np.ones(1))
         hypothesis, log_link = self.hypothesis, getattr(self.loss, "log_link", False)
         if hasattr(hypothesis, "predictor"):
             return hypothesis.predictor(self.parameters_, log_link)

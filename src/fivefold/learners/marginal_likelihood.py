@@ -21,7 +21,7 @@ _INITIAL_NOISE_VARIANCE = 0.1
 _ADAM_LEARNING_RATE = 0.15
 _ADAM_BETA1 = 0.7
 _ADAM_BETA2 = 0.95
-_PRIOR_PRECISION = 2.0  # of a normal prior on the log of each column's weight
+_LOG_WEIGHT_PRIOR_PRECISION = 2.0  # of a normal prior on the log of each column's weight
 # This share of the column weights' mean squared gradient is added to each weight's squared
 # gradient, so that Adam takes only small steps where a gradient is weak.
 _WEAK_GRADIENT_DAMPING = 0.1
@@ -30,7 +30,7 @@ _WEAK_GRADIENT_DAMPING = 0.1
 @dataclass(frozen=True)
 class LearnedDistance:
     projection: Array  # distances are measured between the rows of Z @ projection
-    noise: float
+    noise_variance: float
 
 
 def cholesky_with_jitter(kernel: Callable[[], Array], noise: Array) -> tuple[Array, Array]:
@@ -99,7 +99,7 @@ def learn_distance(
     for step in range(steps):
         check_deadline()
         scales, noise = current()
-        batch = _sample_batch(Z, scales, size, step % 2 == 0, rng)
+        batch = _sample_batch_indices(Z, scales, size, step % 2 == 0, rng)
         V = Z[batch] * scales
         noises = np.maximum(noise / weights[batch], MIN_NOISE_VARIANCE)
         along_coordinates, along_noise = log_likelihood_gradients(
@@ -109,7 +109,7 @@ def learn_distance(
             axis=0
         )
         slope = np.append(
-            along_logs - _PRIOR_PRECISION * logs[:width], [along_logs.sum(), along_noise]
+            along_logs - _LOG_WEIGHT_PRIOR_PRECISION * logs[:width], [along_logs.sum(), along_noise]
         )
         squares, rate = slope**2, _ADAM_LEARNING_RATE * min(1, 2 * (1 - (step + 1) / (steps + 1)))
         squares[:width] += _WEAK_GRADIENT_DAMPING * squares[:width].mean()
@@ -121,7 +121,7 @@ def learn_distance(
     return LearnedDistance(scales[:, None] * mixer if mixing else np.diag(scales), noise)
 
 
-def _sample_batch(
+def _sample_batch_indices(
     Z: Array, scales: Array, size: int, near: bool, rng: np.random.Generator
 ) -> Array:
     """Returns `size` random row indices. If `near`, they are drawn from the 2 × `size` rows nearest

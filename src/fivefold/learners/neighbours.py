@@ -28,7 +28,7 @@ from fivefold.learners.base import (
     fit_features,
     validate_encoded_features,
 )
-from fivefold.runtime.neighbours import Neighbours, Voters
+from fivefold.runtime.neighbours import KNNPredictor, Voters
 
 _VOTE_WEIGHTINGS = ["uniform", "distance"]
 
@@ -75,8 +75,8 @@ class _KNNBase(SupervisedLearner):
 
     _voters = cached_property(_build_voters)  # not saved, so rebuilt after loading
 
-    def predictor(self) -> Neighbours:
-        return Neighbours(self._voters, self.k)
+    def predictor(self) -> KNNPredictor:
+        return KNNPredictor(self._voters, self.k)
 
     def kneighbors(self, X: Any, k: int | None = None) -> tuple[Array, Array]:
         """Returns the distances to the k nearest training rows, and their positions: each [rows,

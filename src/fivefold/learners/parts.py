@@ -12,7 +12,7 @@ from fivefold.hypotheses import Linear
 from fivefold.learners.base import SupervisedLearner
 from fivefold.losses import Squared
 from fivefold.objective.protocols import has_curvature, is_elastic_net
-from fivefold.objective.setting_checks import part_name
+from fivefold.objective.setting_checks import function_or_class_name
 from fivefold.optimizers import LBFGS, Adam, Analytic, Genetic, Newton
 
 
@@ -35,7 +35,7 @@ def _check_part(name: str, part: Any, required_attribute: str, example: str) -> 
         raise InputError(f"{name} must be a part such as {example}, not {part!r}.")
 
 
-def _direct_settings(part: Any) -> dict[str, Any]:
+def _top_level_settings(part: Any) -> dict[str, Any]:
     if isinstance(part, type):
         return {}
     if is_dataclass(part):
@@ -48,7 +48,7 @@ def _direct_settings(part: Any) -> dict[str, Any]:
 def _nested_settings(part: Any, prefix: str) -> dict[str, Any]:
     """Returns every setting inside a part, at any depth, with names such as `penalty__strength`."""
     settings: dict[str, Any] = {}
-    for name, value in _direct_settings(part).items():
+    for name, value in _top_level_settings(part).items():
         settings |= {f"{prefix}__{name}": value} | _nested_settings(value, f"{prefix}__{name}")
     return settings
 
@@ -57,11 +57,13 @@ def _with_settings(part: Any, changes: dict[str, Any]) -> Any:
     """Returns the part with settings changed, at any depth. A frozen part or a list is copied."""
     if hasattr(part, "set_params"):
         return part.set_params(**changes)
-    settings = _direct_settings(part)
+    settings = _top_level_settings(part)
     direct, nested = _split_nested_names(changes)
     for name in [*direct, *nested]:
         if name not in settings:
-            raise unknown_name_error(f"setting of {part_name(part)} named", name, list(settings))
+            raise unknown_name_error(
+                f"setting of {function_or_class_name(part)} named", name, list(settings)
+            )
     settings |= direct
     settings |= {name: _with_settings(settings[name], inner) for name, inner in nested.items()}
     return list(settings.values()) if isinstance(part, list) else replace(part, **settings)

@@ -43,7 +43,7 @@ class PCA(Transformer):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         X = validate_fit_input(self, X)
-        count, freedom = self._max_components(*X.shape), max(X.shape[0] - 1, 1)
+        count, freedom = self._max_component_count(*X.shape), max(X.shape[0] - 1, 1)
         mean, total = _mean_and_sum_of_squares(X)
         work = np.prod(X.shape, dtype=float) * min(X.shape)
         if work > _MAX_EXACT_SVD_COST and count + _OVERSAMPLED_DIRECTIONS < min(X.shape) / 5:
@@ -86,7 +86,7 @@ class PCA(Transformer):
             raise InputError(f"Give {self.n_components_} coordinates per row, not {Z.shape[1]}.")
         return Z @ self.components_ + self.mean_
 
-    def _max_components(self, rows: int, columns: int) -> int:
+    def _max_component_count(self, rows: int, columns: int) -> int:
         if not isinstance(self.n_components, Integral):
             if self.n_components is not None:
                 check_share("n_components, unless it is a count,", self.n_components)
@@ -100,7 +100,7 @@ class PCA(Transformer):
         return int(self.n_components)
 
 
-def _row_blocks(X: Matrix) -> list[slice]:
+def _row_block_slices(X: Matrix) -> list[slice]:
     return block_slices(X.shape[0], max(256, _CELLS_PER_BLOCK // X.shape[1]))
 
 
@@ -110,7 +110,7 @@ def _mean_and_sum_of_squares(X: Matrix) -> tuple[Array, float]:
         mean, variance = mean_variance_axis(X.astype(float), axis=0)
         return mean, X.shape[0] * variance.sum()
     mean = X.mean(axis=0, dtype=float)
-    return mean, sum(np.square(X[part] - mean).sum() for part in _row_blocks(X))
+    return mean, sum(np.square(X[part] - mean).sum() for part in _row_block_slices(X))
 
 
 def _exact_svd(X: Matrix, mean: Array) -> tuple[Array, Array]:
@@ -122,7 +122,7 @@ def _exact_svd(X: Matrix, mean: Array) -> tuple[Array, Array]:
     if rows < 10 * columns:
         return linalg.svd(to_dense(X) - mean, full_matrices=False, overwrite_a=True)[1:]
     # For a tall table, decomposing the scatter matrix is far quicker and needs no copy of X.
-    centred = (to_dense(X[part]) - mean for part in _row_blocks(X))
+    centred = (to_dense(X[part]) - mean for part in _row_block_slices(X))
     squares, vectors = np.linalg.eigh(sum(part.T @ part for part in centred))
     return np.sqrt(squares.clip(0))[::-1], vectors.T[::-1]
 

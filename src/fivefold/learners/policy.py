@@ -100,8 +100,8 @@ class BoxActions:
         return actions.clip(self.low, self.high).astype(self.low.dtype)
 
 
-Observations = DiscreteObservations | BoxObservations
-Actions = DiscreteActions | BoxActions
+ObservationSpace = DiscreteObservations | BoxObservations
+ActionSpace = DiscreteActions | BoxActions
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -115,8 +115,8 @@ class Policy:
 
     hypothesis: Any
     parameters: list[Array]
-    observations: Observations
-    actions: Actions
+    observations: ObservationSpace
+    actions: ActionSpace
     history: Array
     steps: Array
     solved: bool

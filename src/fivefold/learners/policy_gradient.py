@@ -11,7 +11,7 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.features import RBF
-from fivefold.learners.episodes import EpisodeRunner, Step
+from fivefold.learners.episodes import EpisodeRunner, EpisodeStep
 from fivefold.learners.learner import Learner
 from fivefold.objective import Objective, ParameterLayout
 from fivefold.penalties import L2
@@ -20,7 +20,7 @@ _EPISODES_PER_UPDATE = 16
 _TD_LAMBDA = 0.95  # the weight of observed later rewards, against the baseline's estimate
 
 
-def lambda_returns(steps: Step, next_values: Array, discount: float) -> Array:
+def lambda_returns(steps: EpisodeStep, next_values: Array, discount: float) -> Array:
     """Returns G = reward + discount · ((1 − λ) next value + λ next G). Arrays are [steps,
     episodes].
 
@@ -43,10 +43,15 @@ class ValueBaseline:
         self.discount = discount
         self.learner: Learner | None = None
 
-    def advantages(self, steps: Step) -> Array:
+    def compute_advantages_and_refit(self, steps: EpisodeStep) -> Array:
         """Returns each step's λ-return minus the predicted return, then refits the baseline."""
-        rows, next_values = steps.features[steps.is_running], np.zeros(steps.is_running.shape)
-        next_values[steps.is_running] = self._predict_values(steps.next_features[steps.is_running])
+        rows, next_values = (
+            steps.observation_features[steps.is_running],
+            np.zeros(steps.is_running.shape),
+        )
+        next_values[steps.is_running] = self._predict_values(
+            steps.next_observation_features[steps.is_running]
+        )
         returns = lambda_returns(steps, next_values, self.discount)[steps.is_running]
         advantages = returns - self._predict_values(rows)
         self.learner = Learner(RBF(64, refine=False), penalty=L2(1e-5)).fit(rows, returns)
@@ -61,8 +66,8 @@ def policy_gradient_ascent(
 ) -> Iterator[Array]:
     """Runs policy-gradient ascent for the optimiser's `epochs` or `steps`, and yields the flat
     parameter vector after each update."""
-    actions, parameters, baseline = runner.actions, start.copy(), ValueBaseline(discount)
-    views = ParameterLayout(hypothesis.shapes(runner.observations.size, actions.size)).split(
+    actions, parameters, baseline = runner.action_space, start.copy(), ValueBaseline(discount)
+    views = ParameterLayout(hypothesis.shapes(runner.observation_space.size, actions.size)).split(
         parameters
     )
     updates = optimizer.epochs if hasattr(optimizer, "epochs") else optimizer.steps
@@ -73,10 +78,13 @@ def policy_gradient_ascent(
             lambda rows: actions.sample_choice(hypothesis(views, rows), runner.rng),
             _EPISODES_PER_UPDATE,
         )
-        steps = Step(*map(np.array, zip(*played, strict=True)))
-        rows, choices = steps.features[steps.is_running], steps.chosen_actions[steps.is_running]
+        steps = EpisodeStep(*map(np.array, zip(*played, strict=True)))
+        rows, choices = (
+            steps.observation_features[steps.is_running],
+            steps.chosen_actions[steps.is_running],
+        )
         targets = choices.ravel() if actions.size == 1 else choices
-        advantages = baseline.advantages(steps)
+        advantages = baseline.compute_advantages_and_refit(steps)
         # Advantages are standardised, so that the learning rate is independent of reward units.
         weights = (advantages - advantages.mean()) / (advantages.std() + 1e-12) / len(rows)
         objective = Objective(

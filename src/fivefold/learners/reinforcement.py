@@ -17,12 +17,14 @@ from fivefold.learners.policy import Policy
 from fivefold.learners.policy_gradient import policy_gradient_ascent
 from fivefold.losses import Squared
 from fivefold.objective import ParameterLayout
-from fivefold.objective.setting_checks import part_name
+from fivefold.objective.setting_checks import function_or_class_name
 from fivefold.optimizers import Adam
 
 _EVALUATION_EPISODES = 8  # to compare one round's policy with another's
 _CONFIRMATION_EPISODES = 100  # fresh episodes that must confirm a mean above the threshold
-_MARGIN_STANDARD_ERRORS = 5  # wide, as many policies are tried and rare failures skew returns
+_SOLVED_MARGIN_STANDARD_ERRORS = (
+    5  # wide, as many policies are tried and rare failures skew returns
+)
 
 
 def learn_policy(
@@ -58,15 +60,15 @@ def learn_policy(
     _check_settings(steps, threshold, horizon, discount)
     rng = np.random.default_rng(seed_from_random_state(random_state))
     with closing(EpisodeRunner(env, horizon, rng)) as runner, serial_blas:
-        sizes = runner.observations.size, runner.actions.size
+        sizes = runner.observation_space.size, runner.action_space.size
         evaluator = _PolicyEvaluator(
             runner, hypothesis, runner.reward_threshold if threshold is None else threshold
         )
         start = evaluator.layout.join(hypothesis.initialize(*sizes, rng))
         if hasattr(optimizer, "search"):
             leaders = optimizer.search(evaluator.negative_returns, start, rng, noisy=True)
-            return evaluator.select_best_policy((leader for leader, _ in leaders), steps)
-        return evaluator.select_best_policy(
+            return evaluator.run_rounds_and_keep_best((leader for leader, _ in leaders), steps)
+        return evaluator.run_rounds_and_keep_best(
             policy_gradient_ascent(runner, hypothesis, optimizer, start, discount), steps
         )
 
@@ -76,9 +78,9 @@ class _PolicyEvaluator:
 
     def __init__(self, runner: EpisodeRunner, hypothesis: Any, threshold: float | None) -> None:
         self.runner, self.hypothesis = runner, hypothesis
-        self.threshold = np.inf if threshold is None else threshold
+        self.reward_threshold = np.inf if threshold is None else threshold
         self.layout = ParameterLayout(
-            hypothesis.shapes(runner.observations.size, runner.actions.size)
+            hypothesis.shapes(runner.observation_space.size, runner.action_space.size)
         )
         self.evaluation_seed = runner.new_seed()
 
@@ -94,7 +96,7 @@ class _PolicyEvaluator:
         # Many members may earn the maximum. Ties are broken at random, or one would always lead.
         return -returns + 1e-9 * np.abs(returns).max() * runner.rng.random(count)
 
-    def select_best_policy(self, rounds: Iterator[Array], steps: int) -> Policy:
+    def run_rounds_and_keep_best(self, rounds: Iterator[Array], steps: int) -> Policy:
         runner, spent = self.runner, []
         history: list[float] = []
         for parameters in rounds:
@@ -102,24 +104,24 @@ class _PolicyEvaluator:
             if solved or score >= max(history, default=score):
                 best = self.layout.split(parameters)
             history.append(score)
-            spent.append(runner.steps)
-            if solved or runner.steps >= steps:
+            spent.append(runner.total_steps_taken)
+            if solved or runner.total_steps_taken >= steps:
                 break
         record = np.array(history), np.array(spent), solved
-        return Policy(self.hypothesis, best, runner.observations, runner.actions, *record)
+        return Policy(self.hypothesis, best, runner.observation_space, runner.action_space, *record)
 
     def _evaluate_policy(self, choose_actions: ActionChooser) -> tuple[float, bool]:
         """Returns a policy's mean return, and whether that mean is safely above the threshold."""
         returns = self.runner.episode_returns(
             choose_actions, _EVALUATION_EPISODES, self.evaluation_seed
         )
-        if returns.mean() < self.threshold:
+        if returns.mean() < self.reward_threshold:
             return float(returns.mean()), False
         returns = self.runner.episode_returns(choose_actions, _CONFIRMATION_EPISODES)
-        lower_bound = returns.mean() - _MARGIN_STANDARD_ERRORS * returns.std(ddof=1) / np.sqrt(
-            _CONFIRMATION_EPISODES
-        )
-        return float(returns.mean()), bool(lower_bound >= self.threshold)
+        lower_bound = returns.mean() - _SOLVED_MARGIN_STANDARD_ERRORS * returns.std(
+            ddof=1
+        ) / np.sqrt(_CONFIRMATION_EPISODES)
+        return float(returns.mean()), bool(lower_bound >= self.reward_threshold)
 
     def _greedy_action_chooser(self, members: Array) -> ActionChooser:
         """Returns a function in which member i chooses the actions of episode i. A single member
@@ -128,7 +130,7 @@ class _PolicyEvaluator:
 
         def choose(rows: Array) -> Array:
             scores = self.hypothesis(parameters, rows.reshape(len(members), -1, rows.shape[1]))
-            return self.runner.actions.greedy_choice(scores.reshape(len(rows), -1))
+            return self.runner.action_space.greedy_choice(scores.reshape(len(rows), -1))
 
         return choose
 
@@ -137,7 +139,7 @@ def _check_parts(hypothesis: Any, optimizer: Any) -> None:
     check_parts(hypothesis, Squared(), None, optimizer)
     if not (hasattr(optimizer, "search") or hasattr(optimizer, "start")):
         raise InputError(
-            f"{part_name(optimizer)} needs an exact objective, and returns are noisy. "
+            f"{function_or_class_name(optimizer)} needs an exact objective, and returns are noisy. "
             "Use optimizer=Adam() or Genetic()."
         )
 

@@ -85,8 +85,10 @@ class SklearnAdapter(SupervisedLearner):
         self.fitted_ = UserEstimator(estimator)
         return self
 
-    def predictor(self) -> predictors.Estimator:
-        return predictors.Estimator(self.fitted_, prediction_method_name(self.fitted_.value))
+    def predictor(self) -> predictors.UserEstimatorPredictor:
+        return predictors.UserEstimatorPredictor(
+            self.fitted_, prediction_method_name(self.fitted_.value)
+        )
 
     def predict_encoded(self, Z: Matrix, output: OutputKind) -> Array:
         return _run_with_deadline(partial(self.predictor(), Z))

@@ -12,7 +12,7 @@ from fivefold.arrays import Array
 from fivefold.errors import InputError, unknown_name_error
 from fivefold.features.base import reraise_as_input_error
 from fivefold.objective import Objective
-from fivefold.objective.setting_checks import check_positive, part_name
+from fivefold.objective.setting_checks import check_positive, function_or_class_name
 
 
 def validate_targets(y: Any, rows: int, loss: Any) -> Array:
@@ -27,7 +27,7 @@ def validate_targets(y: Any, rows: int, loss: Any) -> Array:
             check_classification_targets(y)
         elif any(isinstance(label, str) for label in y.flat[:1]):
             raise InputError(
-                f"y holds labels, but the loss {part_name(loss)} is for numbers. "
+                f"y holds labels, but the loss {function_or_class_name(loss)} is for numbers. "
                 "To classify, use loss=CrossEntropy() or Hinge()."
             )
         else:

@@ -83,9 +83,11 @@ class BoostedTrees(SupervisedLearner):
         return getattr(self.loss, "classifies", False)
 
     def _monotonic_directions(self) -> Array:
-        return monotonic_directions(self.features_[0].encoding_.origins(), self.monotonic or {})
+        return monotonic_directions(
+            self.features_[0].encoding_.feature_origins(), self.monotonic or {}
+        )
 
-    def _zero_unusable_columns(self, Z: Matrix) -> Matrix:
+    def _zero_non_monotonic_columns(self, Z: Matrix) -> Matrix:
         """Returns Z with zeros in the columns that would break a monotonic constraint."""
         return np.where(np.isnan(self._monotonic_directions()), 0, Z) if self.monotonic else Z
 
@@ -110,7 +112,7 @@ class BoostedTrees(SupervisedLearner):
         share."""
         label = np.unique(y, return_inverse=True)[1] if self._is_classifier else y
         return self._lightgbm_dataset(
-            self._zero_unusable_columns(Z),
+            self._zero_non_monotonic_columns(Z),
             Z.shape,
             label=label if label.ndim == 1 else None,  # several outputs use a custom objective
             weight=None if weights is None else weights / weights.mean(),
@@ -142,9 +144,9 @@ class BoostedTrees(SupervisedLearner):
                     trees.encode_labels(y).astype(np.int16 if trees._is_classifier else np.float32)
                 )
                 weights.append(batch_weights)
-                return trees._zero_unusable_columns(Z)
+                return trees._zero_non_monotonic_columns(Z)
 
-        reference = self._lightgbm_dataset(self._zero_unusable_columns(example), example.shape)
+        reference = self._lightgbm_dataset(self._zero_non_monotonic_columns(example), example.shape)
         parts, shape = [NextBatch(size) for size in sizes if size], (sum(sizes), example.shape[1])
         binned, y = (
             self._lightgbm_dataset(parts, shape, reference=reference),
@@ -185,7 +187,7 @@ class BoostedTrees(SupervisedLearner):
     def encode_labels(self, y: Array) -> Array:
         return np.searchsorted(self.classes_, y) if self._is_classifier else y
 
-    def start(self, y: Array, weights: Array | None) -> Array | None:
+    def custom_initial_scores(self, y: Array, weights: Array | None) -> Array | None:
         """Returns the best constant scores for encoded y, or None if LightGBM computes them."""
         custom = self._objective_settings(self.outputs_)["objective"] == "custom"
         return best_constant_scores(self.loss, y, weights, self.outputs_) if custom else None
@@ -199,11 +201,13 @@ class BoostedTrees(SupervisedLearner):
         )
         return model
 
-    def grow(self, binned: Any, y: Array, stops: Iterable[int]) -> Iterator[Self]:
+    def staged_fits_on_binned(self, binned: Any, y: Array, stops: Iterable[int]) -> Iterator[Self]:
         """Trains on binned rows, and yields a fitted copy after each round count in `stops`."""
         model = self.with_classes_and_outputs(y)
         model.forest_, y = None, model.encode_labels(y)
-        boosting = BoostingRun(model, binned, y, model.start(y, binned.get_weight()))
+        boosting = BoostingRun(
+            model, binned, y, model.custom_initial_scores(y, binned.get_weight())
+        )
         for before, rounds in pairwise([0, *stops]):
             yield (
                 model := model.with_added_trees(rounds, boosting.boost_more_rounds(rounds - before))
@@ -213,7 +217,9 @@ class BoostedTrees(SupervisedLearner):
     forest_: Any
 
     def fit_encoded(self, Z: Matrix, y: Array, weights: Array | None) -> Self:
-        grown = next(self.grow(self.binned_dataset(Z, y, weights), y, [self.rounds]))
+        grown = next(
+            self.staged_fits_on_binned(self.binned_dataset(Z, y, weights), y, [self.rounds])
+        )
         self.__dict__.update(grown.__dict__)
         return self
 
@@ -252,7 +258,7 @@ class BoostingRun:
             | (trees.settings or {})
             | (extra_settings or {})
         )
-        self._booster, self._rounds_returned = (
+        self._booster, self._rounds_already_exported = (
             lightgbm.Booster(_DETERMINISTIC_SETTINGS | settings, binned),
             0,
         )
@@ -271,10 +277,12 @@ class BoostingRun:
             check_deadline()
             booster.update(fobj=self._objective_function)
         self._initial_constant_trees = None
-        if booster.current_iteration() == self._rounds_returned:
+        if booster.current_iteration() == self._rounds_already_exported:
             return first
-        grown = parse_forest(booster.model_to_string(start_iteration=self._rounds_returned))
-        self._rounds_returned = booster.current_iteration()
+        grown = parse_lightgbm_trees(
+            booster.model_to_string(start_iteration=self._rounds_already_exported)
+        )
+        self._rounds_already_exported = booster.current_iteration()
         return first + grown if first else grown
 
     def close(self) -> None:
@@ -294,7 +302,7 @@ def _custom_objective(loss: Any, y: Array, weights: Array | None, start: Array) 
     return derivatives
 
 
-def parse_forest(text: str) -> Forest:
+def parse_lightgbm_trees(text: str) -> Forest:
     """Parses the trees in LightGBM's text format into arrays."""
 
     def numbers(key: str, kind: type) -> Array:

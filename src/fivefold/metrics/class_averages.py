@@ -9,7 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.metrics.classification import binary_or_macro_ratio, class_counts, f1, precision
+from fivefold.metrics.classification import (
+    binary_or_macro_ratio,
+    f1,
+    per_class_confusion_counts,
+    precision,
+)
 from fivefold.metrics.metric import BUILTIN_METRICS, BuiltinMetric, Metric, builtin, mean
 
 CountRatio = Callable[[Array, Array, Array], tuple[Array, Array]]
@@ -25,7 +30,7 @@ _MULTICLASS_EQUIVALENTS = {"precision_macro": precision, "f1_macro": f1}
 @builtin("classification", higher_is_better=True, reported=False)
 def jaccard(y: Array, predictions: Array, weights: Array | None, classes: int) -> Array:
     """The Jaccard index: TP / (TP + FP + FN)."""
-    correct, actual, predicted = class_counts(y, predictions, weights, classes)
+    correct, actual, predicted = per_class_confusion_counts(y, predictions, weights, classes)
     return binary_or_macro_ratio(correct, actual + predicted - correct, actual + predicted)
 
 
@@ -46,7 +51,7 @@ class ClassAveragedMetric(BuiltinMetric):
 
 def _make_averaged_metric(name: str, ratio: CountRatio, weighted: bool) -> ClassAveragedMetric:
     def score(y: Array, predictions: Array, weights: Array | None, classes: int) -> Array:
-        correct, actual, predicted = class_counts(y, predictions, weights, classes)
+        correct, actual, predicted = per_class_confusion_counts(y, predictions, weights, classes)
         numerator, denominator = ratio(correct, actual, predicted)
         shares = actual if weighted else 1.0 * (actual + predicted > 0)
         return mean(np.where(denominator > 0, numerator / denominator, 0), shares)

@@ -36,10 +36,10 @@ def metric_by_name(name: str) -> Metric | None:
     if name == "cost":
         return cost_metric(())
     stem, _, number = name.rpartition("_")
-    if isinstance(series := BUILTIN_METRICS.get(stem), ParametrisedMetric) and re.fullmatch(
+    if isinstance(parametrised := BUILTIN_METRICS.get(stem), ParametrisedMetric) and re.fullmatch(
         r"\d*\.?\d+", number
     ):
-        return series.at(float(number))
+        return parametrised.at(float(number))
     return BUILTIN_METRICS.get(name) or SCORER_VARIANTS.get(name)
 
 

@@ -168,7 +168,9 @@ class TargetDomain(NamedTuple):
     """The target values on which a metric is defined."""
 
     contains: Callable[[Array], Array]
-    excluded: str  # describes the other values in an error message, such as "below zero"
+    excluded_description: (
+        str  # describes the other values in an error message, such as "below zero"
+    )
 
 
 # A higher-is-better score lies between 0 and 1, except that these metrics can go below 0.
@@ -193,8 +195,8 @@ class BuiltinMetric(Metric):
     def check_targets(self, y: Array, name: str) -> None:
         if self.domain is not None and (count := np.count_nonzero(~self.domain.contains(y))):
             raise InputError(
-                f"{self.name} is undefined for values {self.domain.excluded}, which {name} has in "
-                f"{count:,} of {y.size:,} rows. Choose another metric, such as mae."
+                f"{self.name} is undefined for values {self.domain.excluded_description}, which "
+                f"{name} has in {count:,} of {y.size:,} rows. Choose another metric, such as mae."
             )
 
     def clip_to_range(self, score: float) -> float:
@@ -245,15 +247,15 @@ class ParametrisedMetric(BuiltinMetric):
 
     parameter: float = 0.0
     # Builds this metric for another value of the parameter.
-    series: Callable[[float], "ParametrisedMetric"] = field(kw_only=True)
+    build_for_parameter: Callable[[float], "ParametrisedMetric"] = field(kw_only=True)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self.series, (self.parameter,)
+        return self.build_for_parameter, (self.parameter,)
 
     def at(self, parameter: float) -> "ParametrisedMetric":
         """Returns the same metric at another level or power. The new metric's name ends with that
-        number."""
-        return self.series(float(parameter))
+        number, unless it is the default."""
+        return self.build_for_parameter(float(parameter))
 
 
 BUILTIN_METRICS: dict[str, BuiltinMetric] = {}

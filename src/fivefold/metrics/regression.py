@@ -87,7 +87,11 @@ def _tweedie_at_power(power: float) -> ParametrisedMetric:
 
     name = "tweedie_deviance" if power == _DEFAULT_TWEEDIE_POWER else f"tweedie_deviance_{power}"
     return _make_parametrised_metric(
-        deviance, name=name, domain=_NON_NEGATIVE_TARGETS, parameter=power, series=_tweedie_at_power
+        deviance,
+        name=name,
+        domain=_NON_NEGATIVE_TARGETS,
+        parameter=power,
+        build_for_parameter=_tweedie_at_power,
     )
 
 
@@ -101,7 +105,9 @@ def _pinball_at_level(level: float) -> ParametrisedMetric:
         return mean(np.maximum(level * shortfall, (level - 1) * shortfall), weights)
 
     name = "pinball" if level == _DEFAULT_PINBALL_LEVEL else f"pinball_{level}"
-    return _make_parametrised_metric(loss, name=name, parameter=level, series=_pinball_at_level)
+    return _make_parametrised_metric(
+        loss, name=name, parameter=level, build_for_parameter=_pinball_at_level
+    )
 
 
 tweedie_deviance = BUILTIN_METRICS["tweedie_deviance"] = _tweedie_at_power(_DEFAULT_TWEEDIE_POWER)

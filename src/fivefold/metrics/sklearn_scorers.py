@@ -18,9 +18,9 @@ from fivefold.errors import InputError
 from fivefold.metrics.classification import (
     auc,
     brier,
-    class_counts,
     f1,
     log_loss,
+    per_class_confusion_counts,
     true_class_probability,
 )
 from fivefold.metrics.metric import BuiltinMetric, Metric, mean
@@ -85,7 +85,7 @@ def _weighted_median(values: Array, weights: Array | None) -> Array:
 
 def _class_shares(y: Array, weights: Array | None, classes: int) -> Array:
     """Returns each class's share of the total weight, [..., classes]."""
-    actual = class_counts(y, y, weights, classes)[1]
+    actual = per_class_confusion_counts(y, y, weights, classes)[1]
     return actual / actual.sum(axis=-1, keepdims=True)
 
 
@@ -147,7 +147,7 @@ def positive_likelihood_ratio(
     y: Array, predictions: Array, weights: Array | None, classes: int
 ) -> Array:
     """Sensitivity / (1 − specificity), which is undefined if there are no false positives."""
-    correct, actual, _ = class_counts(y, predictions, weights, classes)
+    correct, actual, _ = per_class_confusion_counts(y, predictions, weights, classes)
     recalls = correct / actual
     return np.where(recalls[..., 0] < 1, recalls[..., 1] / (1 - recalls[..., 0]), np.nan)
 
@@ -157,7 +157,7 @@ def negative_likelihood_ratio(
     y: Array, predictions: Array, weights: Array | None, classes: int
 ) -> Array:
     """(1 − sensitivity) / specificity."""
-    correct, actual, _ = class_counts(y, predictions, weights, classes)
+    correct, actual, _ = per_class_confusion_counts(y, predictions, weights, classes)
     recalls = correct / actual
     return np.where(recalls[..., 0] > 0, (1 - recalls[..., 1]) / recalls[..., 0], np.nan)
 

@@ -25,14 +25,14 @@ class LifeTable:
     axes come from the weights."""
 
     times: Array
-    events: Array
-    censored: Array
+    event_weight_by_time: Array
+    censored_weight_by_time: Array
     row_time_indices: Array  # each row's position in `times`
 
     @classmethod
     def from_outcomes(cls, y: Array, weights: Array | None = None) -> "LifeTable":
         weights = np.ones(len(y)) if weights is None else weights
-        times, places = np.unique(durations(y), return_inverse=True)
+        times, places = np.unique(unsigned_durations(y), return_inverse=True)
         cells, size = 2 * places + (y < 0), 2 * len(times)
         totals = [np.bincount(cells, own, size) for own in weights.reshape(-1, len(y))]
         both = np.reshape(totals, (*weights.shape[:-1], len(times), 2))
@@ -40,18 +40,20 @@ class LifeTable:
 
     @cached_property
     def at_risk(self) -> Array:
-        return np.cumsum((self.events + self.censored)[..., ::-1], axis=-1)[..., ::-1]
+        return np.cumsum(
+            (self.event_weight_by_time + self.censored_weight_by_time)[..., ::-1], axis=-1
+        )[..., ::-1]
 
     @cached_property
     def survival(self) -> Array:
         """The Kaplan-Meier survival probability: 1, and then the value after each of `times`."""
-        return _kaplan_meier(self.events, self.at_risk)
+        return _kaplan_meier(self.event_weight_by_time, self.at_risk)
 
     @cached_property
     def uncensored_probability(self) -> Array:
         """The Kaplan-Meier probability of not yet being censored: 1, and then the value after each
         of `times`."""
-        return _kaplan_meier(self.censored, self.at_risk - self.events)
+        return _kaplan_meier(self.censored_weight_by_time, self.at_risk - self.event_weight_by_time)
 
     def count_times_until(self, times: Array | float) -> Array:
         """Returns each time's position in `survival` and `uncensored_probability`."""
@@ -73,7 +75,7 @@ def signed_durations(times: Array, happened: Array) -> Array:
     return np.where(happened, times, -np.maximum(times, np.finfo(np.float32).tiny))
 
 
-def durations(y: Array) -> Array:
+def unsigned_durations(y: Array) -> Array:
     return np.where(y == -np.finfo(np.float32).tiny, 0.0, np.abs(y))
 
 
@@ -127,7 +129,7 @@ def integrated_brier_score(y: Array, probabilities: Array, weights: Array, times
     """
     table = LifeTable.from_outcomes(y, weights)
     later, censoring_weights = (
-        durations(y)[:, None] > times,
+        unsigned_durations(y)[:, None] > times,
         inverse_probability_weights(table.uncensored_probability),
     )
     of_events = (y >= 0) * (np.square(probabilities) * ~later).sum(axis=1)

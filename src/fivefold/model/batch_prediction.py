@@ -14,7 +14,7 @@ from fivefold.errors import InputError, check_count
 from fivefold.model.model import Model
 from fivefold.model.survival_times import parse_elapsed
 from fivefold.runtime.heads import Head
-from fivefold.runtime.input_warnings import InputWarnings, read_batch
+from fivefold.runtime.input_warnings import InputWarnings, batch_to_rows_and_warnings
 from fivefold.tables.batches import Batch, read_batches
 from fivefold.tables.rows import Rows
 
@@ -26,17 +26,19 @@ class PredictedRows:
     positions: Array  # in the table
     raw_cells: pl.DataFrame  # the model's input columns, before parsing
     passthrough_columns: pl.DataFrame  # the columns that are copied to the output
-    rows: Rows
+    parsed_rows: Rows
     predictions: Array
-    elapsed: Array | None = None
+    elapsed_survival_times: Array | None = None
 
     def top_ranked(self, count: int, head: Head) -> "PredictedRows":
         """Returns the `count` rows that the head ranks highest, in order. Ties keep table order."""
-        merit = head.at_survival_times(None, self.elapsed).row_ranking_scores(self.predictions)
+        merit = head.with_survival_times(None, self.elapsed_survival_times).row_ranking_scores(
+            self.predictions
+        )
         at = np.argsort(-merit, kind="stable")[:count]
         cells, kept = _copy_rows(self.raw_cells, at), _copy_rows(self.passthrough_columns, at)
-        rows = self.rows[at].without_unused_texts()
-        elapsed = None if self.elapsed is None else self.elapsed[at]
+        rows = self.parsed_rows[at].without_unused_texts()
+        elapsed = None if self.elapsed_survival_times is None else self.elapsed_survival_times[at]
         return PredictedRows(self.positions[at], cells, kept, rows, self.predictions[at], elapsed)
 
     def concatenated(self, later: "PredictedRows") -> "PredictedRows":
@@ -46,9 +48,11 @@ class PredictedRows:
             pl.concat(
                 [self.passthrough_columns, later.passthrough_columns], how="vertical_relaxed"
             ),
-            self.rows.concatenate(later.rows),
+            self.parsed_rows.concatenate(later.parsed_rows),
             np.concatenate([self.predictions, later.predictions]),
-            None if self.elapsed is None else np.append(self.elapsed, np.asarray(later.elapsed)),
+            None
+            if self.elapsed_survival_times is None
+            else np.append(self.elapsed_survival_times, np.asarray(later.elapsed_survival_times)),
         )
 
 
@@ -62,20 +66,20 @@ class PredictionRequest:
     """A model, and the outputs that `fivefold predict` was asked to give for each row."""
 
     model: Model
-    keep: Sequence[str] = ()
-    level: float | None = None
+    passthrough_names: Sequence[str] = ()
+    interval_level: float | None = None
     threshold: float | None = None
-    explained: bool = False
-    reasons: int | None = None
-    top: int | None = None
-    times: tuple[float, ...] | None = None
-    elapsed: str | None = None  # the column of how long each row has already survived
+    include_contributions: bool = False
+    reason_count: int | None = None
+    top_row_count: int | None = None
+    survival_times: tuple[float, ...] | None = None
+    elapsed_column: str | None = None  # the column of how long each row has already survived
 
     def __post_init__(self) -> None:
-        self._head.at_survival_times(
-            None, None if self.elapsed is None else np.empty(0)
+        self._head.with_survival_times(
+            None, None if self.elapsed_column is None else np.empty(0)
         )  # raises if unsupported
-        for name, count in (("--reasons", self.reasons), ("--top", self.top)):
+        for name, count in (("--reasons", self.reason_count), ("--top", self.top_row_count)):
             if count is not None:
                 check_count(name, count, 1)
                 if self.model._joint:
@@ -89,7 +93,7 @@ class PredictionRequest:
     ) -> Generator[pl.DataFrame, None, None]:
         """Yields the output in batches. After the last, one warning covers all input problems."""
         pipeline, run = self.model._pipeline, _local_or_dask_map(scheduler)
-        keep = [*self.keep, *filter(None, [self.elapsed])]
+        keep = [*self.passthrough_names, *filter(None, [self.elapsed_column])]
         results = run(
             self._predict_batch,
             read_batches(source, pipeline.layout, pipeline.required_columns, keep),
@@ -99,18 +103,18 @@ class PredictionRequest:
             input_warnings = (
                 batch_warnings if input_warnings is None else input_warnings + batch_warnings
             )
-            if self.top is None:
+            if self.top_row_count is None:
                 yield answer
             else:
                 best = (
                     answer
                     if best is None
-                    else best.concatenated(answer).top_ranked(self.top, self._head)
+                    else best.concatenated(answer).top_ranked(self.top_row_count, self._head)
                 )
         if best is not None:
             yield self._output_frame(best)
         if input_warnings and (notices := input_warnings.notices(pipeline)):
-            pipeline.check_important_columns(
+            pipeline.check_important_columns_usable(
                 input_warnings.unusable_columns,
                 input_warnings.row_count,
                 notices,
@@ -120,45 +124,55 @@ class PredictionRequest:
 
     @property
     def _head(self) -> Head:
-        return self.model._pipeline.head.at_survival_times(self.times, None)
+        return self.model._pipeline.head.with_survival_times(self.survival_times, None)
 
     def _predict_batch(self, batch: Batch) -> tuple[Any, InputWarnings]:
         """Returns one batch's output and input warnings. With `top`, the output is only the batch's
         best rows, not yet explained, because few of them will be among the best overall."""
         pipeline, elapsed = self.model._pipeline, None
-        rows, input_warnings = read_batch(batch, pipeline)
-        if self.elapsed is not None:  # that column is written to the output too
-            kept = replace(batch.raw, frame=batch.extra_columns)
-            elapsed = parse_elapsed(kept, self.elapsed, pipeline.layout)
-        positions, cells = batch.start + np.arange(len(rows)), pl.DataFrame(batch.raw.columns)
-        predicted = PredictedRows(
-            positions, cells, batch.extra_columns, rows, pipeline.predict(rows), elapsed
+        rows, input_warnings = batch_to_rows_and_warnings(batch, pipeline)
+        if self.elapsed_column is not None:  # that column is written to the output too
+            kept = replace(batch.raw, frame=batch.passthrough_columns)
+            elapsed = parse_elapsed(kept, self.elapsed_column, pipeline.layout)
+        positions, cells = (
+            batch.first_row_position + np.arange(len(rows)),
+            pl.DataFrame(batch.raw.series_by_name),
         )
-        if self.top is None:
+        predicted = PredictedRows(
+            positions, cells, batch.passthrough_columns, rows, pipeline.predict(rows), elapsed
+        )
+        if self.top_row_count is None:
             return self._output_frame(predicted), input_warnings
-        best = predicted.top_ranked(self.top, self._head)
+        best = predicted.top_ranked(self.top_row_count, self._head)
         # This raises early if the threshold or the level does not suit the model.
-        self.model._output_columns(best.rows, best.predictions, self.threshold, self.level)
+        self.model._output_columns(
+            best.parsed_rows, best.predictions, self.threshold, self.interval_level
+        )
         return best, input_warnings
 
     def _output_frame(self, predicted: PredictedRows) -> pl.DataFrame:
-        model, rows = self.model, predicted.rows
-        asked = self.threshold, self.level, self.times, predicted.elapsed
+        model, rows = self.model, predicted.parsed_rows
+        asked = (
+            self.threshold,
+            self.interval_level,
+            self.survival_times,
+            predicted.elapsed_survival_times,
+        )
         columns = model._output_columns(rows, predicted.predictions, *asked)
-        if self.explained or self.reasons:
-            shares = model._contribution_columns(rows)
-        if self.reasons:
+        if self.include_contributions or self.reason_count:
+            contributions = model._contribution_columns(rows)
+        if self.reason_count:
             from fivefold.model.reasons import reason_columns
 
             seen = (
                 rows,
                 predicted.raw_cells,
                 predicted.predictions,
-                np.column_stack([*shares.values()]),
+                np.column_stack([*contributions.values()]),
             )
-            columns |= reason_columns(model._pipeline, *seen, self.reasons)
-        columns |= shares if self.explained else {}
-        first = {"row": predicted.positions} if self.top else {}
+            columns |= reason_columns(model._pipeline, *seen, self.reason_count)
+        columns |= contributions if self.include_contributions else {}
+        first = {"row": predicted.positions} if self.top_row_count else {}
         taken = columns.keys() | first.keys()
         kept = {
             f"{c.name}_input" if c.name in taken else c.name: c

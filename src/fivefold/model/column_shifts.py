@@ -42,7 +42,7 @@ class BinComparison(NamedTuple):
 
     training_counts: Array
     new_counts: Array
-    bin_sets: Array  # bool [sets, bins]
+    bin_set_masks: Array  # bool [sets, bins]
     log_bonferroni_factor: Array | float  # for each set, the log of its Bonferroni divisor
     describe_set: Callable[[Array], str]  # describes a set in words that follow "40% of"
 
@@ -176,7 +176,8 @@ def _largest_shifts(
     if not totals.all():
         return
     inside = (
-        np.array([comparison.training_counts, comparison.new_counts], float) @ comparison.bin_sets.T
+        np.array([comparison.training_counts, comparison.new_counts], float)
+        @ comparison.bin_set_masks.T
     )
     seen = np.array([inside, totals - inside])  # [in or out, old or new, sets]
     expected = seen.sum(axis=1, keepdims=True) * totals / totals.sum()
@@ -191,8 +192,8 @@ def _largest_shifts(
     # Of two equally large shifts, report the set that gained rows.
     each = (np.lexsort((new > old, own.round(9)))[-1] for own in (distances, distances * novel))
     for best in (k for k in dict.fromkeys(each) if distances[k]):
-        gained = comparison.bin_sets[best] == (new[best] > old[best])
-        phrase = comparison.describe_set(comparison.bin_sets[best])
+        gained = comparison.bin_set_masks[best] == (new[best] > old[best])
+        phrase = comparison.describe_set(comparison.bin_set_masks[best])
         yield Shift(
             float(distances[best]),
             f"{new[best]:.0%} of {phrase}, against {old[best]:.0%} in training",

@@ -9,7 +9,7 @@ from fivefold.fitted.target import (
     EvaluationRows,
     FittedTarget,
     OnlyTrainingRowsError,
-    warn_of_training_rows,
+    warn_of_skipped_training_rows,
 )
 from fivefold.metrics.metric import BuiltinMetric
 from fivefold.model.model import Model
@@ -60,10 +60,10 @@ def compare(
     def held_out(own: FittedTarget) -> EvaluationRows:
         flat = derives and not own.derivation  # the related tables are then the other model's
         source = rows if flat else RelatedInput(own, related, at).with_features_and_target(rows)
-        return own.evaluation_rows(source, training_rows)
+        return own.predict_rows_for_scoring(source, training_rows)
 
     first, second = held_out(one), held_out(other)
-    left_out = len(np.union1d(first.skipped_training_rows, second.skipped_training_rows))
+    left_out = len(np.union1d(first.skipped_training_positions, second.skipped_training_positions))
     if left_out and not len(np.intersect1d(first.positions, second.positions)):
         raise OnlyTrainingRowsError.for_row_count(left_out)
     held_a, held_b = first.held_out, second.held_out
@@ -78,9 +78,9 @@ def compare(
     if mirror := one.summary.positive != other.summary.positive:
         held_b = swap_positive_class(held_b)
     held_a, held_b = align_on_common_rows(held_a, first.positions, held_b, second.positions)
-    warn_of_training_rows(left_out, len(held_a.targets), stacklevel=3)
+    warn_of_skipped_training_rows(left_out, len(held_a.targets), stacklevel=3)
     fit_scores = [
-        ExpectedScores.from_summary(own.summary, list(metrics.values())).fit_scores
+        ExpectedScores.from_summary(own.summary, list(metrics.values())).scores_at_fit_time
         for own in (one, other)
     ]
 

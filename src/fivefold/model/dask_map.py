@@ -13,7 +13,7 @@ from fivefold.tuning.dask_client import (
     WORKER_POLL_SECONDS,
     await_a_worker,
     check_versions,
-    client_for,
+    optional_client_context,
 )
 
 _ITEMS_IN_FLIGHT_PER_THREAD = 2  # so that no thread of the cluster waits for its next item
@@ -52,7 +52,7 @@ def remote_map(
 
     sent = deque[tuple[Any, Any]]()
     with ExitStack() as stack:
-        client = stack.enter_context(client_for(scheduler))
+        client = stack.enter_context(optional_client_context(scheduler))
         stack.callback(tidy)
         await_a_worker(client)
         check_versions(client)

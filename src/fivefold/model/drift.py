@@ -17,7 +17,7 @@ from fivefold.errors import InputError
 from fivefold.fitted.sketch import Histogram
 from fivefold.fitted.target import FittedTarget
 from fivefold.model.column_shifts import Shift, significant_shifts
-from fivefold.runtime.input_warnings import InputWarnings, read_batch
+from fivefold.runtime.input_warnings import InputWarnings, batch_to_rows_and_warnings
 from fivefold.runtime.pipeline import Pipeline
 from fivefold.tables.batches import read_batches
 from fivefold.tables.rows import Rows
@@ -36,11 +36,11 @@ _MAX_PERTURBED_ROWS = 200  # to measure the weight of one shift
 _SUPPRESSED_WARNING_CODES = {"unseen", "empty_column"}  # the drift check measures these itself
 
 
-def read_batches_to_check(source: Any, pipeline: Pipeline) -> Iterator[Rows]:
+def read_batches_for_drift_check(source: Any, pipeline: Pipeline) -> Iterator[Rows]:
     """Yields the rows in batches. After the last, one warning covers all input problems."""
     input_warnings: InputWarnings | None = None
     for batch in read_batches(source, pipeline.layout, pipeline.required_columns):
-        rows, batch_warnings = read_batch(batch, pipeline)
+        rows, batch_warnings = batch_to_rows_and_warnings(batch, pipeline)
         input_warnings = (
             batch_warnings if input_warnings is None else input_warnings + batch_warnings
         )
@@ -75,7 +75,9 @@ def check_drift(
         for shift in significant_shifts(histogram, new, column, level):
             if column.name != column.source:
                 shift = shift._replace(description=f"In {column.name}, {shift.description}")
-            weight = sensitivity.shift_weight(histogram, shift) or default_weights[column.source]
+            weight = (
+                sensitivity.measure_shift_impact(histogram, shift) or default_weights[column.source]
+            )
             entries[column.source].append(_column_drift_entry(shift, weight))
     columns = {name: max(own, key=_severity_key) for name, own in entries.items()}
     worst = sorted(columns, key=lambda name: _severity_key(columns[name]), reverse=True)
@@ -137,7 +139,7 @@ class _PredictionSensitivity:
     def __init__(self, fitted: Sequence[FittedTarget], sample: Rows) -> None:
         self._fitted, self._sample = fitted, sample
 
-    def shift_weight(self, histogram: Histogram, shift: Shift) -> float | None:
+    def measure_shift_impact(self, histogram: Histogram, shift: Shift) -> float | None:
         """Returns the shift's weight; with several targets, the greatest. Returns None if it cannot
         be measured, as for a text, whose values a histogram cannot generate."""
         bins, rng = histogram.bin_indices(self._sample), np.random.default_rng(0)
@@ -145,7 +147,7 @@ class _PredictionSensitivity:
             np.flatnonzero(shift.share_change_by_bin[bins] > 0),
             np.maximum(-shift.share_change_by_bin, 0),
         )
-        if not (len(moved) and left.any() and histogram.has_example_values):
+        if not (len(moved) and left.any() and histogram.can_generate_example_values):
             return None
         now, then = (self._sample[moved[:_MAX_PERTURBED_ROWS]] for _ in range(2))
         drawn = rng.choice(len(left), len(then), p=left / left.sum())

@@ -13,7 +13,7 @@ from fivefold import tables
 from fivefold.diagnosis.evaluation_verdict import EvaluationVerdict, SliceScores
 from fivefold.errors import InputError
 from fivefold.fitted.multi_target import nested_mean
-from fivefold.fitted.target import FittedTarget, warn_of_training_rows
+from fivefold.fitted.target import FittedTarget, warn_of_skipped_training_rows
 from fivefold.model.drift import check_drift
 from fivefold.scoring.expected_scores import ExpectedScores, is_any_score_worse
 from fivefold.scoring.paired import perfect_score
@@ -41,29 +41,31 @@ class TargetEvaluation:
     ) -> None:
         if threshold is not None:
             (fitted := copy(fitted)).set_threshold(threshold)
-        self.fitted, self._cells, self._target_count = fitted, cells, target_count
-        new = fitted.evaluation_rows(cells, training_rows)
-        self.new_rows = new._replace(
+        self.fitted, self._raw_table, self._target_count = fitted, cells, target_count
+        new = fitted.predict_rows_for_scoring(cells, training_rows)
+        self.evaluation_rows = new._replace(
             held_out=replace(new.held_out, tail_heaviness=fitted.pipeline.heaviness)
         )
         self._slices_by_column: dict[Any, tuple[pl.Series, list[SliceScores]]] = {}
         self._expected_scores = ExpectedScores.from_summary(
-            fitted.summary, self.new_rows.held_out.task.metrics_to_report(fitted.metric)
+            fitted.summary, self.evaluation_rows.held_out.task.metrics_to_report(fitted.metric)
         )
 
     @cached_property
     def scores_against_expected(self) -> EvaluationVerdict:
-        held, expected = self.new_rows.held_out, self._expected_scores
+        held, expected = self.evaluation_rows.held_out, self._expected_scores
         scores = expected.score_and_compare(held, self._target_count)
-        more = held.task.head_scores(
-            self.fitted.pipeline.widened_head, self.new_rows.rows, held, None
+        more = held.task.score_extra_outputs(
+            self.fitted.pipeline.widened_head, self.evaluation_rows.rows, held, None
         )
-        scores |= {name: expected.with_expected(name, score) for name, score in more.scores.items()}
+        scores |= {
+            name: expected.attach_expected_score(name, score) for name, score in more.scores.items()
+        }
         judged = (one for one in expected.metrics if scores[one.name]["worse"] is not None)
         perfect = {metric.name: perfect_score(held, metric) for metric in judged}
         return EvaluationVerdict(self.fitted.summary, len(held.targets), scores, perfect)
 
-    def sliced_by(self, column: Any) -> tuple[pl.Series, list[SliceScores]]:
+    def slice_labels_and_scores(self, column: Any) -> tuple[pl.Series, list[SliceScores]]:
         """Returns the labels of a column's slices, as a series, and the scores of each slice."""
         if (column := str(column)) not in self._slices_by_column:
             self._slices_by_column[column] = self._score_slices(column)
@@ -71,7 +73,7 @@ class TargetEvaluation:
 
     def _score_slices(self, column: Any) -> tuple[pl.Series, list[SliceScores]]:
         labels, members = slice_by_column(
-            self._parse_column(column).gather(self.new_rows.positions)
+            self._parse_column(column).gather(self.evaluation_rows.positions)
         )
         if len(labels) > _MAX_SLICES:
             raise InputError(
@@ -82,7 +84,9 @@ class TargetEvaluation:
             SliceScores(
                 label,
                 len(own),
-                self._expected_scores.score_and_compare(self.new_rows.part(own), len(labels)),
+                self._expected_scores.score_and_compare(
+                    self.evaluation_rows.held_out_subset(own), len(labels)
+                ),
             )
             for label, own in zip(labels, members, strict=True)
         ]
@@ -106,13 +110,13 @@ class TargetEvaluation:
             :_MAX_DEFAULT_SLICE_FEATURES
         ]
         time = None if summary.cut_offs else self.fitted.roles.time  # a cut-off has one time
-        names = [one["column"] for one in summary.audit or () if _is_free_of_personal_data(one)]
+        names = [one["column"] for one in summary.audit or () if _is_safe_default_slice(one)]
         names += [*filter(None, [time]), *leading]
-        return list(match_columns(dict.fromkeys(names), self._cells.frame.columns))
+        return list(match_columns(dict.fromkeys(names), self._raw_table.frame.columns))
 
     def _parse_column(self, wanted: Any) -> pl.Series:
         """Parses a column of the new rows, as the fit did if the training table had that column."""
-        cells, layout = self._cells, self.fitted.pipeline.layout
+        cells, layout = self._raw_table, self.fitted.pipeline.layout
         name = find_column(wanted, cells.frame.columns)
         alone = replace(cells, frame=cells.frame[name].to_frame(), notices=[])
         if known := match_columns([name], layout.readers).get(name):
@@ -132,14 +136,16 @@ class Evaluation:
             TargetEvaluation(one, cells, threshold, training_rows, len(fitted)) for one in fitted
         ]
         most = max(
-            (one.new_rows for one in self.per_target),
-            key=lambda new: len(new.skipped_training_rows),
+            (one.evaluation_rows for one in self.per_target),
+            key=lambda new: len(new.skipped_training_positions),
         )
-        self.table_name, self.training_rows_left_out = (
+        self.table_name, self.skipped_training_row_count = (
             PurePath(cells.name or "").name,
-            len(most.skipped_training_rows),
+            len(most.skipped_training_positions),
         )
-        warn_of_training_rows(self.training_rows_left_out, len(most.positions), stacklevel=5)
+        warn_of_skipped_training_rows(
+            self.skipped_training_row_count, len(most.positions), stacklevel=5
+        )
 
     @property
     def is_worse_than_expected(self) -> bool:
@@ -157,21 +163,28 @@ class Evaluation:
         from fivefold.report import evaluation_page
 
         fitted = [one.fitted for one in self.per_target]
-        rows = max((one.new_rows.rows for one in self.per_target), key=len)
+        rows = max((one.evaluation_rows.rows for one in self.per_target), key=len)
         drift = None if fitted[0].sketch.value is None else check_drift(fitted, importance, [rows])
-        sliced = (map(one.sliced_by, by or one.default_slice_columns()) for one in self.per_target)
+        sliced = (
+            map(one.slice_labels_and_scores, by or one.default_slice_columns())
+            for one in self.per_target
+        )
         named = ({labels.name: slices for labels, slices in own} for own in sliced)
         each = list(
             zip((one.scores_against_expected for one in self.per_target), named, strict=True)
         )
-        return evaluation_page(each, drift, self.training_rows_left_out, self.table_name)
+        return evaluation_page(each, drift, self.skipped_training_row_count, self.table_name)
 
-    def slice_frames(self, column: Any) -> list[pl.DataFrame]:
+    def slice_score_frames(self, column: Any) -> list[pl.DataFrame]:
         """Returns a data frame for each target, with a row for each slice of `column`."""
-        return [_slice_scores_frame(*one.sliced_by(column)) for one in self.per_target]
+        return [
+            _slice_scores_frame(*one.slice_labels_and_scores(column)) for one in self.per_target
+        ]
 
 
-def _is_free_of_personal_data(audit: ColumnAudit) -> bool:
+def _is_safe_default_slice(audit: ColumnAudit) -> bool:
+    """Whether an audited column suits a default slice: it has few levels, and neither its name nor
+    its levels may identify people."""
     levels = [str(one["level"]) for one in audit["levels"]]
     private = is_named_like_person(audit["column"]) or any(
         n[:1] == "#" or has_email_or_phone(n) for n in levels
@@ -180,7 +193,7 @@ def _is_free_of_personal_data(audit: ColumnAudit) -> bool:
 
 
 def _slice_scores_frame(labels: pl.Series, slices: list[SliceScores]) -> pl.DataFrame:
-    columns = [pl.Series("rows", [one.rows for one in slices])]
+    columns = [pl.Series("rows", [one.row_count for one in slices])]
     for name in slices[0].scores:
         for key, suffix in (("value", ""), ("low", "_low"), ("high", "_high")):
             values = [one.scores[name][key] for one in slices]

@@ -89,7 +89,7 @@ class Model:
     @threshold.setter
     def threshold(self, value: Any) -> None:
         if self._joint:
-            self._final_predictions(
+            self._point_predictions(
                 self._pipeline.head.empty_predictions(), value
             )  # validates `value`
         listed = self._joint and isinstance(value, list)
@@ -125,7 +125,9 @@ class Model:
                 )
             head, where = one.pipeline.head, {"row": held.rows, "fold": held.folds}
             decided = head.point_predictions(held.predictions, one.summary.threshold).tolist()
-            return pl.DataFrame({**where, "prediction": decided, **head.columns(held.predictions)})
+            return pl.DataFrame(
+                {**where, "prediction": decided, **head.probability_columns(held.predictions)}
+            )
 
         return self._stack_target_frames([of(one) for one in self._fitted])
 
@@ -182,7 +184,7 @@ class Model:
             at: With `related`, the time to predict at, or the name of a column of such times. Rows
                 that have their own time do not need it. The default is just after the last event.
         """
-        return self._final_predictions(
+        return self._point_predictions(
             self._pipeline.predict(self._parse_rows(rows, query, related, at)), threshold
         )
 
@@ -247,12 +249,12 @@ class Model:
             at: As in `predict`.
         """
         pipeline, times = self._pipeline, parse_times(times, self._pipeline)
-        source = self._related_input(related, at).flat(as_query_if_url(rows, query))
+        source = self._related_input(related, at).with_features(as_query_if_url(rows, query))
         if elapsed is not None:
             source = pipeline.layout.load_raw(source, pipeline.required_columns)
             elapsed = parse_elapsed(source, elapsed, pipeline.layout)
-        curves = pipeline.predict(pipeline.read(source, self._column_importance))
-        return pipeline.head.at_survival_times(times, elapsed).survival_probabilities(curves)
+        curves = pipeline.predict(pipeline.read_rows(source, self._column_importance))
+        return pipeline.head.with_survival_times(times, elapsed).survival_probabilities(curves)
 
     def features(
         self, rows: Any, *, query: str | None = None, related: Any = None, at: Any = None
@@ -326,7 +328,7 @@ class Model:
             clearly `worse` than the fit's score.
         """
         evaluation = self._evaluation(rows, threshold, query, related, at, training_rows)
-        return self._stack_target_frames(evaluation.slice_frames(column))
+        return self._stack_target_frames(evaluation.slice_score_frames(column))
 
     def check(
         self, rows: Any, *, query: str | None = None, related: Any = None, at: Any = None
@@ -341,15 +343,19 @@ class Model:
             it changed), `weight` (how much that moves predictions), `score` (their product) and
             `change` (a description in words).
         """
-        from fivefold.model.drift import check_drift, read_batches_to_check
+        from fivefold.model.drift import check_drift, read_batches_for_drift_check
 
         if self._fitted[0].sketch.value is None:
             raise InputError(
                 "A file of format 1 holds no histograms to compare new rows with. Fit again."
             )
-        source = self._related_input(related, at).flat(as_query_if_url(rows, query), counted=True)
+        source = self._related_input(related, at).with_features(
+            as_query_if_url(rows, query), drop_ineligible=True
+        )
         return check_drift(
-            self._fitted, self._column_importance, read_batches_to_check(source, self._pipeline)
+            self._fitted,
+            self._column_importance,
+            read_batches_for_drift_check(source, self._pipeline),
         )
 
     def report(self, path: str | os.PathLike[str], *, rows: bool | None = None) -> None:
@@ -357,7 +363,7 @@ class Model:
 
         `rows` says whether the page may show training rows, as in `save`.
         """
-        write_atomically(path, self._page(rows).encode())
+        write_atomically(path, self._report_html(rows).encode())
 
     def export(self, path: str | os.PathLike[str], *, rows: bool | None = None) -> None:
         """Write the model as one ONNX graph, which goes from raw columns to the prediction.
@@ -411,7 +417,7 @@ class Model:
     def _repr_html_(self) -> str:
         from fivefold.report import notebook_html
 
-        return notebook_html(self._page())
+        return notebook_html(self._report_html())
 
     def _summary_from_fit(self) -> dict[str, Any]:
         each = [one.summary for one in self._fitted]
@@ -448,8 +454,8 @@ class Model:
     def _parse_rows(
         self, rows: Any, query: str | None = None, related: Any = None, at: Any = None
     ) -> Rows:
-        source = self._related_input(related, at).flat(as_query_if_url(rows, query))
-        return self._pipeline.read(source, self._column_importance)
+        source = self._related_input(related, at).with_features(as_query_if_url(rows, query))
+        return self._pipeline.read_rows(source, self._column_importance)
 
     def _related_input(self, related: Any, at: Any) -> RelatedInput:
         return RelatedInput(self._fitted[0], related, at)
@@ -464,7 +470,7 @@ class Model:
         )
         return Evaluation(self._fitted, source, threshold, training_rows)
 
-    def _final_predictions(self, predictions: Array, threshold: float | None) -> Array:
+    def _point_predictions(self, predictions: Array, threshold: float | None) -> Array:
         threshold = self.threshold if threshold is None else threshold
         return self._pipeline.head.point_predictions(predictions, threshold)
 
@@ -478,7 +484,7 @@ class Model:
         elapsed: Array | None = None,
     ) -> dict[str, Any]:
         threshold = self.threshold if threshold is None else threshold
-        return self._pipeline.widened_head.at_survival_times(times, elapsed).output_columns(
+        return self._pipeline.widened_head.with_survival_times(times, elapsed).output_columns(
             rows, predictions, threshold, level
         )
 
@@ -509,7 +515,7 @@ class Model:
         named = [frame.select(pl.lit(name).alias(column), pl.all()) for name, frame in pairs]
         return pl.concat(named, how="diagonal_relaxed")
 
-    def _page(self, rows: bool | None = None) -> str:
+    def _report_html(self, rows: bool | None = None) -> str:
         from fivefold.report import model_page, multi_target_page
 
         written, pages = self._redacted_copy(rows), []
@@ -532,6 +538,7 @@ class Model:
         return self._redacted_copy(whole or rows)
 
     def _check_holds_no_rows(self, rows: bool | None) -> None:
+        """Raises if `rows` is False and the model predicts from encoded training rows."""
         if rows is False and self._pipeline.blend.holds_rows:
             raise InputError(
                 "This model predicts from encoded training rows, so it cannot be written without "

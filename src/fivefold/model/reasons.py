@@ -14,7 +14,7 @@ from fivefold.tables.frames import to_simple_dtype, to_strings
 from fivefold.tables.rows import Rows
 
 _WORD_PATTERN = re.compile(r"\w+(?:['’]\w+)*")
-_LONG_DECIMAL_PATTERN = re.compile(r"-?\d+\.\d{5,}")
+_UNROUNDED_FLOAT_PATTERN = re.compile(r"-?\d+\.\d{5,}")
 _MAX_WORDS_PER_REASON = 3  # for a text column
 _MAX_WORD_GROUPS_PER_ROUND = 24  # a longer text takes more rounds, not more groups
 _TEXTS_PER_BATCH = 64
@@ -27,17 +27,17 @@ def reason_columns(
     rows: Rows,
     cells: pl.DataFrame,
     predictions: Array,
-    shares: Array,
+    contributions: Array,
     count: int,
 ) -> dict[str, Any]:
     """Returns the columns `reason_1`, `reason_2` and so on.
 
-    `shares` holds the contributions from `explain`, [rows, columns + 1]. A column counts as a
-    reason only if it pushes in the direction that the prediction moved from the base value.
+    `contributions` holds the contributions from `explain`, [rows, columns + 1]. A column counts as
+    a reason only if it pushes in the direction that the prediction moved from the base value.
     """
-    shares = shares[:, :-1]
-    direction = np.where(shares.sum(axis=1) < 0, -1, 1)
-    push = shares * direction[:, None]
+    contributions = contributions[:, :-1]
+    direction = np.where(contributions.sum(axis=1) < 0, -1, 1)
+    push = contributions * direction[:, None]
     ranked = np.argsort(-push, axis=1, kind="stable")[:, :count]
     strong_enough = np.take_along_axis(push, ranked, axis=1) > _MIN_SHARE_OF_STRONGEST * push.max(
         axis=1, keepdims=True
@@ -55,8 +55,10 @@ def reason_columns(
                 descriptions[k] = f"{name} has " + ", ".join(
                     f"“{word[:_MAX_CELL_CHARS_SHOWN]}”" for word in words[k]
                 )
-        pairs = zip(descriptions, shares[at, j], strict=True)
-        phrases[at, rank] = [f"{phrase} ({_format_contribution(share)})" for phrase, share in pairs]
+        pairs = zip(descriptions, contributions[at, j], strict=True)
+        phrases[at, rank] = [
+            f"{phrase} ({_format_contribution(contribution)})" for phrase, contribution in pairs
+        ]
     columns = (pl.Series(column.tolist(), dtype=pl.String) for column in phrases.T)
     return {f"reason_{rank}": column for rank, column in enumerate(columns, 1)}
 
@@ -71,13 +73,13 @@ def _rounded_for_display(cells: pl.Series) -> pl.Series:
 def _describe_cell(name: str, cell: str | None) -> str:
     if not (cell := " ".join((cell or "").split())):
         return f"{name} is missing"
-    if _LONG_DECIMAL_PATTERN.fullmatch(cell):  # a float that was read as text
+    if _UNROUNDED_FLOAT_PATTERN.fullmatch(cell):  # a float that was read as text
         cell = to_strings(_rounded_for_display(pl.Series([float(cell)])))[0]
     return f"{name} = {cell[:_MAX_CELL_CHARS_SHOWN]}{'…' * (len(cell) > _MAX_CELL_CHARS_SHOWN)}"
 
 
-def _format_contribution(share: float) -> str:
-    return f"{share:+,.0f}" if 10 <= abs(share) < 1e12 else f"{share:+.2g}"
+def _format_contribution(contribution: float) -> str:
+    return f"{contribution:+,.0f}" if 10 <= abs(contribution) < 1e12 else f"{contribution:+.2g}"
 
 
 def most_influential_words(

@@ -19,33 +19,41 @@ class RelatedInput:
             raise InputError(
                 "This model was fitted on one table, so takes neither the option related nor at."
             )
-        self.derivation, self._related, self._at = fitted.derivation, related, at
+        self.derivation, self._related_tables, self._prediction_time = (
+            fitted.derivation,
+            related,
+            at,
+        )
 
     def load_tables(self) -> None:
         """Reads the related tables now, once for all later calls."""
         if self.derivation is not None:
-            self._related = self.derivation.open_database(self._related)
+            self._related_tables = self.derivation.open_database(self._related_tables)
 
-    def flat(self, source: Any, counted: bool = False) -> Any:
-        """Returns the rows with the model's derived features added. With `counted`, the rows that a
-        fit would have left out are dropped."""
+    def with_features(self, source: Any, drop_ineligible: bool = False) -> Any:
+        """Returns the rows with the model's derived features added. With `drop_ineligible`, the
+        rows that a fit would have left out are dropped."""
         if self.derivation is None:
             return source
-        return self.derivation.with_features(source, self._related, self._at, counted)
+        return self.derivation.add_features_to_rows(
+            source, self._related_tables, self._prediction_time, drop_ineligible
+        )
 
     def with_features_and_target(self, source: Any) -> Any:
         """Returns the rows with the model's derived features and the target added."""
         if self.derivation is None:
             return source
-        return self.derivation.with_features_and_target(source, self._related, self._at)
+        return self.derivation.add_features_and_target_to_rows(
+            source, self._related_tables, self._prediction_time
+        )
 
     def derived_features(self, source: Any, keep: Sequence[str] = ()) -> pl.DataFrame:
         """Returns the derived features, after any of the rows' own columns named in `keep`."""
         if self.derivation is None:
             raise InputError("Only a model that was fitted with related tables derives features.")
-        derived = self.derivation.derive(source, self._related, self._at)
+        derived = self.derivation.derive(source, self._related_tables, self._prediction_time)
         if notices := derived.cells.notices:
             warnings.warn(" ".join(notice.message for notice in notices), stacklevel=3)
-        given = derived.cells.columns
+        given = derived.cells.series_by_name
         kept = {(own := find_column(name, list(given))): given[own] for name in keep}
         return pl.DataFrame(kept | derived.features.to_dict())

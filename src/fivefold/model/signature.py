@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from fivefold.model.model import Model
-from fivefold.tables.inputs import InputColumn, schema_inputs
+from fivefold.tables.inputs import InputColumn, required_input_columns
 
 if TYPE_CHECKING:
     from fivefold.related.derivation import Derivation
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 def input_columns(model: Model) -> list[InputColumn]:
     pipeline = model._pipeline
-    inputs = schema_inputs(pipeline.schema, pipeline.layout)
+    inputs = required_input_columns(pipeline.schema, pipeline.layout)
     if pipeline.exposure is not None:
         inputs.append(InputColumn(pipeline.exposure, "number", "the exposure: a number, 0 or more"))
     return inputs
@@ -28,7 +28,9 @@ def main_table_inputs(model: Model, derivation: "Derivation", at: Any) -> list[I
         name: InputColumn(name, "category", "the key to related rows")
         for name in derivation.key_columns
     }
-    inputs |= {name: InputColumn(name, "date", "date") for name in derivation.date_columns}
+    inputs |= {
+        name: InputColumn(name, "date", "date") for name in derivation.main_table_date_columns
+    }
     if (clock := derivation.clock) and not derivation.target:
         inputs[clock.column] = InputColumn(
             clock.column, "date" if clock.form == "date" else "number", "the time of the row"
@@ -38,7 +40,7 @@ def main_table_inputs(model: Model, derivation: "Derivation", at: Any) -> list[I
     ]
 
 
-def call_on_empty_row(model: Model, method: Any, inputs: Sequence[InputColumn] = ()) -> Any:
+def call_on_all_missing_row(model: Model, method: Any, inputs: Sequence[InputColumn] = ()) -> Any:
     """Calls `method` on one row of missing values, to find the types of its output."""
     row = {
         one.name: 1 if one.name == model._pipeline.exposure else None

@@ -17,7 +17,7 @@ from fivefold.errors import InputError
 from fivefold.runtime.pipeline import Pipeline
 from fivefold.tables import Layout, Target
 from fivefold.tables.column_names import find_column
-from fivefold.tables.frames import from_objects
+from fivefold.tables.frames import series_from_objects
 from fivefold.tables.raw import RawTable
 
 _MAX_REQUESTED_TIMES = 10_000
@@ -28,7 +28,7 @@ _IMPLAUSIBLY_SHORT_TIME_SHARE = 1e-3
 def parse_times(times: Any, pipeline: Pipeline) -> tuple[float, ...]:
     """Parses one time, a list of times or comma-separated text. Raises if the model cannot predict
     at those times."""
-    pipeline.head.at_survival_times((0,), None)
+    pipeline.head.with_survival_times((0,), None)
     layout, cells = pipeline.layout, list[Any]()
     for one in times if np.iterable(times) and not isinstance(times, str) else [times]:
         cells += (
@@ -37,7 +37,10 @@ def parse_times(times: Any, pipeline: Pipeline) -> tuple[float, ...]:
     parsed = np.array(cells[: _MAX_REQUESTED_TIMES + 1], object)
     if parsed.ndim == 1 and not all(isinstance(cell, Real) for cell in cells):
         parsed = _parse_like_target(
-            layout.load_raw({"times": cells}, ["times"]), from_objects(cells), layout, "times"
+            layout.load_raw({"times": cells}, ["times"]),
+            series_from_objects(cells),
+            layout,
+            "times",
         )
     units = layout.readers[layout.targets[0]].unit_names
     if (
@@ -53,7 +56,7 @@ def parse_times(times: Any, pipeline: Pipeline) -> tuple[float, ...]:
         pipeline.head.times
     ):
         warnings.warn("The times were taken as seconds. Give a unit, as in 5d.", stacklevel=3)
-    return pipeline.head.at_survival_times(tuple(parsed.astype(float).tolist()), None).times
+    return pipeline.head.with_survival_times(tuple(parsed.astype(float).tolist()), None).times
 
 
 def parse_elapsed(cells: RawTable, elapsed: Any, layout: Layout) -> Array:
@@ -63,7 +66,7 @@ def parse_elapsed(cells: RawTable, elapsed: Any, layout: Layout) -> Array:
     if isinstance(elapsed, str):
         column = cells.frame[find_column(elapsed, cells.frame.columns)]
     elif (values := np.asarray(elapsed, object)).shape in ((), (rows,)):
-        column = from_objects(np.broadcast_to(values, rows).tolist())
+        column = series_from_objects(np.broadcast_to(values, rows).tolist())
     else:
         raise InputError(f"elapsed must be a column's name, a number, or {rows:,} numbers.")
     return _parse_like_target(cells, column, layout, "elapsed")

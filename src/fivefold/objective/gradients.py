@@ -17,7 +17,7 @@ from fivefold.budget import check_deadline
 from fivefold.errors import InputError
 from fivefold.objective.protocols import is_elastic_net
 from fivefold.objective.risk import PenalisedRisk
-from fivefold.objective.setting_checks import part_name
+from fivefold.objective.setting_checks import function_or_class_name
 
 GRADIENT_METHODS = ["automatic", "manual", "symbolic", "numerical"]
 _MAX_NUMERICAL_MULTIPLICATIONS = 2e9  # for one numerical gradient; they take about a second
@@ -25,20 +25,21 @@ _MAX_NUMERICAL_MULTIPLICATIONS = 2e9  # for one numerical gradient; they take ab
 
 def _no_gradient_error(loss: Any) -> InputError:
     return InputError(
-        f"The loss {part_name(loss)} is piecewise constant, so it has no gradient to follow. Use "
-        "optimizer=Genetic() or RandomSearch(), or a loss with a slope, such as Hinge()."
+        f"The loss {function_or_class_name(loss)} is piecewise constant, so it has no gradient to "
+        "follow. Use optimizer=Genetic() or RandomSearch(), or a loss with a slope, such as "
+        "Hinge()."
     )
 
 
 def _check_gradient_method(objective: PenalisedRisk) -> None:
     """Raises InputError, with the reason, if the chosen gradient method cannot be used."""
-    method, loss, size = objective.gradient, objective.loss, objective.layout.size
+    method, loss, size = objective.gradient_method, objective.loss, objective.layout.size
     if getattr(loss, "flat", False):
         raise _no_gradient_error(loss)
     if method == "manual" and not hasattr(loss, "derivatives"):
         raise InputError(
             f'gradient="manual" needs a hand-written derivatives(scores, y), which the loss '
-            f'{part_name(loss)} lacks. Use gradient="automatic".'
+            f'{function_or_class_name(loss)} lacks. Use gradient="automatic".'
         )
     if (
         method == "numerical"
@@ -72,7 +73,7 @@ class GradientEvaluator:
     def __call__(
         self, X: Matrix, y: Array, weights: Array, rng: np.random.Generator | None = None
     ) -> float:
-        if self.objective.gradient == "numerical":
+        if self.objective.gradient_method == "numerical":
             value = self._differentiate_numerically(X, y, weights)
         else:
             value = self._backpropagate(X, y, weights, rng)
@@ -87,14 +88,14 @@ class GradientEvaluator:
             for a, view in zip(self._parameter_views, self._gradient_views, strict=True)
         ]
         scores = objective.hypothesis(inputs, X, rng)
-        if objective.gradient == "automatic":
-            traced = objective.losses(scores, y)
+        if objective.gradient_method == "automatic":
+            traced = objective.row_losses(scores, y)
             if type(traced) is not Traced:
                 raise _no_gradient_error(objective.loss)
             losses = traced.value
             backward(traced, weights)
         else:
-            losses = objective.losses(scores.value, y)
+            losses = objective.row_losses(scores.value, y)
             backward(
                 scores,
                 weights[:, None] * self._loss_derivative(scores.value, y).reshape(scores.shape),
@@ -107,7 +108,7 @@ class GradientEvaluator:
     def _loss_derivative(self, scores: Array, y: Array) -> Array:
         loss: Any = self.objective.loss
         scores = scores[:, 0] if self.objective.outputs == 1 else scores
-        if self.objective.gradient == "manual":
+        if self.objective.gradient_method == "manual":
             return loss.derivatives(scores, y)[0]
         return self.objective.symbolic_slope(scores, y)
 

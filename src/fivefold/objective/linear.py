@@ -17,14 +17,14 @@ class LinearProblem:
 
     X: Matrix  # dense or CSR; float32 or float64
     y: Array
-    weights: Array  # row weights, which sum to 1
+    row_weights: Array  # row weights, which sum to 1
     loss: Any  # a loss that has a `derivatives` method
-    outputs: int
-    bias: bool
+    output_count: int
+    has_bias: bool
     l1: float
     l2: float
     # Returns the mean and covariance of X, when several problems with the same X share them.
-    known_moments: Callable[[], Any] | None = None
+    get_shared_moments: Callable[[], Any] | None = None
 
     @property
     def is_least_squares(self) -> bool:

@@ -19,7 +19,7 @@ class Objective(PenalisedRisk):
         """Returns the value and gradient without the L1 term, which optimisers handle apart."""
         differentiator = GradientEvaluator(self, parameters.astype(self.dtype, copy=False))
         with np.errstate(all="ignore"):
-            return differentiator(*self.rows), differentiator.gradient
+            return differentiator(*self.training_arrays), differentiator.gradient
 
     def value_and_gradient(self, parameters: Array) -> tuple[float, Array]:
         """Returns the whole objective and a subgradient, taking the slope of |w| at 0 as 0."""

@@ -12,7 +12,7 @@ from fivefold.errors import InputError
 from fivefold.kernels.threads import block_slices
 from fivefold.objective.linear import LinearProblem
 from fivefold.objective.protocols import Hypothesis, Loss, has_curvature, is_elastic_net
-from fivefold.objective.setting_checks import part_name
+from fivefold.objective.setting_checks import function_or_class_name
 from fivefold.objective.symbolic import SymbolicSlope
 from fivefold.runtime.parameter_layout import ParameterLayout
 
@@ -35,7 +35,7 @@ class PenalisedRisk:
     y: Array  # class indices or numbers, [rows]; or [rows, outputs]
     weights: Array  # row weights, which sum to 1
     outputs: int
-    gradient: str = "automatic"  # the method of differentiation: one of GRADIENT_METHODS
+    gradient_method: str = "automatic"  # the method of differentiation: one of GRADIENT_METHODS
     seed: int | None = None
 
     @cached_property
@@ -69,7 +69,7 @@ class PenalisedRisk:
         )
 
     @cached_property
-    def rows(self) -> tuple[Matrix, Array, Array]:
+    def training_arrays(self) -> tuple[Matrix, Array, Array]:
         """X, y and the row weights, converted to the dtype that the hypothesis is trained in."""
         X = self.X.astype(self.dtype, copy=False)
         y = self.y.astype(self.dtype, copy=False) if self.y.dtype.kind == "f" else self.y
@@ -81,7 +81,7 @@ class PenalisedRisk:
 
     def column_mean_and_variance(self) -> tuple[Array, Array]:
         """Returns the weighted mean and variance of each column of X."""
-        X = self.rows[0]
+        X = self.training_arrays[0]
         mean = X.T @ self.weights
         if sparse.issparse(X):
             return mean, np.maximum(X.power(2).T @ self.weights - mean**2, 0)
@@ -93,14 +93,14 @@ class PenalisedRisk:
         return self.layout.join(arrays).astype(self.dtype, copy=False)
 
     def value(self, parameters: Array) -> float:
-        return float(self.values(parameters[None])[0])
+        return float(self.value_per_member(parameters[None])[0])
 
-    def values(self, population: Array) -> Array:
+    def value_per_member(self, population: Array) -> Array:
         """Returns the objective for each parameter vector in `population`, [members, size].
 
         The rows of X are processed in blocks, to bound memory.
         """
-        X, y, weights = self.rows
+        X, y, weights = self.training_arrays
         population = population.astype(self.dtype, copy=False)
         widest = max(shape[-1] for shape in self.layout.shapes)
         totals = np.zeros(len(population))
@@ -108,7 +108,7 @@ class PenalisedRisk:
             len(y), max(1, _MAX_VALUES_PER_BLOCK // (widest * len(population)))
         ):
             scores = self.hypothesis(self.layout.split(population), X[rows])
-            losses = self.losses(
+            losses = self.row_losses(
                 scores.reshape(-1, self.outputs), np.concatenate([y[rows]] * len(population))
             )
             totals += losses.reshape(len(population), -1) @ weights[rows]
@@ -116,7 +116,7 @@ class PenalisedRisk:
             totals += [self.penalty(member[: self.layout.weight_count]) for member in population]
         return totals
 
-    def losses(self, scores: Any, y: Array) -> Any:
+    def row_losses(self, scores: Any, y: Array) -> Any:
         """Returns each row's loss. `scores` is [rows, outputs], and may be a traced array."""
         losses = self.loss(scores.reshape(len(y)) if self.outputs == 1 else scores, y)
         shape = getattr(losses, "shape", ())
@@ -125,8 +125,8 @@ class PenalisedRisk:
         if shape == scores.shape:
             return np.sum(losses, axis=1)
         raise InputError(
-            f"The loss {part_name(self.loss)} must give one number for each row, shape "
-            f"({len(y)},), but gave shape {shape}. Leave the mean over rows to the learner."
+            f"The loss {function_or_class_name(self.loss)} must give one number for each row, "
+            f"shape ({len(y)},), but gave shape {shape}. Leave the mean over rows to the learner."
         )
 
     def l1_penalty(self, parameters: Array) -> float:

@@ -16,11 +16,11 @@ def check_positive(name: str, value: Any, allow_zero: bool = False) -> None:
         raise InputError(f"{name} must be a finite number, {least}, not {value!r}.")
 
 
-def check_below_one(name: str, value: Any) -> None:
+def check_from_zero_to_below_one(name: str, value: Any) -> None:
     if not isinstance(value, Real) or not 0 <= float(value) < 1:
         raise InputError(f"{name} must be at least 0 and below 1, not {value!r}.")
 
 
-def part_name(part: Any) -> str:
+def function_or_class_name(part: Any) -> str:
     """Returns the function or class name by which messages refer to a loss or other part."""
     return getattr(part, "__name__", type(part).__name__)

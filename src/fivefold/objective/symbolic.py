@@ -7,7 +7,7 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.errors import InputError, import_optional
-from fivefold.objective.setting_checks import part_name
+from fivefold.objective.setting_checks import function_or_class_name
 
 _MAX_OUTPUTS = 12  # each class and output has a formula, whose length grows with the outputs
 
@@ -62,15 +62,15 @@ class SymbolicSlope:
                 f'gradient="symbolic" would need very long formulas for {outputs} outputs. '
                 'Use gradient="automatic".'
             )
-        self.loss, self.outputs = loss, outputs
+        self.loss, self.output_count = loss, outputs
         self.classifies = getattr(loss, "classifies", False)
         cases = range(max(2, outputs)) if self.classifies else [None]
-        self.formulas = [self._derive_formula(case) for case in cases]
+        self.slope_functions = [self._derive_slope_function(case) for case in cases]
 
-    def _derive_formula(self, true_class: int | None) -> Callable[..., list[Any]]:
+    def _derive_slope_function(self, true_class: int | None) -> Callable[..., list[Any]]:
         sympy = import_optional("sympy", "symbolic")
-        scores, targets = (sympy.symbols(f"{x}:{self.outputs}", real=True) for x in "sy")
-        shape = (1, self.outputs) if self.outputs > 1 else (1,)
+        scores, targets = (sympy.symbols(f"{x}:{self.output_count}", real=True) for x in "sy")
+        shape = (1, self.output_count) if self.output_count > 1 else (1,)
         s, y = (np.reshape(x, shape).view(_SymbolicArray) for x in (scores, targets))
         try:
             losses = self.loss(s, y if true_class is None else np.array([true_class]))
@@ -78,7 +78,8 @@ class SymbolicSlope:
             return sympy.lambdify(scores if self.classifies else scores + targets, slopes, "numpy")
         except (TypeError, ValueError, AttributeError, NotImplementedError) as error:
             raise InputError(
-                f'gradient="symbolic" cannot turn the loss {part_name(self.loss)} into a formula '
+                f'gradient="symbolic" cannot turn the loss '
+                f"{function_or_class_name(self.loss)} into a formula "
                 f'({str(error).strip().splitlines()[0]}). Use gradient="automatic".'
             ) from error
 
@@ -86,7 +87,7 @@ class SymbolicSlope:
         scores = scores.reshape(len(y), -1)
         given = scores if self.classifies else np.column_stack([scores, y])
         slope = np.empty_like(scores)
-        for case, formula in enumerate(self.formulas):
+        for case, formula in enumerate(self.slope_functions):
             rows = y == case if self.classifies else slice(None)
             for output, column in enumerate(formula(*given[rows].T)):
                 slope[rows, output] = column

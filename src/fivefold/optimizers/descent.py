@@ -32,19 +32,19 @@ class Iterate:
 
     objective: Objective
     parameters: Array
-    value: float
-    gradient: Array
+    objective_value: float
+    smooth_gradient: Array
 
     @classmethod
-    def at(cls, objective: Objective, parameters: Array) -> "Iterate":
+    def evaluated_at(cls, objective: Objective, parameters: Array) -> "Iterate":
         value, gradient = objective.smooth_part(parameters)
         return cls(objective, parameters, value + objective.l1_penalty(parameters), gradient)
 
-    def step(self, rate: float) -> "Iterate":
+    def proximal_gradient_step(self, rate: float) -> "Iterate":
         """Returns the next iterate: a gradient step, then soft thresholding for the L1 penalty."""
-        moved = self.parameters - rate * self.gradient
+        moved = self.parameters - rate * self.smooth_gradient
         soft_threshold(moved[: self.objective.layout.weight_count], rate * self.objective.l1)
-        return Iterate.at(self.objective, moved)
+        return Iterate.evaluated_at(self.objective, moved)
 
     def backtracking_step(self, rate: float) -> tuple["Iterate", float]:
         """Returns the next iterate and its learning rate, by a backtracking line search.
@@ -53,16 +53,22 @@ class Iterate:
         is returned.
         """
         for _ in range(100):
-            candidate = self.step(rate)
+            candidate = self.proximal_gradient_step(rate)
             moved = candidate.parameters - self.parameters
-            if candidate.value <= self.value - 1e-4 * float(moved @ moved) / rate:
+            if (
+                candidate.objective_value
+                <= self.objective_value - 1e-4 * float(moved @ moved) / rate
+            ):
                 return candidate, rate
             rate /= 2
         return self, rate
 
     def subgradient_norm(self) -> float:
         """Returns the largest entry, in size, of the smallest subgradient: 0 at the optimum."""
-        slope, weights = self.gradient.copy(), self.parameters[: self.objective.layout.weight_count]
+        slope, weights = (
+            self.smooth_gradient.copy(),
+            self.parameters[: self.objective.layout.weight_count],
+        )
         slope[: len(weights)] += self.objective.l1 * np.sign(weights)
         soft_threshold(slope[: len(weights)], self.objective.l1 * (weights == 0))
         return float(np.abs(slope).max())
@@ -72,7 +78,7 @@ class Iterate:
 
         Unlike a norm, the median cannot be inflated by one column that is in large units.
         """
-        slopes = np.abs(self.gradient[self.gradient != 0])
+        slopes = np.abs(self.smooth_gradient[self.smooth_gradient != 0])
         return float(np.median(slopes)) if len(slopes) else 0.0
 
 
@@ -104,21 +110,28 @@ class GradientDescent:
 
     def minimize(self, objective: Objective) -> Solution:
         monitor = TrainingMonitor(self, objective)
-        current = best = Iterate.at(
+        current = best = Iterate.evaluated_at(
             objective, objective.start(np.random.default_rng(objective.seed))
         )
-        monitor.record_step(current.value)
+        monitor.record_step(current.objective_value)
         slope, tail_start, tail_rate_sum = current.median_abs_gradient(), current, 0.0
         if self.learning_rate is None:
-            path = _line_search_steps(current, self.steps)
+            path = _iterates_by_line_search(current, self.steps)
         else:
-            path = _scheduled_steps(current, self.learning_rate, self.steps)
+            path = _iterates_by_schedule(current, self.learning_rate, self.steps)
         with np.errstate(all="ignore"):  # a step that overflows is reported as divergence
             for current, rate in path:
-                monitor.record_step(current.value, rate)
+                monitor.record_step(current.objective_value, rate)
                 converged = current.subgradient_norm() <= self.tolerance * slope
-                best = current if converged or current.value <= best.value else best
-                if monitor.check_early_stopping(current.parameters, current.value) or converged:
+                best = (
+                    current
+                    if converged or current.objective_value <= best.objective_value
+                    else best
+                )
+                if (
+                    monitor.check_early_stopping(current.parameters, current.objective_value)
+                    or converged
+                ):
                     break
                 late = len(monitor.history) > 0.8 * self.steps
                 tail_start, tail_rate_sum = (
@@ -130,18 +143,20 @@ class GradientDescent:
                 np.abs(current.parameters - tail_start.parameters).max()
                 < 0.005 * slope * tail_rate_sum
             )
-        return monitor.solution(best.parameters, best.value, len(monitor.history) - 1, converged)
+        return monitor.build_solution(
+            best.parameters, best.objective_value, len(monitor.history) - 1, converged
+        )
 
 
-def _scheduled_steps(
+def _iterates_by_schedule(
     current: Iterate, learning_rate: Any, steps: int
 ) -> Iterator[tuple[Iterate, float]]:
     for rate in map(as_schedule(learning_rate, steps), range(steps)):
-        current = current.step(float(rate))
+        current = current.proximal_gradient_step(float(rate))
         yield current, rate
 
 
-def _line_search_steps(current: Iterate, steps: int) -> Iterator[tuple[Iterate, float]]:
+def _iterates_by_line_search(current: Iterate, steps: int) -> Iterator[tuple[Iterate, float]]:
     """Yields each iterate and its learning rate, which a backtracking line search chooses.
 
     Each search starts from the Barzilai-Borwein rate, the inverse curvature along the last step. At
@@ -153,11 +168,11 @@ def _line_search_steps(current: Iterate, steps: int) -> Iterator[tuple[Iterate, 
         candidate, rate = current.backtracking_step(trial_rate)
         first_rate = first_rate or rate
         if rate < 1e-5 * first_rate and not has_curvature(current.objective.loss):
-            yield from _scheduled_steps(current, CosineDecay(first_rate / 4), steps - step)
+            yield from _iterates_by_schedule(current, CosineDecay(first_rate / 4), steps - step)
             return
         moved, gradient_change = (
             candidate.parameters - current.parameters,
-            candidate.gradient - current.gradient,
+            candidate.smooth_gradient - current.smooth_gradient,
         )
         curvature = float(moved @ gradient_change)
         trial_rate = (

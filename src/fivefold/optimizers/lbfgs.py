@@ -30,19 +30,19 @@ class _ChangeOfVariables:
 
     def __init__(self, objective: Objective) -> None:
         self.objective, self.n_weights = objective, objective.layout.weight_count
-        self.scale, self.centre = np.ones(self.n_weights), None
+        self.weight_scales, self.column_means = np.ones(self.n_weights), None
         if objective.affine:
             mean, variance = objective.column_mean_and_variance()
             if objective.layout.size > self.n_weights:
-                self.centre = mean
+                self.column_means = mean
                 # A constant column has no variance, so it is scaled by its value.
                 variance = np.where(variance > 1e-28 * mean**2, variance, mean**2)
             else:
                 variance = variance + mean**2
             spread = np.sqrt(variance + 2 * objective.l2)
-            self.scale = np.repeat(np.where(spread > 0, spread, 1), objective.outputs)
+            self.weight_scales = np.repeat(np.where(spread > 0, spread, 1), objective.outputs)
 
-    def start(self, parameters: Array) -> Array:
+    def initial_variables(self, parameters: Array) -> Array:
         """Returns the variables for a hypothesis's initial parameters.
 
         No rescaling is needed: only linear models are rescaled, and their parameters start at 0.
@@ -61,20 +61,20 @@ class _ChangeOfVariables:
         weights, biases = np.split(variables, [self.n_weights])
         if self.objective.l1:
             weights, biases = weights - biases[: self.n_weights], biases[self.n_weights :]
-        weights = weights / self.scale
-        if self.centre is not None:
-            biases = biases - self.centre @ weights.reshape(len(self.centre), -1)
+        weights = weights / self.weight_scales
+        if self.column_means is not None:
+            biases = biases - self.column_means @ weights.reshape(len(self.column_means), -1)
         return np.concatenate([weights, biases])
 
     def value_and_gradient(self, variables: Array, objective: Objective) -> tuple[float, Array]:
         value, gradient = objective.smooth_part(self.to_parameters(variables))
         weights, biases = np.split(gradient.astype(float), [self.n_weights])
-        if self.centre is not None:
-            weights -= np.outer(self.centre, biases).ravel()
-        weights /= self.scale
+        if self.column_means is not None:
+            weights -= np.outer(self.column_means, biases).ravel()
+        weights /= self.weight_scales
         if not self.objective.l1:
             return value, np.concatenate([weights, biases])
-        l1_strengths = np.tile(self.objective.l1 / self.scale, 2)
+        l1_strengths = np.tile(self.objective.l1 / self.weight_scales, 2)
         value += float(l1_strengths @ variables[: len(l1_strengths)])
         return value, np.concatenate([l1_strengths + np.append(weights, -weights), biases])
 
@@ -100,29 +100,37 @@ class LBFGS:
 
     def minimize(self, objective: Objective) -> Solution:
         problem, monitor = _ChangeOfVariables(objective), TrainingMonitor(self, objective)
-        start = Iterate.at(objective, objective.start(np.random.default_rng(objective.seed)))
-        monitor.record_step(start.value)
-        variables, value, converged = problem.start(start.parameters), start.value, False
-        can_smooth = getattr(objective.loss, "kinked", False) and objective.gradient == "automatic"
+        start = Iterate.evaluated_at(
+            objective, objective.start(np.random.default_rng(objective.seed))
+        )
+        monitor.record_step(start.objective_value)
+        variables, value, converged = (
+            problem.initial_variables(start.parameters),
+            start.objective_value,
+            False,
+        )
+        can_smooth = (
+            getattr(objective.loss, "kinked", False) and objective.gradient_method == "automatic"
+        )
         rounding, before = np.inf if can_smooth else 0.0, np.inf
         while not (converged or monitor.stopped_early) and self._steps_left(monitor):
             rounding = min(rounding, abs(value)) / 10
             variables = self._run_until_stalled(problem, variables, rounding, monitor)
             value = monitor.history[-1]
-            negligible = self.tolerance * max(abs(value), 1e-9 * abs(start.value))
+            negligible = self.tolerance * max(abs(value), 1e-9 * abs(start.objective_value))
             converged, before = abs(before - value) <= negligible, value
         parameters = problem.to_parameters(variables)
         small = objective.affine and len(parameters) <= _MAX_FULL_BFGS_PARAMETERS
         if small and converged and not (can_smooth and is_elastic_net(objective.penalty)):
             stalled = (
-                Iterate.at(objective, parameters).subgradient_norm()
+                Iterate.evaluated_at(objective, parameters).subgradient_norm()
                 > 1e-5 * start.median_abs_gradient()
             )
             parameters = (
                 self._finish_with_full_bfgs(problem, variables, monitor) if stalled else parameters
             )
         steps = len(monitor.history) - 1
-        return monitor.solution(parameters, objective.value(parameters), steps, converged)
+        return monitor.build_solution(parameters, objective.value(parameters), steps, converged)
 
     def _steps_left(self, monitor: TrainingMonitor) -> int:
         return self.steps + 1 - len(monitor.history)
@@ -185,6 +193,6 @@ class LBFGS:
             monitor.record_step(min(value, monitor.history[-1]))
             monitor.check_early_stopping(parameters, value)
         if objective.l1:  # BFGS approaches the zeros that L1 gives, but never reaches them
-            sizes = np.abs(parameters[: problem.n_weights] * problem.scale)
+            sizes = np.abs(parameters[: problem.n_weights] * problem.weight_scales)
             parameters[: problem.n_weights][sizes < 1e-8 * sizes.max()] = 0
         return min(parameters, stalled, key=objective.value)

@@ -65,7 +65,9 @@ class TrainingMonitor:
         )
         return self.stopped_early
 
-    def solution(self, parameters: Array, value: float, steps: int, converged: bool) -> Solution:
+    def build_solution(
+        self, parameters: Array, value: float, steps: int, converged: bool
+    ) -> Solution:
         parameters, value = self._best_on_validation or (parameters, value)
         return Solution(
             parameters.astype(self.objective.dtype),

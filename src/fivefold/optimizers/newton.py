@@ -43,7 +43,7 @@ class Analytic:
         [fit] = ridge_path(
             problem, np.array([problem.l2], float), max_condition_for_coefficients(problem.l2)
         )
-        return fit.solution(self, problem.bias)
+        return fit.to_solution(self, problem.has_bias)
 
 
 @dataclass(frozen=True)
@@ -66,4 +66,4 @@ class Newton:
         problem = _require_linear_problem("Newton", objective)
         l1, l2 = np.array([[problem.l1], [problem.l2]], float)
         [fit] = newton_path(problem, l1, l2, self.tolerance, self.steps)
-        return fit.solution(self, problem.bias)
+        return fit.to_solution(self, problem.has_bias)

@@ -82,12 +82,12 @@ class _PopulationOptimizer:
 
     def _minimize_objective(self, objective: Objective) -> Solution:
         rng, monitor = np.random.default_rng(objective.seed), TrainingMonitor(self, objective)
-        for best, value in self.search(objective.values, objective.start(rng), rng):
+        for best, value in self.search(objective.value_per_member, objective.start(rng), rng):
             monitor.record_step(value)
             if monitor.check_early_stopping(best, value):
                 break
         history = monitor.history
-        return monitor.solution(best, value, len(history), _has_plateaued(history))
+        return monitor.build_solution(best, value, len(history), _has_plateaued(history))
 
 
 @dataclass(frozen=True)

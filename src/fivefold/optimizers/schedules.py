@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from fivefold.errors import check_count, check_share
-from fivefold.objective.setting_checks import check_below_one, check_positive
+from fivefold.objective.setting_checks import check_from_zero_to_below_one, check_positive
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class CosineDecay:
 
     def __post_init__(self) -> None:
         check_positive("rate", self.rate)
-        check_below_one("warmup", self.warmup)
+        check_from_zero_to_below_one("warmup", self.warmup)
 
     def over(self, steps: int) -> Callable[[int], float]:
         """Returns the learning rate as a function of the step, for a run of `steps` steps."""

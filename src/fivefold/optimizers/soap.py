@@ -8,9 +8,9 @@ from scipy.linalg import qr
 from fivefold.arrays import Array
 from fivefold.optimizers.stochastic import Adam, OptimizerState
 
-_MIN_MATRIX_SIDE = 16  # a thinner weight matrix gains nothing from preconditioning
-_MAX_MATRIX_SIDE = 300  # a longer axis would be too slow to precondition
-_STEPS_PER_BASIS_UPDATE = 20
+_MIN_PRECONDITIONED_AXIS_LENGTH = 16  # a thinner weight matrix gains nothing from preconditioning
+_MAX_PRECONDITIONED_AXIS_LENGTH = 300  # a longer axis would be too slow to precondition
+_STEPS_PER_EIGENVECTOR_UPDATE = 20
 _COVARIANCE_DECAY = 0.95  # applied at every second step, when the covariance is updated
 _FLUSH_TO_ZERO_BELOW = 1e-16  # smaller weights are zeroed before they become slow subnormal numbers
 
@@ -21,7 +21,7 @@ class _AxisPreconditioner:
     def __init__(self, matrix_index: int, axis: int, gradient: Array) -> None:
         self.matrix_index, self.axis = matrix_index, axis
         self.covariance = gradient @ gradient.T
-        self.basis = np.linalg.eigh(self._unit_trace_covariance())[1][:, ::-1].copy()
+        self.eigenvectors = np.linalg.eigh(self._unit_trace_covariance())[1][:, ::-1].copy()
 
     def _unit_trace_covariance(self) -> Array:
         return np.nan_to_num(self.covariance / (np.trace(self.covariance) or 1))
@@ -30,13 +30,13 @@ class _AxisPreconditioner:
         self.covariance *= _COVARIANCE_DECAY
         self.covariance += gradient @ gradient.T
 
-    def update_basis(self, mean: Array, square: Array) -> None:
+    def update_eigenvectors(self, mean: Array, square: Array) -> None:
         """Updates the eigenvectors by one QR iteration, and rotates Adam's moments to match."""
-        image = self._unit_trace_covariance() @ self.basis + 1e-7 * self.basis
-        order = np.argsort(-np.einsum("ij,ij->j", self.basis, image), kind="stable")
+        image = self._unit_trace_covariance() @ self.eigenvectors + 1e-7 * self.eigenvectors
+        order = np.argsort(-np.einsum("ij,ij->j", self.eigenvectors, image), kind="stable")
         basis = qr(image[:, order], check_finite=False)[0]
-        mean[:], square[:] = basis.T @ (self.basis @ mean), square[order]
-        self.basis = basis
+        mean[:], square[:] = basis.T @ (self.eigenvectors @ mean), square[order]
+        self.eigenvectors = basis
 
     def rotate(self, matrices: list[Array], rotation: Array) -> None:
         matrix = matrices[self.matrix_index]
@@ -51,30 +51,30 @@ class _AxisPreconditioner:
 class Soap(Adam):
     """The SOAP optimiser. A step costs more than Adam's, but a network needs far fewer steps."""
 
-    def apply_gradient(self, update: OptimizerState, gradient: Array) -> None:
+    def apply_gradient(self, state: OptimizerState, gradient: Array) -> None:
         step = np.zeros_like(gradient)
         slopes, steps, means, squares = map(
-            update.layout.split, (gradient, step, *update.running_moments)
+            state.layout.split, (gradient, step, *state.running_moments)
         )
-        if update.steps == 1:
-            update.extra_state = [
+        if state.steps_taken == 1:
+            state.extra_state = [
                 _AxisPreconditioner(matrix_index, axis, slope.T if axis else slope)
                 for matrix_index, slope in enumerate(slopes)
-                if slope.ndim == 2 and min(slope.shape) >= _MIN_MATRIX_SIDE
+                if slope.ndim == 2 and min(slope.shape) >= _MIN_PRECONDITIONED_AXIS_LENGTH
                 for axis in (0, 1)
-                if slope.shape[axis] <= _MAX_MATRIX_SIDE
+                if slope.shape[axis] <= _MAX_PRECONDITIONED_AXIS_LENGTH
             ]
-        sides: list[_AxisPreconditioner] = update.extra_state
-        for side in sides if update.steps % 2 == 0 else ():
+        sides: list[_AxisPreconditioner] = state.extra_state
+        for side in sides if state.steps_taken % 2 == 0 else ():
             side.update_covariance(side.oriented_matrix(slopes))
-        if update.steps % _STEPS_PER_BASIS_UPDATE == 0:
-            update.parameters[np.abs(update.parameters) < _FLUSH_TO_ZERO_BELOW] = 0
+        if state.steps_taken % _STEPS_PER_EIGENVECTOR_UPDATE == 0:
+            state.parameters[np.abs(state.parameters) < _FLUSH_TO_ZERO_BELOW] = 0
             for side in sides:
-                side.update_basis(side.oriented_matrix(means), side.oriented_matrix(squares))
+                side.update_eigenvectors(side.oriented_matrix(means), side.oriented_matrix(squares))
         for side in sides:
-            side.rotate(slopes, side.basis)
-        super().apply_gradient(replace(update, parameters=step), gradient)
+            side.rotate(slopes, side.eigenvectors)
+        super().apply_gradient(replace(state, parameters=step), gradient)
         for side in sides:
-            side.rotate(steps, side.basis.T)
-        update.parameters[: update.n_weights] *= 1 - update.rate * self.weight_decay
-        update.parameters += step
+            side.rotate(steps, side.eigenvectors.T)
+        state.parameters[: state.n_weights] *= 1 - state.current_rate * self.weight_decay
+        state.parameters += step

@@ -14,7 +14,7 @@ from fivefold.kernels import neural_net
 from fivefold.kernels.threads import block_slices, serial_blas
 from fivefold.objective import Objective, Solution
 from fivefold.objective.gradients import GradientEvaluator
-from fivefold.objective.setting_checks import check_below_one, check_positive
+from fivefold.objective.setting_checks import check_from_zero_to_below_one, check_positive
 from fivefold.optimizers.descent import Iterate, soft_threshold
 from fivefold.optimizers.monitor import TrainingMonitor
 from fivefold.optimizers.schedules import (
@@ -39,14 +39,14 @@ class OptimizerState:
     rate_schedule: Any  # a function from the step number to the learning rate
     n_weights: int  # how many leading parameters are weights, not biases
     running_moments: Array  # running averages of the gradient's moments, [moments, parameters]
-    rate: float = 0.0  # the learning rate of the latest step
-    steps: int = 0
+    current_rate: float = 0.0  # the learning rate of the latest step
+    steps_taken: int = 0
     layout: Any = None  # the parameters' `Layout`, if they belong to a hypothesis
     extra_state: Any = None  # anything else that the update rule keeps, such as SOAP's bases
 
     def __call__(self, gradient: Array) -> None:
-        self.rate = float(self.rate_schedule(self.steps))
-        self.steps += 1
+        self.current_rate = float(self.rate_schedule(self.steps_taken))
+        self.steps_taken += 1
         self.optimizer.apply_gradient(self, gradient)
 
 
@@ -68,10 +68,10 @@ class _MiniBatchOptimizer:
         """Returns the peak of the cosine schedule that is used if no learning rate is given."""
         raise NotImplementedError
 
-    def apply_gradient(self, update: OptimizerState, gradient: Array) -> None:
+    def apply_gradient(self, state: OptimizerState, gradient: Array) -> None:
         raise NotImplementedError
 
-    def effective_learning_rate(self, update: OptimizerState) -> Any:
+    def effective_learning_rate(self, state: OptimizerState) -> Any:
         """Returns how far a constant gradient of 1 would move each weight in the current step.
 
         This rate scales the soft threshold of the L1 penalty.
@@ -109,9 +109,14 @@ class _MiniBatchOptimizer:
         small = self.batch_size * objective.layout.size < _MIN_THREADED_BATCH_WORK
         for stop in stops:
             with serial_blas if small else nullcontext(), np.errstate(all="ignore"):
-                while run.update.steps < stop * batches and not run.monitor.stopped_early:
-                    run.train_epoch(objective.rows)
-                    run.monitor.check_early_stopping(run.update.parameters, run.epoch_objective)
+                while (
+                    run.optimizer_state.steps_taken < stop * batches
+                    and not run.monitor.stopped_early
+                ):
+                    run.train_epoch(objective.training_arrays)
+                    run.monitor.check_early_stopping(
+                        run.optimizer_state.parameters, run.epoch_objective
+                    )
             yield run.solution()
 
     def minimize_streamed(
@@ -124,11 +129,13 @@ class _MiniBatchOptimizer:
         on.
         """
         run = _TrainingRun(self, objective, _STREAMED_SCHEDULE_STEPS)
-        rates = run.update.rate_schedule
+        rates = run.optimizer_state.rate_schedule
         for X, y, weights, start, end in parts:
             batches = math.ceil(len(y) / self.batch_size)
             positions = np.linspace(start, end, batches, endpoint=False) * _STREAMED_SCHEDULE_STEPS
-            run.update.rate_schedule = dict(enumerate(map(rates, positions), run.update.steps)).get
+            run.optimizer_state.rate_schedule = dict(
+                enumerate(map(rates, positions), run.optimizer_state.steps_taken)
+            ).get
             with serial_blas, np.errstate(all="ignore"):
                 run.train_epoch((X, y, weights))
             yield run.solution()
@@ -140,31 +147,37 @@ class _TrainingRun:
     def __init__(self, optimizer: _MiniBatchOptimizer, objective: Objective, steps: int) -> None:
         self.rng = np.random.default_rng(objective.seed)
         parameters, rate = objective.start(self.rng), optimizer.default_learning_rate(objective)
-        self.update = optimizer.start(parameters, steps, rate, objective.layout.weight_count)
-        self.update.layout = objective.layout
-        self.evaluator = GradientEvaluator(objective, parameters)
+        self.optimizer_state = optimizer.start(
+            parameters, steps, rate, objective.layout.weight_count
+        )
+        self.optimizer_state.layout = objective.layout
+        self.gradient_evaluator = GradientEvaluator(objective, parameters)
         self.monitor = TrainingMonitor(optimizer, objective)
         self.epoch_objective = math.nan  # the mean over the latest epoch's batches
 
     def train_epoch(self, rows: tuple[Matrix, Array, Array]) -> None:
-        update, monitor, objective = self.update, self.monitor, self.evaluator.objective
-        optimizer, parameters, first = update.optimizer, update.parameters, update.steps
+        state, monitor, objective = (
+            self.optimizer_state,
+            self.monitor,
+            self.gradient_evaluator.objective,
+        )
+        optimizer, parameters, first = state.optimizer, state.parameters, state.steps_taken
         for X, y, weights in _shuffled_batches(*rows, optimizer.batch_size, self.rng):
-            value = self.evaluator(X, y, weights, self.rng)
-            monitor.record_step(value + objective.l1_penalty(parameters), update.rate)
-            update(self.evaluator.gradient)
+            value = self.gradient_evaluator(X, y, weights, self.rng)
+            monitor.record_step(value + objective.l1_penalty(parameters), state.current_rate)
+            state(self.gradient_evaluator.gradient)
             if objective.l1:
                 soft_threshold(
-                    parameters[: update.n_weights],
-                    objective.l1 * optimizer.effective_learning_rate(update),
+                    parameters[: state.n_weights],
+                    objective.l1 * optimizer.effective_learning_rate(state),
                 )
         if not np.isfinite(parameters).all():
-            raise monitor.divergence_error(update.rate)
-        self.epoch_objective = sum(monitor.history[first:]) / (update.steps - first)
+            raise monitor.divergence_error(state.current_rate)
+        self.epoch_objective = sum(monitor.history[first:]) / (state.steps_taken - first)
 
     def solution(self) -> Solution:
-        parameters, steps = self.update.parameters, self.update.steps
-        return self.monitor.solution(parameters, self.epoch_objective, steps, converged=False)
+        parameters, steps = self.optimizer_state.parameters, self.optimizer_state.steps_taken
+        return self.monitor.build_solution(parameters, self.epoch_objective, steps, converged=False)
 
 
 def _shuffled_batches(
@@ -188,12 +201,14 @@ def _with_exact_objective(solution: Solution, objective: Objective) -> Solution:
     noise leaves.
     """
     with np.errstate(all="ignore"):
-        end = Iterate.at(objective, solution.parameters)
+        end = Iterate.evaluated_at(objective, solution.parameters)
         if objective.l1:
             end = end.backtracking_step(1.0)[0]
-    start = Iterate.at(objective, objective.start(np.random.default_rng(objective.seed)))
+    start = Iterate.evaluated_at(objective, objective.start(np.random.default_rng(objective.seed)))
     converged = solution.converged or end.subgradient_norm() <= 0.03 * start.median_abs_gradient()
-    return replace(solution, parameters=end.parameters, objective=end.value, converged=converged)
+    return replace(
+        solution, parameters=end.parameters, objective=end.objective_value, converged=converged
+    )
 
 
 @dataclass(frozen=True)
@@ -212,7 +227,7 @@ class SGD(_MiniBatchOptimizer):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_below_one("momentum", self.momentum)
+        check_from_zero_to_below_one("momentum", self.momentum)
 
     def default_learning_rate(self, objective: Objective) -> float:
         if not objective.affine:
@@ -229,10 +244,10 @@ class SGD(_MiniBatchOptimizer):
         [velocity] = update.running_moments
         velocity *= self.momentum
         velocity += gradient
-        update.parameters -= update.rate * velocity
+        update.parameters -= update.current_rate * velocity
 
     def effective_learning_rate(self, update: OptimizerState) -> float:
-        return update.rate / (1 - self.momentum)
+        return update.current_rate / (1 - self.momentum)
 
 
 @dataclass(frozen=True)
@@ -256,8 +271,8 @@ class Adam(_MiniBatchOptimizer):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_below_one("beta1", self.beta1)
-        check_below_one("beta2", self.beta2)
+        check_from_zero_to_below_one("beta1", self.beta1)
+        check_from_zero_to_below_one("beta2", self.beta2)
         check_positive("epsilon", self.epsilon)
         check_positive("weight_decay", self.weight_decay, allow_zero=True)
 
@@ -274,12 +289,14 @@ class Adam(_MiniBatchOptimizer):
             gradient,
             mean,
             square,
-            update.steps,
-            update.rate,
+            update.steps_taken,
+            update.current_rate,
             *settings,
             update.n_weights,
         )
 
     def effective_learning_rate(self, update: OptimizerState) -> Array:
-        square = update.running_moments[1, : update.n_weights] / (1 - self.beta2**update.steps)
-        return update.rate / (np.sqrt(square) + self.epsilon)
+        square = update.running_moments[1, : update.n_weights] / (
+            1 - self.beta2**update.steps_taken
+        )
+        return update.current_rate / (np.sqrt(square) + self.epsilon)

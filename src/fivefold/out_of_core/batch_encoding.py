@@ -23,27 +23,27 @@ from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
 from fivefold.task import Task
 
-_TARGET_MEAN_STEPS: dict[type, Any] = {
+_TARGET_MEAN_STEP_BY_BLOCK_TYPE: dict[type, Any] = {
     TargetEncoding: TargetEncoder(),
     CrossTargetEncoding: Crosses(),
 }
 
 
 @dataclass(frozen=True, eq=False)
-class BatchTargets:
+class BatchTargetTransformer:
     task: Task
     loss: Any
     link: Link
     mean_weight: float  # over all the rows
     recency_weights: Array | None  # a weight for each rank in time
 
-    def rates(self, batch: Batch) -> Targets:
+    def targets_per_exposure(self, batch: Batch) -> Targets:
         return batch.targets.per_unit_exposure(self.loss, self.mean_weight)
 
-    def on_link_scale(self, batch: Batch) -> tuple[Array, Array | None]:
+    def link_scale_y_and_weights(self, batch: Batch) -> tuple[Array, Array | None]:
         """Returns y on the link's scale, and the weights. A row outside the link's domain, such as
         0 under a log link, gets zero weight."""
-        targets = self.task.learner_targets(self.link, self.rates(batch))[0]
+        targets = self.task.learner_targets(self.link, self.targets_per_exposure(batch))[0]
         targets = targets.with_resample_counts(
             None if self.recency_weights is None else self.recency_weights[batch.time_rank]
         )
@@ -55,12 +55,12 @@ class BatchTargets:
 @dataclass(frozen=True, eq=False)
 class BatchEncoder:
     blocks: tuple[Any, ...]
-    # For each block fitted on the target: the out-of-fold columns of the sample's training rows.
-    sample_out_of_fold: dict[int, Array]
-    sample_row_index: Array  # each sample row's position in those columns, or −1
+    # The out-of-fold columns of the sample's training rows, for blocks that are not target means.
+    sample_out_of_fold_columns: dict[int, Array]
+    train_position_by_sample_row: Array  # each sample row's position in those columns, or −1
     sample_y: Array
     is_time_ordered: bool  # whether a row's target means use only earlier rows, or all other folds
-    out_of_fold_tables: dict[int, Array]  # by block: [inner folds, cells, statistics]
+    out_of_fold_target_mean_tables: dict[int, Array]  # by block: [inner folds, cells, statistics]
 
     @classmethod
     def fit_on_sample(
@@ -77,7 +77,8 @@ class BatchEncoder:
         of_sample = {
             k: columns
             for k, (block, columns) in enumerate(fitted)
-            if isinstance(columns, np.ndarray) and type(block) not in _TARGET_MEAN_STEPS
+            if isinstance(columns, np.ndarray)
+            and type(block) not in _TARGET_MEAN_STEP_BY_BLOCK_TYPE
         }
         return cls(tuple(block for block, _ in fitted), of_sample, row_of, seen[1].y, forward, {})
 
@@ -86,7 +87,7 @@ class BatchEncoder:
         """The encoding to use for rows that were not trained on."""
         return Encoding(self.blocks)
 
-    def zero_target_sums(self) -> dict[int, Array]:
+    def new_zeroed_target_sums(self) -> dict[int, Array]:
         """Returns zeroed sums for each block of target means, with shape [inner folds, target
         columns and then the weight, cells]."""
         parts, width = (
@@ -96,24 +97,24 @@ class BatchEncoder:
         return {
             k: np.zeros((parts, width, len(block.table)))
             for k, block in enumerate(self.blocks)
-            if type(block) in _TARGET_MEAN_STEPS and block.origins()
+            if type(block) in _TARGET_MEAN_STEP_BY_BLOCK_TYPE and block.feature_origins()
         }
 
     def add_to_target_sums(self, totals: dict[int, Array], batch: Batch, targets: Targets) -> None:
         columns = [*z_scored_targets(targets.y, self.sample_y).T, np.ones(len(targets))]
         for k, sums in totals.items():
             cells, (_, width, size) = self.blocks[k].table_indices(batch.rows), sums.shape
-            cells = (cells + batch.part.astype(np.intp)[:, None] * width * size).ravel()
+            cells = (cells + batch.inner_fold.astype(np.intp)[:, None] * width * size).ravel()
             for j, column in enumerate(columns):
                 amounts = np.repeat(column * targets.weights, len(cells) // len(column))
                 np.add.at(sums.reshape(-1), cells + j * size, amounts)
 
-    def with_target_sums(self, totals: dict[int, Array], rows: Rows) -> "BatchEncoder":
+    def with_recomputed_target_means(self, totals: dict[int, Array], rows: Rows) -> "BatchEncoder":
         """Returns the encoder with its target means recomputed from sums over all the rows."""
         blocks, tables = list(self.blocks), {}
         for k, sums in totals.items():
             step, lookups = (
-                _TARGET_MEAN_STEPS[type(blocks[k])],
+                _TARGET_MEAN_STEP_BY_BLOCK_TYPE[type(blocks[k])],
                 blocks[k].table_indices(rows[:1]).shape[1],
             )
             whole = sums.sum(axis=0)
@@ -126,24 +127,28 @@ class BatchEncoder:
             tables[k], blocks[k] = np.stack(figures[:-1]), replace(blocks[k], table=figures[-1])
             if isinstance(step, TargetEncoder):  # counts cannot leak a row's target, so use all
                 tables[k][..., -1] = figures[-1][:, -1]
-        return replace(self, blocks=tuple(blocks), out_of_fold_tables=tables)
+        return replace(self, blocks=tuple(blocks), out_of_fold_target_mean_tables=tables)
 
     def __call__(self, batch: Batch) -> Matrix:
-        parts = [self._block_columns(k, block, batch) for k, block in enumerate(self.blocks)]
+        parts = [self._encode_with_block(k, block, batch) for k, block in enumerate(self.blocks)]
         return stack_encoded_batches(parts, len(batch.rows))
 
-    def _block_columns(self, k: int, block: Block, batch: Batch) -> Any:
-        if k in self.out_of_fold_tables:
+    def _encode_with_block(self, k: int, block: Block, batch: Batch) -> Any:
+        if k in self.out_of_fold_target_mean_tables:
             cells = self.blocks[k].table_indices(batch.rows)
             return iter(
-                [self.out_of_fold_tables[k][batch.part[:, None], cells].reshape(len(cells), -1)]
+                [
+                    self.out_of_fold_target_mean_tables[k][
+                        batch.inner_fold[:, None], cells
+                    ].reshape(len(cells), -1)
+                ]
             )
-        if k not in self.sample_out_of_fold:
+        if k not in self.sample_out_of_fold_columns:
             return encode_in_batches(block, batch.rows)
         Z, at = (
             np.vstack(list(encode_in_batches(block, batch.rows))),
-            self.sample_row_index[batch.sample_position],
+            self.train_position_by_sample_row[batch.sample_position],
         )
         from_sample = (batch.sample_position >= 0) & (at >= 0)
-        Z[from_sample] = self.sample_out_of_fold[k][at[from_sample]]
+        Z[from_sample] = self.sample_out_of_fold_columns[k][at[from_sample]]
         return iter([Z])

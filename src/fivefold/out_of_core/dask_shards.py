@@ -39,8 +39,8 @@ class _ShardHost:
     """A shard and the one thread that runs it. LightGBM's connections belong to one thread."""
 
     def __init__(self) -> None:
-        self.shard, self.thread = Shard(), ThreadPoolExecutor(1, "fivefold-shard")
-        self.last_call: Future[Any] | None = None
+        self.shard, self.single_thread_executor = Shard(), ThreadPoolExecutor(1, "fivefold-shard")
+        self.last_call_future: Future[Any] | None = None
 
 
 _shard_hosts: dict[str, _ShardHost] = {}  # filled only in a worker's process
@@ -68,21 +68,21 @@ def _call_on_shard(
             return method(host.shard, *arguments)
 
     host = _shard_hosts[key]
-    host.last_call = host.thread.submit(run)
-    return host.last_call.result()
+    host.last_call_future = host.single_thread_executor.submit(run)
+    return host.last_call_future.result()
 
 
-def _read_files(
+def _spool_files_into_shard(
     shard: Shard, parser: ChunkParser, folder: str, files: dict[Path, int], test_rows: Any
 ) -> Any:
     each = (
         with_row_positions(columnar.read_folder_file(folder, file), start)
         for file, start in files.items()
     )
-    return shard.read(parser, chain.from_iterable(each), test_rows)
+    return shard.parse_and_spool(parser, chain.from_iterable(each), test_rows)
 
 
-def _free_port(shard: Shard) -> int:
+def _find_free_port(shard: Shard) -> int:
     with socket.socket() as probe:
         probe.bind(("", 0))
         return int(probe.getsockname()[1])
@@ -95,15 +95,15 @@ def _close_shard(key: str, endpoints: list[tuple[str, int]]) -> None:
 
     if (host := _shard_hosts.pop(key, None)) is None:
         return
-    if host.last_call and not host.last_call.done():
+    if host.last_call_future and not host.last_call_future.done():
         for link in psutil.Process().net_connections("tcp"):
             if link.fd >= 0 and {link.laddr[1:], link.raddr[1:]} & {end[1:] for end in endpoints}:
                 with suppress(OSError), socket.socket(fileno=os.dup(link.fd)) as same:
                     with open(os.devnull) as nothing:
                         os.dup2(nothing.fileno(), link.fd)
                     same.shutdown(socket.SHUT_RDWR)
-    host.thread.submit(host.shard.close)
-    host.thread.shutdown(wait=False)
+    host.single_thread_executor.submit(host.shard.close)
+    host.single_thread_executor.shutdown(wait=False)
 
 
 class DaskShards:
@@ -111,9 +111,12 @@ class DaskShards:
     raises `ClusterFailed`."""
 
     def __init__(self, client: Any, folder: str, budget: Budget) -> None:
-        self._client, self._budget, self._name = client, budget, uuid.uuid4().hex
-        self._folder, self._endpoints = os.path.abspath(os.path.expanduser(folder)), list[Any]()
-        self._file_start_rows = columnar.first_row_of_each_file(folder)
+        self._client, self._budget, self._session_id = client, budget, uuid.uuid4().hex
+        self._folder, self._lightgbm_endpoints = (
+            os.path.abspath(os.path.expanduser(folder)),
+            list[Any](),
+        )
+        self._file_start_rows = columnar.first_row_position_by_file(folder)
         self._threads_by_worker: dict[str, int] = dict(
             sorted(client.nthreads().items())[: len(self._file_start_rows)]
         )
@@ -121,7 +124,7 @@ class DaskShards:
             list(self._threads_by_worker),
             list(self._threads_by_worker),
         )
-        self.threads, self.memory_bytes, self.disk_bytes = (
+        self.total_threads, self.memory_limit_bytes, self.disk_limit_bytes = (
             sum(self._threads_by_worker.values()),
             0.0,
             0.0,
@@ -141,13 +144,13 @@ class DaskShards:
             raise ClusterFailed(f"a worker cannot read {self._folder}")
         if other := set(versions) - {pl.__version__}:
             raise ClusterFailed(f"a worker has Polars {other.pop()}, and not {pl.__version__}")
-        self.memory_bytes = len(used) * max(
+        self.memory_limit_bytes = len(used) * max(
             _USABLE_MEMORY_SHARE * min_worker_memory(self._client) - max(used), 0
         )
-        self.disk_bytes = min(disks)  # the workers may all share one disk
+        self.disk_limit_bytes = min(disks)  # the workers may all share one disk
 
     def _shard_key(self, address: str) -> str:
-        return f"{self._name} {address}"
+        return f"{self._session_id} {address}"
 
     def _run_tasks(self, tasks: list[Callable[[], Any]]) -> list[Any]:
         """Runs one task on each worker and returns the results. Dask waits for ever for a lost
@@ -186,7 +189,9 @@ class DaskShards:
         if lost:
             raise ClusterFailed(f"the worker at {min(lost)} was lost")
 
-    def _call_with_arguments(self, method: Any, arguments: list[tuple[Any, ...]]) -> list[Any]:
+    def _call_with_per_worker_arguments(
+        self, method: Any, arguments: list[tuple[Any, ...]]
+    ) -> list[Any]:
         # All the workers must run the same rounds, so none may stop at a deadline of its own.
         seconds = float("inf") if method is Shard.boost else self._budget.seconds_left()
         return self._run_tasks(
@@ -203,13 +208,13 @@ class DaskShards:
             ]
         )
 
-    def read(
+    def parse_and_spool(
         self, parser: ChunkParser, test_rows: Table | None
     ) -> list[tuple[int, dict[str, pl.DataFrame]]]:
         files, count = list(self._file_start_rows.items()), len(self._active_workers)
         own = [(dict(files[k::count]), None if k else test_rows) for k in range(count)]
-        found = self._call_with_arguments(
-            _read_files, [(parser, self._folder, *one) for one in own]
+        found = self._call_with_per_worker_arguments(
+            _spool_files_into_shard, [(parser, self._folder, *one) for one in own]
         )
         self._active_workers = [
             own for own, (rows, _) in zip(self._active_workers, found, strict=True) if rows
@@ -217,33 +222,37 @@ class DaskShards:
         return found
 
     def call_on_each(self, method: Callable[..., Any], *arguments: Any) -> list[Any]:
-        return self._call_with_arguments(method, [arguments] * len(self._active_workers))
+        return self._call_with_per_worker_arguments(method, [arguments] * len(self._active_workers))
 
     def start_boosting(self, start: Array | None) -> None:
-        self._call_with_arguments(
-            Shard.start_boosting, [(start, settings) for settings in self._network_settings()]
+        self._call_with_per_worker_arguments(
+            Shard.start_boosting,
+            [(start, settings) for settings in self._lightgbm_network_settings()],
         )
 
-    def _network_settings(self) -> list[dict[str, Any]]:
+    def _lightgbm_network_settings(self) -> list[dict[str, Any]]:
         if len(self._active_workers) == 1:
             return [{}]
         hosts = (
             socket.gethostbyname(str(urlsplit(address).hostname))
             for address in self._active_workers
         )
-        self._endpoints = list(zip(hosts, self.call_on_each(_free_port), strict=True))
+        self._lightgbm_endpoints = list(zip(hosts, self.call_on_each(_find_free_port), strict=True))
         common = {
             "tree_learner": "data",
-            "machines": ",".join(f"{host}:{port}" for host, port in self._endpoints),
-            "num_machines": len(self._endpoints),
+            "machines": ",".join(f"{host}:{port}" for host, port in self._lightgbm_endpoints),
+            "num_machines": len(self._lightgbm_endpoints),
             "time_out": _SOCKET_TIMEOUT_MINUTES,
         }
-        return [common | {"local_listen_port": port} for _, port in self._endpoints]
+        return [common | {"local_listen_port": port} for _, port in self._lightgbm_endpoints]
 
     def close(self) -> None:
         for address in self._all_workers:
             with suppress(Exception):  # nothing is left to tidy on a worker that has gone
                 if address in self._client.nthreads():
                     self._client.run(
-                        _close_shard, self._shard_key(address), self._endpoints, workers=[address]
+                        _close_shard,
+                        self._shard_key(address),
+                        self._lightgbm_endpoints,
+                        workers=[address],
                     )

@@ -27,10 +27,10 @@ class SpellingCounter:
     def __init__(self) -> None:
         self._counts, self._lock = np.zeros(0, np.int64), threading.Lock()
         # This empty series keeps Polars's mapping from spellings to numbers alive.
-        self._categorical = pl.Series(dtype=pl.Categorical(pl.Categories.random()))
+        self._empty_categorical_series = pl.Series(dtype=pl.Categorical(pl.Categories.random()))
 
     def __call__(self, cells: pl.Series) -> Array:
-        coded = cells.alias("cell").cast(self._categorical.dtype)
+        coded = cells.alias("cell").cast(self._empty_categorical_series.dtype)
         with self._lock:
             numbers = coded.to_physical().drop_nulls().to_numpy()
             counts = np.bincount(numbers, minlength=len(self._counts))
@@ -41,7 +41,7 @@ class SpellingCounter:
     def spelling_counts(self) -> pl.DataFrame:
         """Returns a frame of each spelling (`cell`) and its `count`, in numbering order."""
         numbers = pl.Series(np.arange(len(self._counts), dtype=np.uint32))
-        cells = numbers.cat.to(self._categorical.dtype).cast(pl.String)
+        cells = numbers.cat.to(self._empty_categorical_series.dtype).cast(pl.String)
         return pl.DataFrame({"cell": cells, "count": self._counts})
 
 
@@ -51,7 +51,7 @@ class Batch:
 
     rows: Rows
     targets: Targets  # with the table's weights, not yet normalised
-    part: Array  # each row's inner fold, which keeps its own target out of target encodings
+    inner_fold: Array  # each row's inner fold, which keeps its own target out of target encodings
     sample_position: Array  # each row's position in the sample, or −1
     time_rank: Array  # for rows with times: how many of the parser's `sample_times` are earlier
 
@@ -61,7 +61,10 @@ class Batch:
     ) -> "Batch":
         """Builds a batch from a spooled block. For each category column, by position, `codes` maps
         spelling numbers to level codes."""
-        fields, values = block.fields, block.fields["values"].astype(float, copy=False)
+        fields, values = (
+            block.arrays_by_name,
+            block.arrays_by_name["values"].astype(float, copy=False),
+        )
         for j, column in codes.items():
             values[:, j] = np.append(column, np.nan)[
                 np.nan_to_num(values[:, j], nan=-1).astype(int)
@@ -78,7 +81,8 @@ class Batch:
 
 @dataclass(frozen=True, eq=False)
 class ChunkParser:
-    """Parses raw chunks into blocks for the spool, keeping a random `share` of training rows."""
+    """Parses raw chunks into blocks for the spool, keeping a random `kept_row_share` of the
+    training rows."""
 
     layout: Layout
     schema: Schema
@@ -86,20 +90,24 @@ class ChunkParser:
     split_rule: SplitRule
     last_trained_side: int  # a side of the split, in the order train, held out, test
     sample_times: Array | None  # the sorted times of the sample's rows on those sides
-    share: float = 1.0
+    kept_row_share: float = 1.0
 
-    def is_kept(self, positions: Array) -> Array:
-        if self.share >= 1:
+    def kept_row_mask(self, positions: Array) -> Array:
+        if self.kept_row_share >= 1:
             return np.ones(len(positions), bool)
-        return uniform_by_key(positions, self.split_rule.seed, 6) < self.share
+        return uniform_by_key(positions, self.split_rule.seed, 6) < self.kept_row_share
 
-    def parse_block(
+    def parse_chunk_into_block(
         self, cells: RawTable, positions: Array, spellings: Mapping[str, Callable[..., Array]]
     ) -> RowBlock | None:
         rule, roles = self.split_rule, self.split_rule.roles
         names = list(
             dict.fromkeys(
-                [*self.schema.source_columns, *roles.column_names, *rule.compared_columns]
+                [
+                    *self.schema.source_columns,
+                    *roles.column_names,
+                    *rule.columns_for_duplicate_check,
+                ]
             )
         )
         table = replace(self.layout.parse(cells, names), positions=positions)
@@ -137,7 +145,7 @@ class ChunkParser:
         targets, at = targets[order], kept[order]
         single = rows.values.astype(np.float32)
         exact = all(
-            _equal_or_nan(single[some], rows.values[some]) for some in (slice(9), slice(None))
+            _all_equal_or_nan(single[some], rows.values[some]) for some in (slice(9), slice(None))
         )
         fields = {
             "values": (single if exact else rows.values).take(order, axis=0),
@@ -155,12 +163,13 @@ class ChunkParser:
                 np.int8
             )
         texts = {
-            str(j): pl.Series(rows.text_column(j)[order].tolist()) for j in rows.positions("text")
+            str(j): pl.Series(rows.text_column(j)[order].tolist())
+            for j in rows.column_positions("text")
         }
         return RowBlock(
             {n: array for n, array in fields.items() if array is not None}, pl.DataFrame(texts)
         )
 
 
-def _equal_or_nan(one: Array, other: Array) -> bool:
+def _all_equal_or_nan(one: Array, other: Array) -> bool:
     return bool(((one == other) | (one != one)).all())

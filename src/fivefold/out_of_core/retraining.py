@@ -17,13 +17,13 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.budget import Budget, Expired, Stopwatch
-from fivefold.budget.loops import progress_intervals
-from fivefold.encoding.relevance import evenly_spaced
+from fivefold.budget.loops import paced_step_fractions
+from fivefold.encoding.relevance import evenly_spaced_slice
 from fivefold.kernels.threads import allowed_threads, limit_threads, parallel_map
 from fivefold.learners.base import as_transformer_list, fitted_classes
 from fivefold.learners.trees import BoostedTrees, BoostingRun
 from fivefold.optimizers import Adam, CosineDecay
-from fivefold.out_of_core.batch_encoding import BatchEncoder, BatchTargets
+from fivefold.out_of_core.batch_encoding import BatchEncoder, BatchTargetTransformer
 from fivefold.out_of_core.dask_shards import ClusterFailed
 from fivefold.out_of_core.shard import Shard
 from fivefold.out_of_core.shards import LocalShards
@@ -36,7 +36,7 @@ _ROWS_FOR_FINDING_BINS = 50_000
 _MIN_ROW_SECONDS_FOR_CROSSES = 3e-5  # core seconds; with less, crosses would cost too many rows
 
 # Boosted trees. The total learning rate is the number of rounds times their mean learning rate.
-_TOTAL_RATE_EXPONENT = 0.25  # the total rate grows as this power of the number of rows
+_TOTAL_RATE_ROW_GROWTH_EXPONENT = 0.25  # the total rate grows as this power of the number of rows
 _MIN_TOTAL_LEARNING_RATE = 8.0
 _MIN_MEAN_LEARNING_RATE = 0.02
 _MAX_MEAN_LEARNING_RATE = 0.3
@@ -70,13 +70,18 @@ class Retraining:
         number: int,
     ) -> None:
         assert origin.result is not None
-        self.evaluator, self.original_trial, self.data, self.sample_row_index = (
+        (
+            self.evaluator,
+            self.original_trial,
+            self.spooled_data,
+            self.train_position_by_sample_row,
+        ) = (
             evaluator,
             origin,
             data,
             row_of,
         )
-        self.result, self.family = origin.result, evaluator.families[origin.plan.family]
+        self.original_result, self.family = origin.result, evaluator.families[origin.plan.family]
         self.row_growth_factor = max(
             1.0, data.row_count / min(origin.plan.rows, evaluator.stats.rows)
         )
@@ -91,10 +96,10 @@ class Retraining:
 
     def run(self, budget: Budget, until: float = 1.0) -> None:
         """Trains until the progress reaches `until`, where 1 is the whole run."""
-        self.watch, self.threads, settings = Stopwatch(), allowed_threads(), self.plan.settings
+        self.stopwatch, self.threads, settings = Stopwatch(), allowed_threads(), self.plan.settings
         short = (
             budget.seconds_left() * self.threads
-            < _MIN_ROW_SECONDS_FOR_CROSSES * budget.machine_slowness * self.data.row_count
+            < _MIN_ROW_SECONDS_FOR_CROSSES * budget.machine_slowness * self.spooled_data.row_count
         )
         if short and settings.get("crosses") and not self.evaluator.stats.has_identifier_pair:
             self.plan = replace(self.plan, settings=settings | {"crosses": 0})
@@ -118,9 +123,9 @@ class Retraining:
             pass
         except ClusterFailed as failure:
             self.cluster_failure = str(failure)
-        self.seconds = self.watch.elapsed() * self.threads
+        self.core_seconds_used = self.stopwatch.elapsed() * self.threads
 
-    def outcome(self) -> Outcome | None:
+    def outcome_from_checkpoints(self) -> Outcome | None:
         """Scores the checkpoints on the sample's held-out rows, as any trial is scored. Returns
         None if there is no checkpoint."""
         if not self.checkpoints:
@@ -130,8 +135,10 @@ class Retraining:
         Z = self.encoder.encoding(data.X[data.folds[-1].held])
 
         def outputs(learner: Any) -> Array:
-            answers = learner.predict_encoded(Z, link.output)
-            return data.among_all(answers, fitted_classes(learner), link.output)
+            answers = learner.predict_encoded(Z, link.learner_output_kind)
+            return data.outputs_for_all_classes(
+                answers, fitted_classes(learner), link.learner_output_kind
+            )
 
         pairs = zip(learners, parallel_map(outputs, learners), strict=True)
         path = ((lambda one=one: (one,), answers) for one, answers in pairs)
@@ -139,35 +146,40 @@ class Retraining:
         recipe = replace(
             self.recipe,
             varied_setting=self.varied_setting,
-            values=values,
+            varied_setting_values=values,
             patience=0,
             reported_settings=shown,
         )
         result = evaluator.best_on_path(path, self.plan, recipe, link)
         plan = replace(self.plan, rows=self.rows_trained)
-        return Outcome(plan, self.seconds, result, origin=self.original_trial)
+        return Outcome(plan, self.core_seconds_used, result, origin=self.original_trial)
 
     def _prepare_learner(self, position: int) -> tuple[Any, Array]:
         """Returns the trial's candidate learner at this position, with its encoder fitted, and the
         sample's y on the link's scale."""
-        evaluator, data, settings = self.evaluator, self.data, self.plan.settings
-        self.link, fold = evaluator.link(self.plan, self.recipe), evaluator.data.folds[-1]
+        evaluator, data, settings = self.evaluator, self.spooled_data, self.plan.settings
+        self.link, fold = evaluator.make_link(self.plan, self.recipe), evaluator.data.folds[-1]
         learner = copy(self.recipe.with_single_value(position).candidates[0])
         recency = None
         if (half_life := settings.get("half_life")) and data.sample_times is not None:
-            recency = replace(evaluator.design, time=data.sample_times).recency_weights(half_life)
+            recency = replace(evaluator.split_design, time=data.sample_times).recency_weights(
+                half_life
+            )
         parts = evaluator.task, evaluator.loss, self.link, data.mean_weight, recency
-        self.targets, [steps] = BatchTargets(*parts), as_transformer_list(learner.features)
+        self.target_transformer, [steps] = (
+            BatchTargetTransformer(*parts),
+            as_transformer_list(learner.features),
+        )
         seen = (
             evaluator.data.X,
             evaluator.task.impute_censored(evaluator.targets_per_exposure),
             fold,
-            self.sample_row_index,
+            self.train_position_by_sample_row,
         )
         encoder = BatchEncoder.fit_on_sample(steps.steps, *seen, data.sample_times is not None)
-        each = data.shards.call_on_each(Shard.target_sums, encoder, self.targets)
+        each = data.shards.call_on_each(Shard.target_sums, encoder, self.target_transformer)
         totals = {k: reduce(add, (sums[k] for sums in each)) for k in each[0]}
-        self.encoder = encoder.with_target_sums(totals, evaluator.data.X)
+        self.encoder = encoder.with_recomputed_target_means(totals, evaluator.data.X)
         learner.features_ = [copy(steps)]
         learner.features_[0].encoding_ = self.encoder.encoding
         return learner, evaluator.task.learner_targets(
@@ -177,29 +189,32 @@ class Retraining:
     def _encoded_sample_rows(self, count: int) -> Any:
         data = self.evaluator.data
         train = data.folds[-1].train
-        return self.encoder.encoding(data.X[train[evenly_spaced(len(train), count)]])
+        return self.encoder.encoding(data.X[train[evenly_spaced_slice(len(train), count)]])
 
     def _train_boosted_trees(self, budget: Budget) -> Iterator[tuple[float, int, Any]]:
-        shards, self.varied_setting = self.data.shards, "rounds"
+        shards, self.varied_setting = self.spooled_data.shards, "rounds"
         trees, y = self._prepare_learner(0)
         trees, examples = (
             trees.with_classes_and_outputs(y),
             self._encoded_sample_rows(_ROWS_FOR_FINDING_BINS),
         )
-        start = trees.start(trees.encode_labels(y), None)
+        start = trees.custom_initial_scores(trees.encode_labels(y), None)
         # Histograms are built twice as fast from a second copy of the bins, laid out by row.
         row_bytes = examples.shape[1] + _LIGHTGBM_BYTES_PER_ROW * trees.outputs_
-        share = min(1, shards.memory_bytes / row_bytes / self.data.row_count)
-        if shards.memory_bytes / (row_bytes + examples.shape[1]) >= self.data.row_count * share:
+        share = min(1, shards.memory_limit_bytes / row_bytes / self.spooled_data.row_count)
+        if (
+            shards.memory_limit_bytes / (row_bytes + examples.shape[1])
+            >= self.spooled_data.row_count * share
+        ):
             trees.settings = trees.settings | {"force_row_wise": True, "force_col_wise": False}
         binning, round_seconds = 0.0, 0.0
         if budget.is_timed:
-            threads = self.threads if isinstance(shards, LocalShards) else shards.threads
+            threads = self.threads if isinstance(shards, LocalShards) else shards.total_threads
             each = _boosting_seconds_per_row(
-                trees, examples, y[evenly_spaced(len(y), _ROWS_FOR_FINDING_BINS)], start
+                trees, examples, y[evenly_spaced_slice(len(y), _ROWS_FOR_FINDING_BINS)], start
             )
             binning, round_seconds = (
-                seconds * self.data.row_count / threads**_THREAD_SPEEDUP_EXPONENT
+                seconds * self.spooled_data.row_count / threads**_THREAD_SPEEDUP_EXPONENT
                 for seconds in each
             )
             share = min(
@@ -207,13 +222,22 @@ class Retraining:
                 max(budget.seconds_left(), 0) / (binning + _MIN_BOOSTING_ROUNDS * round_seconds),
             )
         rows = sum(
-            shards.call_on_each(Shard.bin_rows, trees, examples, self.encoder, self.targets, share)
+            shards.call_on_each(
+                Shard.build_binned_dataset,
+                trees,
+                examples,
+                self.encoder,
+                self.target_transformer,
+                share,
+            )
         )
-        round_seconds *= rows / self.data.row_count
+        round_seconds *= rows / self.spooled_data.row_count
 
-        tuned = self.result.settings
+        tuned = self.original_result.settings
         total_rate = max(tuned["rounds"] * tuned["learning_rate"], _MIN_TOTAL_LEARNING_RATE)
-        total_rate *= (self.row_growth_factor * rows / self.data.row_count) ** _TOTAL_RATE_EXPONENT
+        total_rate *= (
+            self.row_growth_factor * rows / self.spooled_data.row_count
+        ) ** _TOTAL_RATE_ROW_GROWTH_EXPONENT
         max_rounds = min(
             total_rate / _MIN_MEAN_LEARNING_RATE,
             math.inf if budget.is_timed else _MAX_ROUNDS_IF_UNTIMED,
@@ -227,7 +251,7 @@ class Retraining:
         calls, total = math.ceil(max_rounds / step), 0.0
         try:
             shards.start_boosting(start)
-            run = progress_intervals(
+            run = paced_step_fractions(
                 calls, budget, budget.count_that_fits(1, step * round_seconds, calls)
             )
             for done, (first, last) in enumerate(run, 1):
@@ -248,10 +272,14 @@ class Retraining:
                 shards.shard.finish_boosting()
 
     def _train_by_gradient_descent(self, budget: Budget) -> Iterator[tuple[float, float, Any]]:
-        assert isinstance(self.data.shards, LocalShards)
-        shard, rows, self.varied_setting = self.data.shards.shard, self.data.row_count, "epochs"
+        assert isinstance(self.spooled_data.shards, LocalShards)
+        shard, rows, self.varied_setting = (
+            self.spooled_data.shards.shard,
+            self.spooled_data.row_count,
+            "epochs",
+        )
         learner, y = self._prepare_learner(
-            (self.original_trial.plan.pinned or [self.result.best])[0]
+            (self.original_trial.plan.pinned or [self.original_result.best])[0]
         )
         examples, old = self._encoded_sample_rows(10), learner.optimizer
         epochs = (
@@ -277,10 +305,10 @@ class Retraining:
 
         def parts() -> Iterator[Any]:
             batches = shard.encoded_batches(
-                self.encoder, self.targets, count, range(epochs * count)
+                self.encoder, self.target_transformer, count, range(epochs * count)
             )
             for progress, batch in zip(
-                progress_intervals(epochs * count, budget), batches, strict=False
+                paced_step_fractions(epochs * count, budget), batches, strict=False
             ):
                 reached[:] = progress[1], reached[1] + len(batch[1])
                 yield *batch, *progress

@@ -14,7 +14,7 @@ from fivefold.kernels.forest import Forest
 from fivefold.kernels.threads import parallel_map, prefetching_map
 from fivefold.learners.trees import BoostedTrees, BoostingRun
 from fivefold.out_of_core import chunks
-from fivefold.out_of_core.batch_encoding import BatchEncoder, BatchTargets
+from fivefold.out_of_core.batch_encoding import BatchEncoder, BatchTargetTransformer
 from fivefold.out_of_core.parsing import Batch, ChunkParser, SpellingCounter
 from fivefold.out_of_core.spool import RowBlock, Spool
 from fivefold.problem.full_table_split import TEST
@@ -27,20 +27,20 @@ class Shard:
 
     def __init__(self) -> None:
         self._spool = Spool()
-        self._binned: Any = None
-        self._boosting: BoostingRun | None = None
+        self._binned_dataset_and_y: Any = None
+        self._boosting_run: BoostingRun | None = None
 
-    def read(
+    def parse_and_spool(
         self, parser: ChunkParser, rows: Iterable[chunks.RawChunk], test_rows: Table | None = None
     ) -> tuple[int, dict[str, pl.DataFrame]]:
         """Parses and spools the raw `rows`, and also any `test_rows` that are already parsed.
 
         Returns how many rows were kept, and the counts of each category column's spellings.
         """
-        spellings = {name: SpellingCounter() for name in parser.schema.lookups}
-        parts = chunks.filtered_chunks(rows, parser.is_kept)
+        spellings = {name: SpellingCounter() for name in parser.schema.level_lookups}
+        parts = chunks.filtered_chunks(rows, parser.kept_row_mask)
         self._spool_blocks(
-            prefetching_map(lambda part: parser.parse_block(*part, spellings), parts)
+            prefetching_map(lambda part: parser.parse_chunk_into_block(*part, spellings), parts)
         )
         if test_rows is not None:
             units = np.arange(len(test_rows.frame))
@@ -54,7 +54,7 @@ class Shard:
         for block in filter(None, blocks):
             self._spool.append(block)
 
-    def apply_schema(
+    def map_levels_and_hash_rows(
         self, schema: Schema, columns: tuple[Column, ...], loss: Any
     ) -> tuple[Array, float]:
         """Maps the spooled spellings to the levels of the final schema.
@@ -62,10 +62,12 @@ class Shard:
         Returns the hashes of the rows that are not in the sample, and the sum of all the rows'
         weights.
         """
-        self._columns, self._level_codes = columns, {}
+        self._columns, self._level_codes_by_spelling = columns, {}
         for j, column in enumerate(schema.columns):
             if column.kind == "category":
-                self._level_codes[j] = schema.lookups[column.name](self._spellings.pop(column.name))
+                self._level_codes_by_spelling[j] = schema.level_lookups[column.name](
+                    self._spellings.pop(column.name)
+                )
 
         def survey(batch: Batch) -> tuple[Array, float]:
             hashes = row_hashes(batch.rows, batch.targets.y)[batch.sample_position < 0]
@@ -82,37 +84,43 @@ class Shard:
 
     def read_batch(self, number: int, count: int) -> Batch:
         return Batch.from_block(
-            self._spool.read_batch(number, count), self._columns, self._level_codes
+            self._spool.read_batch(number, count), self._columns, self._level_codes_by_spelling
         )
 
     def encoded_batches(
-        self, encoder: BatchEncoder, targets: BatchTargets, count: int, numbers: Iterable[int]
+        self,
+        encoder: BatchEncoder,
+        targets: BatchTargetTransformer,
+        count: int,
+        numbers: Iterable[int],
     ) -> Iterator[tuple[Any, Array, Array | None]]:
         """Yields (Z, y, weights) for the batches with these `numbers`, out of `count` batches.
         Numbers past the last batch wrap round to the first."""
 
         def encode(number: int) -> tuple[Any, Array, Array | None]:
             batch = self.read_batch(number % count, count)
-            return encoder(batch), *targets.on_link_scale(batch)
+            return encoder(batch), *targets.link_scale_y_and_weights(batch)
 
         return prefetching_map(encode, numbers)
 
-    def target_sums(self, encoder: BatchEncoder, targets: BatchTargets) -> dict[int, Array]:
-        totals = encoder.zero_target_sums()
+    def target_sums(
+        self, encoder: BatchEncoder, targets: BatchTargetTransformer
+    ) -> dict[int, Array]:
+        totals = encoder.new_zeroed_target_sums()
         for number in range(count := self.batch_count(len(self._columns)) * bool(totals)):
             check_deadline()
             batch = self.read_batch(number, count)
             encoder.add_to_target_sums(
-                totals, batch, targets.task.impute_censored(targets.rates(batch))
+                totals, batch, targets.task.impute_censored(targets.targets_per_exposure(batch))
             )
         return totals
 
-    def bin_rows(
+    def build_binned_dataset(
         self,
         trees: BoostedTrees,
         example: Array,
         encoder: BatchEncoder,
-        targets: BatchTargets,
+        targets: BatchTargetTransformer,
         share: float,
     ) -> int:
         """Loads this `share` of the rows for LightGBM at one byte a cell, with bins found from the
@@ -122,25 +130,25 @@ class Shard:
 
         sizes = [self._spool.batch_size(number, count) for number in numbers]
         batches = self.encoded_batches(encoder, targets, count, numbers)
-        self._trees, self._binned = (
+        self._boosted_trees_learner, self._binned_dataset_and_y = (
             trees,
             trees.binned_dataset_from_batches(example, sizes, batches),
         )
         return sum(sizes)
 
     def start_boosting(self, start: Array | None, settings: dict[str, Any]) -> None:
-        binned, y = self._binned
-        self._boosting = BoostingRun(self._trees, binned, y, start, settings)
+        binned, y = self._binned_dataset_and_y
+        self._boosting_run = BoostingRun(self._boosted_trees_learner, binned, y, start, settings)
 
     def boost(self, rounds: int, rate: float) -> Forest | None:
         """Runs more rounds of boosting, and returns the trees that they added."""
-        assert self._boosting is not None
-        return self._boosting.boost_more_rounds(rounds, rate)
+        assert self._boosting_run is not None
+        return self._boosting_run.boost_more_rounds(rounds, rate)
 
     def finish_boosting(self) -> None:
-        if self._boosting is not None:
-            self._boosting.close()
-        self._binned = self._boosting = None
+        if self._boosting_run is not None:
+            self._boosting_run.close()
+        self._binned_dataset_and_y = self._boosting_run = None
 
     def close(self) -> None:
         self.finish_boosting()

@@ -18,11 +18,11 @@ from fivefold.tables.sources import Source
 
 
 class Shards(Protocol):
-    threads: int  # summed over the shards
-    memory_bytes: float  # how much memory, and disk space, the shards may use together
-    disk_bytes: float
+    total_threads: int  # summed over the shards
+    memory_limit_bytes: float  # how much memory, and disk space, the shards may use together
+    disk_limit_bytes: float
 
-    def read(
+    def parse_and_spool(
         self, parser: ChunkParser, test_rows: Table | None
     ) -> list[tuple[int, dict[str, pl.DataFrame]]]:
         """Calls `Shard.read` on each shard, with that shard's part of the table."""
@@ -42,17 +42,17 @@ def usable_disk_bytes() -> float:
 
 class LocalShards:
     def __init__(self, source: Source) -> None:
-        self.source, self.shard, self.threads = source, Shard(), allowed_threads()
-        self.memory_bytes, self.disk_bytes = (
+        self.source, self.shard, self.total_threads = source, Shard(), allowed_threads()
+        self.memory_limit_bytes, self.disk_limit_bytes = (
             max(memory_limit() - LIBRARY_OVERHEAD_BYTES, LIBRARY_OVERHEAD_BYTES) / 2,
             usable_disk_bytes(),
         )
 
-    def read(
+    def parse_and_spool(
         self, parser: ChunkParser, test_rows: Table | None
     ) -> list[tuple[int, dict[str, pl.DataFrame]]]:
         return [
-            self.shard.read(
+            self.shard.parse_and_spool(
                 parser, with_row_positions(self.source.size_limited_batches()), test_rows
             )
         ]

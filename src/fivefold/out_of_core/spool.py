@@ -12,14 +12,14 @@ from fivefold.arrays import Array
 
 @dataclass(frozen=True, eq=False)
 class RowBlock:
-    """Parsed rows in random order. Each array in `fields` and each column of `texts` has one entry
-    for each row."""
+    """Parsed rows in random order. Each array in `arrays_by_name` and each column of `texts` has
+    one entry for each row."""
 
-    fields: dict[str, Array]
+    arrays_by_name: dict[str, Array]
     texts: pl.DataFrame
 
     def __len__(self) -> int:
-        return len(self.fields["y"])
+        return len(self.arrays_by_name["y"])
 
 
 class Spool:
@@ -32,36 +32,36 @@ class Spool:
     def __init__(self) -> None:
         self._file, self._lock = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115
         # For each block: its offset in the file, row count, record type and text columns.
-        self._blocks: list[tuple[int, int, np.dtype, pl.DataFrame]] = []
+        self._block_metadata: list[tuple[int, int, np.dtype, pl.DataFrame]] = []
 
     def __len__(self) -> int:
-        return sum(rows for _, rows, *_ in self._blocks)
+        return sum(rows for _, rows, *_ in self._block_metadata)
 
     def append(self, block: RowBlock) -> None:
         kind = np.dtype(
-            [(name, array.dtype, array.shape[1:]) for name, array in block.fields.items()]
+            [(name, array.dtype, array.shape[1:]) for name, array in block.arrays_by_name.items()]
         )
         records = np.empty(len(block), kind)
-        for name, array in block.fields.items():
+        for name, array in block.arrays_by_name.items():
             records[name] = array
-        self._blocks.append((self._file.tell(), len(block), kind, block.texts))
+        self._block_metadata.append((self._file.tell(), len(block), kind, block.texts))
         self._file.write(records.view(np.uint8).data)
 
-    def _block_slices(self, batch: int, batches: int) -> list[tuple[int, int]]:
+    def _block_row_ranges_for_batch(self, batch: int, batches: int) -> list[tuple[int, int]]:
         """Returns the range of rows that each block gives to this batch. Each block is cut at a
         different offset, so that short blocks do not all skip the same batch."""
         return [
             ((rows * batch + k % batches) // batches, (rows * (batch + 1) + k % batches) // batches)
-            for k, (_, rows, *_) in enumerate(self._blocks)
+            for k, (_, rows, *_) in enumerate(self._block_metadata)
         ]
 
     def batch_size(self, batch: int, batches: int) -> int:
-        return sum(last - first for first, last in self._block_slices(batch, batches))
+        return sum(last - first for first, last in self._block_row_ranges_for_batch(batch, batches))
 
     def read_batch(self, batch: int, batches: int) -> RowBlock:
         parts, texts = [], []
         for (start, _, kind, block_texts), (first, last) in zip(
-            self._blocks, self._block_slices(batch, batches), strict=True
+            self._block_metadata, self._block_row_ranges_for_batch(batch, batches), strict=True
         ):
             with self._lock:
                 self._file.seek(start + first * kind.itemsize)

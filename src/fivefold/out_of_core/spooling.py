@@ -33,7 +33,7 @@ class SpooledData:
     kept_share: float  # the share of the table's training rows that was kept
     schema: Schema  # extended with the levels that the sample lacked
     columns: tuple[Column, ...]
-    hashes: Array  # hashes of the rows that are not in the sample
+    unsampled_row_hashes: Array  # hashes of the rows that are not in the sample
     mean_weight: float
     sample_times: Array | None
 
@@ -48,11 +48,13 @@ def spool_training_rows(
     """
     [target], schema = problem.targets, problem.schema
     times = _sorted_sample_times(problem, last_side)
-    parser = ChunkParser(problem.table.layout, schema, target.task, rule, last_side, times)
-    parser = replace(parser, share=_row_share_within_limits(problem, parser, shards, budget))
-    separate_test = problem.test if last_side >= TEST and not len(problem.test_rows) else None
+    parser = ChunkParser(problem.empty_table.layout, schema, target.task, rule, last_side, times)
+    parser = replace(
+        parser, kept_row_share=_row_share_within_limits(problem, parser, shards, budget)
+    )
+    separate_test = problem.test if last_side >= TEST and not len(problem.test_positions) else None
     counts, spellings = zip(
-        *shards.read(parser, separate_test.table if separate_test else None), strict=True
+        *shards.parse_and_spool(parser, separate_test.table if separate_test else None), strict=True
     )
     if not sum(counts):
         raise ValueError("no further row could be trained on")
@@ -61,18 +63,19 @@ def spool_training_rows(
         schema = schema.with_new_levels(
             {name: counted.group_by("cell").sum() for name, counted in stacked.items()}
         )
-    columns = schema.apply_hashed_columns(problem.rows).columns
+    columns = schema.apply_hashed_names_to_rows(problem.rows).columns
     hashes, weights = zip(
-        *shards.call_on_each(Shard.apply_schema, schema, columns, target.loss), strict=True
+        *shards.call_on_each(Shard.map_levels_and_hash_rows, schema, columns, target.loss),
+        strict=True,
     )
     rest = np.concatenate(hashes), sum(weights) / sum(counts), times
-    return SpooledData(shards, sum(counts), parser.share, schema, columns, *rest)
+    return SpooledData(shards, sum(counts), parser.kept_row_share, schema, columns, *rest)
 
 
 def _sorted_sample_times(problem: TableProblem, last_side: int) -> Array | None:
-    if (time := problem.train.design.time) is None:
+    if (time := problem.train.split_design.time) is None:
         return None
-    later = problem.test.design.time if problem.test and last_side >= TEST else None
+    later = problem.test.split_design.time if problem.test and last_side >= TEST else None
     time = time if last_side >= HELD_OUT else time[problem.folds[-1].train]
     return np.sort(time if later is None else np.append(time, later))
 
@@ -80,17 +83,19 @@ def _sorted_sample_times(problem: TableProblem, last_side: int) -> Array | None:
 def _row_share_within_limits(
     problem: TableProblem, parser: ChunkParser, shards: Shards, budget: Budget
 ) -> float:
-    rows, texts = problem.rows, len(problem.rows.positions("text"))
+    rows, texts = problem.rows, len(problem.rows.column_positions("text"))
     in_memory = (
         _BYTES_PER_ROW_HASH + _TEXT_OVERHEAD_BYTES * texts + sum(map(len, rows.texts)) / len(rows)
     )
     max_rows = [
-        shards.memory_bytes / 2 / in_memory,
-        shards.disk_bytes / (8 * len(rows.columns) + _DISK_OVERHEAD_BYTES_PER_ROW),
+        shards.memory_limit_bytes / 2 / in_memory,
+        shards.disk_limit_bytes / (8 * len(rows.columns) + _DISK_OVERHEAD_BYTES_PER_ROW),
     ]
     if budget.is_timed:
         row_seconds = (
-            _SPOOL_TO_PARSE_TIME_RATIO * _parsing_seconds_per_row(problem, parser) / shards.threads
+            _SPOOL_TO_PARSE_TIME_RATIO
+            * _parsing_seconds_per_row(problem, parser)
+            / shards.total_threads
         )
         max_rows.append(
             budget.count_that_fits(_MAX_SPOOLING_TIME_SHARE, row_seconds, problem.rows_read)
@@ -103,10 +108,10 @@ def _parsing_seconds_per_row(problem: TableProblem, parser: ChunkParser) -> floa
     assert problem.sample is not None and problem.sample.source is not None
     cells, positions = next(
         filtered_chunks(
-            with_row_positions(problem.sample.source.size_limited_batches()), parser.is_kept
+            with_row_positions(problem.sample.source.size_limited_batches()), parser.kept_row_mask
         )
     )
-    spellings: dict[str, Any] = {name: SpellingCounter() for name in problem.schema.lookups}
+    spellings: dict[str, Any] = {name: SpellingCounter() for name in problem.schema.level_lookups}
     watch = Stopwatch()
-    parser.parse_block(cells, positions, spellings)
+    parser.parse_chunk_into_block(cells, positions, spellings)
     return watch.elapsed() / len(positions)

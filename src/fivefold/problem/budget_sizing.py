@@ -19,7 +19,7 @@ from fivefold.tables.column_names import column_notice
 _CELLS_PER_BUDGET_SECOND = 300_000  # past this, a table is too large to fit five times
 # Past this load, one fold replaces all, if the table has enough rows for it to rank candidates.
 _MAX_LOAD_FOR_ALL_FOLDS = 2
-_MIN_ROWS_FOR_ONE_FOLD = 2000
+_MIN_ROWS_TO_FIT_ONLY_ONE_FOLD = 2000
 _CELLS_PER_CORE_SECOND = 50_000  # that can be fitted thoroughly, in one fold
 _ROW_OVERHEAD_CELLS = 35  # each row costs as much as this many more cells
 # To rank candidates on a few of ten folds takes this many rows in the table, and this many
@@ -36,7 +36,7 @@ _MIN_TRUNCATED_TEXT_CHARS = 500  # a text is never cut shorter than this
 def _count_cells(problem: TableProblem) -> int:
     """Counts the cells of the training rows and their predictions. A character counts as one."""
     rows = problem.rows
-    calendars = min(len(rows.positions("date")), MAX_DATES_WITH_PARTS)
+    calendars = min(len(rows.column_positions("date")), MAX_DATES_WITH_PARTS)
     width = (
         len(rows.columns)
         + _FEATURES_PER_DATE * calendars
@@ -46,17 +46,17 @@ def _count_cells(problem: TableProblem) -> int:
     return len(rows) * width + sum(map(len, rows.texts))
 
 
-def budget_load(problem: TableProblem, budget: Budget) -> float:
+def cell_load_ratio(problem: TableProblem, budget: Budget) -> float:
     """Returns the table's cell count divided by the count that the budget can fit in every fold."""
     return _count_cells(problem) / (_CELLS_PER_BUDGET_SECOND * budget.data_sizing_seconds)
 
 
 def has_time_for_all_folds(problem: TableProblem, budget: Budget) -> bool:
     overloaded = (
-        len(problem.rows) >= _MIN_ROWS_FOR_ONE_FOLD
-        and budget_load(problem, budget) > _MAX_LOAD_FOR_ALL_FOLDS
+        len(problem.rows) >= _MIN_ROWS_TO_FIT_ONLY_ONE_FOLD
+        and cell_load_ratio(problem, budget) > _MAX_LOAD_FOR_ALL_FOLDS
     )
-    return not overloaded and _text_budget_load(problem, budget) <= _MAX_TEXT_LOAD_FOR_ALL_FOLDS
+    return not overloaded and _text_load_ratio(problem, budget) <= _MAX_TEXT_LOAD_FOR_ALL_FOLDS
 
 
 def folds_to_fit_out_of_ten(problem: TableProblem, options: Options, budget: Budget) -> int | None:
@@ -65,7 +65,7 @@ def folds_to_fit_out_of_ten(problem: TableProblem, options: Options, budget: Bud
     Returns None if the usual folds should be kept. A few well-trained models on 90% of the rows
     beat five under-trained ones on 80%.
     """
-    rows, classes = problem.rows, np.bincount(problem.train.design.strata)
+    rows, classes = problem.rows, np.bincount(problem.train.split_design.strata)
     # Folds that the user asked for are kept, and quantiles are learned from the held-out rows.
     chosen = options.folds != Options.folds or options.quantiles
     if math.isinf(budget.data_sizing_seconds) or chosen or len(rows) < _MIN_ROWS_FOR_TEN_FOLDS:
@@ -79,7 +79,7 @@ def folds_to_fit_out_of_ten(problem: TableProblem, options: Options, budget: Bud
     return tenths if tenths <= Options.folds else None
 
 
-def _text_budget_load(problem: TableProblem, budget: Budget) -> float:
+def _text_load_ratio(problem: TableProblem, budget: Budget) -> float:
     """Returns the smallest trial's characters of text, divided by those the budget can read."""
     share = min(1, _MIN_TRIAL_ROWS / len(problem.rows))
     return (
@@ -92,12 +92,12 @@ def _text_budget_load(problem: TableProblem, budget: Budget) -> float:
 def truncate_texts_to_budget(problem: TableProblem, budget: Budget) -> TableProblem:
     """Truncates long texts, with a warning, if reading them whole would use up the budget."""
     rows = problem.rows
-    if (excess := _text_budget_load(problem, budget)) <= 1:
+    if (excess := _text_load_ratio(problem, budget)) <= 1:
         return problem
     longest = max(
         _MIN_TRUNCATED_TEXT_CHARS, round(sum(map(len, rows.texts)) / len(rows.texts) / excess)
     )
-    cut = [j for j in rows.positions("text") if max(map(len, rows.text_column(j))) > longest]
+    cut = [j for j in rows.column_positions("text") if max(map(len, rows.text_column(j))) > longest]
     message = (
         f"The budget is too short for all the text in {{}}, so the model reads only the first "
         f"{longest:,} characters of each cell. To read more, raise the budget."

@@ -12,7 +12,7 @@ from fivefold.arrays import Array
 from fivefold.errors import InputError, Notice
 from fivefold.folds import Fold, SplitDesign, with_inner_folds
 from fivefold.options import Options
-from fivefold.problem.roles import ColumnRoles, LabelledRows, first_known_target
+from fivefold.problem.roles import ColumnRoles, LabelledRows, first_known_target_per_row
 from fivefold.tables import Table
 
 _MAX_FOLDS = 200  # each fold keeps a model per member of the blend; more is likely a mistake
@@ -22,7 +22,7 @@ _MIN_OVERLAP_SHARE_TO_WARN = 0.01  # of held-out rows, whose group or duplicate 
 Splits = Iterable[tuple[Any, Any]]
 
 
-def fold_column(table: Table, folds: Any, targets: list[str]) -> str | None:
+def fold_column_name(table: Table, folds: Any, targets: list[str]) -> str | None:
     """Returns the column that the `folds` option names, if any. That column is not a feature."""
     if not isinstance(folds, str):
         return None
@@ -45,7 +45,7 @@ def build_custom_folds(
         splits = _splits_from_splitter(train, roles, options)
     else:
         return None
-    design, rng = train.design, np.random.default_rng([options.seed, 1])
+    design, rng = train.split_design, np.random.default_rng([options.seed, 1])
     folds = [Fold(*sides) for sides in islice(splits, _MAX_FOLDS + 1)]
     if len(folds) > _MAX_FOLDS:
         raise InputError(f"folds gives over {_MAX_FOLDS} folds of the training rows. Use fewer.")
@@ -72,7 +72,11 @@ def _splits_from_splitter(train: LabelledRows, roles: ColumnRoles, options: Opti
     splitter: Any = copy(options.folds)
     if getattr(splitter, "random_state", 0) is None:  # unseeded folds could not be reproduced
         splitter.random_state = options.seed
-    design, y, labels = train.design, first_known_target(train.targets.y), roles.targets[0].classes
+    design, y, labels = (
+        train.split_design,
+        first_known_target_per_row(train.targets.y),
+        roles.targets[0].classes,
+    )
     order = np.arange(len(y)) if design.time is None else np.argsort(design.time, kind="stable")
     frame, groups = train.table.frame[order], None
     if roles.group is not None:

@@ -12,7 +12,7 @@ import polars as pl
 from fivefold.arrays import Array
 from fivefold.errors import InputError
 from fivefold.options import Options
-from fivefold.problem.embargo import LONGEST_MONTH_AND_YEAR
+from fivefold.problem.embargo import LONGEST_MONTH_AND_YEAR_SECONDS
 from fivefold.related.database import Database
 from fivefold.related.derivation import Derivation
 from fivefold.related.event_target import MIN_CUT_OFFS, EventTarget
@@ -23,7 +23,7 @@ from fivefold.summary import CutOffSummary
 from fivefold.tables.time_spans import parse_span
 
 _TARGETS_PER_BUDGET_SECOND = 60_000  # target values to compute for each second of the budget
-_SUMS_PER_BUDGET_SECOND = 2.5e7  # events × running sums, for each second of the budget
+_EVENT_SUMS_PER_BUDGET_SECOND = 2.5e7  # events × running sums, for each second of the budget
 _RUNNING_SUMS_PER_PATH = 15
 _RUNNING_SUMS_PER_FIELD = 12
 _MIN_SAMPLED_ROWS = 2000
@@ -38,17 +38,17 @@ class RowsAtCutOffs:
     A row is left out at any cut-off where it has no target value.
     """
 
-    target: EventTarget
-    has_dates: bool
-    moments: RowsAsOf
+    event_target: EventTarget
+    times_are_dates: bool
+    rows_as_of: RowsAsOf
     y: pl.Series
-    times: Array
+    cut_off_times: Array
     test_cut_off_count: int  # how many of the last cut-offs form the test
 
     @classmethod
-    def of(
+    def from_draft_derivation(
         cls,
-        outline: Derivation,
+        draft: Derivation,
         main: LoadedTable,
         rows: Array,
         database: Database,
@@ -59,24 +59,26 @@ class RowsAtCutOffs:
 
         If there are too many events to process in `seconds`, a random sample of `rows` is used.
         """
-        assert outline.clock and outline.target
-        target, dated, share = outline.target, outline.clock.is_date, options.test_size
+        assert draft.clock and draft.target
+        target, dated, share = draft.target, draft.clock.is_date, options.test_size
         extent = database.time_range(target.path.table)
-        if extent is None or not len(database.sorted_events(target.path).table_rows):
+        if extent is None or not len(database.sorted_events(target.path).table_positions):
             which = f"where {target.path.where}" if target.path.where else "with a key and a time"
             raise InputError(f"{target.path.table} has no row {which}, so nothing to predict.")
         sums = sum(
-            len(database.sorted_events(path).table_rows)
+            len(database.sorted_events(path).table_positions)
             * (_RUNNING_SUMS_PER_PATH + _RUNNING_SUMS_PER_FIELD * len(fields))
-            for path, fields in outline.required_fields
+            for path, fields in draft.paths_with_required_fields
         )
         targets = _TARGETS_PER_BUDGET_SECOND * seconds
-        count = min(len(rows) * _SUMS_PER_BUDGET_SECOND * seconds / sums, targets / MIN_CUT_OFFS)
+        count = min(
+            len(rows) * _EVENT_SUMS_PER_BUDGET_SECOND * seconds / sums, targets / MIN_CUT_OFFS
+        )
         if (count := max(int(count), _MIN_SAMPLED_ROWS)) < len(rows):
             rows = np.sort(np.random.default_rng([options.seed, 6]).choice(rows, count, False))
-        times = target.cut_offs(extent, dated, bool(share), int(targets / len(rows)))
+        times = target.choose_cut_off_times(extent, dated, bool(share), int(targets / len(rows)))
         moments = RowsAsOf(main, np.tile(rows, len(times)), np.repeat(times, len(rows)))
-        moments = moments[np.flatnonzero(outline.eligible_rows(moments, database))]
+        moments = moments[np.flatnonzero(draft.eligible_row_mask(moments, database))]
         values = target.compute_values(moments, database)
         moments, values = moments[known := np.flatnonzero(~np.isnan(values))], values[known]
         times = np.unique(moments.as_of_times)
@@ -93,34 +95,37 @@ class RowsAtCutOffs:
     @property
     def test_start_time(self) -> float:
         """The time of the first test cut-off, or of the last cut-off if there is no test."""
-        return float(self.times[-max(self.test_cut_off_count, 1)])
+        return float(self.cut_off_times[-max(self.test_cut_off_count, 1)])
 
-    def median_training_rows(self) -> RowsAsOf:
+    def rows_at_median_training_cut_off(self) -> RowsAsOf:
         """Returns the rows at the median training cut-off."""
-        at = self.moments.as_of_times
+        at = self.rows_as_of.as_of_times
         earlier = at[
-            at <= self.test_start_time - self.target.within * bool(self.test_cut_off_count)
+            at <= self.test_start_time - self.event_target.within * bool(self.test_cut_off_count)
         ]
-        return self.moments[np.flatnonzero(at == np.quantile(earlier, 0.5, method="lower"))]
+        return self.rows_as_of[np.flatnonzero(at == np.quantile(earlier, 0.5, method="lower"))]
 
-    def embargo(self, gap: object) -> str | float:
+    def embargo_as_gap_option(self, gap: object) -> str | float:
         """Returns the `gap` option to use: one target window, or the user's `gap` if longer."""
         requested = (
             0
             if gap is None
-            else parse_span(gap, "gap", "The cut-off", self.has_dates, LONGEST_MONTH_AND_YEAR)
+            else parse_span(
+                gap, "gap", "The cut-off", self.times_are_dates, LONGEST_MONTH_AND_YEAR_SECONDS
+            )
         )
-        span = max(self.target.within * _EMBARGO_SHARE_OF_WINDOW, requested)
-        return f"{span:.9f}s" if self.has_dates else span
+        span = max(self.event_target.within * _EMBARGO_SHARE_OF_WINDOW, requested)
+        return f"{span:.9f}s" if self.times_are_dates else span
 
     def to_summary(self) -> CutOffSummary:
         return {
-            "target": self.target.description(self.has_dates),
-            "within": self.target.window_in_words(self.has_dates),
-            "times": [format_time(time, self.has_dates) for time in self.times],
+            "target": self.event_target.description(self.times_are_dates),
+            "within": self.event_target.window_in_words(self.times_are_dates),
+            "times": [format_time(time, self.times_are_dates) for time in self.cut_off_times],
             "ends": [
-                format_time(end, self.has_dates) for end in self.target.window_ends(self.times)
+                format_time(end, self.times_are_dates)
+                for end in self.event_target.window_ends(self.cut_off_times)
             ],
-            "rows": np.unique(self.moments.as_of_times, return_counts=True)[1].tolist(),
+            "rows": np.unique(self.rows_as_of.as_of_times, return_counts=True)[1].tolist(),
             "tested": self.test_cut_off_count,
         }

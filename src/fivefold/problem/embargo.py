@@ -11,7 +11,7 @@ from fivefold.tables.time_spans import parse_span
 from fivefold.tables.units import SECONDS_PER_DAY, SECONDS_PER_YEAR
 
 # Months and years count at their longest, so that the embargo is never shorter than was asked.
-LONGEST_MONTH_AND_YEAR = {
+LONGEST_MONTH_AND_YEAR_SECONDS = {
     SECONDS_PER_YEAR / 12: 31 * SECONDS_PER_DAY,
     SECONDS_PER_YEAR: 366 * SECONDS_PER_DAY,
 }
@@ -23,21 +23,23 @@ def embargo_length(table: Table, time: str | None, gap: Any) -> float:
         return 0.0
     dtype = table.frame[time].dtype
     dated = True if dtype.is_temporal() else False if dtype.is_numeric() else None
-    return parse_span(gap, "gap", time, dated, LONGEST_MONTH_AND_YEAR)
+    return parse_span(gap, "gap", time, dated, LONGEST_MONTH_AND_YEAR_SECONDS)
 
 
 def rows_before_custom_test(all_rows: LabelledRows, roles: ColumnRoles, test: Any) -> LabelledRows:
     """Keeps the rows that come more than the embargo before the first of the user's test rows."""
-    if not all_rows.design.embargo or roles.time is None:
+    if not all_rows.split_design.embargo or roles.time is None:
         return all_rows
-    later, _ = roles.labelled_rows(
+    later, _ = roles.read_labelled_rows(
         all_rows.table.layout.read(test, [*roles.target_names, roles.time])
     )
-    assert all_rows.design.time is not None and later.design.time is not None
-    kept = np.flatnonzero(later.design.time.min() - all_rows.design.time > all_rows.design.embargo)
+    assert all_rows.split_design.time is not None and later.split_design.time is not None
+    kept = np.flatnonzero(
+        later.split_design.time.min() - all_rows.split_design.time > all_rows.split_design.embargo
+    )
     if not len(kept):
         raise embargo_too_long_error(roles.time, "the test")
-    return roles.part(all_rows, kept)
+    return roles.take_and_regroup_duplicates(all_rows, kept)
 
 
 def embargo_too_long_error(time: str | None, side: str) -> InputError:

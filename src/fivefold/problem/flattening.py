@@ -11,18 +11,18 @@ import polars as pl
 from fivefold import tables
 from fivefold.arrays import Array
 from fivefold.budget import Budget
-from fivefold.checks.event_times import guess_time_columns
+from fivefold.checks.time_column_guesses import guess_time_columns
 from fivefold.errors import InputError, Notice
 from fivefold.folds import SplitColumns
-from fivefold.options import Options, RelatedOptions, declared_options
+from fivefold.options import Options, RelatedOptions, option_defaults_and_help
 from fivefold.problem.cut_offs import RowsAtCutOffs
 from fivefold.problem.embargo import embargo_length
 from fivefold.problem.sampling import sample_limits
-from fivefold.related.derivation import Derivation, PlannedDerivation
+from fivefold.related.derivation import Derivation, DerivationAndLeakyColumns
 from fivefold.related.feature_groups import RowsAsOf
 from fivefold.related.histories import compile_kernels
 from fivefold.related.links import split_table_and_column, split_target_name
-from fivefold.related.loaded_table import MAIN_TABLE, LoadedTable
+from fivefold.related.loaded_table import MAIN_TABLE_NAME, LoadedTable
 from fivefold.related.log_coverage import coverage_notices, event_time_notices
 from fivefold.related.planning import CUT_OFF_COLUMN, FeaturePlanner
 from fivefold.related.pruning import (
@@ -31,7 +31,7 @@ from fivefold.related.pruning import (
     without_redundant_features,
 )
 from fivefold.related.stores import find_table_stores
-from fivefold.related.survey import MainTableTimes, TableSurvey
+from fivefold.related.survey import MainTimeSettings, TableSurvey
 from fivefold.related.time_columns import TimeColumn
 from fivefold.related.time_guessing import checked_time_column
 from fivefold.summary import CutOffSummary, RelatedTableSummary
@@ -50,7 +50,7 @@ _NO_FEATURES_MESSAGE = (
     "No feature of {} differs between the training rows. That happens when none of that table's "
     "rows is earlier than the training rows. Check its time column, or name another in times."
 )
-_MAX_ROWS_FOR_PRUNING = 5000  # training rows on which features are compared
+_MAX_ROWS_FOR_FEATURE_PRUNING = 5000  # training rows on which features are compared
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,9 +58,9 @@ class Flattening:
     """A record of how the flat table was built from the related tables."""
 
     derivation: Derivation
-    tables: dict[str, RelatedTableSummary]
-    planned_features: PlannedDerivation
-    cut_offs: CutOffSummary | None = None
+    table_summaries: dict[str, RelatedTableSummary]
+    planned_derivation: DerivationAndLeakyColumns
+    cut_off_summary: CutOffSummary | None = None
     main_table_positions: Array | None = None  # under `within`, each flat row's main-table row
 
 
@@ -80,7 +80,7 @@ def flatten_related_tables(
     sample: Sample | None,
     options: Options,
     budget: Budget,
-    recorded: PlannedDerivation | None = None,
+    recorded: DerivationAndLeakyColumns | None = None,
 ) -> FlatTable:
     """Builds the flat table: the main table's columns, plus features from the related tables.
 
@@ -108,49 +108,58 @@ class _Flattener:
         sample: Sample | None,
         options: Options,
         budget: Budget,
-        recorded: PlannedDerivation | None,
+        recorded: DerivationAndLeakyColumns | None,
     ) -> None:
-        self.sample, self.options, self.recorded_features = sample, options, recorded
-        self.seconds = (
+        self.sample, self.options, self.journal_derivation = sample, options, recorded
+        self.data_sizing_seconds = (
             budget.data_sizing_seconds
             if math.isfinite(budget.data_sizing_seconds)
             else _ASSUMED_BUDGET_SECONDS
         )
         self.max_cells = min(
-            _CELLS_PER_BUDGET_SECOND * self.seconds,
+            _CELLS_PER_BUDGET_SECOND * self.data_sizing_seconds,
             sample_limits(options, budget).max_unsampled_bytes / BYTES_PER_CELL,
         )
         with budget.stopwatch.paused():
             self.cells, main = _read_main_table(cells, options)
             # An audited column of a related table can be read only as a derived feature.
             own = [name for name in options.audit if match_columns([str(name)], main.frame.columns)]
-            self.survey = TableSurvey(main, replace(options, audit=own), _row_times(main, options))
-            self.main = self.survey.main
+            self.survey = TableSurvey(
+                main, replace(options, audit=own), _main_time_settings(main, options)
+            )
+            self.main_table = self.survey.main_table
             self.planner = FeaturePlanner(self.survey, options)
-            self.outline, self.full_database = (
+            self.draft_derivation, self.full_database = (
                 self.planner.draft_derivation(),
-                self.survey.database(),
+                self.survey.build_database(),
             )
             # If a table is too large for memory, these rows are a sample whose events do fit.
-            self.rows, self.database = next(
-                self.full_database.row_batches(self.main, self.outline.required_fields)
+            self.main_row_positions, self.in_memory_database = next(
+                self.full_database.row_batches_with_databases(
+                    self.main_table, self.draft_derivation.paths_with_required_fields
+                )
             )
             compile_kernels()
 
     def flatten_with_given_target(self) -> FlatTable:
         """Builds the flat table when the target is a column of the main table."""
-        main, options, clock = self.main, self.options, self.outline.clock
+        main, options, clock = self.main_table, self.options, self.draft_derivation.clock
         at = (
-            clock.start_times(main.frame[clock.column])
+            clock.period_start_times(main.frame[clock.column])
             if clock
-            else np.full(len(main.cells), np.inf)
+            else np.full(len(main.raw_cells), np.inf)
         )
-        moments, until = RowsAsOf(main, self.rows, at[self.rows]), math.inf
+        moments, until = (
+            RowsAsOf(main, self.main_row_positions, at[self.main_row_positions]),
+            math.inf,
+        )
         if np.isfinite(moments.as_of_times).any():
             level = 1 - options.test_size * (options.test is None)
             until = float(np.nanquantile(moments.as_of_times, level, method="higher"))
         training = moments[np.flatnonzero(moments.as_of_times <= until)]
-        labels = pl.DataFrame([main.cells[name] for name in main.table.layout.targets])[self.rows]
+        labels = pl.DataFrame([main.raw_cells[name] for name in main.parsed_table.layout.targets])[
+            self.main_row_positions
+        ]
         flat, kept = self._build_flat_table(moments, labels, training, until)
         if options.test is not None:
             derivation = flat.flattening.derivation
@@ -158,12 +167,16 @@ class _Flattener:
             test = derivation.derive(
                 test, self.full_database.with_specs(derivation.tables), None, True
             )
-            flat = replace(flat, options=replace(flat.options, test=test.flat()))
-        totals = np.flatnonzero(np.isin(self.rows[kept], self.cells.non_data_rows))
+            flat = replace(flat, options=replace(flat.options, test=test.to_flat_table()))
+        totals = np.flatnonzero(
+            np.isin(self.main_row_positions[kept], self.cells.non_data_row_positions)
+        )
         return replace(
             flat,
-            cells=replace(flat.cells, non_data_rows=tuple(totals.tolist())),
-            sample=_compose_samples(self.sample, flat.sample, self.rows[kept], len(main.cells)),
+            cells=replace(flat.cells, non_data_row_positions=tuple(totals.tolist())),
+            sample=_compose_samples(
+                self.sample, flat.sample, self.main_row_positions[kept], len(main.raw_cells)
+            ),
             guessed_split=SplitColumns(clock.column, None, True)
             if clock and options.time is None
             else None,
@@ -171,29 +184,44 @@ class _Flattener:
 
     def flatten_at_cut_offs(self) -> FlatTable:
         """Builds the flat table when the target is computed from events, under `within`."""
-        parts = self.outline, self.main, self.rows, self.database, self.options, self.seconds
-        made = RowsAtCutOffs.of(*parts)
-        flat, kept = self._build_flat_table(
-            made.moments, made.y.to_frame(), made.median_training_rows(), made.test_start_time
+        parts = (
+            self.draft_derivation,
+            self.main_table,
+            self.main_row_positions,
+            self.in_memory_database,
+            self.options,
+            self.data_sizing_seconds,
         )
-        assert self.outline.clock is not None
-        at, rows = made.moments.as_of_times[kept], made.moments.rows
-        frame = flat.cells.frame.with_columns(self.outline.clock.to_column(at), made.y.gather(kept))
-        amount = {} if made.target.aggregate == "any" else {made.target.name: "number"}
+        made = RowsAtCutOffs.from_draft_derivation(*parts)
+        flat, kept = self._build_flat_table(
+            made.rows_as_of,
+            made.y.to_frame(),
+            made.rows_at_median_training_cut_off(),
+            made.test_start_time,
+        )
+        assert self.draft_derivation.clock is not None
+        at, rows = made.rows_as_of.as_of_times[kept], made.rows_as_of.row_positions
+        frame = flat.cells.frame.with_columns(
+            self.draft_derivation.clock.times_to_column(at), made.y.gather(kept)
+        )
+        amount = {} if made.event_target.aggregate == "any" else {made.event_target.name: "number"}
         options = replace(
             flat.options,
             kinds={CUT_OFF_COLUMN: "ignored", **amount, **(flat.options.kinds or {})},
             table=None,  # the main table's columns are not those of the flat table
             time=CUT_OFF_COLUMN,
-            gap=made.embargo(self.options.gap),
+            gap=made.embargo_as_gap_option(self.options.gap),
             test_size=float(np.mean(at >= made.test_start_time)) * bool(made.test_cut_off_count),
         )
         origins = self.sample.positions[rows] if self.sample else rows
         flattening = replace(
-            flat.flattening, cut_offs=made.to_summary(), main_table_positions=origins
+            flat.flattening, cut_off_summary=made.to_summary(), main_table_positions=origins
         )
         return FlatTable(
-            replace(flat.cells, frame=frame, non_data_rows=()), flat.sample, options, flattening
+            replace(flat.cells, frame=frame, non_data_row_positions=()),
+            flat.sample,
+            options,
+            flattening,
         )
 
     def _build_flat_table(
@@ -201,24 +229,26 @@ class _Flattener:
     ) -> tuple[FlatTable, Array]:
         """Derives the features for as many rows as fit; returns the table and those rows'
         positions."""
-        survey, database, options = self.survey, self.database, self.options
+        survey, database, options = self.survey, self.in_memory_database, self.options
         # Plan even if a journal recorded the features, because planning also gives the warnings.
         planned = self.planner.plan_derivation(training, until, database)
-        derivation, updated = planned = self.recorded_features or planned
+        derivation, updated = planned = self.journal_derivation or planned
         derivation = without_audited_columns(derivation, options.audit)
-        width = len(derivation.features) + self.main.frame.width + _ROW_OVERHEAD_CELLS
+        width = len(derivation.features) + self.main_table.frame.width + _ROW_OVERHEAD_CELLS
         max_rows = options.max_rows or max(_MIN_SAMPLED_ROWS, int(self.max_cells / width))
-        kept, sample = _subsample_rows(labels, max_rows, options.seed)
+        kept, sample = _subsample_positions(labels, max_rows, options.seed)
         moments = moments[kept]
         features = derivation.compute_features(moments, database)
         early = np.flatnonzero(moments.as_of_times <= until)
         tried = dict.fromkeys(group.path.table for group in derivation.groups if group.features)
         derivation = without_redundant_features(
-            derivation, features, early[:: len(early) // _MAX_ROWS_FOR_PRUNING + 1]
+            derivation, features, early[:: len(early) // _MAX_ROWS_FOR_FEATURE_PRUNING + 1]
         )
         derivation = with_only_needed_tables(derivation, database)
         used = {group.path.table for group in derivation.groups}
-        featureless = [name for name in tried if name not in used and survey.specs[name].has_times]
+        featureless = [
+            name for name in tried if name not in used and survey.table_specs[name].has_times
+        ]
         features = pl.DataFrame([features[one.name] for one in derivation.features])
 
         notices: list[Notice] = [*self.cells.notices, *survey.notices, *self.planner.notices]
@@ -229,10 +259,10 @@ class _Flattener:
             notices += coverage_notices(
                 derivation.groups, fitted, moments.as_of_times, clock.is_date
             )
-        frame = self.cells.frame[moments.rows].with_columns(features)
+        frame = self.cells.frame[moments.row_positions].with_columns(features)
         cells = replace(self.cells, frame=frame, has_generated_names=False, notices=notices)
         sealing = self._flat_table_options(
-            derivation, features, self.planner.main_columns.column_kinds(updated)
+            derivation, features, self.planner.main_columns.column_kind_overrides(updated)
         )
         flattening = Flattening(derivation, survey.table_summaries(derivation), planned)
         return FlatTable(cells, sample, sealing, flattening), kept
@@ -246,12 +276,13 @@ class _Flattener:
         """
         reading, present = (
             ReadSettings.from_options(self.options),
-            {*self.main.frame.columns, *features.columns},
+            {*self.main_table.frame.columns, *features.columns},
         )
 
         def is_flat(name: Any) -> bool:
             return (
-                name in present or split_table_and_column(name, self.survey.stores)[0] == MAIN_TABLE
+                name in present
+                or split_table_and_column(name, self.survey.stores)[0] == MAIN_TABLE_NAME
             )
 
         coded = {one.name for one in derivation.features if one.measure == "code"}
@@ -261,7 +292,7 @@ class _Flattener:
         kinds = {
             n: kind for n, kind in kinds.items() if not match_columns([str(n)], of_main)
         } | of_main
-        done: dict[str, Any] = dict.fromkeys(declared_options(RelatedOptions))
+        done: dict[str, Any] = dict.fromkeys(option_defaults_and_help(RelatedOptions))
         gap = self.options.gap if self.options.column_for_role("time") else None
         drop = list(filter(is_flat, reading.drop))
         return replace(self.options, **done, kinds=kinds, drop=drop, gap=gap)
@@ -287,7 +318,9 @@ def _read_main_table(cells: RawTable, options: Options) -> tuple[RawTable, Loade
     columns = [cells.frame[name] for name in table.frame.columns]
     frame = pl.DataFrame(
         [
-            non_data_rows.set_rows_to_null(c, table.non_data_rows) if table.non_data_rows else c
+            non_data_rows.set_rows_to_null(c, table.non_data_row_positions)
+            if table.non_data_row_positions
+            else c
             for c in columns
         ]
     )
@@ -296,29 +329,35 @@ def _read_main_table(cells: RawTable, options: Options) -> tuple[RawTable, Loade
         for one in table.notices
         if one in cells.notices or one.code in non_data_rows.NOTICE_CODES
     ]
-    cells = replace(cells, frame=frame, non_data_rows=table.non_data_rows, notices=notices)
-    return cells, LoadedTable(MAIN_TABLE, frame, table)
+    cells = replace(
+        cells, frame=frame, non_data_row_positions=table.non_data_row_positions, notices=notices
+    )
+    return cells, LoadedTable(MAIN_TABLE_NAME, frame, table)
 
 
-def _row_times(main: LoadedTable, options: Options) -> MainTableTimes:
+def _main_time_settings(main: LoadedTable, options: Options) -> MainTimeSettings:
     if options.within is not None or options.time is False:
-        return MainTableTimes(None, None)
+        return MainTimeSettings(None, None)
     if options.time is None:
-        layout = main.table.layout
+        layout = main.parsed_table.layout
         names = [n for n in layout.readers if n not in layout.targets]
         names = [name for name in names if layout.kinds.get(name) != "ignored"]
         plain = [
             one.name
-            for one in guess_time_columns(main.table.without_non_data_rows().frame, names)
+            for one in guess_time_columns(main.parsed_table.without_non_data_rows().frame, names)
             if one.is_confident
         ]
-        return MainTableTimes(TimeColumn.from_column(main.frame[plain[0]]) if plain else None, None)
-    clock = checked_time_column(main, main.table.find_column_name(options.time))
-    gap = embargo_length(main.table, clock.column, options.gap) * clock.seconds_per_unit
-    return MainTableTimes(clock, None if options.gap is None else gap)
+        return MainTimeSettings(
+            TimeColumn.from_column(main.frame[plain[0]]) if plain else None, None
+        )
+    clock = checked_time_column(main, main.parsed_table.find_column_name(options.time))
+    gap = embargo_length(main.parsed_table, clock.column, options.gap) * clock.seconds_per_unit
+    return MainTimeSettings(clock, None if options.gap is None else gap)
 
 
-def _subsample_rows(labels: pl.DataFrame, max_rows: int, seed: int) -> tuple[Array, Sample | None]:
+def _subsample_positions(
+    labels: pl.DataFrame, max_rows: int, seed: int
+) -> tuple[Array, Sample | None]:
     """Samples about `max_rows` positions. A rare class keeps more than its share."""
     source, limits = Source(labels, ReadSettings()), SampleLimits(0, 0, max_rows)
     if (sample := read_or_sample(source, labels.columns, limits, seed)[1]) is None:

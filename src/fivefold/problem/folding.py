@@ -11,7 +11,7 @@ from fivefold.errors import InputError
 from fivefold.folds import Fold, SplitDesign, cross_validation_folds, hold_out, with_inner_folds
 from fivefold.options import Options
 from fivefold.problem.budget_sizing import (
-    budget_load,
+    cell_load_ratio,
     folds_to_fit_out_of_ten,
     has_time_for_all_folds,
 )
@@ -37,8 +37,12 @@ _OOF_ROWS_WANTED_IF_UNTIMED = 400  # under `trials`, where the clock must decide
 _MAX_CELLS_FOR_REPEATED_CV = 50_000
 # A refit chooses nothing, so it needs only enough held-out rows for its calibration and intervals.
 # Each pair is (folds fitted, folds in the split), in order of preference.
-_REFIT_FOLDS_IF_SMALL = (5, 5), (4, 5), (3, 5)  # on a small table, fewer models are clearly worse
-_REFIT_FOLDS_IF_LARGE = (2, 10), (1, 10)
+_REFIT_FOLD_CHOICES_IF_SMALL = (
+    (5, 5),
+    (4, 5),
+    (3, 5),
+)  # on a small table, fewer models are clearly worse
+_REFIT_FOLD_CHOICES_IF_LARGE = (2, 10), (1, 10)
 _MIN_ROWS_FOR_LARGE_REFIT = 2000
 _MIN_REFIT_HELD_OUT_ROWS = 300
 _MIN_REFIT_MINORITY_ROWS = 25  # held-out rows outside the commonest class, or flagged ones
@@ -48,11 +52,11 @@ def with_folds(
     problem: TableProblem, options: Options, budget: Budget, head: JournalHead
 ) -> TableProblem:
     """Returns the problem with its folds: the user's, those a journal recorded, or new ones."""
-    if head.problem and problem.custom_folds is None:
-        return replace(problem, repeated_folds=head.problem.repeats)
+    if head.recorded_problem and problem.custom_folds is None:
+        return replace(problem, repeated_folds=head.recorded_problem.repeats)
     budget = budget.per_target(len(problem.targets))
     folds = problem.custom_folds or _draw_folds(problem, options, budget, head.settings.late_folds)
-    if not folds and problem.train.design.embargo:
+    if not folds and problem.train.split_design.embargo:
         raise embargo_too_long_error(problem.roles.time, "any fold")
     if not folds:
         raise InputError(
@@ -77,13 +81,17 @@ def with_refit_folds(
         return with_folds(problem, options, budget, JournalHead())
     # Quantiles, thresholds and a rare class's calibration are all learned from held-out rows.
     tuned = problem.targets[0].metric.needs == "predictions" and problem.targets[0].task.class_count
-    rare = count - np.bincount(problem.train.design.strata).max() or count
+    rare = count - np.bincount(problem.train.split_design.strata).max() or count
     needed = max(
         _MIN_REFIT_HELD_OUT_ROWS / count,
         _MIN_REFIT_MINORITY_ROWS / (options.flag_share or 1) / count,
     )
     needed = 1 if tuned or options.quantiles else max(needed, _MIN_REFIT_MINORITY_ROWS / rare)
-    choices = _REFIT_FOLDS_IF_LARGE if count >= _MIN_ROWS_FOR_LARGE_REFIT else _REFIT_FOLDS_IF_SMALL
+    choices = (
+        _REFIT_FOLD_CHOICES_IF_LARGE
+        if count >= _MIN_ROWS_FOR_LARGE_REFIT
+        else _REFIT_FOLD_CHOICES_IF_SMALL
+    )
     fitted, parts = choices[0]
     for fewer, among in choices[1:]:
         if fitted * (1 - 1 / parts) * count > affordable and fewer / among >= needed:
@@ -99,9 +107,9 @@ def _has_varied_training_target(problem: TableProblem, fold: Fold) -> bool:
 
 
 def _draw_folds(problem: TableProblem, options: Options, budget: Budget, late: bool) -> list[Fold]:
-    design, rng = problem.train.design, np.random.default_rng([options.seed, 1])
+    design, rng = problem.train.split_design, np.random.default_rng([options.seed, 1])
     count, characters = len(problem.rows), sum(map(len, problem.rows.texts))
-    heavy = budget_load(problem, budget) > 1 or characters > _MAX_TEXT_CHARS_FOR_CV
+    heavy = cell_load_ratio(problem, budget) > 1 or characters > _MAX_TEXT_CHARS_FOR_CV
     # In time order the first fold is left out: it would learn from too little of the past.
     forward = late and design.time is not None
     parts = options.folds + forward
@@ -131,7 +139,7 @@ def _extra_cv_repeats(
     There are none for folds in time order, which can be drawn in only one way, or for folds that
     the user chose.
     """
-    rows, design = problem.rows, problem.train.design
+    rows, design = problem.rows, problem.train.split_design
     whole = sum(len(fold.held) for fold in first) == len(rows)
     usual = isinstance(options.folds, int) and options.folds == len(first) == Options.folds
     light = rows.values.size + sum(map(len, rows.texts)) <= _MAX_CELLS_FOR_REPEATED_CV

@@ -17,7 +17,7 @@ from fivefold.problem.problem import TableProblem
 from fivefold.problem.roles import ColumnRoles
 from fivefold.tables import Table
 
-TRAIN, HELD_OUT, TEST, UNUSED, _UNKNOWN = range(5)
+TRAIN, HELD_OUT, TEST, UNUSED, _UNKNOWN_SIDE = range(5)
 
 
 def uniform_by_key(keys: Array, *seed: int) -> Array:
@@ -30,27 +30,31 @@ def uniform_by_key(keys: Array, *seed: int) -> Array:
 class _SplitSideLookup:
     """Looks up which side of the split a hashed key was on in the sample."""
 
-    keys: Array  # hashes, in ascending order
+    sorted_key_hashes: Array  # hashes, in ascending order
     sides: Array
 
     @classmethod
-    def of(cls, keys: dict[int, Array]) -> "_SplitSideLookup":
+    def from_keys_by_side(cls, keys: dict[int, Array]) -> "_SplitSideLookup":
         """Builds the look-up from each side's keys. A key on several sides takes the last."""
         sides = np.repeat(list(keys), list(map(len, keys.values())))[::-1]
         distinct, last = np.unique(np.concatenate(list(keys.values()))[::-1], return_index=True)
         return cls(distinct, sides[last])
 
     def __call__(self, keys: Array) -> Array:
-        sides = np.full(len(keys), _UNKNOWN, np.int8)
+        sides = np.full(len(keys), _UNKNOWN_SIDE, np.int8)
         likely = np.flatnonzero(self._hash_prefilter[keys.astype(np.uint32) >> 10])
-        at = np.searchsorted(self.keys, keys[likely]).clip(max=len(self.keys) - 1)
-        sides[likely] = np.where(self.keys[at] == keys[likely], self.sides[at], _UNKNOWN)
+        at = np.searchsorted(self.sorted_key_hashes, keys[likely]).clip(
+            max=len(self.sorted_key_hashes) - 1
+        )
+        sides[likely] = np.where(
+            self.sorted_key_hashes[at] == keys[likely], self.sides[at], _UNKNOWN_SIDE
+        )
         return sides
 
     @cached_property
     def _hash_prefilter(self) -> Array:
         """A table of the 22-bit hash fragments that occur, to reject most keys without a search."""
-        return np.bincount(self.keys.astype(np.uint32) >> 10, minlength=2**22) > 0
+        return np.bincount(self.sorted_key_hashes.astype(np.uint32) >> 10, minlength=2**22) > 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,84 +64,94 @@ class SplitRule:
     roles: ColumnRoles
     test_size: float
     seed: int
-    positions: Array  # of the sampled rows in the table, in ascending order
+    sampled_row_positions: Array  # of the sampled rows in the table, in ascending order
     sample_sides: Array  # the side of each sampled row
-    group_sides: _SplitSideLookup | None
+    side_by_group_hash: _SplitSideLookup | None
     # None if rows are often equal by chance, or if an equal row at another time is a new event.
-    duplicate_sides: _SplitSideLookup | None
-    compared_columns: list[str]  # the columns in which duplicates are equal
+    side_by_row_hash: _SplitSideLookup | None
+    columns_for_duplicate_check: list[str]  # the columns in which duplicates are equal
     common_row_hashes: Array  # hashes of rows so common that every side needs some
     # The last time to train on, the last to hold out, and the first to test on.
     time_boundaries: tuple[float, float, float] | None
 
     @classmethod
-    def of(cls, problem: TableProblem, test_size: float, seed: int) -> "SplitRule":
+    def from_sampled_problem(
+        cls, problem: TableProblem, test_size: float, seed: int
+    ) -> "SplitRule":
         """Derives the rule from a sampled problem, whose last fold defines the held-out rows."""
         sample, roles, train, test = problem.sample, problem.roles, problem.train, problem.test
         assert sample is not None
-        fold, sealed_test = problem.folds[-1], test if len(problem.test_rows) else None
+        fold, sealed_test = problem.folds[-1], test if len(problem.test_positions) else None
         sample_sides = np.full(len(sample.positions), UNUSED, np.int8)
-        marked = train.positions, train.positions[fold.train], problem.test_rows
+        marked = train.positions, train.positions[fold.train], problem.test_positions
         for side, positions in zip((HELD_OUT, TRAIN, TEST), marked, strict=True):
             sample_sides[np.searchsorted(sample.positions, positions)] = side
 
         groups = copies = times = None
         if roles.group is not None:
-            keys = _group_keys(train.table, roles.group)
-            tested = {TEST: _group_keys(sealed_test.table, roles.group)} if sealed_test else {}
-            groups = _SplitSideLookup.of({TRAIN: keys, HELD_OUT: keys[fold.held]} | tested)
+            keys = _group_hashes(train.table, roles.group)
+            tested = {TEST: _group_hashes(sealed_test.table, roles.group)} if sealed_test else {}
+            groups = _SplitSideLookup.from_keys_by_side(
+                {TRAIN: keys, HELD_OUT: keys[fold.held]} | tested
+            )
         excluded = [name for name in roles.column_names if name not in (roles.time, roles.exposure)]
         compared, common = (
-            duplicate_check_columns(train.table, excluded, sample.rows_read),
+            duplicate_check_columns(train.table, excluded, sample.whole_table_row_count),
             np.empty(0),
         )
         compared = [name for name in compared if not test or name in test.table.frame.columns]
         if compared and (roles.time is None or test is not sealed_test):
             keys = row_hashes(train.table, compared)
             tested = {TEST: row_hashes(test.table, compared)} if test else {}
-            copies = _SplitSideLookup.of({TRAIN: keys, HELD_OUT: keys[fold.held]} | tested)
+            copies = _SplitSideLookup.from_keys_by_side(
+                {TRAIN: keys, HELD_OUT: keys[fold.held]} | tested
+            )
             common = overly_common_row_hashes(keys)
-        if (time := train.design.time) is not None:
-            later = None if sealed_test is None else sealed_test.design.time
+        if (time := train.split_design.time) is not None:
+            later = None if sealed_test is None else sealed_test.split_design.time
             times = time[fold.train].max(), time.max(), np.inf if later is None else later.min()
         parts = sample.positions, sample_sides, groups, copies, compared, common, times
         return cls(roles, test_size if sealed_test else 0.0, seed, *parts)
 
     def positions_in_sample(self, places: Array) -> Array:
         """Maps positions in the table to positions in the sample, with −1 for an unsampled row."""
-        at = np.searchsorted(self.positions, places).clip(max=len(self.positions) - 1)
-        return np.where(self.positions[at] == places, at, -1)
+        at = np.searchsorted(self.sampled_row_positions, places).clip(
+            max=len(self.sampled_row_positions) - 1
+        )
+        return np.where(self.sampled_row_positions[at] == places, at, -1)
 
     def __call__(self, table: Table) -> tuple[Array, Array]:
         """Returns each row's side, and a key that is shared within a group or set of duplicates."""
         units, known = (
             table.original_positions().astype(np.uint64),
-            np.full(len(table.frame), _UNKNOWN),
+            np.full(len(table.frame), _UNKNOWN_SIDE),
         )
         of_copies = known
-        if self.duplicate_sides is not None:
-            hashes = row_hashes(table, self.compared_columns)
+        if self.side_by_row_hash is not None:
+            hashes = row_hashes(table, self.columns_for_duplicate_check)
             ordinary = ~np.isin(hashes, self.common_row_hashes)
             units = np.where(ordinary, hashes, units)
-            known = of_copies = np.where(ordinary, self.duplicate_sides(hashes), _UNKNOWN)
-        if self.group_sides is not None:
-            units = _group_keys(table, str(self.roles.group))
-            known = self.group_sides(units)
+            known = of_copies = np.where(ordinary, self.side_by_row_hash(hashes), _UNKNOWN_SIDE)
+        if self.side_by_group_hash is not None:
+            units = _group_hashes(table, str(self.roles.group))
+            known = self.side_by_group_hash(units)
         share = self.test_size
         # Only a test group's later rows are tested, so a larger share of the groups is needed.
-        if self.group_sides and self.time_boundaries:
-            share = float(np.mean(self.group_sides.sides == TEST))
+        if self.side_by_group_hash and self.time_boundaries:
+            share = float(np.mean(self.side_by_group_hash.sides == TEST))
         drawn = np.where(uniform_by_key(units, self.seed, 4) < share, TEST, TRAIN)
-        sides = np.where(known == _UNKNOWN, drawn, known)
+        sides = np.where(known == _UNKNOWN_SIDE, drawn, known)
         if self.time_boundaries is not None:
             time = self.row_times(table)
             last_trained, last_held, first_tested = self.time_boundaries
             periods = time <= last_trained, time <= last_held, time >= first_tested
             by_time = np.select(periods, [TRAIN, HELD_OUT, TEST], UNUSED)
-            agree = True if self.group_sides is None else (sides == TEST) == (by_time == TEST)
-            by_time = np.maximum(sides, by_time) if self.group_sides else by_time
+            agree = (
+                True if self.side_by_group_hash is None else (sides == TEST) == (by_time == TEST)
+            )
+            by_time = np.maximum(sides, by_time) if self.side_by_group_hash else by_time
             sides = np.where(agree, by_time, UNUSED)
-        sides[(of_copies != _UNKNOWN) & (of_copies != sides)] = UNUSED
+        sides[(of_copies != _UNKNOWN_SIDE) & (of_copies != sides)] = UNUSED
         at = self.positions_in_sample(table.original_positions())
         return np.where(at < 0, sides, self.sample_sides[at]), units
 
@@ -153,7 +167,7 @@ class SplitRule:
         return np.nan_to_num(table.times(name), nan=-np.inf)
 
 
-def _group_keys(table: Table, name: str) -> Array:
+def _group_hashes(table: Table, name: str) -> Array:
     """Returns a hash of each row's group. A row with no group is a group by itself."""
     column = table.frame[name]
     return np.where(

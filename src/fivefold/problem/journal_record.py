@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from fivefold.folds import restrict_folds
-from fivefold.options import Options, ProblemOptions, ReadingOptions, declared_options
+from fivefold.folds import restrict_folds_to_rows
+from fivefold.options import Options, ProblemOptions, ReadingOptions, option_defaults_and_help
 from fivefold.problem.custom_folds import folds_fingerprint
 from fivefold.problem.problem import TableProblem, TableTarget
 from fivefold.problem.recorded_options import non_default_options
@@ -21,7 +21,7 @@ from fivefold.tuning.family import BaseFamily
 from fivefold.tuning.journal import Journal, JournalHead, RecordedProblem
 
 _PROBLEM_DEFINING_OPTIONS = {
-    *declared_options(ReadingOptions, ProblemOptions),
+    *option_defaults_and_help(ReadingOptions, ProblemOptions),
     "target",
     "max_rows",
 }
@@ -47,7 +47,11 @@ def drop_stale_problem(head: JournalHead, digest: str) -> JournalHead:
     The problem is then worked out again, and the journal decides whether it is still the same
     search.
     """
-    return head if head.problem and head.problem.given == digest else replace(head, problem=None)
+    return (
+        head
+        if head.recorded_problem and head.recorded_problem.given == digest
+        else replace(head, recorded_problem=None)
+    )
 
 
 def open_journal(
@@ -57,13 +61,13 @@ def open_journal(
     assert options.journal is not None
     recorded = RecordedProblem(
         digest,
-        problem.table.layout,
+        problem.empty_table.layout,
         problem.roles.targets,
         problem.schema.kinds,
         problem.train.positions,
-        problem.test_rows,
+        problem.test_positions,
         problem.repeated_folds,
-        problem.flattening.planned_features if problem.flattening else None,
+        problem.flattening.planned_derivation if problem.flattening else None,
     )
     return Journal(
         options.journal, _search_identity(problem, options, families), recorded, options.trusted
@@ -86,7 +90,9 @@ def _search_identity(
             for target in problem.targets
         ],
     }
-    directions = {problem.rows.columns[j].name: way for j, way in problem.monotonic.items()}
+    directions = {
+        problem.rows.columns[j].name: way for j, way in problem.monotonic_directions.items()
+    }
     return {
         name: values if options.has_several_targets else values[0] for name, values in each.items()
     } | {
@@ -98,8 +104,8 @@ def _search_identity(
         "test_size": float(options.test_size) if options.test is None else 0.0,
         "folds": options.folds
         if folds is None
-        else folds_fingerprint(restrict_folds(folds, first.labelled_mask)),
-        "gap": first.design.embargo or None,
+        else folds_fingerprint(restrict_folds_to_rows(folds, first.labelled_mask)),
+        "gap": first.split_design.embargo or None,
         "seed": int(options.seed),
         "metric": first.metric.name,
         **first.task.journal_settings(first.roles.target),
@@ -117,7 +123,7 @@ def _training_rows_digest(rows: Rows, target: TableTarget) -> str:
 
     What is hashed, and how it is spelt, are part of the journal's format and must not change.
     """
-    digest, targets, design = hashlib.sha256(), target.training_targets, target.design
+    digest, targets, design = hashlib.sha256(), target.training_targets, target.split_design
     for array in (
         rows.values,
         targets.y,

@@ -31,7 +31,7 @@ class ProblemTarget:
     loss: Any  # the training loss
     labelled_mask: Array  # a mask of the training rows that have a value of this target
     training_targets: Targets  # the values, weights and offsets of the masked rows
-    design: SplitDesign
+    split_design: SplitDesign
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -44,9 +44,13 @@ class Problem:
     rows: Rows
     targets: tuple[ProblemTarget, ...]
     repeated_folds: tuple[tuple[Fold, ...], ...] = ()  # a tuple for each cross-validation
-    monotonic: dict[int, int] = field(default_factory=dict)  # the direction, by column position
+    monotonic_directions: dict[int, int] = field(
+        default_factory=dict
+    )  # the direction, by column position
     text_encoder: PretrainedEncoder | None = None
-    derived_positions: tuple[int, ...] = ()  # the numeric columns derived from related tables
+    derived_column_positions: tuple[
+        int, ...
+    ] = ()  # the numeric columns derived from related tables
 
     @property
     def folds(self) -> tuple[Fold, ...]:
@@ -67,7 +71,7 @@ class TableTarget(ProblemTarget):
     train: LabelledRows
     test: LabelledRows | None
     # Every labelled row, kept only if `refit_all` needs rows that are in neither train nor test.
-    all_rows: LabelledRows | None
+    all_rows_for_refit: LabelledRows | None
     notices: list[Notice]
 
 
@@ -79,17 +83,19 @@ class TableProblem(Problem):
     """
 
     targets: tuple[TableTarget, ...]
-    table: Table  # has no rows, only the table's name and how its cells were read
+    empty_table: Table  # has no rows, only the table's name and how its cells were read
     rows_read: int
     roles: ColumnRoles
     schema: Schema
     train: LabelledRows  # `train` and `test` hold the rows that have at least one target
     test: LabelledRows | None
-    test_rows: Array  # positions in the table; empty if the user gave a separate test table
+    test_positions: Array  # positions in the table; empty if the user gave a separate test table
     custom_folds: list[Fold] | None  # None unless the user supplied the folds
     identifier_column: str | None  # the column by which a user would look a row up
     sample: Sample | None  # set if the rows are a sample of a larger table
-    refits_all: bool  # whether the model is retrained with the test rows once they are scored
+    refits_with_test_rows: (
+        bool  # whether the model is retrained with the test rows once they are scored
+    )
     untested_scenarios: tuple[Scenario, ...] = ()  # plausible scenarios that the split ignores
     audited_columns: tuple[str, ...] = ()
     notices: list[Notice]

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from fivefold.metrics.metric import BuiltinMetric
-from fivefold.objective.setting_checks import part_name
+from fivefold.objective.setting_checks import function_or_class_name
 from fivefold.option_values import as_tuple
-from fivefold.options import Options, declared_options
+from fivefold.options import Options, option_defaults_and_help
 from fivefold.problem.python_source import to_python_source
 from fivefold.summary import to_json_types
 from fivefold.tables import ReadSettings
@@ -21,7 +21,7 @@ def _display_name(value: Any) -> Any:
         return value
     if isinstance(value, Iterable) and not hasattr(value, "fit"):
         return list(map(_display_name, value))
-    return f"<{getattr(value, 'name', part_name(value)).strip('<>')}>"
+    return f"<{getattr(value, 'name', function_or_class_name(value)).strip('<>')}>"
 
 
 def non_default_options(options: Options) -> dict[str, Any]:
@@ -30,7 +30,7 @@ def non_default_options(options: Options) -> dict[str, Any]:
         vars(options) | vars(ReadSettings.from_options(options)) | {"drop": as_tuple(options.drop)}
     )
     given = {} if options.target is None else {"target": options.target}
-    for name, (default, _) in declared_options(Options).items():
+    for name, (default, _) in option_defaults_and_help(Options).items():
         value = getattr(values[name], "name", values[name]) if name == "metric" else values[name]
         value = _display_name(value) if name in ("families", "loss") else value
         if name == "test" and is_url(value):

@@ -27,19 +27,19 @@ class LabelledRows:
     table: Table
     positions: Array  # in the table as it was read
     targets: Targets
-    design: SplitDesign
+    split_design: SplitDesign
 
     def __getitem__(self, rows: Array) -> "LabelledRows":
-        parts = self.positions[rows], self.targets[rows], self.design[rows]
+        parts = self.positions[rows], self.targets[rows], self.split_design[rows]
         return LabelledRows(self.table.take(rows), *parts)
 
-    def has_target(self, position: int) -> Array:
+    def has_target_mask(self, position: int) -> Array:
         """Returns a mask of the rows that have a value of the target at `position`."""
         return ~np.isnan(self.targets.y[:, position])
 
     def for_target(self, position: int, target: Target, task: "Task") -> "LabelledRows":
         """Returns the rows that have the target at `position`, with y encoded for its task."""
-        known = self.has_target(position)
+        known = self.has_target_mask(position)
         labelled = self if known.all() else self[np.flatnonzero(known)]
         y, weight = (
             task.encode_target(labelled.targets.y[:, position], target),
@@ -49,11 +49,13 @@ class LabelledRows:
             weight = weight / weight.mean()
         targets = Targets(np.ascontiguousarray(y), weight, labelled.targets.offset)
         return replace(
-            labelled, targets=targets, design=replace(labelled.design, strata=task.strata(y))
+            labelled,
+            targets=targets,
+            split_design=replace(labelled.split_design, strata=task.strata(y)),
         )
 
 
-def first_known_target(y: Array) -> Array:
+def first_known_target_per_row(y: Array) -> Array:
     """Returns each row's first target value that is not missing.
 
     The duplicate check compares this value, and a user's splitter receives it as y.
@@ -81,13 +83,13 @@ class ColumnRoles:
         return target
 
     @property
-    def split(self) -> SplitColumns:
+    def split_columns(self) -> SplitColumns:
         return SplitColumns(self.time, self.group, self.guessed)
 
     @property
     def target_names(self) -> list[str]:
         """The names of all columns that the targets are read from, including any event column."""
-        return [name for target in self.targets for name in target.columns]
+        return [name for target in self.targets for name in target.source_columns]
 
     @property
     def column_names(self) -> list[str]:
@@ -133,7 +135,7 @@ class ColumnRoles:
         known = np.isfinite(times)
         return np.where(known, times, times[known].min() if known.any() else 0)
 
-    def labelled_rows(self, table: Table) -> tuple[LabelledRows, list[Notice]]:
+    def read_labelled_rows(self, table: Table) -> tuple[LabelledRows, list[Notice]]:
         """Returns the usable rows with their groups and times, but with no strata yet.
 
         A weight, group or time column that the table lacks is skipped.
@@ -152,7 +154,7 @@ class ColumnRoles:
         if time is None:  # with a time column, an equal row on a later day is a new event
             excluded = [name for name in self.column_names if name != self.exposure]
             units, found = group_duplicate_rows(
-                table, units, first_known_target(targets.y), exclude=excluded
+                table, units, first_known_target_per_row(targets.y), exclude=excluded
             )
             notices += found
         if weights is not None:  # only their proportions matter, and k-NN counts them as rows
@@ -161,11 +163,11 @@ class ColumnRoles:
         design = SplitDesign(np.zeros(len(kept), np.intp), units, time, entity_ids=subjects)
         return LabelledRows(table, kept, targets, design), notices
 
-    def part(self, all_rows: LabelledRows, rows: Array) -> LabelledRows:
+    def take_and_regroup_duplicates(self, all_rows: LabelledRows, rows: Array) -> LabelledRows:
         """Returns some of the labelled rows, with duplicates detected again among those alone.
 
         Otherwise the test rows could influence which training rows count as duplicates.
         """
-        part = self.labelled_rows(all_rows.table.take(rows))[0]
-        design = replace(all_rows.design[rows], unit_ids=part.design.unit_ids)
-        return replace(part, positions=all_rows.positions[rows], design=design)
+        part = self.read_labelled_rows(all_rows.table.take(rows))[0]
+        design = replace(all_rows.split_design[rows], unit_ids=part.split_design.unit_ids)
+        return replace(part, positions=all_rows.positions[rows], split_design=design)

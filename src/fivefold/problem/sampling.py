@@ -43,7 +43,7 @@ def sample_limits(options: Options, budget: Budget, memory: float = math.inf) ->
     return SampleLimits(whole, min(in_memory, in_time), options.max_rows)
 
 
-def read_sample(
+def read_table_or_sample(
     options: Options, budget: Budget, families: Iterable[BaseFamily] = (), memory: float = math.inf
 ) -> tuple[RawTable, Sample | None]:
     """Returns the table's raw cells, or for a large table those of a sample and its `Sample`.

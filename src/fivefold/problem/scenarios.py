@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from fivefold.checks.entities import guess_entity_columns
-from fivefold.checks.event_times import guess_time_columns
+from fivefold.checks.time_column_guesses import guess_time_columns
 from fivefold.errors import Notice
 from fivefold.folds import SplitDesign
 from fivefold.options import Options
@@ -28,22 +28,22 @@ class Scenario:
     is_confident: bool = False  # whether the evidence is strong enough to split by it unasked
 
     @property
-    def role(self) -> str:
+    def column_role_name(self) -> str:
         return "time" if self.kind == "later" else "group"
 
-    def split_roles(self, roles: ColumnRoles) -> ColumnRoles:
+    def column_roles_for_split(self, roles: ColumnRoles) -> ColumnRoles:
         """Returns the column roles that split the rows for this scenario alone."""
         time, group = (self.column, None) if self.kind == "later" else (None, self.column)
         return replace(roles, time=time, group=group, guessed=True)
 
     def split_design(self, rows: LabelledRows, roles: ColumnRoles) -> SplitDesign:
-        scenario_roles, count = self.split_roles(roles), len(rows.targets)
+        scenario_roles, count = self.column_roles_for_split(roles), len(rows.targets)
         units = (
             np.arange(count)
             if scenario_roles.group is None
             else rows.table.group_codes(scenario_roles.group)
         )
-        return SplitDesign(rows.design.strata, units, scenario_roles.read_times(rows.table))
+        return SplitDesign(rows.split_design.strata, units, scenario_roles.read_times(rows.table))
 
 
 def possible_scenarios(table: Table, roles: ColumnRoles, options: Options) -> list[Scenario]:
@@ -60,7 +60,7 @@ def possible_scenarios(table: Table, roles: ColumnRoles, options: Options) -> li
     names = [
         n for n in frame.columns if n not in excluded and kinds.get(n) not in ("ignored", "text")
     ]
-    share = len(table.frame) / table.rows_read
+    share = len(table.frame) / table.original_row_count
     times, groups = guess_time_columns(frame, names), guess_entity_columns(frame, names, share)
     return [
         *(Scenario("later", one.name, one.is_confident) for one in times[:1]),
@@ -75,9 +75,9 @@ def guessed_split_roles(
     if roles.time or roles.group:
         return []
     return [
-        scenario.split_roles(roles)
+        scenario.column_roles_for_split(roles)
         for scenario in scenarios
-        if scenario.is_confident and getattr(options, scenario.role) is None
+        if scenario.is_confident and getattr(options, scenario.column_role_name) is None
     ]
 
 
@@ -93,5 +93,6 @@ def untested_scenarios(
     return tuple(
         scenario
         for _, scenario in sorted(first.items())
-        if getattr(roles, scenario.role) is None and scenario.column not in roles.column_names
+        if getattr(roles, scenario.column_role_name) is None
+        and scenario.column not in roles.column_names
     )

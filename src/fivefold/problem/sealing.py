@@ -10,12 +10,12 @@ import numpy as np
 from fivefold import tables
 from fivefold.arrays import Array
 from fivefold.checks.survival_columns import check_time_is_start_time, likely_event_column
-from fivefold.command_line import fit_command
+from fivefold.command_line import fit_command_and_remarks
 from fivefold.errors import InputError, Notice
 from fivefold.folds import SplitColumns, split_into_folds
 from fivefold.metrics.lookup import resolve_metric
 from fivefold.options import Options
-from fivefold.problem.custom_folds import build_custom_folds, fold_column, fold_overlap_notices
+from fivefold.problem.custom_folds import build_custom_folds, fold_column_name, fold_overlap_notices
 from fivefold.problem.embargo import embargo_length, rows_before_custom_test
 from fivefold.problem.flattening import FlatTable
 from fivefold.problem.identifiers import find_identifier_column
@@ -37,7 +37,7 @@ from fivefold.tables.reservoir import Sample
 from fivefold.tables.rows import Rows
 from fivefold.task import Task
 from fivefold.tasks.loss_and_metric import metric_for_target, resolve_loss_and_metric
-from fivefold.tasks.task_choice import build_task, read_target_column, task_kinds_implied
+from fivefold.tasks.task_choice import build_task, implied_task_kind_by_option, read_target_column
 from fivefold.tuning.journal import JournalHead
 
 _EMPTY_JOURNAL_HEAD = JournalHead()
@@ -47,10 +47,10 @@ def read_table_for_fit(
     options: Options, cells: RawTable | None = None, head: JournalHead = _EMPTY_JOURNAL_HEAD
 ) -> Table:
     """Reads the table that the options name, parsing the target columns as labels."""
-    readers = head.problem.layout.readers if head.problem else None
+    readers = head.recorded_problem.layout.readers if head.recorded_problem else None
     roles, kind = (
         (options.outcome_columns, options.column_for_role("group")),
-        task_kinds_implied(options).get("task"),
+        implied_task_kind_by_option(options).get("task"),
     )
     numbers = None if kind is None else kind == "regression"
     return tables.parse_table(
@@ -58,23 +58,27 @@ def read_table_for_fit(
     )
 
 
-def seal_flat_table(flat: FlatTable, head: JournalHead = _EMPTY_JOURNAL_HEAD) -> TableProblem:
-    """Does what `seal` does, for a flat table that was built from related tables."""
+def build_problem_from_flat_table(
+    flat: FlatTable, head: JournalHead = _EMPTY_JOURNAL_HEAD
+) -> TableProblem:
+    """Does what `build_sealed_problem` does, for a flat table that was built from related tables."""
     derivation, head = (
         flat.flattening.derivation,
-        replace(head, split=head.split or flat.guessed_split),
+        replace(head, split_columns=head.split_columns or flat.guessed_split),
     )
     names = frozenset(one.name for one in derivation.features)
     subject = derivation.target.path.main_column if derivation.target else None
     table = replace(read_table_for_fit(flat.options, flat.cells, head), derived_columns=names)
-    problem = seal(table, flat.options, head, flat.sample, subject)
+    problem = build_sealed_problem(table, flat.options, head, flat.sample, subject)
     numbers = (
-        j for j in problem.rows.positions("number") if problem.rows.columns[j].source in names
+        j
+        for j in problem.rows.column_positions("number")
+        if problem.rows.columns[j].source in names
     )
-    return replace(problem, derived_positions=tuple(numbers), flattening=flat.flattening)
+    return replace(problem, derived_column_positions=tuple(numbers), flattening=flat.flattening)
 
 
-def seal(
+def build_sealed_problem(
     table: Table,
     options: Options,
     head: JournalHead = _EMPTY_JOURNAL_HEAD,
@@ -87,12 +91,14 @@ def seal(
     column is then guessed.
     """
     if sample is not None:
-        table = replace(table, rows_read=sample.rows_read, positions=sample.positions)
+        table = replace(
+            table, original_row_count=sample.whole_table_row_count, positions=sample.positions
+        )
     named, tasks = _find_roles_and_tasks(table, options, head)
     named = replace(named, subject=subject)
     scenarios = [] if subject else possible_scenarios(table, named, options)
     seal_with = partial(_seal_with_roles, table, options, head, sample, tasks=tasks)
-    earlier = _roles_of_earlier_split(head.split, table, named, options)
+    earlier = _roles_of_earlier_split(head.split_columns, table, named, options)
     guessed = (
         None
         if earlier
@@ -134,7 +140,7 @@ def _first_testable_problem(
 
 def _is_testable(problem: TableProblem) -> bool:
     """Whether every target varies both in a fold's training rows and in the test rows."""
-    folds = split_into_folds(problem.train.design, 2, np.random.default_rng(0))
+    folds = split_into_folds(problem.train.split_design, 2, np.random.default_rng(0))
     sides = [problem.train.targets.y[fold.train] for fold in folds[-1:]]
     sides += [problem.test.targets.y] if problem.test else []
     return bool(folds) and all(has_several_values(y).all() for y in sides)
@@ -149,17 +155,19 @@ def _seal_with_roles(
     tasks: list[Task],
 ) -> TableProblem:
     """Splits the table by the given roles, and builds the problem from the training rows."""
-    all_rows, notices = roles.labelled_rows(table)
+    all_rows, notices = roles.read_labelled_rows(table)
     check_targets_vary(all_rows.targets.y, roles)
-    if options.event is not None and all_rows.design.time is not None:
-        check_time_is_start_time(str(roles.time), all_rows.design.time, all_rows.targets.y[:, 0])
+    if options.event is not None and all_rows.split_design.time is not None:
+        check_time_is_start_time(
+            str(roles.time), all_rows.split_design.time, all_rows.targets.y[:, 0]
+        )
     design = replace(
-        all_rows.design,
+        all_rows.split_design,
         strata=_row_strata(all_rows, roles, tasks),
         splits_groups_by_start=head.settings.by_first_moment,
         embargo=embargo_length(table, roles.time, options.gap),
     )
-    all_rows, cells = replace(all_rows, design=design), _load_custom_test(table, options)
+    all_rows, cells = replace(all_rows, split_design=design), _load_custom_test(table, options)
     if cells is None:
         train, test = split_train_test(all_rows, roles, options, head)
     else:
@@ -183,7 +191,7 @@ def _seal_with_roles(
         )
         notices += test_notices
     if folds := build_custom_folds(train, roles, options):
-        notices += fold_overlap_notices(folds, train.design, roles)
+        notices += fold_overlap_notices(folds, train.split_design, roles)
 
     def targets(options: Options) -> tuple[TableTarget, ...]:
         sides = train, test, whole
@@ -197,18 +205,18 @@ def _seal_with_roles(
     return TableProblem(
         rows=rows,
         targets=each,
-        monotonic=monotonic_directions(options.monotonic, table, rows),
-        table=table.take(np.arange(0)),
-        rows_read=sample.rows_read if sample else len(table.frame),
+        monotonic_directions=monotonic_directions(options.monotonic, table, rows),
+        empty_table=table.take(np.arange(0)),
+        rows_read=sample.whole_table_row_count if sample else len(table.frame),
         roles=roles,
         schema=schema,
         train=train,
         test=test,
-        test_rows=test_rows,
+        test_positions=test_rows,
         custom_folds=folds,
         identifier_column=identifier,
         sample=sample,
-        refits_all=refits_all,
+        refits_with_test_rows=refits_all,
         audited_columns=audited,
         notices=notices,
     )
@@ -222,9 +230,13 @@ def _find_roles_and_tasks(
     weight, group, time, exposure = (
         None if name is None else table.find_column_name(name) for name in named
     )
-    recorded = {target.name: target for target in head.problem.targets} if head.problem else {}
+    recorded = (
+        {target.name: target for target in head.recorded_problem.targets}
+        if head.recorded_problem
+        else {}
+    )
     targets, tasks = list[Target](), list[Task]()
-    for target_options in options.for_each_target():
+    for target_options in options.per_target_options():
         for option, column in (("target", target_options.target), ("event", target_options.event)):
             if column is not None and table.find_column_name(column) in (
                 weight,
@@ -253,7 +265,7 @@ def _find_roles_and_tasks(
                 f"{'; '.join(found)}. Fit them separately, or if all are numbers, "
                 "set task to regression."
             )
-    fold = fold_column(table, options.folds, [target.name for target in targets])
+    fold = fold_column_name(table, options.folds, [target.name for target in targets])
     return ColumnRoles(tuple(targets), weight, group, time, exposure, fold), tasks
 
 
@@ -264,7 +276,7 @@ def _row_strata(all_rows: LabelledRows, roles: ColumnRoles, tasks: list[Task]) -
     that few rows have.
     """
     if len(tasks) == 1:
-        return all_rows.for_target(0, roles.target, tasks[0]).design.strata
+        return all_rows.for_target(0, roles.target, tasks[0]).split_design.strata
     y, known = np.nan_to_num(all_rows.targets.y), ~np.isnan(all_rows.targets.y)
     each = [task.strata(own) for task, own in zip(tasks, y.T, strict=True)]
     kinds = 2 * np.arange(len(tasks)) + np.column_stack(each).astype(np.intp)
@@ -291,7 +303,7 @@ def _learn_schema(
         name for name in roles.column_names if name != roles.time or not (dated or roles.guessed)
     ]
     schema, notices = Schema.learn(train, excluded)
-    recorded = head.problem.kinds if head.problem else {}
+    recorded = head.recorded_problem.kinds if head.recorded_problem else {}
     if kinds := {name: kind for name, kind in recorded.items() if schema.kinds[name] != kind}:
         layout = replace(train.layout, kinds=train.layout.kinds | kinds)
         return Schema.learn(replace(train, layout=layout), excluded)
@@ -310,14 +322,14 @@ def _build_target(
 
     `sides` holds the training rows, the test rows and all labelled rows, in that order.
     """
-    target, known = roles.targets[position], sides[0].has_target(position)
+    target, known = roles.targets[position], sides[0].has_target_mask(position)
     name, train = target.name, sides[0].for_target(position, target, task)
-    if sides[1] and not sides[1].has_target(position).any():
+    if sides[1] and not sides[1].has_target_mask(position).any():
         raise InputError(
             f"No test row has a value of {name!r}. Add rows that do, or leave that target out."
         )
     test, whole = (side and side.for_target(position, target, task) for side in sides[1:])
-    task = task.fit_to_training_rows(train.targets, train.design)
+    task = task.fit_to_training_rows(train.targets, train.split_design)
     asked = metric_for_target(
         None if options.metric is None else resolve_metric(options.metric), task, target
     )
@@ -329,7 +341,7 @@ def _build_target(
     )
     if test and sealed_targets is None:
         metric.check_targets(test.targets.y, f"the test table's {name}")
-    seen = rows if known.all() else rows[known], train.targets, train.design
+    seen = rows if known.all() else rows[known], train.targets, train.split_design
     notices: list[Notice] = task.target_notices(
         target, *seen, None if roles.time else sealed_targets
     )
@@ -345,7 +357,7 @@ def _build_target(
         loss,
         known,
         train.targets,
-        train.design,
+        train.split_design,
         target_roles,
         train,
         test,
@@ -358,7 +370,7 @@ def _censoring_notices(table: Table, target: str) -> list[Notice]:
     """Warns if the target looks like a censored duration, though `event` was not given."""
     if (event := likely_event_column(table, target)) is None:
         return []
-    command = fit_command(table.name, {"target": target, "event": event})[0]
+    command = fit_command_and_remarks(table.name, {"target": target, "event": event})[0]
     message = (
         f"{event} seems to say whether {target} has ended. If so, many rows have not ended yet, "
         "and a plain fit predicts times that are too short. Fit the time to the event instead: "

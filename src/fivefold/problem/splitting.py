@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.checks.duplicates import find_test_rows_in_training
+from fivefold.checks.duplicates import mask_of_test_rows_in_training
 from fivefold.errors import InputError, Notice
 from fivefold.folds import hold_out
 from fivefold.options import Options
@@ -25,22 +25,25 @@ def split_train_test(
     """Returns the training rows and the test rows. A split that a journal recorded is reused."""
     if not options.test_size:
         return all_rows, None
-    if head.problem:
-        sides = head.problem.train, head.problem.test
+    if head.recorded_problem:
+        sides = head.recorded_problem.train, head.recorded_problem.test
         places = (
             all_rows.positions if all_rows.table.positions is None else all_rows.table.positions
         )
         kept, held_out = (np.flatnonzero(np.isin(places, side)) for side in sides)
     else:
         options = replace(
-            options, test_size=_test_size(all_rows, options.test_size, head.last_trained_time)
+            options,
+            test_size=_test_share_adjusted_for_refit(
+                all_rows, options.test_size, head.last_trained_time
+            ),
         )
         kept, held_out = _draw_train_test_positions(
             all_rows, options, roles.group is not None, head.settings.split_stream
         )
     if not len(held_out):
         return all_rows, None
-    if not len(kept) and all_rows.design.embargo:
+    if not len(kept) and all_rows.split_design.embargo:
         raise embargo_too_long_error(roles.time, "the test")
     if not len(kept) and roles.group and roles.time:
         raise InputError(
@@ -49,16 +52,20 @@ def split_train_test(
             f"{roles.time}. Give only one of group and time."
         )
     check_targets_vary(all_rows.targets.y[kept], roles)
-    return roles.part(all_rows, kept), roles.part(all_rows, held_out)
+    return roles.take_and_regroup_duplicates(all_rows, kept), roles.take_and_regroup_duplicates(
+        all_rows, held_out
+    )
 
 
-def _test_size(all_rows: LabelledRows, usual: float, new_after: float | None) -> float:
+def _test_share_adjusted_for_refit(
+    all_rows: LabelledRows, usual: float, new_after: float | None
+) -> float:
     """Returns the share of rows to test on, which for a refit is the later half of the new rows.
 
     With a longer test, the refit would train on no more rows than the old model did, and comparing
     the two would be unfair.
     """
-    if new_after is None or (time := all_rows.design.time) is None:
+    if new_after is None or (time := all_rows.split_design.time) is None:
         return usual
     new = int(np.count_nonzero(time > new_after))
     if new < _MIN_NEW_ROWS_FOR_REFIT_TEST:
@@ -95,7 +102,7 @@ def read_custom_test(
 ) -> tuple[LabelledRows | None, list[Notice]]:
     """Parses the user's test table as the training rows were parsed, and checks it for overlap."""
     table = train.table.layout.read(cells, [*roles.target_names, *needed], roles.column_names)
-    test, found = roles.labelled_rows(table)
+    test, found = roles.read_labelled_rows(table)
     rest, copied = _drop_training_duplicates(
         train, with_identifier_column(test, cells, identifier), roles
     )
@@ -106,7 +113,7 @@ def _draw_train_test_positions(
     all_rows: LabelledRows, options: Options, grouped: bool, stream: tuple[int, ...]
 ) -> tuple[Array, Array]:
     """Draws a new split, and returns the positions of the training rows and of the test rows."""
-    design, rng = all_rows.design, np.random.default_rng([options.seed, *stream])
+    design, rng = all_rows.split_design, np.random.default_rng([options.seed, *stream])
     if grouped or design.time is not None:
         split = hold_out(design, options.test_size, rng)
         return split.train, split.held
@@ -131,13 +138,15 @@ def _drop_training_duplicates(
     An equal row at a later time is not a duplicate.
     """
     excluded = [name for name in roles.column_names if name != roles.time]
-    if not (copies := find_test_rows_in_training(train.table, test.table, excluded)).any():
+    if not (copies := mask_of_test_rows_in_training(train.table, test.table, excluded)).any():
         return test, []
     rest = np.flatnonzero(~copies)
     message = f"{copies.sum():,} of the {len(copies):,} test rows are also training rows, so " + (
         "were left out of the test." if len(rest) else "there is no test. Give other rows."
     )
-    return roles.part(test, rest) if len(rest) else None, [Notice("test_overlap", message)]
+    return roles.take_and_regroup_duplicates(test, rest) if len(rest) else None, [
+        Notice("test_overlap", message)
+    ]
 
 
 def _test_overlap_notices(
@@ -155,7 +164,7 @@ def _test_overlap_notices(
                 "each group in either the training table or the test table."
             )
             notices.append(Notice("test_overlap", message, (roles.group,)))
-    times = train.design.time, test.design.time
+    times = train.split_design.time, test.split_design.time
     if (
         roles.time
         and times[0] is not None

@@ -16,7 +16,7 @@ def with_text_encoder(problem: TableProblem, options: Options) -> TableProblem:
     """
     if options.text_encoder is None:
         return problem
-    if not problem.rows.positions("text"):
+    if not problem.rows.column_positions("text"):
         message = (
             "No column is free text, so text_encoder was not used. To treat a column as text, "
             "name it in kinds."

@@ -12,7 +12,7 @@ import polars as pl
 from fivefold.arrays import Array
 from fivefold.related.database import Database
 from fivefold.related.feature_groups import FeatureGroup, lowercase_levels
-from fivefold.related.features import STATISTICS, YEAR_OF_52_WEEKS, Feature
+from fivefold.related.features import SECONDS_PER_52_WEEKS, STATISTICS, Feature
 from fivefold.related.keys import gather_or_null
 from fivefold.related.loaded_table import LoadedTable
 from fivefold.related.paths import Field, TablePath
@@ -28,30 +28,30 @@ _ROUND_WINDOW_SECONDS = np.array(
     [1, 5, 15, *(60 * n for n in (1, 5, 15, 30)), *(3600 * n for n in (1, 3, 6, 12))]
     + [SECONDS_PER_DAY * n for n in (1, 3, 7, 14, 30, 60, 90, 180, 365, 730, 1825, 3650)]
 )
-_ROUND_WINDOW_NUMBERS = np.outer(10.0 ** np.arange(-6, 12), [1, 2, 5]).ravel()
+_ROUND_WINDOWS_FOR_NUMERIC_TIME = np.outer(10.0 ** np.arange(-6, 12), [1, 2, 5]).ravel()
 _MAX_SAMPLE_EVENTS = 50_000
 # If a key has more events than this, as a weather station does, all-time totals only tell the time.
 _DENSE_EVENTS_PER_KEY = 500
 _MAX_LEVELS_WITH_FEATURES = 4  # how many levels of one category get features of their own
 _MIN_LEVEL_SHARE = 0.02  # of the events, for a level or a missing value to get a feature
 _MAX_CATEGORY_LEVELS = 50
-_MIN_ROWS = 20
+_MIN_ROWS_TO_JUDGE_LEVELS = 20
 _IDENTIFIER_DISTINCT_SHARE = 0.95  # a column with this share of distinct values is an identifier
-_LONG_TEXT_CHARS = 40  # shorter text that few rows share is a name
+_MAX_NAME_LIKE_TEXT_CHARS = 40  # shorter text that few rows share is a name
 MAX_FEATURES = 400
 # If there are too many features, they are kept in this order.
 _HIGH_PRIORITY, _MID_PRIORITY, _LOW_PRIORITY = range(3)
-FeaturePlan: TypeAlias = list[tuple[int, str, float]]  # (priority, statistic, span)
+PrioritisedStatistics: TypeAlias = list[tuple[int, str, float]]  # (priority, statistic, span)
 
 
 @dataclass(frozen=True)
 class TimeScales:
     """The time unit and the window lengths of one path's features."""
 
-    unit: float
-    windows: tuple[float, ...]
+    time_unit: float
+    window_lengths: tuple[float, ...]
     times_are_dates: bool
-    year_ago_window: float = 0  # length of the window a year ago; 0 if that is not used
+    year_ago_window_length: float = 0  # length of the window a year ago; 0 if that is not used
 
     @classmethod
     def from_event_times(
@@ -78,21 +78,25 @@ class TimeScales:
         unit = next((size for size in sizes if 3 * size <= windows[0]), min(sizes))
         unit = max(unit, SECONDS_PER_DAY * (dated and pause >= SECONDS_PER_DAY))
         seasonal = (
-            within if dated and within and 2 * within <= YEAR_OF_52_WEEKS < history / 1.5 else 0
+            within if dated and within and 2 * within <= SECONDS_PER_52_WEEKS < history / 1.5 else 0
         )
         return cls(unit, tuple(map(float, windows)), dated, seasonal)
 
     @property
     def half_lives(self) -> list[float]:
-        return sorted({*self.windows[:1], *self.windows[len(self.windows) // 2 :][:1]})
+        return sorted(
+            {*self.window_lengths[:1], *self.window_lengths[len(self.window_lengths) // 2 :][:1]}
+        )
 
-    def named_feature(self, subject: str, statistic: str, span: float = 0, **rest: Any) -> Feature:
+    def build_named_feature(
+        self, subject: str, statistic: str, span: float = 0, **rest: Any
+    ) -> Feature:
         length, indicator = (
             span_in_words(span, self.times_are_dates),
             rest.get("measure") in ("level", "missing"),
         )
         units = next(
-            (f"{n}s" for n, size in SECONDS_PER_UNIT.items() if size == self.unit), "seconds"
+            (f"{n}s" for n, size in SECONDS_PER_UNIT.items() if size == self.time_unit), "seconds"
         )
         name = STATISTICS[statistic].name_template.format(
             subject,
@@ -106,11 +110,11 @@ class TimeScales:
 
 
 def _nearest_round_window(span: float, dated: bool) -> float:
-    choices = _ROUND_WINDOW_SECONDS if dated else _ROUND_WINDOW_NUMBERS
+    choices = _ROUND_WINDOW_SECONDS if dated else _ROUND_WINDOWS_FOR_NUMERIC_TIME
     return float(choices[np.abs(np.log(choices / span)).argmin()])
 
 
-class CandidateFeatures:
+class FeatureProposer:
     """Proposes features for one path, looking only at its events before the time `until`."""
 
     def __init__(
@@ -118,7 +122,7 @@ class CandidateFeatures:
     ) -> None:
         self.path, self.database, self.rows_have_times = path, database, until < math.inf
         events = database.sorted_events(path)
-        self.events_have_times = self.rows_have_times and database.specs[path.table].has_times
+        self.events_have_times = self.rows_have_times and database.table_specs[path.table].has_times
         # Sample whole keys, so that the intervals between their events are the true ones.
         step = len(events.times) // _MAX_SAMPLE_EVENTS + 1
         starts, stops = events.key_offsets[:-1][::step], events.key_offsets[1:][::step]
@@ -126,17 +130,17 @@ class CandidateFeatures:
         sampled = np.repeat(starts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
         first = np.isin(sampled, starts)
         early = events.times[sampled] < until
-        self.sampled_events = events.table_rows[sampled[early]].astype(np.int64)
+        self.sampled_event_positions = events.table_positions[sampled[early]].astype(np.int64)
         times, first = events.times[sampled[early]], first[early]
-        self.scales = TimeScales(SECONDS_PER_DAY if dated else 1, (), dated)
-        self.has_many_events_per_key = self.keys_span_time = False
+        self.time_scales = TimeScales(SECONDS_PER_DAY if dated else 1, (), dated)
+        self.has_many_events_per_key = self.any_key_has_several_times = False
         if self.events_have_times:
-            self.scales = TimeScales.from_event_times(times, first, dated, within)
+            self.time_scales = TimeScales.from_event_times(times, first, dated, within)
             so_far = np.arange(len(times)) - np.flatnonzero(first)[np.cumsum(first) - 1]
             self.has_many_events_per_key = bool(
                 len(times) and np.median(so_far) > _DENSE_EVENTS_PER_KEY
             )
-            self.keys_span_time = bool(np.diff(times)[~first[1:]].any())
+            self.any_key_has_several_times = bool(np.diff(times)[~first[1:]].any())
 
     def prioritised_features(
         self, fields: Sequence[Field], keys: Sequence[str]
@@ -144,7 +148,9 @@ class CandidateFeatures:
         """Returns (priority, feature) pairs for the path's event times and for these fields. `keys`
         are the columns that link the path's table to other tables."""
         path, table = self.path, self.database.tables[self.path.table]
-        if path.follows_last_event and not (self.events_have_times and self.keys_span_time):
+        if path.follows_last_event and not (
+            self.events_have_times and self.any_key_has_several_times
+        ):
             return []  # the key names one occasion, such as a race, so it has no history
         proposed = list(self._timing_features())
         if path.later:
@@ -153,14 +159,16 @@ class CandidateFeatures:
             proposed += [
                 (
                     _MID_PRIORITY,
-                    self.scales.named_feature(delay, statistic, field=later_date, measure="delay"),
+                    self.time_scales.build_named_feature(
+                        delay, statistic, field=later_date, measure="delay"
+                    ),
                 )
                 for statistic in ("mean", "last")
             ]
         for field in fields:
             if path.single:
-                cells = look_up_features(
-                    table, field.column, self.scales, self.rows_have_times, f"{path.name}."
+                cells = propose_look_up_features(
+                    table, field.column, self.time_scales, self.rows_have_times, f"{path.name}."
                 )
                 proposed += [(_HIGH_PRIORITY, one) for one in cells if field.column not in keys]
             else:
@@ -174,14 +182,16 @@ class CandidateFeatures:
         return proposed
 
     def feature_group(self, features: Sequence[Feature]) -> FeatureGroup:
-        return FeatureGroup(self.path, tuple(features), self.scales.unit)
+        return FeatureGroup(self.path, tuple(features), self.time_scales.time_unit)
 
     def _timing_features(self) -> Iterator[tuple[int, Feature]]:
-        scales, single = self.scales, self.path.single
-        plan: FeaturePlan = [(_HIGH_PRIORITY, "count", 0)] * (self.events_have_times or not single)
+        scales, single = self.time_scales, self.path.single
+        plan: PrioritisedStatistics = [(_HIGH_PRIORITY, "count", 0)] * (
+            self.events_have_times or not single
+        )
         plan += [(_HIGH_PRIORITY, "recency", 0)] * self.events_have_times
         if self.events_have_times and not single:
-            plan += [(_HIGH_PRIORITY, "count", span) for span in scales.windows]
+            plan += [(_HIGH_PRIORITY, "count", span) for span in scales.window_lengths]
             plan += [(_MID_PRIORITY, "faded count", span) for span in scales.half_lives]
         # A child table's events have their parents' timing, so these features would be copies.
         if self.events_have_times and not (single or self.path.key.joins or self.path.later):
@@ -192,10 +202,13 @@ class CandidateFeatures:
             ]
             plan += [(_MID_PRIORITY, "rate", scales.half_lives[-1]), (_MID_PRIORITY, "overdue", 0)]
             plan += [(_LOW_PRIORITY, "last pause", 0), (_LOW_PRIORITY, "pause spread", 0)]
-            plan += [(_MID_PRIORITY, "count a year ago", scales.year_ago_window)] * bool(
-                scales.year_ago_window
+            plan += [(_MID_PRIORITY, "count a year ago", scales.year_ago_window_length)] * bool(
+                scales.year_ago_window_length
             )
-        return ((rank, scales.named_feature(self.path.name, one, span)) for rank, one, span in plan)
+        return (
+            (rank, scales.build_named_feature(self.path.name, one, span))
+            for rank, one, span in plan
+        )
 
     def _field_features(self, field: Field, is_key: bool) -> list[tuple[int, Feature]]:
         """Returns (priority, feature) pairs for one field. A field of a joined look-up describes
@@ -203,34 +216,37 @@ class CandidateFeatures:
         table, name = self.path.table, self.path.name
         holder, rows = (
             self.database.table_of_field(table, field),
-            self.database.known_joined_rows(table, field),
+            self.database.joined_positions_if_available(table, field),
         )
-        rows = self.sampled_events if rows is None else rows[self.sampled_events]
+        rows = self.sampled_event_positions if rows is None else rows[self.sampled_event_positions]
         column = gather_or_null(holder.frame[field.column], rows := rows[rows >= 0])
         if column.dtype.is_temporal() or column.n_unique() < 2:
             return []
         windows, half_lives, subject = (
-            self.scales.windows,
-            self.scales.half_lives,
+            self.time_scales.window_lengths,
+            self.time_scales.half_lives,
             f"{name}.{field}",
         )
         if self.has_many_events_per_key:  # means are then stable, and sums add little to them
             windows, half_lives = windows[:1], list(windows)
         timed, is_direct = self.events_have_times, not field.joins
 
-        def build(plan: FeaturePlan, label: str, **rest: Any) -> list[tuple[int, Feature]]:
+        def build(
+            plan: PrioritisedStatistics, label: str, **rest: Any
+        ) -> list[tuple[int, Feature]]:
             further = len(field.joins)
             each = ((rank + further, statistic, span) for rank, statistic, span in plan)
             return [
-                (r, self.scales.named_feature(label, s, w, field=field, **rest)) for r, s, w in each
+                (r, self.time_scales.build_named_feature(label, s, w, field=field, **rest))
+                for r, s, w in each
             ]
 
-        shares: FeaturePlan = [
+        shares: PrioritisedStatistics = [
             (_MID_PRIORITY, "mean", 0),
             *((_LOW_PRIORITY, "faded mean", h) for h in half_lives[-1:]),
         ]
         if not (is_key or _is_categorical(holder, field.column)):
-            plan: FeaturePlan = [
+            plan: PrioritisedStatistics = [
                 (_HIGH_PRIORITY, "mean", 0),
                 *[(_HIGH_PRIORITY, "last", 0)] * timed,
             ]
@@ -255,9 +271,9 @@ class CandidateFeatures:
             ):
                 proposed += build(shares, f"{name} with no {field}", measure="missing")
             return proposed
-        cells = holder.keys(field.column, rows).drop_nulls()
+        cells = holder.keys_in_column(field.column, rows).drop_nulls()
         count = cells.n_unique()
-        if count >= _IDENTIFIER_DISTINCT_SHARE * max(len(cells), _MIN_ROWS) or (
+        if count >= _IDENTIFIER_DISTINCT_SHARE * max(len(cells), _MIN_ROWS_TO_JUDGE_LEVELS) or (
             not is_direct and count > _MAX_CATEGORY_LEVELS
         ):
             return []
@@ -279,7 +295,7 @@ class CandidateFeatures:
 def _is_categorical(table: LoadedTable, name: str) -> bool:
     """Whether a column's values are category levels: text, or numeric codes such as `status_id`."""
     column = table.frame[name].alias("")[:_MAX_SAMPLE_EVENTS]
-    if (kind := table.table.layout.kinds.get(name)) is not None:
+    if (kind := table.parsed_table.layout.kinds.get(name)) is not None:
         return kind != "number"
     whole = column.dtype.is_numeric() and bool((column.drop_nans() % 1 == 0).all())
     named = is_named_like_id(name) or is_named_like_code(name)
@@ -296,25 +312,29 @@ def _common_levels(name: str, cells: pl.Series) -> list[str]:
         ~pl.col("level").is_in(lowercase_levels(spellings.filter(hidden)).implode())
     )
     ranked = counts.sort("count", "level", descending=[True, False]).rows()
-    least = max(_MIN_LEVEL_SHARE * len(cells), _MIN_ROWS)
-    common = [level for level, count in ranked if count >= least and len(level) <= _LONG_TEXT_CHARS]
+    least = max(_MIN_LEVEL_SHARE * len(cells), _MIN_ROWS_TO_JUDGE_LEVELS)
+    common = [
+        level
+        for level, count in ranked
+        if count >= least and len(level) <= _MAX_NAME_LIKE_TEXT_CHARS
+    ]
     return common[: _MAX_LEVELS_WITH_FEATURES if len(spellings) > 2 else 1]
 
 
-def look_up_features(
+def propose_look_up_features(
     table: LoadedTable, name: str, scales: TimeScales, timed: bool, prefix: str = ""
 ) -> Iterator[Feature]:
     """Yields the feature, if any, for one column of a look-up. If rows have times, a date column
     gives the time since the date."""
-    column, field, kinds = table.frame[name], Field(name), table.table.layout.kinds
+    column, field, kinds = table.frame[name], Field(name), table.parsed_table.layout.kinds
     if timed and column.dtype.is_temporal():
         if scales.times_are_dates:
-            yield scales.named_feature(
+            yield scales.build_named_feature(
                 prefix + name, "since", field=field, level=TimeColumn.from_column(column).period
             )
     elif name in kinds or not is_identifier_like(table, name):
         coded = column.dtype.is_numeric() and _is_categorical(table, name)
-        yield scales.named_feature(
+        yield scales.build_named_feature(
             prefix + name, "cell", field=field, measure="code" if coded else "number"
         )
 
@@ -323,8 +343,12 @@ def is_identifier_like(table: LoadedTable, name: str) -> bool:
     """Whether a column is like a name or an identifier: mostly distinct levels that are not long
     text. Once its rows are repeated, such a column would be mistaken for a category."""
     column = table.frame[name].alias("")
-    if not _is_categorical(table, name) or 2 * column.n_unique() <= max(column.count(), _MIN_ROWS):
+    if not _is_categorical(table, name) or 2 * column.n_unique() <= max(
+        column.count(), _MIN_ROWS_TO_JUDGE_LEVELS
+    ):
         return False
     if column.dtype != pl.String or not is_text(column):
         return True
-    return bool(to_float_array(column.str.len_chars().drop_nulls()).mean() < _LONG_TEXT_CHARS)
+    return bool(
+        to_float_array(column.str.len_chars().drop_nulls()).mean() < _MAX_NAME_LIKE_TEXT_CHARS
+    )

@@ -15,7 +15,7 @@ from fivefold.related.paths import Field, Join, TablePath, TableSpec
 from fivefold.related.stores import LATEST_ROWS_TO_READ, TableStore, TableTooLarge
 from fivefold.related.time_columns import TimeColumn, TimeRange
 from fivefold.related.time_zones import with_local_times
-from fivefold.related.where_conditions import rows_meeting_condition
+from fivefold.related.where_conditions import condition_row_mask
 from fivefold.tables import non_data_rows
 from fivefold.tables.raw import RawTable
 
@@ -23,8 +23,8 @@ from fivefold.tables.raw import RawTable
 class Database:
     """The related tables, with their sorted events and joins cached.
 
-    The `large_tables` are not held in memory. `for_rows` returns a database with just the rows of
-    those tables that some main-table rows need.
+    The `oversized_table_names` are not held in memory. `narrowed_to_main_rows` returns a database
+    with just the rows of those tables that some main-table rows need.
     """
 
     def __init__(
@@ -33,10 +33,10 @@ class Database:
         specs: Mapping[str, TableSpec],
         tables: Mapping[str, LoadedTable],
     ) -> None:
-        self.stores, self.specs, self.tables = stores, dict(specs), dict(tables)
-        self.large_tables = [name for name in specs if name not in tables]
+        self.stores, self.table_specs, self.tables = stores, dict(specs), dict(tables)
+        self.oversized_table_names = [name for name in specs if name not in tables]
         self._sorted_events_cache: dict[TablePath, SortedEvents] = {}
-        self._joined_rows_cache: dict[tuple[str, tuple[Join, ...]], Array] = {}
+        self._joined_positions_cache: dict[tuple[str, tuple[Join, ...]], Array] = {}
         self._time_range_cache: dict[str, TimeRange | None] = {}
 
     @classmethod
@@ -56,19 +56,19 @@ class Database:
     def with_specs(self, specs: Mapping[str, TableSpec]) -> "Database":
         """Returns a database of the same loaded tables, under the specs that a model keeps."""
         other = Database(self.stores, specs, {n: t for n, t in self.tables.items() if n in specs})
-        other._sorted_events_cache, other._joined_rows_cache = (
+        other._sorted_events_cache, other._joined_positions_cache = (
             self._sorted_events_cache,
-            self._joined_rows_cache,
+            self._joined_positions_cache,
         )
         other._time_range_cache = {name: spec.extent for name, spec in specs.items()}
         return other
 
-    def known_times(self, table: str) -> Array:
+    def row_availability_times(self, table: str) -> Array:
         """Returns the last instant at which each row of a table may have become known; −inf if the
         table has no times."""
-        spec, frame = self.specs[table], self.tables[table].frame
+        spec, frame = self.table_specs[table], self.tables[table].frame
         if spec.clock:
-            times = spec.clock.end_times(frame[spec.clock.column])
+            times = spec.clock.period_end_times(frame[spec.clock.column])
             return np.add(times, spec.delay, out=times)
         each = [self.joined_row_times(table, (join,)) for join in spec.parents]
         return np.maximum.reduce(each) if each else np.full(len(frame), -np.inf)
@@ -76,66 +76,74 @@ class Database:
     def joined_row_times(self, table: str, joins: tuple[Join, ...]) -> Array:
         """Returns, for each row of a table, the time of the row that the joins lead to; NaN if they
         lead to none."""
-        return np.append(self.known_times(joins[-1].table), np.nan)[self.joined_rows(table, joins)]
+        return np.append(self.row_availability_times(joins[-1].table), np.nan)[
+            self.joined_row_positions(table, joins)
+        ]
 
-    def joined_rows(self, table: str, joins: tuple[Join, ...]) -> Array:
+    def joined_row_positions(self, table: str, joins: tuple[Join, ...]) -> Array:
         """Returns, for each row of a table, the position of the row that the joins lead to; −1 if
         they lead to none."""
-        if (table, joins) not in self._joined_rows_cache:
+        if (table, joins) not in self._joined_positions_cache:
             last = joins[-1]
             target = self.sorted_events(TablePath("", "", last.table, Field(last.key)))
-            self._joined_rows_cache[table, joins] = target.first_event_rows(
-                self.field_keys(table, Field(last.column, joins[:-1])).decoded()
+            self._joined_positions_cache[table, joins] = target.first_event_positions(
+                self.encoded_keys_of_field(table, Field(last.column, joins[:-1])).decoded()
             )
-        return self._joined_rows_cache[table, joins]
+        return self._joined_positions_cache[table, joins]
 
-    def field_keys(self, table: str, field: Field) -> EncodedKeys:
+    def encoded_keys_of_field(self, table: str, field: Field) -> EncodedKeys:
         keys = self.table_of_field(table, field).encoded_keys(field.column)
-        return keys.take_rows(self.joined_rows(table, field.joins)) if field.joins else keys
+        return (
+            keys.take_rows(self.joined_row_positions(table, field.joins)) if field.joins else keys
+        )
 
     def table_of_field(self, table: str, field: Field) -> LoadedTable:
         return self.tables[field.joins[-1].table if field.joins else table]
 
-    def known_joined_rows(self, table: str, field: Field) -> Array | None:
+    def joined_positions_if_available(self, table: str, field: Field) -> Array | None:
         """Returns, for each event, the position of the joined row that holds the field; −1 if that
         row was not yet known at the event's time. Returns None if the field needs no join."""
         if not field.joins:
             return None
-        rows = self.joined_rows(table, field.joins)
+        rows = self.joined_row_positions(table, field.joins)
         for count, join in enumerate(field.joins, start=1):
-            if self.specs[join.table].has_times:
-                known = self.joined_row_times(table, field.joins[:count]) <= self.known_times(table)
+            if self.table_specs[join.table].has_times:
+                known = self.joined_row_times(
+                    table, field.joins[:count]
+                ) <= self.row_availability_times(table)
                 rows = np.where(known, rows, -1)
         return rows
 
     def sorted_events(self, path: TablePath) -> SortedEvents:
         cache_key = replace(path, name="", column="", through=None, single=False)
         if cache_key not in self._sorted_events_cache:
-            table, times = self.tables[path.table], self.known_times(path.table)
+            table, times = self.tables[path.table], self.row_availability_times(path.table)
             for count, join in enumerate(path.key.joins, start=1):
-                if self.specs[join.table].has_times:
+                if self.table_specs[join.table].has_times:
                     times = np.maximum(
                         times, self.joined_row_times(table.name, path.key.joins[:count])
                     )
             if path.later:
-                times = np.maximum(times, path.later.end_times(table.frame[path.later.column]))
+                times = np.maximum(
+                    times, path.later.period_end_times(table.frame[path.later.column])
+                )
             if path.where is not None:
-                times[~rows_meeting_condition(path.where, table.name, table.frame, table.cells)] = (
+                times[~condition_row_mask(path.where, table.name, table.frame, table.raw_cells)] = (
                     np.nan
                 )
             self._sorted_events_cache[cache_key] = SortedEvents.from_keys_and_times(
-                self.field_keys(table.name, path.key), times
+                self.encoded_keys_of_field(table.name, path.key), times
             )
         return self._sorted_events_cache[cache_key]
 
     def time_range(self, table: str) -> TimeRange | None:
         """Returns the time range of a table's events, or None if it has no times. For a large table
         only the end is measured, and the start is the one recorded at the fit."""
-        spec = self.specs[table]
+        spec = self.table_specs[table]
         if table not in self._time_range_cache:
             if spec.parents:
                 self._time_range_cache[table] = self.time_range(spec.parents[0].table)
-            elif spec.clock and table in self.large_tables:
+            elif spec.clock and table in self.oversized_table_names:
                 with table_name_in_errors(table):
                     latest = TimeRange.from_times(
                         self._latest_times(table, spec.clock) + spec.delay, spec.extent
@@ -145,24 +153,24 @@ class Database:
                 )
             else:
                 self._time_range_cache[table] = (
-                    TimeRange.from_times(self.known_times(table), spec.extent)
+                    TimeRange.from_times(self.row_availability_times(table), spec.extent)
                     if spec.clock
                     else None
                 )
         return self._time_range_cache[table]
 
     def _latest_times(self, table: str, clock: TimeColumn) -> Array:
-        layout, latest = self.specs[table].layout, np.empty(0)
-        for batch in self.stores[table].read_latest(layout.reading, clock.column):
+        layout, latest = self.table_specs[table].layout, np.empty(0)
+        for batch in self.stores[table].batches_including_latest_rows(layout.reading, clock.column):
             cells = pl.DataFrame(layout.match_raw_columns(batch, [clock.column]))
             parsed = LoadedTable(table, cells, layout.parse(batch, [clock.column]))
-            times = clock.end_times(
-                with_local_times(parsed, self.specs[table].zone, True).frame[clock.column]
+            times = clock.period_end_times(
+                with_local_times(parsed, self.table_specs[table].zone, True).frame[clock.column]
             )
             latest = np.sort(np.append(latest, times[np.isfinite(times)]))[-LATEST_ROWS_TO_READ:]
         return latest
 
-    def row_batches(
+    def row_batches_with_databases(
         self, main: LoadedTable, needs: Sequence[tuple[TablePath, Iterable[Field]]]
     ) -> Iterator[tuple[Array, "Database"]]:
         """Yields batches of main-table rows, each with a database that holds all that the batch
@@ -170,36 +178,36 @@ class Database:
 
         Each batch is a random sample, except that rows with the same key stay together.
         """
-        rows, count = np.arange(len(main.cells)), 1
-        if not self.large_tables:
+        rows, count = np.arange(len(main.raw_cells)), 1
+        if not self.oversized_table_names:
             yield rows, self
             return
         if not len(rows):
-            yield rows, self.for_rows(main, rows, needs)
+            yield rows, self.narrowed_to_main_rows(main, rows, needs)
             return
-        hashes = main.keys(needs[0][0].main_column).hash().to_numpy() / 2.0**64
+        hashes = main.keys_in_column(needs[0][0].main_column).hash().to_numpy() / 2.0**64
         while len(rows):
             batch = rows[hashes[rows] <= np.quantile(hashes[rows], 1 / count, method="lower")]
             try:
-                narrowed = self.for_rows(main, batch, needs)
+                narrowed = self.narrowed_to_main_rows(main, batch, needs)
             except TableTooLarge:
                 if np.ptp(hashes[batch]) == 0:
                     raise InputError(
-                        f"In {' or '.join(self.large_tables)}, the events of a single key do not "
-                        "fit in memory. Give hourly or daily totals for each key instead."
+                        f"In {' or '.join(self.oversized_table_names)}, the events of a single key "
+                        "do not fit in memory. Give hourly or daily totals for each key instead."
                     ) from None
                 count *= 2
                 continue
             yield batch, narrowed
             rows, count = np.setdiff1d(rows, batch, assume_unique=True), max(count - 1, 1)
 
-    def for_rows(
+    def narrowed_to_main_rows(
         self, main: LoadedTable, rows: Array, needs: Sequence[tuple[TablePath, Iterable[Field]]]
     ) -> "Database":
         """Returns a database in which the large tables have only the rows that these main-table
         rows can reach, through the paths and fields in `needs`."""
         tables = dict(self.tables)
-        wanted: dict[str, dict[str, pl.Series]] = {name: {} for name in self.large_tables}
+        wanted: dict[str, dict[str, pl.Series]] = {name: {} for name in self.oversized_table_names}
 
         def rows_with_keys(
             name: str, column: str, keys: pl.Series
@@ -212,29 +220,29 @@ class Database:
                     wanted[name][column] = pl.concat(
                         with_common_dtype(keys, keys if old is None else old)
                     ).unique()
-                    spec = self.specs[name]
+                    spec = self.table_specs[name]
                     with table_name_in_errors(name):
                         cells = self.stores[name].read_with_keys(spec.layout.reading, wanted[name])
                         tables[name] = _parse_table(name, cells, spec)
-            return tables[name], keys_are_in(tables[name].keys(column), keys)
+            return tables[name], keys_are_in(tables[name].keys_in_column(column), keys)
 
         def follow(table: LoadedTable, chosen: pl.Series, joins: Iterable[Join]) -> None:
             for join in joins:
                 table, chosen = rows_with_keys(
-                    join.table, join.key, table.keys(join.column).filter(chosen)
+                    join.table, join.key, table.keys_in_column(join.column).filter(chosen)
                 )
-                for parent in self.specs[join.table].parents:
+                for parent in self.table_specs[join.table].parents:
                     follow(table, chosen, [parent])
 
         def reach(path: TablePath) -> tuple[LoadedTable, pl.Series]:
             source, chosen = reach(path.through) if path.through else (main, rows)
-            keys, column = source.keys(path.column), path.key.column
+            keys, column = source.keys_in_column(path.column), path.key.column
             keys = keys.filter(chosen) if path.through else keys.gather(chosen)
             for join in reversed(path.key.joins):  # from the key's own table down to the events
                 parent, chosen = rows_with_keys(join.table, column, keys)
-                keys, column = parent.keys(join.key).filter(chosen), join.column
+                keys, column = parent.keys_in_column(join.key).filter(chosen), join.column
             reached = rows_with_keys(path.table, column, keys)
-            for joins in [path.key.joins, *([one] for one in self.specs[path.table].parents)]:
+            for joins in [path.key.joins, *([one] for one in self.table_specs[path.table].parents)]:
                 follow(*reached, joins)
             return reached
 
@@ -242,7 +250,7 @@ class Database:
             reached = reach(path)
             for joins in {field.joins for field in fields}:
                 follow(*reached, joins)
-        return Database(self.stores, self.specs, tables)
+        return Database(self.stores, self.table_specs, tables)
 
 
 def _parse_table(name: str, cells: RawTable, spec: TableSpec) -> LoadedTable:

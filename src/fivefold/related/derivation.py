@@ -13,7 +13,7 @@ from fivefold.related.event_target import EventTarget
 from fivefold.related.feature_groups import FeatureGroup, RowsAsOf, look_up_feature_column
 from fivefold.related.features import Feature
 from fivefold.related.keys import keys_are_in
-from fivefold.related.loaded_table import MAIN_TABLE, LoadedTable
+from fivefold.related.loaded_table import MAIN_TABLE_NAME, LoadedTable
 from fivefold.related.log_coverage import coverage_notices
 from fivefold.related.paths import Field, TablePath, TableSpec
 from fivefold.related.prediction_times import parse_at_option
@@ -21,24 +21,30 @@ from fivefold.related.stores import find_table_stores
 from fivefold.related.time_columns import TimeColumn, format_time
 from fivefold.related.time_zones import with_local_times
 from fivefold.tables import Layout
-from fivefold.tables.column_names import cell_count_notice, match_columns, quoted_list
+from fivefold.tables.column_names import affected_cells_notice, match_columns, quoted_list
 from fivefold.tables.dates import from_epoch_seconds
 from fivefold.tables.raw import RawTable
 from fivefold.tables.units import SECONDS_PER_DAY
 
-_CALENDAR_FORMATS = {"month": "%m", "weekday": "%u", "hour": "%H"}
-_MIN_KEYS_FOR_MISMATCH = 20  # if this many keys are all unknown, that is a mistake
+_STRFTIME_BY_CALENDAR_PART = {"month": "%m", "weekday": "%u", "hour": "%H"}
+_MIN_KEYS_TO_REPORT_NO_MATCH = 20  # if this many keys are all unknown, that is a mistake
 
 
 class DerivedRows(NamedTuple):
     cells: RawTable  # the rows as they were given, with the notices about all the tables
-    time: pl.Series | None  # the time of prediction, if the rows had no time column
+    prediction_time_column: (
+        pl.Series | None
+    )  # the time of prediction, if the rows had no time column
     features: pl.DataFrame
-    eligible_rows: Array  # a mask of the rows that a fit would use; all True unless asked for
+    eligible_row_mask: Array  # a mask of the rows that a fit would use; all True unless asked for
     target: pl.Series | None
 
-    def flat(self) -> RawTable:
-        added = (one for one in (self.time, self.target, *self.features) if one is not None)
+    def to_flat_table(self) -> RawTable:
+        added = (
+            one
+            for one in (self.prediction_time_column, self.target, *self.features)
+            if one is not None
+        )
         return replace(self.cells, frame=self.cells.frame.with_columns(added))
 
 
@@ -53,7 +59,7 @@ class Derivation:
     starts: tuple[TablePath, ...] = ()  # a row is used only after its first event on these paths
 
     @property
-    def zone(self) -> str | float | None:
+    def time_zone(self) -> str | float | None:
         return next((spec.zone for spec in self.tables.values()), None)
 
     @property
@@ -61,7 +67,7 @@ class Derivation:
         return [*self.own, *(one for group in self.groups for one in group.features)]
 
     @property
-    def time_drifting_features(self) -> set[str]:
+    def time_drifting_feature_names(self) -> set[str]:
         """The names of the features that drift merely as time passes. Drift checks skip them."""
         return {one.name for one in self.features if one.drifts_with_time or one in self.own}
 
@@ -74,11 +80,11 @@ class Derivation:
         return list(dict.fromkeys(path.main_column for path in self.paths))
 
     @property
-    def date_columns(self) -> list[str]:
+    def main_table_date_columns(self) -> list[str]:
         return [one.field.column for one in self.own if one.field]
 
     @property
-    def required_fields(self) -> list[tuple[TablePath, list[Field]]]:
+    def paths_with_required_fields(self) -> list[tuple[TablePath, list[Field]]]:
         """Each path that the derivation follows, with the fields that it reads along that path."""
         paths = [*([self.target.path] if self.target else []), *self.starts]
         return [*((path, []) for path in paths), *((g.path, g.fields) for g in self.groups)]
@@ -109,27 +115,33 @@ class Derivation:
         for one in self.own:
             if one.field:
                 by_name[one.name] = look_up_feature_column(
-                    one, moments.main_table, moments.rows, moments.as_of_times, SECONDS_PER_DAY
+                    one,
+                    moments.main_table,
+                    moments.row_positions,
+                    moments.as_of_times,
+                    SECONDS_PER_DAY,
                 )
             else:
                 cut_offs = from_epoch_seconds(moments.as_of_times)
-                by_name[one.name] = cut_offs.dt.to_string(_CALENDAR_FORMATS[str(one.level)]).cast(
-                    pl.Int8
-                )
+                by_name[one.name] = cut_offs.dt.to_string(
+                    _STRFTIME_BY_CALENDAR_PART[str(one.level)]
+                ).cast(pl.Int8)
         return pl.DataFrame({one.name: by_name[one.name] for one in self.features})
 
-    def eligible_rows(self, moments: RowsAsOf, database: Database) -> Array:
+    def eligible_row_mask(self, moments: RowsAsOf, database: Database) -> Array:
         """Returns a mask of the rows that a fit would use. If the target is made from events, those
         are the rows that have an earlier event."""
         if not self.starts:
             return np.ones(len(moments), bool)
         counts = [
-            moments.compute_on_events(p, database, lambda one: [one.window_count()], 1)
+            moments.compute_event_statistics(p, database, lambda one: [one.window_count()], 1)
             for p in self.starts
         ]
         return np.concatenate(counts).sum(axis=0) > 0
 
-    def with_features(self, rows: Any, related: Any, at: Any, counted: bool = False) -> RawTable:
+    def add_features_to_rows(
+        self, rows: Any, related: Any, at: Any, counted: bool = False
+    ) -> RawTable:
         """Returns new rows with their derived features added. If `related` is None, the rows must
         already have those features."""
         if related is None and at is None:
@@ -137,25 +149,33 @@ class Derivation:
             if all(one.name in rows.frame for one in self.features):
                 return rows
         derived = self.derive(rows, related, at, counting=counted)
-        cells = derived.flat()
-        return replace(cells, frame=cells.frame.filter(derived.eligible_rows)) if counted else cells
+        cells = derived.to_flat_table()
+        return (
+            replace(cells, frame=cells.frame.filter(derived.eligible_row_mask))
+            if counted
+            else cells
+        )
 
-    def with_features_and_target(self, rows: Any, related: Any, at: Any) -> RawTable:
+    def add_features_and_target_to_rows(self, rows: Any, related: Any, at: Any) -> RawTable:
         """Returns new rows with their derived features and their target. The target is missing in
         the rows that a fit would have left out."""
         derived = self.derive(rows, related, at, labelled=True, counting=True)
         if not (self.target and self.clock) or derived.target is None:
-            return derived.flat()
-        unlabelled = np.flatnonzero(~derived.eligible_rows | derived.target.is_null().to_numpy())
-        if len(unlabelled) == len(derived.eligible_rows):
+            return derived.to_flat_table()
+        unlabelled = np.flatnonzero(
+            ~derived.eligible_row_mask | derived.target.is_null().to_numpy()
+        )
+        if len(unlabelled) == len(derived.eligible_row_mask):
             raise InputError(
                 "No row has both an earlier event and a target at that time. Give another time "
                 "in at."
             )
-        cells = derived._replace(target=derived.target.scatter(unlabelled, None)).flat()
-        return replace(cells, non_data_rows=tuple(unlabelled.tolist()))
+        cells = derived._replace(target=derived.target.scatter(unlabelled, None)).to_flat_table()
+        return replace(cells, non_data_row_positions=tuple(unlabelled.tolist()))
 
-    def training_overlap(self, cut_offs: Any, last: float) -> tuple[Array, list[Notice]]:
+    def window_overlap_mask_and_notices(
+        self, cut_offs: Any, last: float
+    ) -> tuple[Array, list[Notice]]:
         """Returns a mask of the rows whose target window was mostly seen in training, and a warning
         if any other row's window was partly seen. `last` is the model's last training cut-off."""
         assert self.target and self.clock
@@ -177,23 +197,31 @@ class Derivation:
         that is made from events is computed too."""
         database, cells = self.open_database(related), self.layout.load_raw(rows, self.key_columns)
         time_columns = [self.clock.column] if self.clock and not self.target else []
-        needed = [*self.key_columns, *self.date_columns, *time_columns * (labelled and at is None)]
-        table = self.layout.parse(cells, self.date_columns, time_columns)
+        needed = [
+            *self.key_columns,
+            *self.main_table_date_columns,
+            *time_columns * (labelled and at is None),
+        ]
+        table = self.layout.parse(cells, self.main_table_date_columns, time_columns)
         main = LoadedTable(
-            MAIN_TABLE,
+            MAIN_TABLE_NAME,
             pl.DataFrame(self.layout.match_raw_columns(cells, needed, time_columns)),
             table,
         )
-        main = with_local_times(main, self.zone, events=False)
+        main = with_local_times(main, self.time_zone, events=False)
         times = self._prediction_times(main, cells, database, at, labelled)
         moments = RowsAsOf(main, np.arange(len(cells.frame)), times)
         target = self.target if labelled else None
         places, features, counted, values, notices = [], [], [], [], [*table.notices]
-        for part, held in database.row_batches(main, self.required_fields):
+        for part, held in database.row_batches_with_databases(
+            main, self.paths_with_required_fields
+        ):
             places.append(part)
             features.append(self.compute_features(moments[part], held))
             counted.append(
-                self.eligible_rows(moments[part], held) if counting else np.ones(len(part), bool)
+                self.eligible_row_mask(moments[part], held)
+                if counting
+                else np.ones(len(part), bool)
             )
             values.append(target.compute_values(moments[part], held) if target else np.empty(0))
             if len(places) == 1:
@@ -204,7 +232,7 @@ class Derivation:
         order = np.argsort(np.concatenate(places))
         return DerivedRows(
             replace(cells, notices=notices),
-            self.clock.to_column(times)
+            self.clock.times_to_column(times)
             if self.clock and self.clock.column not in table.frame
             else None,
             features[0] if len(places) == 1 else pl.concat(features)[order],
@@ -229,12 +257,12 @@ class Derivation:
                     f"Each row is predicted as of its own {clock.column}, so leave out the option "
                     "at."
                 )
-            return clock.start_times(main.frame[clock.column])
+            return clock.period_start_times(main.frame[clock.column])
         if at is None:
             times = np.full(count, self._default_prediction_time(database, labelled))
         else:
             form = self.layout.reading.date_format
-            times = parse_at_option(at, cells.frame, clock.is_date, form, self.zone)
+            times = parse_at_option(at, cells.frame, clock.is_date, form, self.time_zone)
         if labelled and self.target:
             self.target.check_window_has_ended(
                 np.nanmax(times, initial=-np.inf), database, clock.is_date
@@ -259,7 +287,7 @@ class Derivation:
                 f"No row of {names} has a time, so give the time of prediction in at.{reasons}"
             )
         if scored:
-            return scored.last_cut_off(ends[0], self.clock.is_date)
+            return scored.latest_usable_cut_off(ends[0], self.clock.is_date)
         return max(extent.just_after_end for extent in ends)
 
     def _unmatched_key_notices(self, moments: RowsAsOf, database: Database) -> list[Notice]:
@@ -267,10 +295,10 @@ class Derivation:
         event, because a model of events was trained only on rows that had one."""
         unmatched = {}
         for path in (p for p in self.paths if not p.through):
-            keys = moments.path_keys(path, database).unique(maintain_order=True)
+            keys = moments.row_keys_for_path(path, database).unique(maintain_order=True)
             known = database.sorted_events(path).distinct_keys
             if (
-                len(keys) >= _MIN_KEYS_FOR_MISMATCH
+                len(keys) >= _MIN_KEYS_TO_REPORT_NO_MATCH
                 and len(known)
                 and not keys_are_in(keys, known).any()
             ):
@@ -286,12 +314,14 @@ class Derivation:
         ]
         if self.target:
             key, main = self.target.path.main_column, moments.main_table
-            missing = main.keys(key, moments.rows).null_count() - len(main.table.non_data_rows)
+            missing = main.keys_in_column(key, moments.row_positions).null_count() - len(
+                main.parsed_table.non_data_row_positions
+            )
             if missing > 0:
                 message = "held no key, so no event was found."
-                notices += cell_count_notice("few_matched", {key: missing}, message)
+                notices += affected_cells_notice("few_matched", {key: missing}, message)
         return notices
 
 
 # A derivation before its features are pruned, and the main table's columns that were updated later.
-PlannedDerivation: TypeAlias = tuple[Derivation, list[str]]
+DerivationAndLeakyColumns: TypeAlias = tuple[Derivation, list[str]]

@@ -16,16 +16,19 @@ from fivefold.related.histories import EventHistories
 from fivefold.related.paths import Field, TablePath
 from fivefold.related.time_columns import (
     MONTHS_PER_PERIOD,
-    WEEK,
+    SECONDS_PER_WEEK,
     TimeRange,
     format_time,
     mean_period_seconds,
-    months_later,
+    start_of_later_month,
 )
 from fivefold.tables.time_spans import SECONDS_PER_UNIT, span_in_words
 from fivefold.tables.units import SECONDS_PER_YEAR
 
-TABLE_AGGREGATES, COLUMN_AGGREGATES = ("any", "count"), ("sum", "mean", "min", "max")
+AGGREGATES_FOR_TABLE_TARGET, AGGREGATES_FOR_COLUMN_TARGET = (
+    ("any", "count"),
+    ("sum", "mean", "min", "max"),
+)
 _AGGREGATE_WORDS = {"count": "number", "min": "lowest", "max": "highest"}
 _MAX_CUT_OFFS_PER_WINDOW = 4  # more would repeat the same outcomes
 MIN_CUT_OFFS = 12
@@ -47,7 +50,7 @@ class EventTarget:
     def window_ends(self, cut_offs: Array) -> Array:
         """Returns the end of the target window that starts at each cut-off."""
         return (
-            months_later(cut_offs, self._window_months)
+            start_of_later_month(cut_offs, self._window_months)
             if self.period in MONTHS_PER_PERIOD
             else cut_offs + self.within
         )
@@ -62,7 +65,9 @@ class EventTarget:
             ahead = partial(
                 events.aggregate_future, ends=self.window_ends(np.nan_to_num(events.as_of_times))
             )
-            values = get_values(events.positions) if get_values else np.ones(len(events.times))
+            values = (
+                get_values(events.table_positions) if get_values else np.ones(len(events.times))
+            )
             if self.aggregate in ("min", "max"):
                 return [ahead(getattr(np, f"f{self.aggregate}"), values)]
             total = np.nan_to_num(ahead(np.add, np.nan_to_num(values)))
@@ -70,7 +75,7 @@ class EventTarget:
                 return [total / ahead(np.add, 1.0 * ~np.isnan(values))]
             return [total > 0 if self.aggregate == "any" else total]
 
-        return moments.compute_on_events(self.path, database, measure, 1)[0]
+        return moments.compute_event_statistics(self.path, database, measure, 1)[0]
 
     def to_column(self, values: Array) -> pl.Series:
         column = pl.Series(self.name, values, nan_to_null=True)
@@ -90,12 +95,16 @@ class EventTarget:
         statistic = _AGGREGATE_WORDS.get(self.aggregate, self.aggregate)
         return f"the {statistic} of {subject}{where} {ahead}"
 
-    def last_cut_off(self, extent: TimeRange, dated: bool) -> float:
+    def latest_usable_cut_off(self, extent: TimeRange, dated: bool) -> float:
         """Returns the latest round time whose target window ends within the log."""
         if self.period in MONTHS_PER_PERIOD:
-            return float(months_later(np.array(extent.just_after_end), -self._window_months))
+            return float(
+                start_of_later_month(np.array(extent.just_after_end), -self._window_months)
+            )
         if self.period:
-            return extent.just_after_end - math.ceil(self.within / WEEK) * WEEK
+            return (
+                extent.just_after_end - math.ceil(self.within / SECONDS_PER_WEEK) * SECONDS_PER_WEEK
+            )
         return (
             (extent.just_after_end - self.within)
             // self._cut_off_resolution(dated)
@@ -107,7 +116,7 @@ class EventTarget:
         wrongly count as having no events."""
         extent, at_fit = (
             database.time_range(self.path.table),
-            database.specs[self.path.table].extent,
+            database.table_specs[self.path.table].extent,
         )
         end = self.window_ends(np.array([max(latest, 0) if self.period else latest]))[0]
         if extent and end > extent.just_after_end + (at_fit or extent).longest_pause * (
@@ -120,10 +129,12 @@ class EventTarget:
                 "events."
             )
 
-    def cut_offs(self, extent: TimeRange, dated: bool, tested: bool, max_count: int) -> Array:
+    def choose_cut_off_times(
+        self, extent: TimeRange, dated: bool, tested: bool, max_count: int
+    ) -> Array:
         """Returns up to about `max_count` cut-off times, in order. They are spaced so that one
         cut-off lies exactly one target window before another."""
-        grain, last = self._cut_off_resolution(dated), self.last_cut_off(extent, dated)
+        grain, last = self._cut_off_resolution(dated), self.latest_usable_cut_off(extent, dated)
         # Training, validation and the test each need a window, and some history must precede them.
         windows = 2 + tested
         spare = last - (windows - 1) * self.within - extent.start
@@ -144,8 +155,8 @@ class EventTarget:
             size = mean_period_seconds(self.period)
             back = np.arange(0, int((last - first) / size) + 1, max(1, round(step / size)))[::-1]
             if self.period in MONTHS_PER_PERIOD:
-                return months_later(np.array(last), -back * MONTHS_PER_PERIOD[self.period])
-            return last - back * WEEK
+                return start_of_later_month(np.array(last), -back * MONTHS_PER_PERIOD[self.period])
+            return last - back * SECONDS_PER_WEEK
         lags = np.ceil(np.arange((last - first) // step + 1) * step / grain - 1e-9) * grain
         return np.unique(last - lags[last - lags > extent.start])
 

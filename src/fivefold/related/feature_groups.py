@@ -32,40 +32,40 @@ class RowsAsOf:
     with several times."""
 
     main_table: LoadedTable
-    rows: Array
+    row_positions: Array
     as_of_times: Array  # inf if the problem has no time; NaN if the row has none
 
     def __getitem__(self, chosen: Array) -> "RowsAsOf":
-        return RowsAsOf(self.main_table, self.rows[chosen], self.as_of_times[chosen])
+        return RowsAsOf(self.main_table, self.row_positions[chosen], self.as_of_times[chosen])
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return len(self.row_positions)
 
-    def as_of(self, time: float) -> "RowsAsOf":
-        return RowsAsOf(self.main_table, self.rows, np.full(len(self), time))
+    def with_as_of_time(self, time: float) -> "RowsAsOf":
+        return RowsAsOf(self.main_table, self.row_positions, np.full(len(self), time))
 
-    def path_keys(self, path: TablePath, database: Database) -> pl.Series:
+    def row_keys_for_path(self, path: TablePath, database: Database) -> pl.Series:
         if path.through is None:
-            return self.main_table.keys(path.column, self.rows)
-        rows = self.last_event_rows(path.through, database)
-        return database.tables[path.through.table].keys(path.column, rows)
+            return self.main_table.keys_in_column(path.column, self.row_positions)
+        rows = self.last_event_positions(path.through, database)
+        return database.tables[path.through.table].keys_in_column(path.column, rows)
 
-    def last_event_rows(self, path: TablePath, database: Database) -> Array:
+    def last_event_positions(self, path: TablePath, database: Database) -> Array:
         """Returns the position of each row's latest earlier event in the path's table, or −1."""
-        [rows] = self.compute_on_events(
-            path, database, lambda one: [TimingStatistics(one, 1, 0).last_event_row(0)], 1
+        [rows] = self.compute_event_statistics(
+            path, database, lambda one: [TimingStatistics(one, 1, 0).last_event_position(0)], 1
         )
         return np.nan_to_num(rows, nan=-1).astype(np.int64)
 
-    def compute_on_events(
+    def compute_event_statistics(
         self,
         path: TablePath,
         database: Database,
         compute: Callable[[EventHistories], list[Array]],
         count: int,
     ) -> Array:
-        return database.sorted_events(path).compute_per_row(
-            self.path_keys(path, database), self.as_of_times, compute, count
+        return database.sorted_events(path).compute_statistics_per_row(
+            self.row_keys_for_path(path, database), self.as_of_times, compute, count
         )
 
 
@@ -91,7 +91,7 @@ class FeatureGroup:
         others = [one for one in self.features if one.statistic not in LOOK_UP_STATISTICS]
         columns = self._aggregate_columns(others, moments, database) if others else []
         if cells:
-            rows = moments.last_event_rows(self.path, database)
+            rows = moments.last_event_positions(self.path, database)
             table = database.tables[self.path.table]
             columns += [
                 look_up_feature_column(one, table, rows, moments.as_of_times, self.unit)
@@ -102,7 +102,7 @@ class FeatureGroup:
     def _aggregate_columns(
         self, features: Sequence[Feature], moments: RowsAsOf, database: Database
     ) -> list[pl.Series]:
-        path, clock = self.path, self.path.later or database.specs[self.path.table].clock
+        path, clock = self.path, self.path.later or database.table_specs[self.path.table].clock
         runs = [list(run) for _, run in groupby(features, lambda f: (f.field, f.measure, f.level))]
         sources = [
             event_value_getter(run[0], path, database, self.unit) if run[0].field else None
@@ -116,7 +116,9 @@ class FeatureGroup:
             past, results = TimingStatistics(histories, self.unit, lag), []
             for run, source in zip(runs, sources, strict=True):
                 subject = (
-                    ValueStatistics(histories, source(histories.positions)) if source else past
+                    ValueStatistics(histories, source(histories.table_positions))
+                    if source
+                    else past
                 )
                 results += [STATISTICS[one.statistic].compute(subject, one.span) for one in run]
             return results
@@ -131,7 +133,11 @@ class FeatureGroup:
             return gather_or_null(levels.cast(pl.String), codes).alias(feature.name)
 
         return list(
-            map(column, features, moments.compute_on_events(path, database, measure, len(features)))
+            map(
+                column,
+                features,
+                moments.compute_event_statistics(path, database, measure, len(features)),
+            )
         )
 
 
@@ -142,7 +148,10 @@ def event_value_getter(
     feature."""
     assert feature.field is not None
     table, name = database.table_of_field(path.table, feature.field), feature.field.column
-    joined_rows, column = database.known_joined_rows(path.table, feature.field), table.frame[name]
+    joined_rows, column = (
+        database.joined_positions_if_available(path.table, feature.field),
+        table.frame[name],
+    )
 
     def cells(all_values: Array, positions: Array, none: float) -> Array:
         if joined_rows is None:
@@ -157,10 +166,10 @@ def event_value_getter(
             numbers = np.append(1.0 * (lowercase_levels(levels) == feature.level).to_numpy(), 0)
         return lambda positions: numbers[cells(codes, positions, -1)]
     if feature.measure == "delay":
-        clock = database.specs[path.table].clock
+        clock = database.table_specs[path.table].clock
         assert clock is not None
         return np.round(
-            (to_float_array(column) - clock.start_times(table.frame[clock.column])) / unit, 6
+            (to_float_array(column) - clock.period_start_times(table.frame[clock.column])) / unit, 6
         ).take
     all_values = table.numeric_values(name)
 
@@ -187,10 +196,14 @@ def look_up_feature_column(
     name = feature.field.column
     coded = feature.measure == "code"
     column = (
-        table.keys(name, rows).cast(pl.String) if coded else gather_or_null(table.frame[name], rows)
+        table.keys_in_column(name, rows).cast(pl.String)
+        if coded
+        else gather_or_null(table.frame[name], rows)
     )
     if feature.statistic == "cell":
         return column.alias(feature.name)
     clock = TimeColumn(name, "date", feature.level)
-    since = np.where(clock.end_times(column) < at, at - clock.start_times(column), np.nan)
+    since = np.where(
+        clock.period_end_times(column) < at, at - clock.period_start_times(column), np.nan
+    )
     return pl.Series(feature.name, np.round(since / unit, ROUNDING_DECIMALS), nan_to_null=True)

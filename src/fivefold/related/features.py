@@ -15,7 +15,7 @@ from fivefold.related.histories import EventHistories
 from fivefold.related.paths import Field
 from fivefold.tables.units import SECONDS_PER_DAY
 
-YEAR_OF_52_WEEKS = 364 * SECONDS_PER_DAY  # 52 weeks, so that the weekday is the same
+SECONDS_PER_52_WEEKS = 364 * SECONDS_PER_DAY  # 52 weeks, so that the weekday is the same
 ROUNDING_DECIMALS = 6  # for times and decayed sums; further digits are rounding error
 
 
@@ -48,27 +48,29 @@ class TimingStatistics:
     """
 
     def __init__(self, histories: EventHistories, unit: float, lag: float) -> None:
-        self.events, self.time_unit, self.recency_offset = histories, unit, lag
+        self.histories, self.time_unit, self.recency_offset = histories, unit, lag
 
     def count(self, span: float) -> Array:
-        return self.events.window_count(span)
+        return self.histories.window_count(span)
 
     def count_a_year_ago(self, span: float) -> Array:
-        return self.events.window_count(YEAR_OF_52_WEEKS) - self.events.window_count(
-            YEAR_OF_52_WEEKS - span
+        return self.histories.window_count(SECONDS_PER_52_WEEKS) - self.histories.window_count(
+            SECONDS_PER_52_WEEKS - span
         )
 
     def decayed_count(self, half_life: float) -> Array:
-        return _decay_to_row_time(self.events, self.events.decayed_count(half_life), half_life)
+        return _decay_to_row_time(
+            self.histories, self.histories.decayed_count(half_life), half_life
+        )
 
     def active_unit_count(self, span: float) -> Array:
-        return self.events.window_sum(self._running_active_units, span)
+        return self.histories.window_sum(self._running_active_units, span)
 
     def time_since_last(self, _: float) -> Array:
-        return self._in_time_units(self.events.time_since_last + self.recency_offset)
+        return self._in_time_units(self.histories.time_since_last + self.recency_offset)
 
     def time_since_first(self, _: float) -> Array:
-        return self._in_time_units(self.events.time_since_first + self.recency_offset)
+        return self._in_time_units(self.histories.time_since_first + self.recency_offset)
 
     def activity_rate(self, span: float) -> Array:
         """Returns the active time units per `span`, shrunk as if one more span had been empty."""
@@ -78,15 +80,15 @@ class TimingStatistics:
         )
 
     def mean_interval(self, _: float) -> Array:
-        return self._in_time_units(self._intervals.mean(0))
+        return self._in_time_units(self._interval_statistics.mean(0))
 
     def last_interval(self, _: float) -> Array:
         return self._in_time_units(
-            self.events.past_max(self._intervals.values, self._same_unit_as_previous)
+            self.histories.past_max(self._interval_statistics.values, self._same_unit_as_previous)
         )
 
     def interval_std(self, _: float) -> Array:
-        return self._in_time_units(self._intervals.std(0))
+        return self._in_time_units(self._interval_statistics.std(0))
 
     def overdue_ratio(self, _: float) -> Array:
         """Returns the time since the last event, divided by the mean interval between events."""
@@ -94,10 +96,10 @@ class TimingStatistics:
             self.time_since_last(0) / np.maximum(self.mean_interval(0), 1), ROUNDING_DECIMALS
         )
 
-    def last_event_row(self, _: float) -> Array:
+    def last_event_position(self, _: float) -> Array:
         """Returns the table position of each row's last event, or of the first of tied ones."""
-        return -self.events.past_max(
-            -1.0 * self.events.positions, self.events.same_time_as_previous
+        return -self.histories.past_max(
+            -1.0 * self.histories.table_positions, self.histories.same_time_as_previous
         )
 
     def _in_time_units(self, times: Array) -> Array:
@@ -105,20 +107,22 @@ class TimingStatistics:
 
     @cached_property
     def _same_unit_as_previous(self) -> Array:
-        return self.events.same_key * (
-            np.diff(self.events.times // self.time_unit, prepend=np.nan) == 0
+        return self.histories.same_key_as_previous * (
+            np.diff(self.histories.times // self.time_unit, prepend=np.nan) == 0
         )
 
     @cached_property
     def _running_active_units(self) -> Array:
-        return self.events.running_sum(1 - self._same_unit_as_previous)
+        return self.histories.running_sum(1 - self._same_unit_as_previous)
 
     @cached_property
-    def _intervals(self) -> "ValueStatistics":
-        pauses = np.diff(self.events.times, prepend=np.nan)
+    def _interval_statistics(self) -> "ValueStatistics":
+        pauses = np.diff(self.histories.times, prepend=np.nan)
         return ValueStatistics(
-            self.events,
-            np.where(self.events.same_key > self._same_unit_as_previous, pauses, np.nan),
+            self.histories,
+            np.where(
+                self.histories.same_key_as_previous > self._same_unit_as_previous, pauses, np.nan
+            ),
         )
 
 
@@ -133,65 +137,67 @@ class ValueStatistics:
     """Statistics of one numeric value of each row's past events. NaN marks a missing value."""
 
     def __init__(self, events: EventHistories, values: Array) -> None:
-        self.events, self.values = events, values
+        self.histories, self.values = events, values
         self.has_no_missing = not np.isnan(values).any()
-        self._decayed_sum_at_last = cache(partial(self.events.decayed_sum, values))
+        self._decayed_sum_at_last = cache(partial(self.histories.decayed_sum, values))
 
     def sum(self, span: float) -> Array:
-        return self.events.window_sum(self._running_sums, span)
+        return self.histories.window_sum(self._running_sums, span)
 
     def mean(self, span: float) -> Array:
         return self.sum(span) / self._non_missing_count(span)
 
     def decayed_sum(self, half_life: float) -> Array:
-        return _decay_to_row_time(self.events, self._decayed_sum_at_last(half_life), half_life)
+        return _decay_to_row_time(self.histories, self._decayed_sum_at_last(half_life), half_life)
 
     def decayed_mean(self, half_life: float) -> Array:
         if self.has_no_missing:
-            return self._decayed_sum_at_last(half_life) / self.events.decayed_count(half_life)
-        return self._decayed_sum_at_last(half_life) / self.events.decayed_sum(
+            return self._decayed_sum_at_last(half_life) / self.histories.decayed_count(half_life)
+        return self._decayed_sum_at_last(half_life) / self.histories.decayed_sum(
             self._is_present, half_life
         )
 
     def max(self, _: float) -> Array:
-        return self.events.past_max(self.values)
+        return self.histories.past_max(self.values)
 
     def min(self, _: float) -> Array:
-        return -self.events.past_max(-self.values)
+        return -self.histories.past_max(-self.values)
 
     def std(self, _: float) -> Array:
         """Returns the standard deviation. One below a millionth of the mean is rounding error, and
         is set to 0."""
         count, mean = self._non_missing_count(0), self.mean(0)
-        variance = self.events.window_sum(self.events.running_sum(self.values**2)) / count - mean**2
+        variance = (
+            self.histories.window_sum(self.histories.running_sum(self.values**2)) / count - mean**2
+        )
         return np.where(count > 1, np.sqrt(variance * (variance > 1e-12 * mean**2) + 0.0), np.nan)
 
     def last(self, _: float) -> Array:
         """Returns the last value. Events tied for last are averaged, so their order does not
         matter."""
         sums, counts = (
-            self.events.running_sum(v, self.events.same_time_as_previous)
+            self.histories.running_sum(v, self.histories.same_time_as_previous)
             for v in (self.values, self._is_present)
         )
-        return self.events.value_at_last_event(sums) / self.events.value_at_last_event(counts)
+        return self.histories.value_at_last_event(sums) / self.histories.value_at_last_event(counts)
 
     def last_level_code(self, _: float) -> Array:
-        return self.events.past_max(
-            np.where(self.values < 0, np.nan, self.values), self.events.same_time_as_previous
+        return self.histories.past_max(
+            np.where(self.values < 0, np.nan, self.values), self.histories.same_time_as_previous
         )
 
     def distinct_count(self, _: float) -> Array:
         codes = self.values.astype(np.int32)
-        new = self.events.kernels.is_first_occurrence(
-            codes, self.events.same_key, codes.max(initial=0) + 1
+        new = self.histories.kernels.is_first_occurrence(
+            codes, self.histories.same_key_as_previous, codes.max(initial=0) + 1
         )
-        return self.events.window_sum(self.events.running_sum(new))
+        return self.histories.window_sum(self.histories.running_sum(new))
 
     def _non_missing_count(self, span: float) -> Array:
         return (
-            self.events.window_count(span)
+            self.histories.window_count(span)
             if self.has_no_missing
-            else self.events.window_sum(self._running_counts, span)
+            else self.histories.window_sum(self._running_non_missing_counts, span)
         )
 
     @cached_property
@@ -200,11 +206,11 @@ class ValueStatistics:
 
     @cached_property
     def _running_sums(self) -> Array:
-        return self.events.running_sum(self.values)
+        return self.histories.running_sum(self.values)
 
     @cached_property
-    def _running_counts(self) -> Array:
-        return self.events.running_sum(self._is_present)
+    def _running_non_missing_counts(self) -> Array:
+        return self.histories.running_sum(self._is_present)
 
 
 class Statistic(NamedTuple):
@@ -213,13 +219,15 @@ class Statistic(NamedTuple):
     drifts_with_time: bool = False  # whether its all-time value drifts merely because time passes
 
 
-_HALF_LIFE_SUFFIX = ", weighted by a half-life of {span}"
+_DECAYED_FEATURE_NAME_SUFFIX = ", weighted by a half-life of {span}"
 TIMING_STATISTICS = {
     "count": Statistic(TimingStatistics.count, "number of {}{window}", True),
     "count a year ago": Statistic(
         TimingStatistics.count_a_year_ago, "number of {}, next {span} a year ago"
     ),
-    "faded count": Statistic(TimingStatistics.decayed_count, "number of {}" + _HALF_LIFE_SUFFIX),
+    "faded count": Statistic(
+        TimingStatistics.decayed_count, "number of {}" + _DECAYED_FEATURE_NAME_SUFFIX
+    ),
     "occasions": Statistic(TimingStatistics.active_unit_count, "{units} with {}{window}", True),
     "recency": Statistic(TimingStatistics.time_since_last, "{units} since the last of {}", True),
     "age": Statistic(TimingStatistics.time_since_first, "{units} since the first of {}", True),
@@ -238,8 +246,12 @@ TIMING_STATISTICS = {
 VALUE_STATISTICS = {
     "sum": Statistic(ValueStatistics.sum, "sum of {}{window}", True),
     "mean": Statistic(ValueStatistics.mean, "{mean} of {}{window}"),
-    "faded sum": Statistic(ValueStatistics.decayed_sum, "{sum} of {}" + _HALF_LIFE_SUFFIX),
-    "faded mean": Statistic(ValueStatistics.decayed_mean, "{mean} of {}" + _HALF_LIFE_SUFFIX),
+    "faded sum": Statistic(
+        ValueStatistics.decayed_sum, "{sum} of {}" + _DECAYED_FEATURE_NAME_SUFFIX
+    ),
+    "faded mean": Statistic(
+        ValueStatistics.decayed_mean, "{mean} of {}" + _DECAYED_FEATURE_NAME_SUFFIX
+    ),
     "max": Statistic(ValueStatistics.max, "highest {}", True),
     "min": Statistic(ValueStatistics.min, "lowest {}", True),
     "spread": Statistic(ValueStatistics.std, "spread of {}", True),
@@ -249,7 +261,7 @@ VALUE_STATISTICS = {
 }
 # Features of a look-up's row: a cell as it is, or the time since a date that has already passed.
 LOOK_UP_STATISTICS = {
-    "cell": Statistic(TimingStatistics.last_event_row, "{}"),
-    "since": Statistic(TimingStatistics.last_event_row, "{units} since {}", True),
+    "cell": Statistic(TimingStatistics.last_event_position, "{}"),
+    "since": Statistic(TimingStatistics.last_event_position, "{units} since {}", True),
 }
 STATISTICS = TIMING_STATISTICS | VALUE_STATISTICS | LOOK_UP_STATISTICS

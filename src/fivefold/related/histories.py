@@ -15,7 +15,7 @@ import polars as pl
 from fivefold.arrays import Array
 from fivefold.kernels import import_kernels
 from fivefold.kernels.threads import allowed_threads, parallel_map
-from fivefold.related.keys import EncodedKeys, key_positions
+from fivefold.related.keys import EncodedKeys, positions_in_distinct_keys
 
 _EVENTS_AND_ROWS_PER_CHUNK = 2**17  # few enough that the running sums stay in the CPU cache
 
@@ -24,7 +24,7 @@ _EVENTS_AND_ROWS_PER_CHUNK = 2**17  # few enough that the running sums stay in t
 class SortedEvents:
     distinct_keys: pl.Series
     key_offsets: Array  # where each key's events start, followed by the total count
-    table_rows: Array  # the events' positions in their table
+    table_positions: Array  # the events' positions in their table
     times: Array
 
     @classmethod
@@ -33,7 +33,7 @@ class SortedEvents:
         order."""
         kernels, distinct = import_kernels("event_sequences"), keys.distinct_keys
         codes = keys.codes.astype(np.int32, copy=False)
-        order, starts = kernels.group_by_key(codes, times, len(distinct))
+        order, starts = kernels.argsort_by_key(codes, times, len(distinct))
         ordered, threads = np.empty(len(order)), allowed_threads()
         cuts = np.linspace(0, len(distinct), threads + 1).astype(int)
         parts = [starts[cuts[k] : cuts[k + 1] + 1] for k in range(threads)]
@@ -42,14 +42,14 @@ class SortedEvents:
         )
         return cls(distinct, starts, order, ordered)
 
-    def first_event_rows(self, keys: pl.Series) -> Array:
+    def first_event_positions(self, keys: pl.Series) -> Array:
         """Returns the table position of each key's earliest event, or −1 for a key with none."""
         has_events = np.diff(self.key_offsets) > 0
         first = np.full(len(self.distinct_keys) + 1, -1, np.int32)
-        first[:-1][has_events] = self.table_rows[self.key_offsets[:-1][has_events]]
-        return first[key_positions(keys, self.distinct_keys)]
+        first[:-1][has_events] = self.table_positions[self.key_offsets[:-1][has_events]]
+        return first[positions_in_distinct_keys(keys, self.distinct_keys)]
 
-    def compute_per_row(
+    def compute_statistics_per_row(
         self,
         keys: pl.Series,
         at: Array,
@@ -60,7 +60,10 @@ class SortedEvents:
 
         `compute` returns `count` statistics, so the result has shape [count, rows].
         """
-        codes, results = key_positions(keys, self.distinct_keys), np.empty((count, len(at)))
+        codes, results = (
+            positions_in_distinct_keys(keys, self.distinct_keys),
+            np.empty((count, len(at))),
+        )
         rows = np.argsort(codes, kind="stable")
         used, first = np.unique(codes[rows], return_index=True)
         sizes = np.where(used < 0, 0, self.key_offsets[used + 1] - self.key_offsets[used])
@@ -78,7 +81,7 @@ class SortedEvents:
             same_key[(stops - lengths)[lengths > 0]] = 0
             bounds = np.repeat(stops - lengths, counts), np.repeat(stops, counts)
             histories = EventHistories(
-                self.table_rows[events], self.times[events], same_key, *bounds, at[chunk_rows]
+                self.table_positions[events], self.times[events], same_key, *bounds, at[chunk_rows]
             )
             with np.errstate(all="ignore"):  # a statistic of no events is NaN
                 for line, values in zip(results, compute(histories), strict=True):
@@ -92,40 +95,48 @@ class EventHistories:
     """The events of a batch of keys, grouped by key, with the rows that need features from them.
 
     A running total has one entry before each event and one after the last. The events before a
-    row's time are [start, past_end), and all the events of the row's key are [start, key_end).
-    `same_key` is 1 for an event with the same key as the event before, and 0 where a running total
-    must restart.
+    row's time are [key_start_index, past_end_index), and all the events of the row's key are
+    [key_start_index, key_end_index). `same_key_as_previous` is 1 for an event with the same key as
+    the event before, and 0 where a running total must restart.
     """
 
     def __init__(
         self, positions: Array, times: Array, same_key: Array, start: Array, end: Array, at: Array
     ) -> None:
         self.kernels = import_kernels("event_sequences")
-        self.positions, self.times, self.same_key = positions, times, same_key
-        self.start, self.key_end, self.as_of_times = start, end, at
-        self.past_end = self.kernels.first_at_or_after(times, start, end, at)
-        self.window_start = cache(partial(_window_start, times, start, self.past_end, at))
+        self.table_positions, self.times, self.same_key_as_previous = positions, times, same_key
+        self.key_start_index, self.key_end_index, self.as_of_times = start, end, at
+        self.past_end_index = self.kernels.first_index_at_or_after(times, start, end, at)
+        self.window_start_index = cache(
+            partial(_window_start_index, times, start, self.past_end_index, at)
+        )
         self._decayed_counts: dict[float, Array] = {}
         self.decay_factors = cache(partial(_decay_factors, times, same_key))
 
     def running_sum(self, values: Array, carry: Array | None = None) -> Array:
-        return self.kernels.running_sum(values, self.same_key if carry is None else carry)
+        return self.kernels.running_sum(
+            values, self.same_key_as_previous if carry is None else carry
+        )
 
     def value_at_last_event(self, running: Array, otherwise: float = np.nan) -> Array:
         """Returns the value of a running total just after each row's last past event."""
-        return np.where(self.past_end > self.start, running[self.past_end], otherwise)
+        return np.where(
+            self.past_end_index > self.key_start_index, running[self.past_end_index], otherwise
+        )
 
     def window_sum(self, running: Array, span: float = 0) -> Array:
         """Returns each row's sum over the last `span` of time; span 0 means all its past."""
         if not span:
             return self.value_at_last_event(running, 0)
-        first = self.window_start(span)
+        first = self.window_start_index(span)
         return self.value_at_last_event(running, 0) - np.where(
-            first > self.start, running[first], 0
+            first > self.key_start_index, running[first], 0
         )
 
     def window_count(self, span: float = 0) -> Array:
-        return self.past_end - (self.window_start(span) if span else self.start)
+        return self.past_end_index - (
+            self.window_start_index(span) if span else self.key_start_index
+        )
 
     def decayed_sum(self, values: Array, half_life: float) -> Array:
         """Returns each row's sum as of its last event, with weights halving every `half_life`."""
@@ -137,13 +148,13 @@ class EventHistories:
         return self._decayed_counts[half_life]
 
     def past_max(self, values: Array, carry: Array | None = None) -> Array:
-        carry = self.same_key if carry is None else carry
+        carry = self.same_key_as_previous if carry is None else carry
         return self.value_at_last_event(self.kernels.running_max(values, carry))
 
     @cached_property
     def same_time_as_previous(self) -> Array:
         """1 for each event that has the same key and time as the event before, and otherwise 0."""
-        return self.same_key * (np.diff(self.times, prepend=np.nan) == 0)
+        return self.same_key_as_previous * (np.diff(self.times, prepend=np.nan) == 0)
 
     @cached_property
     def time_since_last(self) -> Array:
@@ -151,8 +162,10 @@ class EventHistories:
 
     @cached_property
     def time_since_first(self) -> Array:
-        first = np.append(self.times, np.nan)[self.start]
-        return np.where(self.past_end > self.start, self.as_of_times - first, np.nan)
+        first = np.append(self.times, np.nan)[self.key_start_index]
+        return np.where(
+            self.past_end_index > self.key_start_index, self.as_of_times - first, np.nan
+        )
 
     def aggregate_future(self, reduction: np.ufunc, values: Array, ends: Array) -> Array:
         """Reduces the values of the events from each row's time until `ends`; NaN if there are
@@ -160,14 +173,16 @@ class EventHistories:
 
         This looks into the future, so it is for targets and never for features.
         """
-        end = self.kernels.first_at_or_after(self.times, self.past_end, self.key_end, ends)
-        bounds = np.column_stack([self.past_end, end]).ravel()
+        end = self.kernels.first_index_at_or_after(
+            self.times, self.past_end_index, self.key_end_index, ends
+        )
+        bounds = np.column_stack([self.past_end_index, end]).ravel()
         reduced = reduction.reduceat(np.append(values, 0), bounds)[::2]
-        return np.where(end > self.past_end, reduced, np.nan)
+        return np.where(end > self.past_end_index, reduced, np.nan)
 
 
-def _window_start(times: Array, start: Array, stop: Array, at: Array, span: float) -> Array:
-    return import_kernels("event_sequences").first_at_or_after(times, start, stop, at - span)
+def _window_start_index(times: Array, start: Array, stop: Array, at: Array, span: float) -> Array:
+    return import_kernels("event_sequences").first_index_at_or_after(times, start, stop, at - span)
 
 
 def _decay_factors(times: Array, same_key: Array, half_life: float) -> Array:
@@ -180,9 +195,11 @@ def compile_kernels() -> None:
     """Compiles the Numba kernels ahead of their first use, so that the budget is not charged."""
 
     def measure(events: EventHistories) -> list[Array]:
-        new = events.kernels.is_first_occurrence(np.zeros(1, np.int32), events.same_key, 1)
+        new = events.kernels.is_first_occurrence(
+            np.zeros(1, np.int32), events.same_key_as_previous, 1
+        )
         return [events.past_max(new), events.value_at_last_event(events.running_sum(new))]
 
     SortedEvents.from_keys_and_times(
         EncodedKeys.from_cells(pl.Series([1])), np.zeros(1)
-    ).compute_per_row(pl.Series([1]), np.ones(1), measure, 2)
+    ).compute_statistics_per_row(pl.Series([1]), np.ones(1), measure, 2)

@@ -37,7 +37,7 @@ def keys_are_in(keys: pl.Series, among: pl.Series) -> pl.Series:
     return keys.is_in(among.implode()).fill_null(False)
 
 
-def key_positions(keys: pl.Series, distinct: pl.Series) -> Array:
+def positions_in_distinct_keys(keys: pl.Series, distinct: pl.Series) -> Array:
     """Returns the position of each key in `distinct`, or −1 for a missing or unknown key."""
     keys, distinct = with_common_dtype(keys, distinct)
     places = pl.int_range(len(distinct), dtype=pl.Int32, eager=True)
@@ -63,7 +63,7 @@ class EncodedKeys(NamedTuple):
         keys = keys_from_cells(pl.Series(parts[-1].dictionary if parts else []))
         distinct = keys.unique().drop_nulls().sort()
         narrow = np.min_scalar_type(-len(distinct) - 1)
-        places = np.append(key_positions(keys, distinct), -1).astype(narrow)
+        places = np.append(positions_in_distinct_keys(keys, distinct), -1).astype(narrow)
         codes = [places[pl.Series(part.indices).fill_null(-1).to_numpy()] for part in parts]
         return cls(distinct, np.concatenate([places[:0], *codes]))
 

@@ -19,27 +19,27 @@ from fivefold.related.feature_groups import FeatureGroup, RowsAsOf
 from fivefold.related.features import Feature
 from fivefold.related.keys import gather_or_null
 from fivefold.related.links import TableColumn
-from fivefold.related.loaded_table import MAIN_TABLE
+from fivefold.related.loaded_table import MAIN_TABLE_NAME
 from fivefold.related.time_guessing import (
-    FORWARD_LOOKING_NAME,
-    MODIFIED_DATE_NAME,
-    UPDATED_DATE_NAME,
-    is_named_as_updated,
+    FORWARD_LOOKING_NAME_PATTERN,
+    MODIFIED_DATE_NAME_PATTERN,
+    OVERWRITTEN_DATE_NAME_PATTERN,
+    is_named_as_overwritten,
 )
 from fivefold.tables.column_names import name_as_words
 from fivefold.tables.table import to_float_array
 
 _MAX_SAMPLE_ROWS = 4000
 _MAX_ROW_PAIRS = 8000
-_MIN_ROWS = 30
+_MIN_ROWS_FOR_LEAK_TEST = 30
 # Discordance is the share of pairs of rows that two rankings put in opposite orders.
-_MAX_EXACT_DISCORDANCE = 0.005
-_MAX_CLOSE_DISCORDANCE = 0.15
+_MAX_EXACT_MATCH_DISCORDANCE = 0.005
+_MAX_CLOSE_MATCH_DISCORDANCE = 0.15
 _MIN_PAST_DISCORDANCE = 0.04
 _MAX_TRADE_OFF_CORRELATION = -0.3  # between the signs of changes in past and future
 _MIN_Z_SCORE = 4  # standard errors
 _MAX_FUTURE_DATE_SHARE = 0.05  # of a column's dates that may lie after their rows' times
-_MAX_LEVELS = 10
+_MAX_LEVELS_TESTED_SEPARATELY = 10
 _COMPARED_STATISTICS = "count", "occasions", "sum", "mean", "max", "last", "recency", "distinct"
 _ADDITIVE_STATISTICS = "count", "sum"
 
@@ -61,7 +61,9 @@ def columns_updated_later(
         np.sort(np.random.default_rng(0).permutation(len(training))[:_MAX_SAMPLE_ROWS])
     ]
     columns = {
-        TableColumn(MAIN_TABLE, n): gather_or_null(moments.main_table.frame[n], moments.rows)
+        TableColumn(MAIN_TABLE_NAME, n): gather_or_null(
+            moments.main_table.frame[n], moments.row_positions
+        )
         for n in attributes
     }
     overwritten = {
@@ -74,9 +76,9 @@ def columns_updated_later(
             _columns_without_given_kind(group, database),
         )
         by_name = (
-            _look_up_values(group, fields, moments, database)
+            _look_up_columns_ignoring_time(group, fields, moments, database)
             if group.path.single
-            else _per_key_constants(group, fields, moments, database)
+            else _log_columns_constant_per_key(group, fields, moments, database)
         )
         sides = {TableColumn(table.name, name): cells for name, cells in by_name.items()}
         columns |= sides
@@ -85,26 +87,30 @@ def columns_updated_later(
         leaky += [
             TableColumn(table.name, name)
             for name in fields
-            if FORWARD_LOOKING_NAME.search(name_as_words(name))
+            if FORWARD_LOOKING_NAME_PATTERN.search(name_as_words(name))
         ]
-    leaky += [side for side in overwritten if is_named_as_updated(columns[side], side.column)]
+    leaky += [side for side in overwritten if is_named_as_overwritten(columns[side], side.column)]
     times = {
-        TableColumn(name, spec.clock.column) for name, spec in database.specs.items() if spec.clock
+        TableColumn(name, spec.clock.column)
+        for name, spec in database.table_specs.items()
+        if spec.clock
     }
     for date in (side for side in overwritten - times if _has_future_dates(columns[side], moments)):
-        leaky += _columns_filled_with_date(date, columns)
+        leaky += _columns_written_at_future_date(date, columns)
     suspects = [
         (side, values) for side, cells in columns.items() for values in _as_numeric_columns(cells)
     ]
     for group in (one for one in groups if suspects and not one.path.single):
         if (extent := database.time_range(group.path.table)) and not group.path.follows_last_event:
             numbers = [values for _, values in suspects]
-            shown = _tracks_whole_log(numbers, group, moments, extent.just_after_end, database)
+            shown = _mask_of_whole_log_trackers(
+                numbers, group, moments, extent.just_after_end, database
+            )
             leaky += [side for side, _ in compress(suspects, shown)]
     return [side for side in dict.fromkeys([*columns, *leaky]) if side in leaky]
 
 
-def _columns_filled_with_date(
+def _columns_written_at_future_date(
     date: TableColumn, columns: dict[TableColumn, pl.Series]
 ) -> list[TableColumn]:
     """Returns the columns that were filled in together with a date that lies after the rows' times.
@@ -118,14 +124,14 @@ def _columns_filled_with_date(
         for s, c in columns.items()
         if s.table == date.table and not c.dtype.is_temporal()
     }
-    if date.table and MODIFIED_DATE_NAME.search(name_as_words(date.column)):
+    if date.table and MODIFIED_DATE_NAME_PATTERN.search(name_as_words(date.column)):
         return [side for side, cells in others.items() if cells.dtype.is_numeric()]
     filled = ~np.isnan(to_float_array(columns[date]))
-    if (rarer := min(filled.sum(), (~filled).sum())) < _MIN_ROWS / 3:
+    if (rarer := min(filled.sum(), (~filled).sum())) < _MIN_ROWS_FOR_LEAK_TEST / 3:
         return []
 
     def reveals_date(cells: pl.Series) -> bool:
-        levels = cells if cells.n_unique() <= _MAX_LEVELS else cells.is_null()
+        levels = cells if cells.n_unique() <= _MAX_LEVELS_TESTED_SEPARATELY else cells.is_null()
         counts = pl.DataFrame({"level": levels, "filled": filled}).group_by("level")
         odd = pl.min_horizontal(pl.col("filled").sum(), (~pl.col("filled")).sum())
         return bool(counts.agg(odd=odd)["odd"].sum() <= _MAX_FUTURE_DATE_SHARE * rarer)
@@ -142,37 +148,42 @@ def _has_future_dates(cells: pl.Series, moments: RowsAsOf) -> bool:
 def _columns_without_given_kind(group: FeatureGroup, database: Database) -> list[str]:
     """Returns the columns of the path's table that the group uses and the user gave no kind for."""
     table = database.tables[group.path.table]
-    typed = {c.name for c in table.cells if isinstance(c.dtype, pl.Categorical | pl.Enum)}
-    given = table.table.layout.kinds.keys() - typed
+    typed = {c.name for c in table.raw_cells if isinstance(c.dtype, pl.Categorical | pl.Enum)}
+    given = table.parsed_table.layout.kinds.keys() - typed
     return [one.column for one in group.fields if not one.joins and one.column not in given]
 
 
-def _look_up_values(
+def _look_up_columns_ignoring_time(
     group: FeatureGroup, names: list[str], moments: RowsAsOf, database: Database
 ) -> dict[str, pl.Series]:
     """Returns these columns of a look-up, and its time column, for each row. Values that were not
     yet known at the row's time are included."""
-    frame, clock = database.tables[group.path.table].frame, database.specs[group.path.table].clock
+    frame, clock = (
+        database.tables[group.path.table].frame,
+        database.table_specs[group.path.table].clock,
+    )
     names = names + [
-        c.column for c in [clock] if c and not UPDATED_DATE_NAME.search(name_as_words(c.column))
+        c.column
+        for c in [clock]
+        if c and not OVERWRITTEN_DATE_NAME_PATTERN.search(name_as_words(c.column))
     ]
-    rows = moments.as_of(np.inf).last_event_rows(group.path, database)
+    rows = moments.with_as_of_time(np.inf).last_event_positions(group.path, database)
     return {name: gather_or_null(frame[name], rows) for name in names}
 
 
-def _per_key_constants(
+def _log_columns_constant_per_key(
     group: FeatureGroup, names: list[str], moments: RowsAsOf, database: Database
 ) -> dict[str, pl.Series]:
     """Returns the numeric columns of a log that are constant within each key's events, as if copied
     from a look-up."""
     numbers = [f.field for f in group.features if f.statistic == "max" and str(f.field) in names]
     ends = tuple(Feature("", end, field) for field in numbers for end in ("min", "max"))
-    found = replace(group, features=ends).compute_columns(moments.as_of(np.inf), database)
+    found = replace(group, features=ends).compute_columns(moments.with_as_of_time(np.inf), database)
     each = zip(numbers, found[::2], found[1::2], strict=True)
     return {str(field): high for field, low, high in each if high.count() and low.equals(high)}
 
 
-def _tracks_whole_log(
+def _mask_of_whole_log_trackers(
     suspects: Sequence[Array],
     group: FeatureGroup,
     moments: RowsAsOf,
@@ -182,9 +193,11 @@ def _tracks_whole_log(
     """Returns a mask of the suspect columns that track a statistic of the whole log, future
     included, rather than of the past. Each key counts once, or else its rows would agree with each
     other."""
-    rows = np.flatnonzero(moments.path_keys(group.path, database).is_first_distinct().to_numpy())
+    rows = np.flatnonzero(
+        moments.row_keys_for_path(group.path, database).is_first_distinct().to_numpy()
+    )
     compared = tuple(one for one in group.features if one.statistic in _COMPARED_STATISTICS)
-    if len(rows) < _MIN_ROWS or not compared:
+    if len(rows) < _MIN_ROWS_FOR_LEAK_TEST or not compared:
         return np.zeros(len(suspects), bool)
     moments, values = moments[rows], np.array(suspects)[:, rows]
 
@@ -197,7 +210,7 @@ def _tracks_whole_log(
         )
         return np.array([*found, np.round(np.nan_to_num(age - recency), 4)])
 
-    past, whole = log_statistics(moments), log_statistics(moments.as_of(end))
+    past, whole = log_statistics(moments), log_statistics(moments.with_as_of_time(end))
     pairs = np.random.default_rng(0).integers(
         len(rows), size=(2, min(_MAX_ROW_PAIRS, len(rows) ** 2))
     )
@@ -207,10 +220,10 @@ def _tracks_whole_log(
         _discordance(signs, _pair_order_signs(log, pairs), known @ np.isfinite(log).T)
         for log in (past, whole)
     )
-    found = (by_whole <= _MAX_EXACT_DISCORDANCE) & (by_past >= _MIN_PAST_DISCORDANCE)
+    found = (by_whole <= _MAX_EXACT_MATCH_DISCORDANCE) & (by_past >= _MIN_PAST_DISCORDANCE)
     totals = [*(one.statistic in _ADDITIVE_STATISTICS and not one.span for one in compared), True]
-    for j, k in zip(*np.nonzero((by_whole <= _MAX_CLOSE_DISCORDANCE) & totals), strict=True):
-        found[j, k] |= _past_offsets_future(values[j], past[k], whole[k] - past[k])
+    for j, k in zip(*np.nonzero((by_whole <= _MAX_CLOSE_MATCH_DISCORDANCE) & totals), strict=True):
+        found[j, k] |= _past_and_future_trade_off(values[j], past[k], whole[k] - past[k])
     return np.logical_or.reduce(found, axis=1)
 
 
@@ -220,7 +233,11 @@ def _as_numeric_columns(column: pl.Series) -> list[Array]:
         return [to_float_array(column)]
     column = column.alias("")
     levels = column.drop_nulls().unique()
-    return [to_float_array(column == level) for level in levels if len(levels) <= _MAX_LEVELS]
+    return [
+        to_float_array(column == level)
+        for level in levels
+        if len(levels) <= _MAX_LEVELS_TESTED_SEPARATELY
+    ]
 
 
 def _pair_order_signs(values: Array, pairs: Array) -> Array:
@@ -242,7 +259,7 @@ def _discordance(one: Array, other: Array, rows: Array) -> Array:
     ) / 2
 
 
-def _past_offsets_future(values: Array, past: Array, future: Array) -> bool:
+def _past_and_future_trade_off(values: Array, past: Array, future: Array) -> bool:
     """Whether, among rows with similar `values`, a larger `past` goes with a smaller `future`."""
     order = np.argsort(values, kind="stable")[: np.count_nonzero(~np.isnan(values))]
     agreement = np.sign(np.diff(past[order])) * np.sign(np.diff(future[order]))

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from fivefold.related.links import Link, TableColumn, table_depths
-from fivefold.related.loaded_table import MAIN_TABLE, LoadedTable
+from fivefold.related.loaded_table import MAIN_TABLE_NAME, LoadedTable
 from fivefold.related.paths import Field, Join, TablePath
 from fivefold.tables.column_names import make_names_unique
 
@@ -15,37 +15,44 @@ class LinkGraph:
     """The graph of links between tables. Links are followed only away from the main table."""
 
     def __init__(self, links: Sequence[Link], tables: Mapping[str, LoadedTable]) -> None:
-        self.links, self.tables, self.depths = links, tables, table_depths(links)
+        self.links, self.tables, self.depth_by_table = links, tables, table_depths(links)
 
     def outgoing_links(self, table: str) -> Iterator[tuple[Link, TableColumn, TableColumn]]:
         """Yields each link from this table to a table one link further from the main table, as
         (link, this table's column, the other table's column)."""
         for link in self.links:
             near, far = link.near_and_far_columns(table)
-            if table in link.tables and self.depths[far.table] == self.depths[table] + 1:
+            if (
+                table in link.table_names
+                and self.depth_by_table[far.table] == self.depth_by_table[table] + 1
+            ):
                 yield link, near, far
 
     def incoming_links(self, table: str) -> list[tuple[Link, TableColumn, TableColumn]]:
-        every = (step for name in self.depths for step in self.outgoing_links(name))
+        every = (step for name in self.depth_by_table for step in self.outgoing_links(name))
         return [step for step in every if step[2].table == table]
 
     def has_unique_keys(self, side: TableColumn) -> bool:
         return self.tables[side.table].has_unique_keys(side.column)
 
     def key_columns(self, table: str) -> list[str]:
-        sides = (link.near_and_far_columns(table)[0] for link in self.links if table in link.tables)
+        sides = (
+            link.near_and_far_columns(table)[0] for link in self.links if table in link.table_names
+        )
         return list(dict.fromkeys(side.column for side in sides))
 
     def parent_joins(self, table: str) -> list[Join]:
         """Returns the table's many-to-one joins to other related tables, at any depth."""
-        pairs = (link.near_and_far_columns(table) for link in self.links if table in link.tables)
+        pairs = (
+            link.near_and_far_columns(table) for link in self.links if table in link.table_names
+        )
         return [
             Join(near.column, *far)
             for near, far in pairs
             if far.table and self.has_unique_keys(far)
         ]
 
-    def paths(self) -> list[TablePath]:
+    def paths_from_main_table(self) -> list[TablePath]:
         """Returns every path from the main table. A path is named after the table that it leads to,
         and also after its key if several paths lead there."""
         by_key: dict[tuple[str, Field, str], TablePath] = {}
@@ -57,18 +64,20 @@ class LinkGraph:
         )
         return [replace(path, name=name) for path, name in zip(paths, names, strict=True)]
 
-    def look_up_joins(self, table: str, joins: tuple[Join, ...] = ()) -> Iterator[tuple[Join, ...]]:
+    def join_chains_to_look_ups(
+        self, table: str, joins: tuple[Join, ...] = ()
+    ) -> Iterator[tuple[Join, ...]]:
         """Yields each chain of joins from a log to a look-up that describes the log's events."""
         for _, near, far in self.outgoing_links(table):
             if self.has_unique_keys(far) and not self.has_unique_keys(near):
                 yield (further := (*joins, Join(near.column, *far)))
-                if self.depths[far.table] <= _MAX_EVENT_TABLE_DEPTH:
-                    yield from self.look_up_joins(far.table, further)
+                if self.depth_by_table[far.table] <= _MAX_EVENT_TABLE_DEPTH:
+                    yield from self.join_chains_to_look_ups(far.table, further)
 
     def _paths_from(self, source: TablePath | None) -> Iterator[TablePath]:
-        for _, near, far in self.outgoing_links(source.table if source else MAIN_TABLE):
+        for _, near, far in self.outgoing_links(source.table if source else MAIN_TABLE_NAME):
             single = self.has_unique_keys(far)
-            if self.depths[far.table] > _MAX_EVENT_TABLE_DEPTH + bool(
+            if self.depth_by_table[far.table] > _MAX_EVENT_TABLE_DEPTH + bool(
                 single and source and source.single
             ):
                 continue
@@ -78,7 +87,7 @@ class LinkGraph:
                 key = Field(source.key.column, (Join(far.column, *near), *source.key.joins))
                 path = TablePath("", source.column, far.table, key, source.through)
             elif single:
-                continue  # a look-up for events, which `look_up_joins` covers
+                continue  # a look-up for events, which `join_chains_to_look_ups` covers
             else:  # a many-to-many join would multiply rows, so follow only the last event's key
                 path = TablePath("", near.column, far.table, Field(far.column), source)
             yield path

@@ -13,7 +13,7 @@ import polars as pl
 from fivefold.checks.entities import is_named_as_key
 from fivefold.errors import InputError, unknown_name_error
 from fivefold.related.keys import keys_are_in
-from fivefold.related.loaded_table import MAIN_TABLE, LoadedTable
+from fivefold.related.loaded_table import MAIN_TABLE_NAME, LoadedTable
 from fivefold.tables.column_names import (
     find_column,
     is_named_like_quantity,
@@ -28,21 +28,21 @@ from fivefold.tables.privacy import is_named_like_person
 (
     RANK_USER_GIVEN,
     RANK_FOREIGN_KEY,
-    RANK_NAME_REFERS,
+    RANK_NAME_REFERS_TO_KEY,
     RANK_TEXT_MATCH,
     RANK_VALUE_MATCH,
-    RANK_SHARED_KEY,
+    RANK_SHARED_NON_UNIQUE_KEY,
     RANK_SAME_NAME,
-    RANK_SAME_ROWS,
+    RANK_ONE_TO_ONE,
 ) = range(8, 0, -1)
-_KEY_WORD_PATTERN = r"(?:id|key|no|nr|num|number|code|ref|uuid|pk|fk)"
-_MIN_OVERLAP_BY_NAME = 0.02  # share of keys that must match, if the names agree
-_MIN_OVERLAP_BY_VALUE = 0.8  # share that must match, if the names do not agree
+_KEY_COLUMN_SUFFIX_PATTERN = r"(?:id|key|no|nr|num|number|code|ref|uuid|pk|fk)"
+_MIN_KEY_OVERLAP_IF_NAMES_AGREE = 0.02  # share of keys that must match, if the names agree
+_MIN_KEY_OVERLAP_IF_NAMES_DIFFER = 0.8  # share that must match, if the names do not agree
 _MIN_GUESS_SCORE = 0.5
 _MIN_SCORE_WITH_RIVAL = 0.9  # needed by a guess that has a plausible rival
 _MIN_LEAD_OVER_RIVAL = 0.1
-_MIN_DISTINCT_KEYS = 20  # to link two non-unique columns by their values alone
-_ROWS_TO_INSPECT = 1000
+_MIN_KEYS_TO_LINK_BY_VALUES = 20  # to link two non-unique columns by their values alone
+_ROWS_FOR_WHOLE_NUMBER_CHECK = 1000
 
 
 class TableColumn(NamedTuple):
@@ -53,7 +53,7 @@ class TableColumn(NamedTuple):
         return f"{self.table}.{self.column}" if self.table else self.column
 
 
-def matched_share(
+def matched_key_share(
     tables: Mapping[str, LoadedTable], side: TableColumn, other: TableColumn
 ) -> float:
     """Returns the share of the non-missing keys of `side` that also occur in `other`."""
@@ -69,14 +69,14 @@ class Link:
 
     child: TableColumn
     parent: TableColumn
-    rank: int
+    evidence_rank: int
     score: float = 1.0
 
     def __str__(self) -> str:
         return f"{self.child} = {self.parent}"
 
     @property
-    def tables(self) -> frozenset[str]:
+    def table_names(self) -> frozenset[str]:
         return frozenset((self.child.table, self.parent.table))
 
     def near_and_far_columns(self, near: str) -> tuple[TableColumn, TableColumn]:
@@ -86,12 +86,12 @@ class Link:
 
 def split_table_and_column(name: object, tables: Iterable[str]) -> tuple[str, str]:
     """Splits a name such as orders.total into its related table and its column. A name with no such
-    prefix belongs to `MAIN_TABLE`."""
+    prefix belongs to `MAIN_TABLE_NAME`."""
     text, tables = str(name), list(tables)
     for cut in reversed([found.start() for found in re.finditer(r"\.", text)]):
         if table := match_columns([text[:cut]], tables).get(text[:cut]):
             return table, text[cut + 1 :]
-    return MAIN_TABLE, text
+    return MAIN_TABLE_NAME, text
 
 
 def split_target_name(target: object, tables: Iterable[str]) -> tuple[str, str | None]:
@@ -104,9 +104,9 @@ def split_target_name(target: object, tables: Iterable[str]) -> tuple[str, str |
 def table_depths(links: Iterable[Link]) -> dict[str, int]:
     """Returns, for each table connected to the main table, how many links away from it that table
     is."""
-    depth_of, links = {MAIN_TABLE: 0}, list(links)
+    depth_of, links = {MAIN_TABLE_NAME: 0}, list(links)
     while reached := sorted(
-        t for k in links if k.tables & depth_of.keys() for t in k.tables - {*depth_of}
+        t for k in links if k.table_names & depth_of.keys() for t in k.table_names - {*depth_of}
     ):
         depth_of |= dict.fromkeys(reached, max(depth_of.values()) + 1)
     return depth_of
@@ -114,16 +114,16 @@ def table_depths(links: Iterable[Link]) -> dict[str, int]:
 
 class LinkFinder:
     """Finds the links between tables. `excluded` are columns that cannot be keys, such as the
-    target. `main_names` are the names that the main table may go by."""
+    target. `main_table_aliases` are the names that the main table may go by."""
 
     def __init__(
         self,
         tables: Mapping[str, LoadedTable],
         excluded: Iterable[TableColumn],
-        main_names: Sequence[str],
+        main_table_aliases: Sequence[str],
     ) -> None:
-        self.tables, self.main_names, excluded = tables, main_names, set(excluded)
-        self.possible_keys = {
+        self.tables, self.main_table_aliases, excluded = tables, main_table_aliases, set(excluded)
+        self.candidate_key_columns = {
             name: [
                 s
                 for c in table.frame
@@ -131,9 +131,9 @@ class LinkFinder:
             ]
             for name, table in tables.items()
         }
-        self.unique_columns = {
+        self.unique_key_columns = {
             s
-            for s in chain(*self.possible_keys.values())
+            for s in chain(*self.candidate_key_columns.values())
             if tables[s.table].has_unique_keys(s.column)
         }
         self.mismatched_links: list[Link] = []  # the names agree, but the keys do not
@@ -154,10 +154,14 @@ class LinkFinder:
             {side for k in [*user_links, *guessed] for side in (k.child, k.parent)}
         )
         placed &= table_depths(user_links).keys() | {
-            t for k in user_links if MAIN_TABLE not in k.tables for t in k.tables
+            t for k in user_links if MAIN_TABLE_NAME not in k.table_names for t in k.table_names
         }
-        guessed = [k for k in guessed if not any(k.tables == one.tables for one in user_links)]
-        guessed = [k for k in guessed if not (MAIN_TABLE in k.tables and k.tables & placed)]
+        guessed = [
+            k for k in guessed if not any(k.table_names == one.table_names for one in user_links)
+        ]
+        guessed = [
+            k for k in guessed if not (MAIN_TABLE_NAME in k.table_names and k.table_names & placed)
+        ]
         links = user_links + self._best_links_per_pair(guessed)
         while more := self._fallback_links(table_depths(links)):
             links += more
@@ -165,7 +169,7 @@ class LinkFinder:
 
     def unlinked_message(self, table: str) -> str:
         for link in self.mismatched_links:
-            if table in link.tables:
+            if table in link.table_names:
                 return self._mismatch_message(link)
         return (
             f"No link was found between {table!r} and the other tables: none of its columns "
@@ -189,27 +193,27 @@ class LinkFinder:
     def key_overlap(self, link: Link) -> float:
         """Returns the share of rows whose key matches across the link, in the better direction."""
         if (
-            any(self.tables[name].is_truncated for name in link.tables)
-            and link.rank >= RANK_NAME_REFERS
+            any(self.tables[name].is_truncated for name in link.table_names)
+            and link.evidence_rank >= RANK_NAME_REFERS_TO_KEY
         ):
             return 1.0  # only the first rows were read, and those may have no key in common
         return max(
-            matched_share(self.tables, link.child, link.parent),
-            matched_share(self.tables, link.parent, link.child),
+            matched_key_share(self.tables, link.child, link.parent),
+            matched_key_share(self.tables, link.parent, link.child),
         )
 
     def _user_link(self, *names: str) -> Link:
         sides = []
         for name in names:
-            table, column = split_table_and_column(name, self.tables.keys() - {MAIN_TABLE})
+            table, column = split_table_and_column(name, self.tables.keys() - {MAIN_TABLE_NAME})
             columns = self.tables[table].frame.columns
-            if table == MAIN_TABLE and "." in column and not match_columns([column], columns):
-                table, column = split_table_and_column(name, self.main_names)
-                if table == MAIN_TABLE:
+            if table == MAIN_TABLE_NAME and "." in column and not match_columns([column], columns):
+                table, column = split_table_and_column(name, self.main_table_aliases)
+                if table == MAIN_TABLE_NAME:
                     raise unknown_name_error(
                         "related table", column.split(".")[0], list(self.tables)[1:]
                     )
-                table = MAIN_TABLE
+                table = MAIN_TABLE_NAME
             try:
                 sides.append(TableColumn(table, find_column(column, columns)))
             except InputError as error:
@@ -225,7 +229,7 @@ class LinkFinder:
     def _foreign_key_links(self, keys: Iterable[tuple[str, str, str, str]]) -> Iterator[Link]:
         def side(table: str, column: str) -> TableColumn | None:
             table = match_columns([table], self.tables).get(
-                table, MAIN_TABLE if table in self.main_names else "?"
+                table, MAIN_TABLE_NAME if table in self.main_table_aliases else "?"
             )
             columns = self.tables[table].frame.columns if table in self.tables else []
             return (
@@ -240,7 +244,7 @@ class LinkFinder:
                 yield Link(child, parent, RANK_FOREIGN_KEY)
 
     def _key_column_pairs(self, one: str, other: str) -> Iterable[tuple[TableColumn, TableColumn]]:
-        return product(self.possible_keys[one], self.possible_keys[other])
+        return product(self.candidate_key_columns[one], self.candidate_key_columns[other])
 
     def _links_to_unique_keys(self) -> Iterator[Link]:
         """Yields links to columns of unique keys, from columns with a matching name or matching
@@ -248,14 +252,14 @@ class LinkFinder:
         for child, parent in (
             p for two in permutations(self.tables, 2) for p in self._key_column_pairs(*two)
         ):
-            if parent not in self.unique_columns:
+            if parent not in self.unique_key_columns:
                 continue
             texts = all(self._is_text(side) for side in (child, parent))
             if self._name_refers_to(child, parent) and (
                 texts or _is_named_like_key(child) or not _have_same_name(child, parent)
             ):
-                if self.key_overlap(link := Link(child, parent, RANK_NAME_REFERS)) >= (
-                    _MIN_OVERLAP_BY_NAME if _is_named_like_key(child) else 0.5
+                if self.key_overlap(link := Link(child, parent, RANK_NAME_REFERS_TO_KEY)) >= (
+                    _MIN_KEY_OVERLAP_IF_NAMES_AGREE if _is_named_like_key(child) else 0.5
                 ):
                     yield link
                 elif _is_named_like_key(child):
@@ -263,7 +267,8 @@ class LinkFinder:
             elif (
                 texts
                 and len(self._distinct_keys(child)) > 1
-                and matched_share(self.tables, child, parent) >= _MIN_OVERLAP_BY_VALUE
+                and matched_key_share(self.tables, child, parent)
+                >= _MIN_KEY_OVERLAP_IF_NAMES_DIFFER
             ):
                 yield Link(child, parent, RANK_TEXT_MATCH)
 
@@ -273,29 +278,31 @@ class LinkFinder:
         taken = {side for link in known for side in (link.child, link.parent)}
         main_keys = [
             side
-            for side in self.possible_keys[MAIN_TABLE]
-            if side in self.unique_columns and _is_named_like_key(side)
+            for side in self.candidate_key_columns[MAIN_TABLE_NAME]
+            if side in self.unique_key_columns and _is_named_like_key(side)
         ]
         for table in () if taken.intersection(main_keys) else list(self.tables)[1:]:
             named = (
                 s
-                for s in self.possible_keys[table]
+                for s in self.candidate_key_columns[table]
                 if _is_named_like_key(s) or is_named_like_person(s.column)
             )
-            free = [s for s in named if s not in taken and s not in self.unique_columns]
+            free = [s for s in named if s not in taken and s not in self.unique_key_columns]
             free = [
                 s
                 for s in free
-                if not any(_have_same_name(s, one) for one in self.possible_keys[MAIN_TABLE])
+                if not any(
+                    _have_same_name(s, one) for one in self.candidate_key_columns[MAIN_TABLE_NAME]
+                )
             ]
             pairs = (
                 pair for pair in product(free, main_keys) if len({*map(self._is_text, pair)}) == 1
             )
-            yield from self._best_guess(
+            yield from self._best_unambiguous_link(
                 [Link(*p, RANK_VALUE_MATCH, self._value_match_score(*p)) for p in pairs]
             )
 
-    def _best_guess(self, guesses: list[Link]) -> list[Link]:
+    def _best_unambiguous_link(self, guesses: list[Link]) -> list[Link]:
         """Returns the best link guessed from values, or none. Raises an error if a rival is close.
 
         Against a plausible rival, the best link needs both a clear lead and a very high score. A
@@ -331,8 +338,8 @@ class LinkFinder:
                     and (keyed or {child, parent} <= keys)
                 ):
                     if (
-                        self.key_overlap(link := Link(child, parent, RANK_SHARED_KEY))
-                        >= _MIN_OVERLAP_BY_NAME
+                        self.key_overlap(link := Link(child, parent, RANK_SHARED_NON_UNIQUE_KEY))
+                        >= _MIN_KEY_OVERLAP_IF_NAMES_AGREE
                     ):
                         yield link
                     elif keyed:
@@ -342,26 +349,32 @@ class LinkFinder:
         """Keeps the most reliable links for each pair of tables. A pair may keep several links in
         different roles, as a flight has an origin airport and a destination airport."""
         kept: list[Link] = []
-        for link in sorted(links, key=lambda link: -link.rank):
-            rivals = [one for one in kept if one.tables == link.tables]
+        for link in sorted(links, key=lambda link: -link.evidence_rank):
+            rivals = [one for one in kept if one.table_names == link.table_names]
             if not any({link.child, link.parent} == {one.child, one.parent} for one in rivals):
                 for one in rivals:
-                    if one.child == link.child and one.rank == link.rank > RANK_SHARED_KEY:
+                    if (
+                        one.child == link.child
+                        and one.evidence_rank == link.evidence_rank > RANK_SHARED_NON_UNIQUE_KEY
+                    ):
                         raise ambiguous_links_error([one, link])
-                if all(one.parent == link.parent or one.rank == RANK_SHARED_KEY for one in rivals):
+                if all(
+                    one.parent == link.parent or one.evidence_rank == RANK_SHARED_NON_UNIQUE_KEY
+                    for one in rivals
+                ):
                     kept.append(link)
         return kept
 
     def _fallback_links(self, placed: Mapping[str, int]) -> list[Link]:
         """Guesses, from weaker evidence, links from one unlinked table to the linked table that is
         nearest to the main table."""
-        ranks = RANK_SAME_NAME, RANK_VALUE_MATCH, RANK_SAME_ROWS
+        ranks = RANK_SAME_NAME, RANK_VALUE_MATCH, RANK_ONE_TO_ONE
         for rank, depth, table in product(ranks, sorted({*placed.values()}), self.tables):
             nearest = (name for name in placed if placed[name] == depth and table not in placed)
             pairs = (pair for near in nearest for pair in self._key_column_pairs(table, near))
             guesses = [Link(*pair, rank, self._fallback_score(*pair, rank)) for pair in pairs]
             likely = [link for link in guesses if link.score >= _MIN_GUESS_SCORE]
-            if found := likely if rank == RANK_SAME_NAME else self._best_guess(guesses):
+            if found := likely if rank == RANK_SAME_NAME else self._best_unambiguous_link(guesses):
                 return found
         return []
 
@@ -375,31 +388,32 @@ class LinkFinder:
             or len(self._distinct_keys(side)) < 2
         ):
             return 0.0
-        if {side, near} <= self.unique_columns and (
+        if {side, near} <= self.unique_key_columns and (
             _has_generic_name(side) or _has_generic_name(near)
         ):
             # A table's own `id` is no foreign key, unless both tables describe the same rows.
             if not _has_generic_name(side):
-                return matched_share(self.tables, side, near) * (
-                    rank == RANK_SAME_ROWS and _is_named_like_key(side)
+                return matched_key_share(self.tables, side, near) * (
+                    rank == RANK_ONE_TO_ONE and _is_named_like_key(side)
                 )
             share = min(
-                matched_share(self.tables, side, near), matched_share(self.tables, near, side)
+                matched_key_share(self.tables, side, near),
+                matched_key_share(self.tables, near, side),
             )
             return share * (
-                rank == RANK_SAME_ROWS
+                rank == RANK_ONE_TO_ONE
                 and _have_same_name(side, near)
-                and share >= _MIN_OVERLAP_BY_VALUE
+                and share >= _MIN_KEY_OVERLAP_IF_NAMES_DIFFER
             )
         if rank == RANK_SAME_NAME:
             keyed = (
                 self._is_text(side)
                 or _is_named_like_key(side)
-                or bool({side, near} & self.unique_columns)
+                or bool({side, near} & self.unique_key_columns)
             )
             same_key_name = keyed and _have_same_name(side, near) and not _has_generic_name(side)
             return self.key_overlap(Link(side, near, rank)) if same_key_name else 0.0
-        is_reversed = side in self.unique_columns and near not in self.unique_columns
+        is_reversed = side in self.unique_key_columns and near not in self.unique_key_columns
         return (
             self._value_match_score(*(near, side) if is_reversed else (side, near))
             if rank == RANK_VALUE_MATCH
@@ -418,22 +432,23 @@ class LinkFinder:
             text
             or _is_named_like_key(parent)
             or _is_named_like_key(child)
-            or self.possible_keys[parent.table][0] == parent
+            or self.candidate_key_columns[parent.table][0] == parent
         )
         if not keyed or (
-            parent not in self.unique_columns and len(child_keys) < _MIN_DISTINCT_KEYS
+            parent not in self.unique_key_columns and len(child_keys) < _MIN_KEYS_TO_LINK_BY_VALUES
         ):
             return 0.0
         share, places = (
-            matched_share(self.tables, child, parent),
+            matched_key_share(self.tables, child, parent),
             np.flatnonzero(keys_are_in(parent_keys, child_keys)),
         )
         # Any small integers match keys numbered from 1, but a real foreign key spans their range.
-        if share >= _MIN_OVERLAP_BY_VALUE:
+        if share >= _MIN_KEY_OVERLAP_IF_NAMES_DIFFER:
             return share if text else share * (np.ptp(places) + 1) / len(parent_keys)
         covered = (
-            len(places) >= max(_MIN_DISTINCT_KEYS, _MIN_OVERLAP_BY_VALUE * len(parent_keys))
-            and child not in self.unique_columns
+            len(places)
+            >= max(_MIN_KEYS_TO_LINK_BY_VALUES, _MIN_KEY_OVERLAP_IF_NAMES_DIFFER * len(parent_keys))
+            and child not in self.unique_key_columns
         )
         return covered * (_MIN_GUESS_SCORE + share / 2)
 
@@ -447,9 +462,13 @@ class LinkFinder:
             return False
         if _have_same_name(child, parent):
             return True
-        stem = _singular(re.sub(f"{_KEY_WORD_PATTERN}$|^id", "", normalise_name(child.column)))
-        names = self.main_names if parent.table == MAIN_TABLE else [parent.table]
-        parent_stem = _singular(re.sub(f"{_KEY_WORD_PATTERN}$", "", normalise_name(parent.column)))
+        stem = _singular(
+            re.sub(f"{_KEY_COLUMN_SUFFIX_PATTERN}$|^id", "", normalise_name(child.column))
+        )
+        names = self.main_table_aliases if parent.table == MAIN_TABLE_NAME else [parent.table]
+        parent_stem = _singular(
+            re.sub(f"{_KEY_COLUMN_SUFFIX_PATTERN}$", "", normalise_name(parent.column))
+        )
         called = {_singular(normalise_name(name)) for name in names}
         return _has_id_word(parent) and (
             stem == parent_stem or (stem in called and parent_stem in {"", *called})
@@ -467,8 +486,8 @@ def ambiguous_links_error(links: Sequence[Link]) -> InputError:
 
 def _may_be_key(column: pl.Series) -> bool:
     """Whether a column holds text or whole numbers, or is named like a key whatever its type."""
-    first = column.head(_ROWS_TO_INSPECT).alias("").drop_nulls()
-    if column.dtype == pl.String or _has_id_word(TableColumn(MAIN_TABLE, column.name)):
+    first = column.head(_ROWS_FOR_WHOLE_NUMBER_CHECK).alias("").drop_nulls()
+    if column.dtype == pl.String or _has_id_word(TableColumn(MAIN_TABLE_NAME, column.name)):
         return True
     return column.dtype.is_numeric() and bool((first.drop_nans() % 1 == 0).all())
 
@@ -482,7 +501,7 @@ def _has_generic_name(side: TableColumn) -> bool:
     identifies."""
     return bool(
         re.fullmatch(
-            rf"{_KEY_WORD_PATTERN}|index|name|rowid|column\d+", normalise_name(side.column)
+            rf"{_KEY_COLUMN_SUFFIX_PATTERN}|index|name|rowid|column\d+", normalise_name(side.column)
         )
     )
 
@@ -491,7 +510,7 @@ def _has_id_word(side: TableColumn) -> bool:
     """Whether a column's name has a word such as `id`, `key` or `code` that marks a key."""
     return bool(
         re.search(
-            rf"\b{_KEY_WORD_PATTERN}$|^id\b|[a-z]{{4}}(?<!pa|al|ap|br)id$",
+            rf"\b{_KEY_COLUMN_SUFFIX_PATTERN}$|^id\b|[a-z]{{4}}(?<!pa|al|ap|br)id$",
             name_as_words(side.column),
         )
     )

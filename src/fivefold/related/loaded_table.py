@@ -12,16 +12,16 @@ from fivefold.errors import InputError, Notice
 from fivefold.related.keys import EncodedKeys, keys_from_cells
 from fivefold.tables import Table
 
-MAIN_TABLE = ""  # used in place of a name for the main table
-_MIN_DISTINCT_SHARE = 0.95
-_MAX_SAMPLE_ROWS = 20_000
+MAIN_TABLE_NAME = ""  # used in place of a name for the main table
+_MIN_DISTINCT_SHARE_FOR_UNIQUE = 0.95
+_MAX_SAMPLED_KEYS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
 class LoadedTable:
     name: str
-    cells: pl.DataFrame
-    table: Table
+    raw_cells: pl.DataFrame
+    parsed_table: Table
     is_truncated: bool = False  # whether these are only the first rows of a larger table
     _encoded_keys_cache: dict[str, EncodedKeys] = field(default_factory=dict)
     _numbers_cache: dict[str, Array] = field(default_factory=dict)
@@ -29,7 +29,7 @@ class LoadedTable:
 
     @property
     def frame(self) -> pl.DataFrame:
-        return self.table.frame
+        return self.parsed_table.frame
 
     @property
     def notices(self) -> list[Notice]:
@@ -39,7 +39,7 @@ class LoadedTable:
                 message=f"In {self.name}: {one.message}",
                 columns=tuple(map(self.qualified_name, one.columns)),
             )
-            for one in self.table.notices
+            for one in self.parsed_table.notices
         ]
 
     def qualified_name(self, column: str) -> str:
@@ -47,11 +47,13 @@ class LoadedTable:
 
     def encoded_keys(self, column: str) -> EncodedKeys:
         if column not in self._encoded_keys_cache:
-            self._encoded_keys_cache[column] = EncodedKeys.from_cells(self.cells[column])
-            self._encoded_keys_cache[column].codes[list(self.table.non_data_rows)] = -1
+            self._encoded_keys_cache[column] = EncodedKeys.from_cells(self.raw_cells[column])
+            self._encoded_keys_cache[column].codes[
+                list(self.parsed_table.non_data_row_positions)
+            ] = -1
         return self._encoded_keys_cache[column]
 
-    def keys(self, column: str, rows: Array | None = None) -> pl.Series:
+    def keys_in_column(self, column: str, rows: Array | None = None) -> pl.Series:
         """Returns the column's keys, for all rows or for `rows`. Position −1 gives a null."""
         coded = self.encoded_keys(column)
         return (coded if rows is None else coded.take_rows(rows)).decoded()
@@ -72,15 +74,17 @@ class LoadedTable:
         """Returns the column's keys in an evenly spaced sample of the rows, without nulls."""
         if column not in self._sampled_keys_cache:
             cells = (
-                self.cells[column].alias("").gather_every(len(self.cells) // _MAX_SAMPLE_ROWS + 1)
+                self.raw_cells[column]
+                .alias("")
+                .gather_every(len(self.raw_cells) // _MAX_SAMPLED_KEYS + 1)
             )
             self._sampled_keys_cache[column] = keys_from_cells(cells).drop_nulls()
         return self._sampled_keys_cache[column]
 
-    def has_unique_keys(self, column: str, share: float = _MIN_DISTINCT_SHARE) -> bool:
+    def has_unique_keys(self, column: str, share: float = _MIN_DISTINCT_SHARE_FOR_UNIQUE) -> bool:
         """Whether most rows have a key in this column, and at least `share` of those keys are
         distinct."""
-        sample, rows = self.sampled_keys(column), len(self.cells)
+        sample, rows = self.sampled_keys(column), len(self.raw_cells)
         if not len(sample) or sample.n_unique() < share * len(sample):
             return False
         known = int(np.count_nonzero(self.encoded_keys(column).codes >= 0))

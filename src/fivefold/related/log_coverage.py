@@ -14,7 +14,7 @@ from fivefold.tables.time_spans import SECONDS_PER_UNIT, span_in_words
 # A log is stale if its last event is older than both of these limits.
 _STALE_AFTER_LONGEST_WAITS = 2  # times its longest wait between events at the fit
 _STALE_AFTER_WINDOW_SHARE = 0.5  # of its shortest feature window
-_ROW_TIME_QUANTILE = 0.9  # of the rows' times; the log should reach this time
+_ROW_TIME_QUANTILE_TO_COVER = 0.9  # of the rows' times; the log should reach this time
 _MAX_LOST_HISTORY_SHARE = 0.25
 _MIN_EVENTS_TO_CHECK_START = 200
 
@@ -26,14 +26,14 @@ def coverage_notices(
     they did at the fit."""
     if not np.isfinite(times).any():
         return []
-    latest = float(np.nanquantile(times, _ROW_TIME_QUANTILE, method="higher"))
+    latest = float(np.nanquantile(times, _ROW_TIME_QUANTILE_TO_COVER, method="higher"))
     notices, shortest = list[Notice](), dict[str, float]()
     for group in groups:
         name, spans = group.path.table, [one.span for one in group.features if one.span]
-        if spans and database.specs[name].clock:
+        if spans and database.table_specs[name].clock:
             shortest[name] = min(shortest.get(name, np.inf), *spans)
     for name, window in shortest.items():
-        actual, at_fit = database.time_range(name), database.specs[name].extent
+        actual, at_fit = database.time_range(name), database.table_specs[name].extent
         if at_fit is None:
             continue
         if actual is None:
@@ -54,7 +54,7 @@ def coverage_notices(
             notices.append(Notice("stale_events", message, (name,)))
         many = (
             name in database.tables
-            and len(database.tables[name].cells) >= _MIN_EVENTS_TO_CHECK_START
+            and len(database.tables[name].raw_cells) >= _MIN_EVENTS_TO_CHECK_START
         )
         if many and actual.start - at_fit.start > _MAX_LOST_HISTORY_SHARE * (
             at_fit.end - at_fit.start
@@ -71,8 +71,8 @@ def coverage_notices(
 def event_time_notices(database: Database, dated: bool) -> list[Notice]:
     """Returns warnings for events that have no time, or that lie far later than all the others."""
     notices = []
-    for name in (name for name in database.tables if database.specs[name].has_times):
-        times, extent = database.known_times(name), database.time_range(name)
+    for name in (name for name in database.tables if database.table_specs[name].has_times):
+        times, extent = database.row_availability_times(name), database.time_range(name)
         if count := int(np.isnan(times).sum()):
             message = (
                 f"{count:,} of the {len(times):,} rows of {name} have no time, so were left out. "

@@ -7,7 +7,11 @@ from functools import cached_property
 import polars as pl
 
 from fivefold.options import Options
-from fivefold.related.candidate_features import TimeScales, is_identifier_like, look_up_features
+from fivefold.related.candidate_features import (
+    TimeScales,
+    is_identifier_like,
+    propose_look_up_features,
+)
 from fivefold.related.features import Feature
 from fivefold.related.loaded_table import LoadedTable
 from fivefold.related.time_columns import TimeColumn
@@ -16,12 +20,12 @@ from fivefold.tables.kind_detection import is_identifier, is_text
 from fivefold.tables.rows import Kind
 from fivefold.tables.units import SECONDS_PER_DAY
 
-_MAX_KEY_LEVELS = 200  # a key with more levels is not used as a feature
+_MAX_LEVELS_FOR_KEY_AS_FEATURE = 200  # a key with more levels is not used as a feature
 
 
 @dataclass(frozen=True, eq=False)
 class MainTableColumns:
-    main: LoadedTable
+    main_table: LoadedTable
     options: Options
     key_columns: Collection[str]
     time_column: TimeColumn | None
@@ -29,7 +33,7 @@ class MainTableColumns:
     @cached_property
     def feature_columns(self) -> list[str]:
         """The main table's columns that could be features: those with no other role."""
-        options, layout = self.options, self.main.table.layout
+        options, layout = self.options, self.main_table.parsed_table.layout
         roles = [
             str(options.column_for_role(role)) for role in ("weight", "group", "exposure", "folds")
         ]
@@ -46,26 +50,31 @@ class MainTableColumns:
     def columns_with_given_kind(self) -> set[str]:
         """The columns whose kind the user set."""
         return set(
-            match_columns(map(str, self.options.kinds or {}), self.main.frame.columns).values()
+            match_columns(
+                map(str, self.options.kinds or {}), self.main_table.frame.columns
+            ).values()
         )
 
-    def date_features(self, updated: Collection[str]) -> Iterator[Feature]:
+    def time_since_date_features(self, updated: Collection[str]) -> Iterator[Feature]:
         """Yields a "time since" feature for each date column. It is missing until the date has
         passed."""
         for name in self.feature_columns:
             if (
                 self.time_column
-                and self.main.frame[name].dtype.is_temporal()
+                and self.main_table.frame[name].dtype.is_temporal()
                 and name not in updated
             ):
-                yield from look_up_features(
-                    self.main, name, TimeScales(SECONDS_PER_DAY, (), self.time_column.is_date), True
+                yield from propose_look_up_features(
+                    self.main_table,
+                    name,
+                    TimeScales(SECONDS_PER_DAY, (), self.time_column.is_date),
+                    True,
                 )
 
-    def column_kinds(self, updated: Collection[str]) -> dict[str, Kind]:
+    def column_kind_overrides(self, updated: Collection[str]) -> dict[str, Kind]:
         """Returns the column kinds to impose on the flat table. They are decided here because, once
         rows are repeated at many cut-offs, even an identifier looks like a category."""
-        main, kinds = self.main, dict[str, Kind]()
+        main, kinds = self.main_table, dict[str, Kind]()
         for name in self.feature_columns:
             column, repeats = main.frame[name], self.options.within is not None
             if name in updated or (self.time_column and column.dtype.is_temporal()):
@@ -73,14 +82,16 @@ class MainTableColumns:
             elif (
                 repeats
                 and name not in self.columns_with_given_kind
-                and name not in main.table.parts
+                and name not in main.parsed_table.cell_parts_by_column
             ):
-                if is_identifier(column, main.table) or is_identifier_like(main, name):
+                if is_identifier(column, main.parsed_table) or is_identifier_like(main, name):
                     kinds[name] = "ignored"
                 elif column.dtype == pl.String and is_text(column):
                     kinds[name] = "text"
         for name in (name for name in self.key_columns if name not in self.columns_with_given_kind):
-            if len(main.distinct_keys(name)) > _MAX_KEY_LEVELS or main.has_unique_keys(name):
+            if len(
+                main.distinct_keys(name)
+            ) > _MAX_LEVELS_FOR_KEY_AS_FEATURE or main.has_unique_keys(name):
                 kinds[name] = "ignored"
             elif main.frame[name].dtype != pl.String:
                 kinds[name] = "category"

@@ -49,8 +49,8 @@ class TablePath:
         return self.through is not None and not self.through.single
 
     @property
-    def tables(self) -> set[str]:
-        before = self.through.tables if self.through else set()
+    def table_names(self) -> set[str]:
+        before = self.through.table_names if self.through else set()
         return {self.table, *(join.table for join in self.key.joins), *before}
 
     @property

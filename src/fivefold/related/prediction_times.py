@@ -9,7 +9,7 @@ import polars as pl
 
 from fivefold.arrays import Array
 from fivefold.errors import InputError
-from fivefold.related.loaded_table import MAIN_TABLE, LoadedTable
+from fivefold.related.loaded_table import MAIN_TABLE_NAME, LoadedTable
 from fivefold.related.time_columns import TimeColumn
 from fivefold.related.time_zones import with_local_times
 from fivefold.tables import ReadSettings, parse_table
@@ -25,9 +25,9 @@ def parse_at_option(
         frame = cells.alias("at").to_frame()
         reading = ReadSettings(date_format=date_format, kinds={"at": "date" if dated else "number"})
         column = with_local_times(
-            LoadedTable(MAIN_TABLE, frame, parse_table(frame, reading)), zone, False
+            LoadedTable(MAIN_TABLE_NAME, frame, parse_table(frame, reading)), zone, False
         ).frame["at"]
-        return TimeColumn.from_column(column).start_times(column)
+        return TimeColumn.from_column(column).period_start_times(column)
 
     if isinstance(at, str) and (name := match_columns([at], rows.columns).get(at)):
         return times(rows[name])

@@ -25,7 +25,7 @@ from fivefold.tables.raw import RawTable, join_batches
 from fivefold.tables.reservoir import BYTES_PER_CELL, copy_string_buffers
 from fivefold.tables.sources import Source
 from fivefold.tables.sql_catalog import quote_identifier, quote_string
-from fivefold.urls import database_file, is_url, parse_url, source_for_display
+from fivefold.urls import database_file, is_url, parse_database_url, source_for_display
 
 if TYPE_CHECKING:
     from sqlalchemy import URL
@@ -38,7 +38,7 @@ _TABLE_FILE_PATTERN = re.compile(
 _DATABASE_MAGIC_BYTES = {b"SQLite format 3": "sqlite", b"DUCK": "duckdb"}
 _MAX_MEMORY_SHARE_PER_TABLE = 1 / 12
 _STRING_OVERHEAD_BYTES = 16
-_HEAD_ROWS = 200_000
+_LARGE_TABLE_HEAD_ROW_COUNT = 200_000
 LATEST_ROWS_TO_READ = 1000  # read from a large table to find when its events end
 
 
@@ -56,15 +56,17 @@ class TableStore:
     row_count: int | None = None  # the table's length, once a read has counted it
 
     def read_all(self, reading: ReadSettings) -> RawTable:
-        source = self._source(reading)
-        return source.read_all() if source.in_memory else _collect_batches(source.batches())
+        source = self._open_source(reading)
+        return (
+            source.read_all() if source.in_memory else _join_batches_within_memory(source.batches())
+        )
 
     def read_head(self, reading: ReadSettings) -> RawTable:
         """Reads a large table's first rows, from which its links and column types are guessed."""
         frames: list[pl.DataFrame] = []
-        for batch in self._source(reading).batches():
+        for batch in self._open_source(reading).batches():
             frames.append(batch.frame)
-            if sum(map(len, frames)) >= _HEAD_ROWS:
+            if sum(map(len, frames)) >= _LARGE_TABLE_HEAD_ROW_COUNT:
                 break
         return join_batches(batch, frames)
 
@@ -79,15 +81,15 @@ class TableStore:
             chosen = reduce(or_, map(keys_are_in, map(keys_from_cells, cells), keys.values()))
             return replace(batch, frame=copy_string_buffers(batch.frame.filter(chosen)))
 
-        matching = _collect_batches(map(kept, self._source(reading).batches()))
+        matching = _join_batches_within_memory(map(kept, self._open_source(reading).batches()))
         self.row_count = sum(counts)
         return matching
 
-    def read_latest(self, reading: ReadSettings, time: str) -> Iterator[RawTable]:
+    def batches_including_latest_rows(self, reading: ReadSettings, time: str) -> Iterator[RawTable]:
         """Returns batches that include the table's latest rows, going by the column `time`."""
-        return self._source(reading).batches()
+        return self._open_source(reading).batches()
 
-    def _source(self, reading: ReadSettings) -> Source:
+    def _open_source(self, reading: ReadSettings) -> Source:
         return Source(self.source, replace(reading, sheet=self.sheet))
 
 
@@ -96,13 +98,15 @@ class SqlTableStore(TableStore):
     """Reads one related table from an SQL database. The database counts and filters the rows, so it
     sends none that would not be kept."""
 
-    table: str = ""
+    table_name: str = ""
 
     def read_all(self, reading: ReadSettings) -> RawTable:
         return self._read_where("true", self._first_rows())
 
     def read_head(self, reading: ReadSettings) -> RawTable:
-        return _collect_batches(self._select(f"limit {_HEAD_ROWS}"), unlimited=True)
+        return _join_batches_within_memory(
+            self._select_in_batches(f"limit {_LARGE_TABLE_HEAD_ROW_COUNT}"), unlimited=True
+        )
 
     def read_with_keys(self, reading: ReadSettings, keys: Mapping[str, pl.Series]) -> RawTable:
         first, conditions = self._first_rows(), []
@@ -121,33 +125,39 @@ class SqlTableStore(TableStore):
             conditions.append(f"{column} in ({', '.join(values) or 'null'})")
         return self._read_where(" or ".join(conditions), first)
 
-    def read_latest(self, reading: ReadSettings, time: str) -> Iterator[RawTable]:
+    def batches_including_latest_rows(self, reading: ReadSettings, time: str) -> Iterator[RawTable]:
         first = self._first_rows()
         cells = first[find_column(time, first.columns)].drop_nulls()
         name = quote_identifier(cells.name)
         if (
             cells.dtype == pl.String and dates.parse_if_all_iso(cells) is None
         ):  # SQL cannot sort such dates
-            return self._select("", f"distinct {name}")
-        return self._select(
+            return self._select_in_batches("", f"distinct {name}")
+        return self._select_in_batches(
             f"where {name} is not null order by 1 desc limit {LATEST_ROWS_TO_READ}", name
         )
 
     def _first_rows(self) -> pl.DataFrame:
-        return _collect_batches(self._select("limit 100"), unlimited=True).frame
+        return _join_batches_within_memory(
+            self._select_in_batches("limit 100"), unlimited=True
+        ).frame
 
     def _read_where(self, condition: str, first_rows: pl.DataFrame) -> RawTable:
         """Reads the rows that meet an SQL condition, or raises `TableTooLarge`. The size of a row
         is estimated from `first_rows`."""
-        counted = _collect_batches(self._select(f"where {condition}", "count(*)"), unlimited=True)
+        counted = _join_batches_within_memory(
+            self._select_in_batches(f"where {condition}", "count(*)"), unlimited=True
+        )
         rows = counted.frame.item()
         self.row_count = max(rows, self.row_count or 0)
         _check_fits_in_memory(rows, rows * _estimated_bytes(first_rows) // max(len(first_rows), 1))
-        return _collect_batches(self._select(f"where {condition}"))
+        return _join_batches_within_memory(self._select_in_batches(f"where {condition}"))
 
-    def _select(self, rest: str, columns: str = "*") -> Iterator[RawTable]:
-        query = Query(self.source, f"select {columns} from {quote_identifier(self.table)} {rest}")
-        return (RawTable(frame, self.table) for frame in query.batches())
+    def _select_in_batches(self, rest: str, columns: str = "*") -> Iterator[RawTable]:
+        query = Query(
+            self.source, f"select {columns} from {quote_identifier(self.table_name)} {rest}"
+        )
+        return (RawTable(frame, self.table_name) for frame in query.batches())
 
 
 def _estimated_bytes(frame: pl.DataFrame) -> int:
@@ -161,7 +171,7 @@ def _check_fits_in_memory(rows: int, size: int) -> None:
         raise TableTooLarge
 
 
-def _collect_batches(batches: Iterable[RawTable], unlimited: bool = False) -> RawTable:
+def _join_batches_within_memory(batches: Iterable[RawTable], unlimited: bool = False) -> RawTable:
     """Joins batches into one table. Unless `unlimited`, raises `TableTooLarge` once they take too
     much memory."""
     frames, rows, size = [], 0, 0
@@ -207,8 +217,11 @@ def _named_stores(given: Any) -> Iterator[tuple[str, TableStore]]:
         for name, source in given.items():
             if not (name := str(name)):
                 raise InputError("Each related table needs a name.")
-            url = parse_url(source) if is_url(source) else None
-            yield name, SqlTableStore(url, True, table=name) if url else TableStore(source, True)
+            url = parse_database_url(source) if is_url(source) else None
+            yield (
+                name,
+                SqlTableStore(url, True, table_name=name) if url else TableStore(source, True),
+            )
     elif not isinstance(given, str | os.PathLike):
         raise InputError(
             "related is a dict of tables by name, such as {'orders': orders}; or a folder, a "
@@ -217,7 +230,7 @@ def _named_stores(given: Any) -> Iterator[tuple[str, TableStore]]:
     elif (pair := re.fullmatch(r"([^=:/\\]+)=(.+)", str(given))) and not os.path.exists(given):
         yield from _named_stores({pair[1]: pair[2]})
     elif is_url(given):
-        yield from _stores_in_database(parse_url(given))
+        yield from _stores_in_database(parse_database_url(given))
     elif (path := Path(given).expanduser()).is_dir():
         for entry in sorted(path.iterdir()):
             if not entry.name.startswith((".", "_", "~$")) and _is_table_path(entry):
@@ -239,7 +252,9 @@ def _is_table_path(path: Path) -> bool:
 
 
 def _stores_in_database(url: "URL") -> Iterator[tuple[str, TableStore]]:
-    return ((name, SqlTableStore(url, False, table=name)) for name in sql_catalog.table_names(url))
+    return (
+        (name, SqlTableStore(url, False, table_name=name)) for name in sql_catalog.table_names(url)
+    )
 
 
 def _stores_in_file(path: Path, named: bool) -> Iterator[tuple[str, TableStore]]:
@@ -249,7 +264,7 @@ def _stores_in_file(path: Path, named: bool) -> Iterator[tuple[str, TableStore]]
     if is_workbook and len(sheets := workbooks.sheet_names(str(path))) > 1:
         yield from ((sheet, TableStore(path, False, sheet)) for sheet in sheets)
     elif not table and path.is_file() and (kind := _database_kind(path)):
-        yield from _stores_in_database(parse_url(f"{kind}:///").set(database=str(path)))
+        yield from _stores_in_database(parse_database_url(f"{kind}:///").set(database=str(path)))
     else:
         yield table[1] if table else path.stem, TableStore(path, named)
 

@@ -5,13 +5,13 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
-from fivefold.checks.event_times import ENTITY_DATE_NAME
+from fivefold.checks.time_column_guesses import ENTITY_DATE_NAME
 from fivefold.errors import InputError, Notice, unknown_name_error
 from fivefold.options import Options
 from fivefold.related.histories import SortedEvents
 from fivefold.related.link_graph import LinkGraph
-from fivefold.related.links import TableColumn, matched_share, split_target_name
-from fivefold.related.loaded_table import MAIN_TABLE, table_name_in_errors
+from fivefold.related.links import TableColumn, matched_key_share, split_target_name
+from fivefold.related.loaded_table import MAIN_TABLE_NAME, table_name_in_errors
 from fivefold.related.paths import Join
 from fivefold.related.time_columns import TimeColumn
 from fivefold.related.time_guessing import (
@@ -25,7 +25,7 @@ from fivefold.tables.column_names import column_notice, find_column, match_colum
 # The share of referring rows that must find a match, for a table with dates to count as a look-up.
 _MIN_LOOK_UP_MATCH_SHARE = 0.8
 _MIN_SUBJECT_MATCH_SHARE = 0.5  # if the date describes the subject, as a sign-up date does
-_NO_TIME_SPELLINGS = "", "false", "none", "no"
+_NO_TIME_COLUMN_SPELLINGS = "", "false", "none", "no"
 _NO_ZONE_WARNING = (
     "The times in {} have no time zone, so the other tables' zone was assumed. If that is wrong, "
     "features may use events from after a row's time: write the times with their UTC offsets."
@@ -35,43 +35,47 @@ _NO_ZONE_WARNING = (
 class TableTimes:
     """Chooses and checks the time column of each related table.
 
-    `main_time` is the main table's time column. `label_tables` hold the labels of earlier rows, and
-    have a time column of the same name.
+    `main_time_column` is the main table's time column. `label_tables` hold the labels of earlier
+    rows, and have a time column of the same name.
     """
 
     def __init__(
         self,
-        routes: LinkGraph,
+        link_graph: LinkGraph,
         options: Options,
-        main_time: TimeColumn | None,
+        main_time_column: TimeColumn | None,
         label_tables: Collection[str],
     ) -> None:
-        self.link_graph, self.tables, self.options, self.main_time = (
-            routes,
-            routes.tables,
+        self.link_graph, self.tables, self.options, self.main_time_column = (
+            link_graph,
+            link_graph.tables,
             options,
-            main_time,
+            main_time_column,
         )
-        names = [name for name in routes.depths if name != MAIN_TABLE]
+        names = [name for name in link_graph.depth_by_table if name != MAIN_TABLE_NAME]
         given = {
-            name: main_time.column for name in label_tables if main_time
+            name: main_time_column.column for name in label_tables if main_time_column
         } | self._user_time_columns()
-        self.declared_timeless = {name for name, column in given.items() if column is None}
+        self.tables_declared_timeless = {name for name, column in given.items() if column is None}
         self.time_columns = {name: self._choose_time_column(name, given) for name in names}
-        if not (options.within or main_time):
+        if not (options.within or main_time_column):
             self._check_no_event_logs()
             self.time_columns = dict.fromkeys(names)
             return
         self._check_same_time_type()
-        for name in set(names) - self.declared_timeless:
-            if not (self.time_columns[name] or self.timed_parents(name) or self._is_look_up(name)):
+        for name in set(names) - self.tables_declared_timeless:
+            if not (
+                self.time_columns[name]
+                or self.joins_to_timed_parents(name)
+                or self._is_look_up(name)
+            ):
                 check_no_unparsed_time(self.tables[name])
 
-    def timed_parents(self, table: str) -> tuple[Join, ...]:
+    def joins_to_timed_parents(self, table: str) -> tuple[Join, ...]:
         """Returns the joins to the logs from which a table with no time column takes its times."""
         joins = (
             []
-            if self.time_columns[table] or table in self.declared_timeless
+            if self.time_columns[table] or table in self.tables_declared_timeless
             else self.link_graph.parent_joins(table)
         )
         return tuple(
@@ -85,7 +89,9 @@ class TableTimes:
             for side, c in self._all_time_columns().items()
             if c.form == "date" and not c.period
         )
-        bare = [str(s) for s in hourly if not has_time_zone(self.tables[s.table].cells[s.column])]
+        bare = [
+            str(s) for s in hourly if not has_time_zone(self.tables[s.table].raw_cells[s.column])
+        ]
         return column_notice("mixed_zones", bare, _NO_ZONE_WARNING)
 
     def _user_time_columns(self) -> dict[str, str | None]:
@@ -94,12 +100,12 @@ class TableTimes:
             if not (found := match_columns([str(name)], names)):
                 raise unknown_name_error("related table", name, names)
             given[found[str(name)]] = (
-                None if str(column).lower() in _NO_TIME_SPELLINGS else str(column)
+                None if str(column).lower() in _NO_TIME_COLUMN_SPELLINGS else str(column)
             )
         return given
 
     def _choose_time_column(self, name: str, given: Mapping[str, str | None]) -> TimeColumn | None:
-        table, main_time, within = self.tables[name], self.main_time, self.options.within
+        table, main_time, within = self.tables[name], self.main_time_column, self.options.within
         if name in given:
             with table_name_in_errors(name):
                 column = given[name]
@@ -126,7 +132,7 @@ class TableTimes:
         """
         return all(
             self.link_graph.has_unique_keys(far)
-            and (not share or matched_share(self.link_graph.tables, near, far) >= share)
+            and (not share or matched_key_share(self.link_graph.tables, near, far) >= share)
             for _, near, far in self.link_graph.incoming_links(table)
         )
 
@@ -134,20 +140,26 @@ class TableTimes:
         """Whether the table only adds columns to the main table: its rows match the main table's
         one to one, and have the same times."""
         _, near, far = self.link_graph.incoming_links(name)[0]
-        table, main, main_time = self.tables[name], self.tables[MAIN_TABLE], self.main_time
+        table, main, main_time = (
+            self.tables[name],
+            self.tables[MAIN_TABLE_NAME],
+            self.main_time_column,
+        )
         if not (
             main_time
-            and near.table == MAIN_TABLE
+            and near.table == MAIN_TABLE_NAME
             and all(map(self.link_graph.has_unique_keys, (near, far)))
         ):
             return False
         by_key = SortedEvents.from_keys_and_times(
-            table.encoded_keys(far.column), np.zeros(len(table.cells))
+            table.encoded_keys(far.column), np.zeros(len(table.raw_cells))
         )
-        rows = by_key.first_event_rows(main.keys(near.column))
-        table_times = clock.start_times(table.frame[clock.column])[rows[rows >= 0]]
+        rows = by_key.first_event_positions(main.keys_in_column(near.column))
+        table_times = clock.period_start_times(table.frame[clock.column])[rows[rows >= 0]]
         return bool(
-            np.all(table_times == main_time.start_times(main.frame[main_time.column])[rows >= 0])
+            np.all(
+                table_times == main_time.period_start_times(main.frame[main_time.column])[rows >= 0]
+            )
         )
 
     def _check_no_event_logs(self) -> None:
@@ -160,7 +172,9 @@ class TableTimes:
                 if ENTITY_DATE_NAME.search(name_as_words(column))
                 else _MIN_LOOK_UP_MATCH_SHARE,
             ):
-                dated = [c.name for c in self.tables[MAIN_TABLE].frame if c.dtype.is_temporal()]
+                dated = [
+                    c.name for c in self.tables[MAIN_TABLE_NAME].frame if c.dtype.is_temporal()
+                ]
                 raise InputError(
                     f"{name!r} is a log of events, timed by its column {column}. But no column of "
                     "the main table clearly says when each row is predicted, so events from after "
@@ -181,5 +195,5 @@ class TableTimes:
             )
 
     def _all_time_columns(self) -> dict[TableColumn, TimeColumn]:
-        every = {MAIN_TABLE: self.main_time, **self.time_columns}
+        every = {MAIN_TABLE_NAME: self.main_time_column, **self.time_columns}
         return {TableColumn(name, clock.column): clock for name, clock in every.items() if clock}

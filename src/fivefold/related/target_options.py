@@ -7,9 +7,13 @@ import polars as pl
 
 from fivefold.errors import InputError, unknown_name_error
 from fivefold.options import Options
-from fivefold.related.event_target import COLUMN_AGGREGATES, TABLE_AGGREGATES, EventTarget
+from fivefold.related.event_target import (
+    AGGREGATES_FOR_COLUMN_TARGET,
+    AGGREGATES_FOR_TABLE_TARGET,
+    EventTarget,
+)
 from fivefold.related.links import RANK_USER_GIVEN, ambiguous_links_error, split_target_name
-from fivefold.related.loaded_table import MAIN_TABLE, table_name_in_errors
+from fivefold.related.loaded_table import MAIN_TABLE_NAME, table_name_in_errors
 from fivefold.related.paths import TablePath
 from fivefold.related.survey import TableSurvey
 from fivefold.related.time_columns import mean_period_seconds
@@ -26,25 +30,27 @@ _MONTH_AND_YEAR_IN_WHOLE_DAYS = {
 def build_event_target(
     survey: TableSurvey, paths: Sequence[TablePath], options: Options
 ) -> EventTarget:
-    table, column = split_target_name(options.target, survey.specs)
-    if table == MAIN_TABLE:
-        raise unknown_name_error("related table", options.target.split(".")[0], list(survey.specs))
+    table, column = split_target_name(options.target, survey.table_specs)
+    if table == MAIN_TABLE_NAME:
+        raise unknown_name_error(
+            "related table", options.target.split(".")[0], list(survey.table_specs)
+        )
     frame = survey.tables[table].frame
     with table_name_in_errors(table):
         name = None if column is None else find_column(column, frame.columns)
-    choices = COLUMN_AGGREGATES if name else TABLE_AGGREGATES
+    choices = AGGREGATES_FOR_COLUMN_TARGET if name else AGGREGATES_FOR_TABLE_TARGET
     if (aggregate := options.aggregate or choices[0]) not in choices:
         raise InputError(
-            f"aggregate must be {' or '.join(TABLE_AGGREGATES)} if the target is a table, and one "
-            f"of {', '.join(COLUMN_AGGREGATES)} if it is a table.column. So it cannot be "
-            f"{aggregate!r} for {options.target!r}."
+            f"aggregate must be {' or '.join(AGGREGATES_FOR_TABLE_TARGET)} if the target is a "
+            f"table, and one of {', '.join(AGGREGATES_FOR_COLUMN_TARGET)} if it is a table.column. "
+            f"So it cannot be {aggregate!r} for {options.target!r}."
         )
     if name and not (frame[name].dtype.is_numeric() or frame[name].dtype == pl.Boolean):
         raise InputError(
             f"{options.target} holds no numbers, so has no {aggregate}. To count some of its "
             f"rows, give the target {table!r} with where."
         )
-    if not survey.specs[table].has_times:
+    if not survey.table_specs[table].has_times:
         raise InputError(
             f"No column of {table!r} says when its rows happened, so no target can be made from "
             f"them. Name the time column, as times={{{table!r}: 'COLUMN'}} (--times)."
@@ -61,7 +67,7 @@ def build_event_target(
     )
     if not within > 0:
         raise InputError(f"within must be a span above 0, not {options.within!r}.")
-    clock = survey.specs[table].clock
+    clock = survey.table_specs[table].clock
     period = clock.period if clock and clock.period != "1d" else None
     if period and within < 0.9 * mean_period_seconds(period):
         raise InputError(
@@ -82,9 +88,11 @@ def _path_to_target_table(
         )
     for name in [table, *(join.table for join in paths[0].key.joins)]:
         links = [link for link, *_ in survey.link_graph.incoming_links(name)]
-        best = [link for link in links if link.rank == max(one.rank for one in links)]
+        best = [
+            link for link in links if link.evidence_rank == max(one.evidence_rank for one in links)
+        ]
         # If the user gave several links, the first is used.
-        if len(best) > 1 and best[0].rank != RANK_USER_GIVEN:
+        if len(best) > 1 and best[0].evidence_rank != RANK_USER_GIVEN:
             raise ambiguous_links_error(best)
         key_column = best[0].near_and_far_columns(name)[0].column
         paths = [p for p in paths if key_column in (p.key.column, *(j.column for j in p.key.joins))]

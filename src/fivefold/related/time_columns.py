@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from fivefold.arrays import Array
-from fivefold.checks.event_times import TIMESTAMP_RANGES, YEAR_RANGE, holds_times
+from fivefold.checks.time_column_guesses import NUMERIC_TIMESTAMP_RANGES, YEAR_RANGE, holds_times
 from fivefold.kernels.threads import block_slices
 from fivefold.related.time_zones import utc_to_local
 from fivefold.tables import dates
@@ -16,17 +16,17 @@ from fivefold.tables.units import SECONDS_PER_DAY, SECONDS_PER_YEAR
 # Ways to write a date as a number: (range of values, period covered, most seconds in one unit).
 _NUMERIC_DATE_FORMS = {
     "year": (YEAR_RANGE, "1y", 366 * SECONDS_PER_DAY),
-    "yyyymm": (TIMESTAMP_RANGES[0], "1mo", 31 * SECONDS_PER_DAY),
-    "yyyymmdd": (TIMESTAMP_RANGES[1], "1d", SECONDS_PER_DAY),
-    "seconds": (TIMESTAMP_RANGES[2], None, 1),
-    "milliseconds": (TIMESTAMP_RANGES[3], None, 1e-3),
+    "yyyymm": (NUMERIC_TIMESTAMP_RANGES[0], "1mo", 31 * SECONDS_PER_DAY),
+    "yyyymmdd": (NUMERIC_TIMESTAMP_RANGES[1], "1d", SECONDS_PER_DAY),
+    "seconds": (NUMERIC_TIMESTAMP_RANGES[2], None, 1),
+    "milliseconds": (NUMERIC_TIMESTAMP_RANGES[3], None, 1e-3),
 }
 # The factor and the addend that turn such a number into the yyyymmdd of its first day.
-_TO_YYYYMMDD = {"year": (10_000, 101), "yyyymm": (100, 1), "yyyymmdd": (1, 0)}
+_YYYYMMDD_FACTOR_AND_ADDEND = {"year": (10_000, 101), "yyyymm": (100, 1), "yyyymmdd": (1, 0)}
 MONTHS_PER_PERIOD = {"1y": 12, "1q": 3, "1mo": 1}
-WEEK = 7 * SECONDS_PER_DAY
-_MIN_DISTINCT_PERIODS = 3  # distinct dates needed to call a column monthly or longer
-_MIN_DISTINCT_WEEKS = 5
+SECONDS_PER_WEEK = 7 * SECONDS_PER_DAY
+_MIN_DATES_TO_INFER_MONTHLY = 3  # distinct dates needed to call a column monthly or longer
+_MIN_DATES_TO_INFER_WEEKLY = 5
 _MAX_SAMPLE_ROWS = 10_000
 _ROWS_PER_CHUNK = 2**17
 _MAX_OUTLIER_SHARE = 0.05  # share of the events, at each end of a log
@@ -65,14 +65,14 @@ class TimeColumn:
         """The time that passes when the column's value goes up by one, in seconds for dates."""
         return _NUMERIC_DATE_FORMS[self.form][2] if self.form in _NUMERIC_DATE_FORMS else 1
 
-    def start_times(self, column: pl.Series, events: bool = False) -> Array:
+    def period_start_times(self, column: pl.Series, events: bool = False) -> Array:
         """Returns the time at which each row's period starts, or NaN for a row with no time."""
         times = to_float_array(self._as_dates(column))
-        times *= 1 if self.form in _TO_YYYYMMDD else self.seconds_per_unit
+        times *= 1 if self.form in _YYYYMMDD_FACTOR_AND_ADDEND else self.seconds_per_unit
         times[np.isinf(times)] = np.nan
         return times if self.zone is None else utc_to_local(times, self.zone, events)
 
-    def end_times(self, column: pl.Series) -> Array:
+    def period_end_times(self, column: pl.Series) -> Array:
         """Returns the last instant at which each row may have happened."""
         times = np.empty(len(column))
         for part in block_slices(len(column), _ROWS_PER_CHUNK):
@@ -80,7 +80,7 @@ class TimeColumn:
         return times
 
     def _chunk_end_times(self, column: pl.Series) -> Array:
-        times = self.start_times(column, events=True)
+        times = self.period_start_times(column, events=True)
         if period := self.period or ("1d" if column.dtype == pl.Date else None):
             days, ends = (
                 times % SECONDS_PER_DAY == 0,
@@ -93,19 +93,22 @@ class TimeColumn:
             np.nextafter(ends, -np.inf, out=times, where=days)
         return times
 
-    def to_column(self, times: Array) -> pl.Series:
-        """Writes times in this column's format. This is the inverse of `start_times`."""
+    def times_to_column(self, times: Array) -> pl.Series:
+        """Writes times in this column's format. This is the inverse of `period_start_times`."""
         if self.form in ("number", "seconds", "milliseconds"):
             return pl.Series(self.column, times / self.seconds_per_unit, nan_to_null=True)
         moments = dates.from_epoch_seconds(times).alias(self.column)
         if self.form == "date":
             return dates.to_dates_if_all_midnight(moments)
-        return moments.dt.to_string("%Y%m%d").cast(pl.Int64) // _TO_YYYYMMDD[self.form][0]
+        return (
+            moments.dt.to_string("%Y%m%d").cast(pl.Int64)
+            // _YYYYMMDD_FACTOR_AND_ADDEND[self.form][0]
+        )
 
     def _as_dates(self, column: pl.Series) -> pl.Series:
-        if self.form not in _TO_YYYYMMDD:
+        if self.form not in _YYYYMMDD_FACTOR_AND_ADDEND:
             return column
-        scale, rest = _TO_YYYYMMDD[self.form]
+        scale, rest = _YYYYMMDD_FACTOR_AND_ADDEND[self.form]
         days = column.cast(pl.Int64, strict=False) * scale + rest
         return dates.parse_with_format(days.cast(pl.String), "%Y%m%d")
 
@@ -114,10 +117,10 @@ def _guess_period(moments: pl.Series) -> str | None:
     """Returns the longest calendar period whose start the dates fall on, as the dates of weekly or
     monthly totals do. Returns None if most dates have a time of day."""
     count, days = moments.n_unique(), _is_period_start(moments, "1d")
-    for period in MONTHS_PER_PERIOD if count >= _MIN_DISTINCT_PERIODS else ():
+    for period in MONTHS_PER_PERIOD if count >= _MIN_DATES_TO_INFER_MONTHLY else ():
         if _is_period_start(moments, period).all():
             return period
-    if days.all() and count >= _MIN_DISTINCT_WEEKS and moments.dt.weekday().n_unique() == 1:
+    if days.all() and count >= _MIN_DATES_TO_INFER_WEEKLY and moments.dt.weekday().n_unique() == 1:
         return "1w"
     return "1d" if 2 * int(days.sum()) > len(moments) else None
 
@@ -125,11 +128,13 @@ def _guess_period(moments: pl.Series) -> str | None:
 def mean_period_seconds(period: str) -> float:
     """Returns the average length in seconds of a week, month, quarter or year."""
     return (
-        MONTHS_PER_PERIOD[period] * SECONDS_PER_YEAR / 12 if period in MONTHS_PER_PERIOD else WEEK
+        MONTHS_PER_PERIOD[period] * SECONDS_PER_YEAR / 12
+        if period in MONTHS_PER_PERIOD
+        else SECONDS_PER_WEEK
     )
 
 
-def months_later(times: Array, months: int | Array) -> Array:
+def start_of_later_month(times: Array, months: int | Array) -> Array:
     """Returns, for each time, the start of the calendar month that comes `months` later."""
     later = times.astype("datetime64[s]").astype("datetime64[M]") + months
     return later.astype("datetime64[s]").astype(float)

@@ -6,7 +6,7 @@ from collections.abc import Collection
 import numpy as np
 import polars as pl
 
-from fivefold.checks.event_times import (
+from fivefold.checks.time_column_guesses import (
     ENTITY_DATE_NAME,
     GENERIC_TIME_NAME,
     guess_time_columns,
@@ -18,33 +18,35 @@ from fivefold.related.time_columns import TimeColumn
 from fivefold.tables.column_names import name_as_words, normalise_name
 from fivefold.tables.table import to_float_array
 
-_BIRTH_DATE_NAME = re.compile(r"birth|\b(born|dob|bday|built)\b")
+_BIRTH_DATE_NAME_PATTERN = re.compile(r"birth|\b(born|dob|bday|built)\b")
 # Names that suggest a column is overwritten as time goes on. The first pattern is for date columns.
-UPDATED_DATE_NAME = re.compile(
+OVERWRITTEN_DATE_NAME_PATTERN = re.compile(
     r"\b(last|latest|recent|updated?|modified|next|until|renewal|renews)\b|expir"
 )
-_FUTURE_NAME_PATTERN = (
+_FORWARD_LOOKING_NAME_REGEX = (
     r"^next \w|\b(days|weeks|months|years|hours|time) (to|until|till|before) (next|churn|end)"
 )
-FORWARD_LOOKING_NAME = re.compile(_FUTURE_NAME_PATTERN)
-_CURRENT_VALUE_NAME = re.compile(
-    rf"{_FUTURE_NAME_PATTERN}"
+FORWARD_LOOKING_NAME_PATTERN = re.compile(_FORWARD_LOOKING_NAME_REGEX)
+_OVERWRITTEN_VALUE_NAME_PATTERN = re.compile(
+    rf"{_FORWARD_LOOKING_NAME_REGEX}"
     r"|^(is )?(last|latest|current|currently|most recent) (?!name|mile)\w|\bsince last\b"
     r"|\b(recency|lifetime|ltv|clv|ytd|to date)\b"
 )
-MODIFIED_DATE_NAME = re.compile(r"\b(updated?|modified|as of)\b")
-_TIME_COLUMN_NAME = re.compile(r"\b(date|time|timestamp|datetime|ts|at|when)$")
-_STEP_COLUMN_NAME = re.compile(r"\b(day|week|month|time|t|step|period|tick|cycle|round)$")
+MODIFIED_DATE_NAME_PATTERN = re.compile(r"\b(updated?|modified|as of)\b")
+_UNPARSED_TIME_NAME_PATTERN = re.compile(r"\b(date|time|timestamp|datetime|ts|at|when)$")
+_TIME_STEP_NAME_PATTERN = re.compile(r"\b(day|week|month|time|t|step|period|tick|cycle|round)$")
 _MAX_SAMPLE_ROWS = 20_000
 
 
-def is_named_as_updated(column: pl.Series, name: str) -> bool:
+def is_named_as_overwritten(column: pl.Series, name: str) -> bool:
     """Whether a column's name suggests that it is overwritten as time goes on, as `last_order`
     does."""
     return bool(
-        (UPDATED_DATE_NAME if column.dtype.is_temporal() else _CURRENT_VALUE_NAME).search(
-            name_as_words(name)
-        )
+        (
+            OVERWRITTEN_DATE_NAME_PATTERN
+            if column.dtype.is_temporal()
+            else _OVERWRITTEN_VALUE_NAME_PATTERN
+        ).search(name_as_words(name))
     )
 
 
@@ -57,12 +59,12 @@ def guess_time_column(
     be dates; otherwise times may be plain numbers, and it names the main table's time column.
     """
     frame = table.frame.gather_every(len(table.frame) // _MAX_SAMPLE_ROWS + 1)
-    kinds = table.table.layout.kinds
+    kinds = table.parsed_table.layout.kinds
     names = [n for n in frame.columns if n not in keys and kinds.get(n) != "ignored"]
     dates = [
         n
         for n in names
-        if frame[n].dtype.is_temporal() and not _BIRTH_DATE_NAME.search(name_as_words(n))
+        if frame[n].dtype.is_temporal() and not _BIRTH_DATE_NAME_PATTERN.search(name_as_words(n))
     ]
     dates = [name for name in dates if table.frame[name].count()]
     if is_look_up:  # skip dates that describe the subject, or that are updated later
@@ -71,7 +73,7 @@ def guess_time_column(
             for n in dates
             if not (
                 ENTITY_DATE_NAME.search(name_as_words(n))
-                or UPDATED_DATE_NAME.search(name_as_words(n))
+                or OVERWRITTEN_DATE_NAME_PATTERN.search(name_as_words(n))
             )
         ]
         candidates = [n for n in event_dates if 2 * frame[n].count() > len(frame)]
@@ -91,7 +93,7 @@ def guess_time_column(
                 n
                 for n in numbers
                 if GENERIC_TIME_NAME.fullmatch(name_as_words(n))
-                or _STEP_COLUMN_NAME.search(name_as_words(n))
+                or _TIME_STEP_NAME_PATTERN.search(name_as_words(n))
             ]
     if is_look_up and candidates:
         candidates.sort(key=lambda name: np.nanmedian(to_float_array(frame[name])))
@@ -109,7 +111,9 @@ def check_no_unparsed_time(table: LoadedTable) -> None:
     """Refuses a text column that looks like a time column but was not parsed as one. Treating its
     events as having no time would leak the future."""
     for column in table.frame:
-        named = column.dtype == pl.String and _TIME_COLUMN_NAME.search(name_as_words(column.name))
+        named = column.dtype == pl.String and _UNPARSED_TIME_NAME_PATTERN.search(
+            name_as_words(column.name)
+        )
         if named and column.head(_MAX_SAMPLE_ROWS).str.contains(r"\d").any():
             raise _unparsed_time_error(table, column)
 

@@ -17,7 +17,7 @@ from fivefold.tables.table import to_float_array
 from fivefold.tables.units import SECONDS_PER_DAY
 
 _ROWS_TO_INSPECT = 200
-_HOUR = 3600
+_SECONDS_PER_HOUR = 3600
 
 
 def guess_time_zone(tables: Iterable[LoadedTable]) -> str | float | None:
@@ -26,10 +26,10 @@ def guess_time_zone(tables: Iterable[LoadedTable]) -> str | float | None:
     for table in tables:
         for name in _date_columns(table):
             offsets = _utc_offsets(
-                table.cells[name][:_ROWS_TO_INSPECT], table.frame[name][:_ROWS_TO_INSPECT]
+                table.raw_cells[name][:_ROWS_TO_INSPECT], table.frame[name][:_ROWS_TO_INSPECT]
             )
             if offsets is not None and np.nan_to_num(offsets).any():
-                named = getattr(table.cells[name].dtype, "time_zone", None)
+                named = getattr(table.raw_cells[name].dtype, "time_zone", None)
                 return named or float(np.nanquantile(offsets, 0.5, method="lower"))
     return None
 
@@ -40,7 +40,10 @@ def has_time_zone(cells: pl.Series) -> bool:
     some = cells.alias("").drop_nulls()[:_ROWS_TO_INSPECT]
     if not len(some) or dates.parse_if_all_iso(some) is not None:
         return False
-    return any(column.count() for column in dates.parse_fields(some)["zone", "region", "offset"])
+    return any(
+        column.count()
+        for column in dates.parse_in_every_field_order(some)["zone", "region", "offset"]
+    )
 
 
 def with_local_times(table: LoadedTable, zone: str | float | None, events: bool) -> LoadedTable:
@@ -51,7 +54,7 @@ def with_local_times(table: LoadedTable, zone: str | float | None, events: bool)
     """
     frame = table.frame
     for name in _date_columns(table) if zone is not None else ():
-        if (offsets := _utc_offsets(table.cells[name], frame[name])) is not None:
+        if (offsets := _utc_offsets(table.raw_cells[name], frame[name])) is not None:
             utc = to_float_array(frame[name])
             times = utc + np.nan_to_num(offsets)
             if (
@@ -60,7 +63,9 @@ def with_local_times(table: LoadedTable, zone: str | float | None, events: bool)
                 times = utc_to_local(utc, zone, events)
             frame = frame.with_columns(dates.from_epoch_seconds(times).alias(name))
     return (
-        table if frame is table.frame else replace(table, table=replace(table.table, frame=frame))
+        table
+        if frame is table.frame
+        else replace(table, parsed_table=replace(table.parsed_table, frame=frame))
     )
 
 
@@ -68,7 +73,7 @@ def utc_to_local(utc: Array, zone: str | float | None, events: bool) -> Array:
     """Converts seconds since 1970 from UTC to the local time of `zone`."""
     if not isinstance(zone, str):
         return utc + (zone or 0)
-    each = [utc, utc - _HOUR] if events else [utc]
+    each = [utc, utc - _SECONDS_PER_HOUR] if events else [utc]
     ticks = (pl.Series(1e6 * times, nan_to_null=True).cast(pl.Int64) for times in each)
     return utc + np.max(
         [to_float_array(time_zones.utc_offsets(one, zone)) for one in ticks], axis=0
@@ -76,7 +81,7 @@ def utc_to_local(utc: Array, zone: str | float | None, events: bool) -> Array:
 
 
 def _date_columns(table: LoadedTable) -> list[str]:
-    return [c.name for c in table.frame if c.dtype.is_temporal() and c.name in table.cells]
+    return [c.name for c in table.frame if c.dtype.is_temporal() and c.name in table.raw_cells]
 
 
 def _utc_offsets(cells: pl.Series, moments: pl.Series) -> Array | None:
@@ -85,7 +90,7 @@ def _utc_offsets(cells: pl.Series, moments: pl.Series) -> Array | None:
         return None
     if zone := getattr(cells.dtype, "time_zone", None):
         return to_float_array(time_zones.utc_offsets(moments.alias(""), zone))
-    fields = dates.parse_fields(cells.alias("").str.strip_chars())
+    fields = dates.parse_in_every_field_order(cells.alias("").str.strip_chars())
     return to_float_array(
         time_zones.to_utc(fields.select(pl.coalesce(dates.FIELD_ORDERS)).to_series(), fields)[1]
     )

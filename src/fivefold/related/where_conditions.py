@@ -9,37 +9,42 @@ from fivefold.errors import InputError
 from fivefold.tables.column_names import match_columns, quoted_list
 from fivefold.tables.frames import to_simple_dtype, to_strings
 
-_SQL_STRING, _SQL_IDENTIFIER = r"'(?:[^']|'')*'", r'"(?:[^"]|"")*"|[^\W\d]\w*'
-_SQL_TOKEN = re.compile(f"{_SQL_STRING}|{_SQL_IDENTIFIER}")
+_SQL_STRING_LITERAL_PATTERN, _SQL_IDENTIFIER_PATTERN = (
+    r"'(?:[^']|'')*'",
+    r'"(?:[^"]|"")*"|[^\W\d]\w*',
+)
+_STRING_OR_IDENTIFIER_PATTERN = re.compile(
+    f"{_SQL_STRING_LITERAL_PATTERN}|{_SQL_IDENTIFIER_PATTERN}"
+)
 # SQL that could read a file or other rows, and characters that could disguise such SQL.
 _FORBIDDEN_SQL = re.compile(r"(?i)\b(?:select|from|join|union|over|table|with)\b|--|/\*|[$\\`;#\[]")
-_COMPARISON_WITH_TEXT = r"(?i)\s*(?:=|==|!=|<>|(?:not\s+)?(?:in\s*\(|i?like))\s*'"
+_TEXT_COMPARISON_PATTERN = r"(?i)\s*(?:=|==|!=|<>|(?:not\s+)?(?:in\s*\(|i?like))\s*'"
 
 
 def columns_in_condition(where: str, names: list[str]) -> list[str]:
-    return list(match_columns(map(_unquoted, _SQL_TOKEN.findall(where)), names).values())
+    return list(
+        match_columns(map(_unquoted, _STRING_OR_IDENTIFIER_PATTERN.findall(where)), names).values()
+    )
 
 
-def rows_meeting_condition(
-    where: str, table: str, frame: pl.DataFrame, cells: pl.DataFrame
-) -> Array:
+def condition_row_mask(where: str, table: str, frame: pl.DataFrame, cells: pl.DataFrame) -> Array:
     """Returns a mask of the rows that meet the SQL condition `where`.
 
     Columns come from the parsed `frame`, except that a column which the condition compares with
     text comes from the raw `cells`.
     """
     if not isinstance(where, str) or _FORBIDDEN_SQL.search(
-        re.sub(f'{_SQL_STRING}|"[^"]*"', " ", where)
+        re.sub(f'{_SQL_STRING_LITERAL_PATTERN}|"[^"]*"', " ", where)
     ):
         raise InputError(
             f"where must be a condition on one row of {table}, such as status = 'paid', with no "
             f"query, window or comment in it; not {where!r:.80}."
         )
     columns = {}
-    for token in _SQL_TOKEN.finditer(where):
+    for token in _STRING_OR_IDENTIFIER_PATTERN.finditer(where):
         for spelling, name in match_columns([_unquoted(token[0])], frame.columns).items():
             as_text = (
-                re.match(_COMPARISON_WITH_TEXT, where[token.end() :])
+                re.match(_TEXT_COMPARISON_PATTERN, where[token.end() :])
                 and not frame[name].dtype.is_temporal()
             )
             typed = (

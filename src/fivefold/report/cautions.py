@@ -9,7 +9,7 @@ from fivefold.summary import WarningDict
 _OPTIMISTIC_SCORES_TITLE = "These scores may be too good"
 # The warnings that affect whether to use the model, the most serious first. Each has a title and an
 # action, in which {} stands for the columns. Other warnings only say how the table was read.
-_SERIOUS_WARNINGS = {
+_TITLE_AND_ACTION_BY_WARNING = {
     "all_failed": ("Nothing was learned", "fix what made the trials fail, and fit again"),
     "metric_direction": (
         "The model was trained to be bad",
@@ -43,7 +43,7 @@ _SERIOUS_WARNINGS = {
     "interrupted": ("The search was stopped early", "let it finish"),
     "latency": ("The model is slower than was asked", "allow more time, or drop slow columns"),
 }
-_REMEDIES = {  # for warnings whose own message gives no remedy
+_REMEDY_BY_WARNING_CODE = {  # for warnings whose own message gives no remedy
     "interrupted": "Fit again, and let it finish.",
     "trial_failed": "If that model family is your own, fix it.",
     "no_workers": "The model is sound. To learn why the workers stopped, read their logs.",
@@ -61,14 +61,16 @@ class Caution:
 
 def cautions_from_warnings(warnings: list[WarningDict]) -> list[Caution]:
     """Returns a `Caution` for each warning, the most serious first."""
-    ranks = {code: rank for rank, code in enumerate(_SERIOUS_WARNINGS)}
+    ranks = {code: rank for rank, code in enumerate(_TITLE_AND_ACTION_BY_WARNING)}
     cautions = []
     for warning in sorted(warnings, key=lambda one: ranks.get(one["code"], len(ranks))):
         code, columns = (
             warning["code"],
             [quoted(name) for name in warning["columns"][:_MAX_COLUMNS_NAMED]],
         )
-        title, step = _SERIOUS_WARNINGS.get(code, (code.replace("_", " ").capitalize(), ""))
-        message = f"{warning['message']} {_REMEDIES.get(code, '')}".strip()
+        title, step = _TITLE_AND_ACTION_BY_WARNING.get(
+            code, (code.replace("_", " ").capitalize(), "")
+        )
+        message = f"{warning['message']} {_REMEDY_BY_WARNING_CODE.get(code, '')}".strip()
         cautions.append(Caution(title, step.format(join_words(columns, " or ")), message))
     return cautions

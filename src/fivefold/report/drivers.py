@@ -18,7 +18,9 @@ from fivefold.tables.units import SECONDS_PER_DAY
 
 _MAX_DRIVERS = 4
 _MIN_RELATIVE_IMPORTANCE = 0.05  # as a share of the top column's importance
-_MIN_TREND_SHARE = 0.7  # a curve rises or falls if its ends differ by this share of its range
+_MIN_NET_CHANGE_SHARE_FOR_TREND = (
+    0.7  # a curve rises or falls if its ends differ by this share of its range
+)
 _MIN_OPPOSITE_CORRELATION = 0.1  # a rank correlation this far against a curve is mentioned
 _MAX_EXAMPLE_WORDS = 3
 
@@ -27,15 +29,15 @@ _MAX_EXAMPLE_WORDS = 3
 class Driver:
     """An important column, and the parts of a sentence about its effect on the prediction.
 
-    The sentence is `subject`, `text_before`, `column`, `text_after`: The chance of “Yes” / rises
-    with / age.
+    The sentence is the subject, the text before the column, the column, and the text after it: The
+    chance of “Yes” / rises with / age.
     """
 
     column: str
-    subject: str
-    text_before: str
-    text_after: str = ""
-    detail: str = ""  # by how much
+    sentence_subject: str
+    text_before_column: str
+    text_after_column: str = ""
+    effect_size_text: str = ""  # by how much
     opposes_correlation: bool = False  # whether the raw correlation has the opposite direction
     relative_importance: float = 1.0  # as a share of the top driver's importance
 
@@ -93,7 +95,7 @@ def _driver_from_effect(effect: ColumnEffect, sections: TaskSections) -> Driver:
         return driver("is higher where", f" is {high} than {low}", detail)
     if effect.kind == "date" and np.ptp(values) > len(values) * SECONDS_PER_DAY:
         values = values // SECONDS_PER_DAY * SECONDS_PER_DAY
-    if abs(change := means[-1] - means[0]) >= _MIN_TREND_SHARE * np.ptp(means):
+    if abs(change := means[-1] - means[0]) >= _MIN_NET_CHANGE_SHARE_FOR_TREND * np.ptp(means):
         further = "later" if effect.kind == "date" else "higher"
         before = f"{'rises' if change > 0 else 'falls'} with {further}"
         span = f"as that goes from {text(values[0])} to {text(values[-1])}"
@@ -114,14 +116,14 @@ def describe_drivers(drivers: list[Driver]) -> Markup:
     """Returns a sentence for each subject. Columns with the same effect share a clause."""
     subjects: dict[str, dict[tuple[str, str], list[Markup]]] = {}
     for one in drivers:
-        clauses = subjects.setdefault(one.subject, {})
+        clauses = subjects.setdefault(one.sentence_subject, {})
         column = format_html("<b>{}</b>", truncate(one.column, 60))
         after = (
             " (only with the other columns held fixed)"
             if one.opposes_correlation
-            else one.text_after
+            else one.text_after_column
         )
-        clauses.setdefault((one.text_before, after), []).append(column)
+        clauses.setdefault((one.text_before_column, after), []).append(column)
     sentences = []
     for subject, clauses in subjects.items():
         parts = [

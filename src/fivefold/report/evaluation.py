@@ -42,7 +42,7 @@ def evaluation_page(
         {
             "standing": standing,
             "said": standing.describe_verdict(format_number, wording.metric_name),
-            "columns": [_column_section(standing, *item) for item in slices.items()],
+            "columns": [_slice_table_and_figure(standing, *item) for item in slices.items()],
         }
         for standing, slices in per_target
     ]
@@ -66,7 +66,7 @@ def evaluation_page(
     )
 
 
-def _column_section(
+def _slice_table_and_figure(
     standing: EvaluationVerdict, name: str, slices: list[SliceScores]
 ) -> dict[str, Any]:
     """Returns one column's table and figure, by the metric on which the most slices are worse."""

@@ -35,7 +35,7 @@ def _projection_figure(view: PCAProjection, gauge: TargetGauge | None) -> str:
     caption = (
         f"Each dot is one of {len(view.points):,} rows{coloured}. Similar rows lie close together. "
         "The two axes (principal components) summarise the columns, and capture "
-        f"{style.format_percent(view.explained_variance)} of their variation."
+        f"{style.format_percent(view.explained_variance_share)} of their variation."
     )
     return captioned_figure(
         "The rows in two dimensions", caption, partial(_draw_projection, view, gauge), 3.1
@@ -66,7 +66,7 @@ def explore_page(
     columns = [
         *summary["columns"],
         summary["target"],
-        *(survey.target_column.labels if survey.target_column else ()),
+        *(survey.target_column.class_labels if survey.target_column else ()),
     ]
     return render_template(
         "explore.html",

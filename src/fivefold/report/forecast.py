@@ -11,16 +11,16 @@ from matplotlib.ticker import MaxNLocator
 
 from fivefold.arrays import Array
 from fivefold.report.page import captioned_figure, render_template
-from fivefold.report.series_chart_data import pack_chart_data, past_steps_to_draw
+from fivefold.report.series_chart_data import pack_chart_data, past_step_count_to_draw
 from fivefold.report.style import BLUE, GREY, ORANGE, TEXT_COLOUR, add_legend, label_axes, truncate
 from fivefold.report.value_formats import format_in_unit, set_unit_ticks, unit_affixes
-from fivefold.scripts import inline_script
+from fivefold.scripts import read_script_and_hash
 from fivefold.series.frequency import DAY
 from fivefold.series.history import History
 from fivefold.series.prediction_bands import DEFAULT_COVERAGE, Forecasts
 from fivefold.series.summary_sentences import (
-    compare_with_naive,
     describe_blend,
+    describe_error_against_naive,
     describe_mean_or_median,
 )
 from fivefold.summary import ForecastSummary
@@ -28,12 +28,12 @@ from fivefold.tables.cells import CellReader
 
 _MAX_SERIES_DRAWN = 6
 _MAX_UNCERTAIN_SERIES = 10
-_LEADERBOARD_ROWS = 10
-_FORECAST_SIZE_OFFSET = 0.1  # as a share of the median forecast
+_LEADERBOARD_ROWS_SHOWN = 10
+_RELATIVE_WIDTH_SMOOTHING_SHARE = 0.1  # as a share of the median forecast
 _MAX_STEPS_WITH_MARKERS = 40  # with fewer steps than this, each gets a dot
 # Below either of these, the report does not mention that the error grows with the steps ahead.
 _MIN_ERROR_GROWTH_RATIO = 1.25
-_MIN_WINDOWS_FOR_GROWTH = 10
+_MIN_WINDOWS_FOR_ERROR_GROWTH = 10
 
 
 def forecast_page(
@@ -52,7 +52,7 @@ def forecast_page(
     scored, panel = summary.test or summary.backtest, history.panel
     parts = [("Test" if summary.test else "Backtest", ORANGE, backtest)]
     parts += [("Forecast", BLUE, ahead)] if ahead else []
-    names, drawn = _series_names(summary, history), _series_to_draw(history, backtest)
+    names, drawn = _series_display_names(summary, history), _series_to_draw(history, backtest)
     clock = {"dated": summary.dated, "zone": zone or "UTC"}
     clock["hourly"] = bool(np.any(panel.times[panel.end_indices[:, None] - [1, 2]] % DAY))
     return render_template(
@@ -64,7 +64,7 @@ def forecast_page(
         rounded=partial(format_in_unit, reader, summary.target),
         ratio=_error_ratio_to_naive(summary),
         growth=_error_growth_over_horizon(summary),
-        verdict=compare_with_naive(summary),
+        verdict=describe_error_against_naive(summary),
         aim=describe_mean_or_median(summary),
         mixture=describe_blend(summary),
         series=[
@@ -77,17 +77,17 @@ def forecast_page(
         data=pack_chart_data(history, summary.horizon, backtest, ahead)
         | clock
         | {"affixes": unit_affixes(reader)},
-        **inline_script(Path(__file__).parent / "templates" / "forecast.js"),
+        **read_script_and_hash(Path(__file__).parent / "templates" / "forecast.js"),
         steps=_error_by_step_figure(summary, scored["by_step"]) if scored else None,
         leaders=[
             r
             for i, r in enumerate(summary.leaderboard)
-            if i < _LEADERBOARD_ROWS or r["weight"] or not r["settings"]
+            if i < _LEADERBOARD_ROWS_SHOWN or r["weight"] or not r["settings"]
         ],
     )
 
 
-def _series_names(summary: ForecastSummary, history: History) -> list[str]:
+def _series_display_names(summary: ForecastSummary, history: History) -> list[str]:
     """Returns each series' display name. A numeric ID follows its column's name."""
 
     def shown(name: tuple[str | None, ...]) -> str:
@@ -123,7 +123,7 @@ def _most_uncertain_series(history: History, forecasts: Forecasts) -> list[dict[
         np.bincount(which, v) / counts
         for v in (without_totals.prediction, without_totals.low, without_totals.high)
     )
-    sizes = np.abs(middle) + _FORECAST_SIZE_OFFSET * np.median(np.abs(middle))
+    sizes = np.abs(middle) + _RELATIVE_WIDTH_SMOOTHING_SHARE * np.median(np.abs(middle))
     relative_width = np.divide(high - low, sizes, out=high - low, where=sizes > 0)
     return [
         {"series": int(series[k]), "prediction": middle[k], "low": low[k], "high": high[k]}
@@ -143,7 +143,9 @@ def _error_growth_over_horizon(summary: ForecastSummary) -> float | None:
 
     The result is None unless the backtest and any test both show a clear rise.
     """
-    if (backtest := summary.backtest) is None or backtest["windows"] < _MIN_WINDOWS_FOR_GROWTH:
+    if (backtest := summary.backtest) is None or backtest[
+        "windows"
+    ] < _MIN_WINDOWS_FOR_ERROR_GROWTH:
         return None
     for scored in filter(None, (backtest, summary.test)):
         errors = np.array(scored["by_step"]["errors"], float)
@@ -168,7 +170,7 @@ def _series_figure(
     span = slice(panel.end_indices[number] - panel.lengths[number], panel.end_indices[number])
     times, values = panel.times[span], panel.values[span]
     times = times.astype(np.int64).astype("datetime64[s]") if summary.dated else times
-    recent = slice(-past_steps_to_draw(history, summary.horizon) - summary.horizon, None)
+    recent = slice(-past_step_count_to_draw(history, summary.horizon) - summary.horizon, None)
 
     def draw(ax: Axes) -> None:
         seen = ~np.isnan(values[recent])

@@ -35,7 +35,7 @@ class KeyFindings:
         self.no_signal = summary.warns_of("no_signal")
 
     @cached_property
-    def paragraph(self) -> Markup:
+    def opening_paragraph(self) -> Markup:
         sentences = [
             format_html("This model predicts {}.", self._describe_target()),
             self._score_sentence(),
@@ -43,8 +43,8 @@ class KeyFindings:
             *self._worse_scenario_sentences(),
             phrases.describe_guessed_split(self.summary.split),
             self.sections.describe_blind_spots(),
-            *self._coverage_sentences(),
-            *self.serious_warnings,
+            *self._quantile_coverage_sentences(),
+            *self.serious_warning_sentences,
             "" if self.no_signal else describe_drivers(self._top_drivers()),
             self._weakest_segment_sentence(),
         ]
@@ -91,7 +91,7 @@ class KeyFindings:
             rows = "No rows were set aside for a test. "
             rows += "In cross-validation, which is a little optimistic"
         if self.comparison is not None:
-            return format_html("{}, {}", rows, self.comparison.clause)
+            return format_html("{}, {}", rows, self.comparison.sentence_ending)
         metric = wording.metric_name(self.summary.metric)
         return format_html(
             "{}, its {} is {}.", rows, metric, format_number(self.summary.estimate["value"])
@@ -147,7 +147,7 @@ class KeyFindings:
             *(format_html("<strong>{}</strong>", one) for one in sentences),
         ]
 
-    def _coverage_sentences(self) -> list[str]:
+    def _quantile_coverage_sentences(self) -> list[str]:
         """Returns a sentence on the coverage of the outer quantiles, if there are quantiles."""
         if not (quantiles := self.summary.quantiles):
             return []
@@ -163,7 +163,7 @@ class KeyFindings:
         return [f"{what} the true value {actual} of the time; the aim is {aim}."]
 
     @property
-    def serious_warnings(self) -> list[Markup]:
+    def serious_warning_sentences(self) -> list[Markup]:
         """The most serious reasons not to use the model yet, each with the action to take."""
         serious = [(one.title, one.action) for one in self.cautions if one.action]
         if wording.has_no_clear_lead(self.summary) and not self.no_signal:

@@ -16,7 +16,7 @@ from fivefold.report.sections import TaskSections
 from fivefold.report.style import format_number
 from fivefold.report.term_figures import term_figures
 
-_LEADERBOARD_ROWS = 10
+_LEADERBOARD_ROWS_SHOWN = 10
 
 
 def model_page(sections: TaskSections, terms: Any = None, *, frame: str = "base.html") -> str:
@@ -45,10 +45,14 @@ def model_page(sections: TaskSections, terms: Any = None, *, frame: str = "base.
         periods=period_figures(summary),
         importance=model_figures.importance_figure(summary, evidence),
         words=[model_figures.word_effects_figure(sections, words) for words in evidence.words],
-        effects=[model_figures.effect_figure(sections, e, span) for e in evidence.effects],
+        effects=[
+            model_figures.partial_dependence_figure(sections, e, span) for e in evidence.effects
+        ],
         terms=[] if terms is None else term_figures(terms, dates),
         search=model_figures.search_figures(summary),
-        leaders=[(rank, row) for rank, row in ranked if rank <= _LEADERBOARD_ROWS or row["weight"]],
+        leaders=[
+            (rank, row) for rank, row in ranked if rank <= _LEADERBOARD_ROWS_SHOWN or row["weight"]
+        ],
         mistakes=_mistake_table_rows(evidence, sections),
         line=command,
         needed=undefined_variables(command),

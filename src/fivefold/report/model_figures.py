@@ -32,7 +32,7 @@ from fivefold.report.wording import better_direction, metric_name
 from fivefold.summary import LeaderboardRow, Summary
 
 _MAX_IMPORTANCE_BARS = 10
-_SETTING_EXPLANATIONS = {
+_HYPERPARAMETER_EXPLANATIONS = {
     "strength": "A higher strength gives a simpler model.",
     "k": "More neighbours give a smoother model.",
     "rounds": "More trees follow the training rows more closely.",
@@ -83,7 +83,7 @@ def word_effects_figure(sections: TaskSections, words: WordEffects) -> Markup:
     shown, names = list(words.words), sections.class_names
     if words.classes:
         shown = [f"{word} → {names[k]}" for word, k in zip(shown, words.classes, strict=True)]
-    moved = "a class's probability" if words.classes else f"the {sections.prediction_label()}"
+    moved = "a class's probability" if words.classes else f"the {sections.prediction_axis_label()}"
 
     def draw(ax: Axes) -> None:
         draw_bars(ax, shown, words.moves, [BLUE if move > 0 else ORANGE for move in words.moves])
@@ -97,12 +97,12 @@ def word_effects_figure(sections: TaskSections, words: WordEffects) -> Markup:
     )
 
 
-def effect_figure(sections: TaskSections, effect: ColumnEffect, span: float) -> Markup:
+def partial_dependence_figure(sections: TaskSections, effect: ColumnEffect, span: float) -> Markup:
     """Returns the partial dependence figure for one column.
 
     `span` is the minimum range of predictions to show, so that effects can be compared by eye.
     """
-    answer, middle = sections.prediction_label(), (effect.means.max() + effect.means.min()) / 2
+    answer, middle = sections.prediction_axis_label(), (effect.means.max() + effect.means.min()) / 2
     middle = np.clip(
         middle, sections.prediction_limits[0] + span / 2, sections.prediction_limits[1] - span / 2
     )
@@ -117,7 +117,7 @@ def effect_figure(sections: TaskSections, effect: ColumnEffect, span: float) -> 
             ax.yaxis.grid(True)
             sections.set_prediction_ticks(ax.xaxis)
         else:
-            lines = ax.plot(_effect_x_values(ax, effect), effect.means, "o-", markersize=3)
+            lines = ax.plot(_set_up_effect_x_axis(ax, effect), effect.means, "o-", markersize=3)
             label_axes(ax, effect.column, answer).set(ylim=limits)
             sections.set_prediction_ticks(ax.yaxis)
             if effect.kind != "date":
@@ -132,7 +132,7 @@ def effect_figure(sections: TaskSections, effect: ColumnEffect, span: float) -> 
     )
 
 
-def _effect_x_values(ax: Axes, effect: ColumnEffect) -> Any:
+def _set_up_effect_x_axis(ax: Axes, effect: ColumnEffect) -> Any:
     if effect.kind != "date":
         return effect.values
     locator = AutoDateLocator(minticks=2, maxticks=6)
@@ -149,7 +149,7 @@ def search_figures(summary: Summary) -> list[Markup]:
     path = summary.winner["path"] if trials and summary.winner else {"scores": []}
     figures = [_search_progress_figure(summary, trials)] if len(trials) > 1 else []
     if summary.winner and sum(score is not None for score in path["scores"]) > 1:
-        figures.append(_setting_path_figure(summary, path, summary.winner["family"]))
+        figures.append(_score_by_hyperparameter_figure(summary, path, summary.winner["family"]))
     return figures
 
 
@@ -192,7 +192,7 @@ def _search_progress_figure(summary: Summary, trials: list[LeaderboardRow]) -> M
     return captioned_figure("The search over time", caption, draw)
 
 
-def _setting_path_figure(summary: Summary, path: dict[str, Any], family: str) -> Markup:
+def _score_by_hyperparameter_figure(summary: Summary, path: dict[str, Any], family: str) -> Markup:
     setting, scores, chosen = path["setting"], np.array(path["scores"], float), path["chosen"]
 
     def draw(ax: Axes) -> None:
@@ -202,6 +202,7 @@ def _setting_path_figure(summary: Summary, path: dict[str, Any], family: str) ->
 
     caption = (
         f"The cross-validated score at each value of the main setting of the best "
-        f"{family} trial; the dot marks the value chosen. {_SETTING_EXPLANATIONS.get(setting, '')}"
+        f"{family} trial; the dot marks the value chosen. "
+        f"{_HYPERPARAMETER_EXPLANATIONS.get(setting, '')}"
     )
     return captioned_figure(f"The score against {setting}", caption, draw)

@@ -28,7 +28,7 @@ from fivefold.report.style import (
     format_percent,
 )
 
-FIGURE_WIDTH_INCHES = 4.0  # inches: at this size 9-point text is still legible on a phone
+FIGURE_WIDTH_INCHES = 4.0  # at this size 9-point text is still legible on a phone
 
 _MATPLOTLIB_STYLE = {
     "svg.fonttype": "none",  # real text, so the browser finds a font for any script

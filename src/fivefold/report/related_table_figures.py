@@ -36,7 +36,7 @@ def related_figures(summary: Summary) -> list[Markup]:
         captioned_figure(
             "The tables and their links",
             "Blue tables are logs of events, with times. Grey ones are look-up tables.",
-            partial(_draw_links, main, tables, columns),
+            partial(_draw_table_link_diagram, main, tables, columns),
             max(1.4, _INCHES_PER_TABLE * max(map(len, columns))),
         )
     ]
@@ -71,7 +71,7 @@ def _tables_by_depth(tables: dict[str, RelatedTableSummary]) -> list[list[str | 
     return list(columns.values())
 
 
-def _draw_links(
+def _draw_table_link_diagram(
     main: str, tables: dict[str, RelatedTableSummary], columns: list[list[str | None]], ax: Axes
 ) -> None:
     places = {

@@ -20,25 +20,25 @@ class BaselineComparison:
     """The model's score beside a baseline's, by a measure that a lay reader can understand."""
 
     measure_name: str  # follows the model's score, as in "average error"
-    model_score: str
-    baseline_score: str
+    model_score_text: str
+    baseline_score_text: str
     baseline_name: str  # what one would do with no model, as in "picking at random"
-    clause: Markup  # completes "On the test rows, "
+    sentence_ending: Markup  # completes "On the test rows, "
     beats_baseline: bool
-    interval: str = ""
+    model_score_interval_text: str = ""
 
     @property
     def short_description(self) -> str:
-        score = f"{self.model_score} {self.measure_name}"
-        return f"{score}, against {self.baseline_score} without the model"
+        score = f"{self.model_score_text} {self.measure_name}"
+        return f"{score}, against {self.baseline_score_text} without the model"
 
 
 class TaskSections(ABC):
     """The task-specific text and figures of a model's report. No other part depends on the task."""
 
     prediction_limits: tuple[float, float]
-    error_heading: str  # of the error column in the table of the worst rows
-    segment_heading: str  # of the error column in the table of weak segments
+    worst_rows_error_heading: str  # of the error column in the table of the worst rows
+    segment_error_heading: str  # of the error column in the table of weak segments
     higher_is_better: bool  # by the measure of the baseline comparison
     class_names: Sequence[str]  # in the order of the class indices that the evidence uses
 
@@ -53,7 +53,7 @@ class TaskSections(ABC):
         """Returns the words that complete "This model predicts"."""
 
     @abstractmethod
-    def prediction_label(self) -> str:
+    def prediction_axis_label(self) -> str:
         """Returns an axis label for the model's predictions, such as "probability"."""
 
     @abstractmethod

@@ -11,15 +11,17 @@ from fivefold.series.prediction_bands import Forecasts
 
 _PAST_HORIZONS_DRAWN = 6
 _MIN_PAST_STEPS = 40
-_MANY_PAST_VALUES = 2_000_000  # over all series; above this, a third as many steps are drawn
+_PAST_VALUE_COUNT_SOFT_LIMIT = (
+    2_000_000  # over all series; above this, a third as many steps are drawn
+)
 # Values are quantised to the 16-bit codes below this one, from each series' minimum to its maximum.
 _MISSING_VALUE_CODE = 2**16 - 1
 
 
-def past_steps_to_draw(history: History, horizon: int) -> int:
+def past_step_count_to_draw(history: History, horizon: int) -> int:
     """Returns how many past steps of each series are drawn."""
     steps = max(_PAST_HORIZONS_DRAWN * horizon, _MIN_PAST_STEPS)
-    steps = steps // 3 if steps * len(history) > _MANY_PAST_VALUES else steps
+    steps = steps // 3 if steps * len(history) > _PAST_VALUE_COUNT_SOFT_LIMIT else steps
     return min(steps, int(history.panel.lengths.max()) - horizon)
 
 
@@ -45,7 +47,7 @@ def pack_chart_data(
 
     `history` ends with the future steps. Series that end at the same time share one list of times.
     """
-    panel, count, steps = history.panel, len(history), past_steps_to_draw(history, horizon)
+    panel, count, steps = history.panel, len(history), past_step_count_to_draw(history, horizon)
     pasts = panel.lengths - horizon
     places = panel.flat_indices(np.arange(count), pasts, np.arange(-steps, horizon))
     (first, tested), (_, coming) = (

@@ -30,19 +30,26 @@ class TargetGauge:
     All columns share one scale, so that they can be compared.
     """
 
-    stacked = False
+    is_stacked_by_class = False
     format_target: Callable[[float], str]
 
     def __init__(self, target_column: SurveyTarget, means: list[Array]) -> None:
         every = np.concatenate([*means, np.quantile(target_column.y, [0.1, 0.9])])
-        self.target_column, self.low, self.high = target_column, np.nanmin(every), np.nanmax(every)
+        self.target_column, self.value_when_empty, self.value_when_full = (
+            target_column,
+            np.nanmin(every),
+            np.nanmax(every),
+        )
         self.palette: dict[int, str] = {}  # a colour for each class
 
     def describe_target(self) -> str:
         return "a number"
 
     def caption(self) -> str:
-        low, high = self.format_target(self.low), self.format_target(self.high)
+        low, high = (
+            self.format_target(self.value_when_empty),
+            self.format_target(self.value_when_full),
+        )
         return (
             f"The orange box by each bar shows that bar's mean {self.target_column.name}: "
             f"{low} when empty, {high} when full."
@@ -51,9 +58,11 @@ class TargetGauge:
     def value_label(self, target: Array) -> str:
         return self.format_target(float(target))
 
-    def gradient_stops(self, target: Array) -> str:
+    def css_gradient_stops(self, target: Array) -> str:
         """Returns the colour stops of the CSS gradient that fills a box."""
-        fullness = (target - self.low) / (self.high - self.low or 1)
+        fullness = (target - self.value_when_empty) / (
+            self.value_when_full - self.value_when_empty or 1
+        )
         return f"{style.ORANGE} 0 {100 * fullness:.1f}%,#0000 0"
 
     def draw_projection(
@@ -74,7 +83,7 @@ class TargetGauge:
 class ClassGauge(TargetGauge):
     """Shows the share of each class within one bar of a column's chart, as a stacked box."""
 
-    stacked = True
+    is_stacked_by_class = True
 
     def __init__(self, target_column: SurveyTarget, means: list[Array]) -> None:
         """Gives a colour to each class that has rows; of very many, only to the commonest."""
@@ -86,12 +95,12 @@ class ClassGauge(TargetGauge):
         self.target_column, self.palette = target_column, dict(zip(shown, colours, strict=False))
 
     def describe_target(self) -> str:
-        return f"one of {len(self.target_column.labels)} classes"
+        return f"one of {len(self.target_column.class_labels)} classes"
 
     def caption(self) -> str:
         return "The box by each bar shows how that bar's rows divide among the classes."
 
-    def gradient_stops(self, target: Array) -> str:
+    def css_gradient_stops(self, target: Array) -> str:
         stops = zip(self.palette.items(), 100 * np.cumsum(target[list(self.palette)]), strict=True)
         filled = [f"{colour} 0 {end:.1f}%" for (k, colour), end in stops if target[k]]
         return ",".join([*filled, "#0000 0"])
@@ -104,7 +113,9 @@ class ClassGauge(TargetGauge):
         for k, colour in palette.items():
             dots(*view.points[y == k].T, color=colour)
         if len(palette) <= len(style.COLOURS):
-            _add_colour_legend(ax, palette.values(), [target_column.labels[k] for k in palette])
+            _add_colour_legend(
+                ax, palette.values(), [target_column.class_labels[k] for k in palette]
+            )
         else:
             _label_class_centres(ax, view, target_column, palette)
 
@@ -112,11 +123,11 @@ class ClassGauge(TargetGauge):
 class BinaryGauge(ClassGauge):
     """Shows the positive class's share within one bar of a column's chart, by how full a box is."""
 
-    stacked = False
+    is_stacked_by_class = False
 
     def __init__(self, target_column: SurveyTarget, means: list[Array]) -> None:
         max_share = np.fmax.reduce(np.vstack(means)[:, 1], initial=target_column.y.mean())
-        self.target_column, self.low, self.high = (
+        self.target_column, self.value_when_empty, self.value_when_full = (
             target_column,
             0,
             min(1, np.ceil(10 * max_share) / 10),
@@ -124,34 +135,38 @@ class BinaryGauge(ClassGauge):
         self.palette = {0: style.BLUE, 1: style.ORANGE}
 
     def describe_target(self) -> str:
-        return f"one of 2 classes, of which “{self.target_column.labels[1]}” counts as positive"
+        return (
+            f"one of 2 classes, of which “{self.target_column.class_labels[1]}” counts as positive"
+        )
 
     def caption(self) -> str:
         return (
             "The orange box by each bar shows how many of its rows are "
-            f"“{self.target_column.labels[1]}”: "
-            f"none when empty, {style.format_percent(self.high)} when full."
+            f"“{self.target_column.class_labels[1]}”: "
+            f"none when empty, {style.format_percent(self.value_when_full)} when full."
         )
 
     def value_label(self, target: Array) -> str:
         return style.format_percent(target[1])
 
-    def gradient_stops(self, target: Array) -> str:
-        return TargetGauge.gradient_stops(self, target[1])
+    def css_gradient_stops(self, target: Array) -> str:
+        return TargetGauge.css_gradient_stops(self, target[1])
 
 
 def make_gauge(
     survey: TableSurvey, target_column: SurveyTarget, format_target: Callable[[float], str]
 ) -> TargetGauge:
     means = [
-        p.target_by_bar
+        p.target_mean_by_bar
         for p in (*survey.profiles, *survey.word_profiles.values())
-        if p.target_by_bar is not None
+        if p.target_mean_by_bar is not None
     ]
     means += [
-        p.target_where_missing[None] for p in survey.profiles if p.target_where_missing is not None
+        p.target_mean_if_missing[None]
+        for p in survey.profiles
+        if p.target_mean_if_missing is not None
     ]
-    gauge = {0: TargetGauge, 2: BinaryGauge}.get(len(target_column.labels), ClassGauge)(
+    gauge = {0: TargetGauge, 2: BinaryGauge}.get(len(target_column.class_labels), ClassGauge)(
         target_column, means
     )
     gauge.format_target = format_target
@@ -167,7 +182,7 @@ def _label_class_centres(
     taken: list[Array] = []
     for k in palette.keys() & set(np.asarray(view.y).tolist()):
         name, middle = (
-            style.truncate(target_column.labels[k], 12),
+            style.truncate(target_column.class_labels[k], 12),
             np.median(view.points[view.y == k], axis=0),
         )
         room = np.ptp(view.points, axis=0) * [0.02 * (len(name) + 1), 0.05]

@@ -62,20 +62,20 @@ def term_figures(terms: pl.DataFrame, dates: list[str]) -> list[Markup]:
         title = f"The term for {truncate(table['term'][0], 60)}"
         figures.append(
             captioned_figure(
-                title, caption, partial(_draw_pair_term, _most_varying_classes(table)[0]), 3.2
+                title, caption, partial(_draw_pair_term, _most_varying_class_tables(table)[0]), 3.2
             )
         )
     return figures
 
 
-def _most_varying_classes(table: pl.DataFrame) -> list[pl.DataFrame]:
+def _most_varying_class_tables(table: pl.DataFrame) -> list[pl.DataFrame]:
     """Splits a term's table by class, and returns the parts that vary most, in that order."""
     parts = table.partition_by("class")
     return sorted(parts, key=lambda part: -part["value"].to_numpy().std())[:_MAX_CLASSES_DRAWN]
 
 
 def _draw_number_term(table: pl.DataFrame, ax: Axes, dated: bool) -> None:
-    lines, parts = [], _most_varying_classes(table.drop_nulls("low"))
+    lines, parts = [], _most_varying_class_tables(table.drop_nulls("low"))
     for part in parts:
         edges = part["high"].to_numpy()[:-1]
         x: Any = np.array([0.0, 1.0])
@@ -93,7 +93,7 @@ def _draw_number_term(table: pl.DataFrame, ax: Axes, dated: bool) -> None:
 
 
 def _draw_category_term(table: pl.DataFrame, ax: Axes) -> None:
-    part = _most_varying_classes(table)[0]
+    part = _most_varying_class_tables(table)[0]
     part = part.top_k(_MAX_LEVELS_DRAWN, by=pl.col("value").abs()).sort("value", descending=True)
     values = part["value"].to_numpy()
     draw_bars(

@@ -12,7 +12,21 @@ from fivefold.tables.cells.time_of_day import TimeOfDayReader
 
 _CURRENCY_SYMBOLS = frozenset("$€£¥₹")  # written before the amount
 _DURATION_UNITS = (86_400, "d"), (3600, "h"), (60, "m"), (1, "s")
-_TICK_STEP_SECONDS = 1, 5, 15, 60, 300, 900, 1800, 3600, 7200, 14_400, 21_600, 43_200, 86_400
+_DURATION_TICK_STEP_CHOICES = (
+    1,
+    5,
+    15,
+    60,
+    300,
+    900,
+    1800,
+    3600,
+    7200,
+    14_400,
+    21_600,
+    43_200,
+    86_400,
+)
 
 
 def format_rounded(value: float | None, figures: int = 3) -> str:
@@ -63,7 +77,7 @@ def _format_duration(seconds: float) -> str:
     return "−" * bool(seconds < 0) + f"{count:,}{name}" + f"\xa0{rest}{other}" * bool(rest)
 
 
-def format_as_input(reader: CellReader, value: float) -> str:
+def format_as_parseable_cell(reader: CellReader, value: float) -> str:
     """Returns the text of a cell that `reader` would parse as roughly this value."""
     if reader.kind == "date" or reader.unit_names == ("seconds",):
         day = reader.kind == "date"
@@ -83,8 +97,10 @@ def set_unit_ticks(ticks: Any, reader: CellReader, column: str) -> None:
     set_compact_ticks(ticks)
     units, (low, high) = reader.unit_names, ticks.get_view_interval()
     if units == ("seconds",):
-        days = _TICK_STEP_SECONDS[-1] * float(f"{(high - low) / _TICK_STEP_SECONDS[-1] / 4:.1g}")
-        step = next((step for step in _TICK_STEP_SECONDS if 5 * step >= high - low), days)
+        days = _DURATION_TICK_STEP_CHOICES[-1] * float(
+            f"{(high - low) / _DURATION_TICK_STEP_CHOICES[-1] / 4:.1g}"
+        )
+        step = next((step for step in _DURATION_TICK_STEP_CHOICES if 5 * step >= high - low), days)
         ticks.set_major_locator(MultipleLocator(step))
         ticks.set_major_formatter(lambda value, _: format_in_unit(reader, column, value))
     elif len(units) == 1 and (units[0] in _CURRENCY_SYMBOLS or units[0] == "%"):

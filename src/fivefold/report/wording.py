@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from fivefold.command_line import fit_command, python_fit_call
+from fivefold.command_line import fit_command_and_remarks, python_fit_call
 from fivefold.report.style import format_number
 from fivefold.summary import Summary
 
-METRICS = {  # each metric's display name and explanation
+METRIC_NAMES_AND_EXPLANATIONS = {  # each metric's display name and explanation
     "accuracy": ("accuracy", "Share of rows given the right class"),
     "balanced_accuracy": ("balanced accuracy", "Accuracy, with every class counting equally"),
     "precision": ("precision", "How often a predicted class is right"),
@@ -52,7 +52,11 @@ SKIPPED_SECTION_LABELS = {
 
 
 def metric_name(metric: str) -> str:
-    return METRICS[metric][0] if metric in METRICS else metric
+    return (
+        METRIC_NAMES_AND_EXPLANATIONS[metric][0]
+        if metric in METRIC_NAMES_AND_EXPLANATIONS
+        else metric
+    )
 
 
 def describe_verdict_reason(summary: Summary, key: str) -> str:
@@ -134,4 +138,4 @@ def command_to_repeat_fit(summary: Summary) -> str:
     objects = summary.objects
     if table is None or objects:
         return python_fit_call(table, options, objects)
-    return fit_command(table, options)[0]
+    return fit_command_and_remarks(table, options)[0]

@@ -14,7 +14,7 @@ from fivefold.arrays import Array
 from fivefold.kernels.threads import block_slices
 from fivefold.runtime.block_merging import (
     Mergeable,
-    MergedBlock,
+    MergedEncoderAndPositions,
     concatenate_field,
     consecutive_ranges,
 )
@@ -86,18 +86,18 @@ class MultiColumnBinner:
         self.output_order = np.argsort([*levels, *numbers])
         self.binners: list[Callable[[Rows], Array]] = []
         if levels:
-            self.binners.append(self._category_binner(list(levels.values())))
+            self.binners.append(self._merge_category_binners(list(levels.values())))
         if numbers:
-            self.binners.append(self._number_binner(list(numbers.values())))
+            self.binners.append(self._merge_number_binners(list(numbers.values())))
 
     @staticmethod
-    def _category_binner(axes: list[CategoryBinner]) -> OrdinalCodes:
+    def _merge_category_binners(axes: list[CategoryBinner]) -> OrdinalCodes:
         return OrdinalCodes(
             LevelSlots.concatenate([axis.slots for axis in axes]), concatenate_field(axes, "bins")
         )
 
     @staticmethod
-    def _number_binner(axes: list[NumberBinner]) -> Callable[[Rows], Array]:
+    def _merge_number_binners(axes: list[NumberBinner]) -> Callable[[Rows], Array]:
         dates = sorted({axis.position for axis in axes if axis.part is not None})
         plain = NumericFeatures.from_columns(np.array([axis.position for axis in axes], np.intp))
         source = replace(plain, dates=np.array(dates, np.intp))
@@ -142,19 +142,19 @@ class AdditiveTerm(Mergeable):
         return prod(self.shape)
 
     @property
-    def is_single_number(self) -> bool:
+    def has_one_numeric_axis(self) -> bool:
         return len(self.axes) == 1 and isinstance(self.axes[0], NumberBinner)
 
     def __call__(self, rows: Rows) -> Array:
         cells = np.ravel_multi_index(tuple(axis(rows) for axis in self.axes), self.shape)
         return np.asarray(cells, np.float32)[:, None]
 
-    def origins(self) -> list[FeatureOrigin]:
-        rises = self.is_single_number and vars(self.axes[0])["part"] is None
+    def feature_origins(self) -> list[FeatureOrigin]:
+        rises = self.has_one_numeric_axis and vars(self.axes[0])["part"] is None
         return [FeatureOrigin(tuple(axis.position for axis in self.axes), rises)]
 
     @classmethod
-    def merged(cls, blocks: Sequence[Self]) -> MergedBlock:
+    def merged(cls, blocks: Sequence[Self]) -> MergedEncoderAndPositions:
         axes = MultiColumnBinner([axis for term in blocks for axis in term.axes])
         strides = np.array([prod(t.shape[j + 1 :]) for t in blocks for j in range(len(t.axes))])
         starts = np.array([own[0] for own in consecutive_ranges(len(term.axes) for term in blocks)])

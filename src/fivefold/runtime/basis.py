@@ -71,7 +71,7 @@ class RadialBasis:
     holds_rows: ClassVar[bool] = True
 
     @cached_property
-    def _origin_and_distance_matrix(self) -> tuple[Array, Array]:
+    def _origin_and_exponent_map(self) -> tuple[Array, Array]:
         """Returns an origin, and the matrix that maps (u, |u|², 1) to −|u − v|² / 2 for each centre
         v.
 
@@ -85,7 +85,7 @@ class RadialBasis:
         return origin, np.column_stack([V, np.full_like(halves, -0.5), -halves])
 
     def __call__(self, X: Matrix) -> Array:
-        origin, expansion = self._origin_and_distance_matrix
+        origin, expansion = self._origin_and_exponent_map
         Z = np.empty((X.shape[0], len(expansion)), X.dtype)
         # Below this exponent, a product of two features would be a subnormal float, which is slow.
         floor = np.log(np.finfo(X.dtype).tiny) / 2

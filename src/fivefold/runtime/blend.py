@@ -43,7 +43,7 @@ def expand_to_all_classes(values: Array, known: Array, count: int, output: Outpu
 
 @stored("Member", "encoding basis predictor known estimator")
 @dataclass(frozen=True, eq=False)
-class Member:
+class BagMember:
     """One fitted learner in a bag: an encoding, any basis expansions, and a predictor."""
 
     encoding: Encoding
@@ -57,7 +57,9 @@ class Member:
             Z = step(Z)
         outputs = self.predictor(Z)
         if self.known is not None and isinstance(link, ClassLink):
-            outputs = expand_to_all_classes(outputs, self.known, len(link.shares), link.output)
+            outputs = expand_to_all_classes(
+                outputs, self.known, len(link.shares), link.learner_output_kind
+            )
         return outputs.astype(float)
 
 
@@ -69,7 +71,7 @@ class Bag:
     A bag has one learner for each fold, or a single refitted learner.
     """
 
-    members: tuple[Member, ...]
+    members: tuple[BagMember, ...]
     link: Link
 
     def predict(self, rows: Rows, encoded: dict[Encoding, Matrix]) -> Array:
@@ -101,7 +103,7 @@ class Blend:
     def predict(self, rows: Rows) -> Array:
         """Returns the predictions for `rows`, which must not be empty."""
         return (
-            self.donors.predict_averaged(self._predict_without_imputing, rows)
+            self.donors.predict_mean_over_donors(self._predict_without_imputing, rows)
             if self.donors
             else self._predict_without_imputing(rows)
         )
@@ -125,9 +127,9 @@ class Blend:
         return mixed if self.calibration is None else self.calibration(mixed)
 
     @property
-    def imputed_columns(self) -> list[int]:
+    def imputed_column_positions(self) -> list[int]:
         """The positions of the columns in which a missing value is imputed from donor rows."""
-        return self.donors.imputed_columns.tolist() if self.donors else []
+        return self.donors.imputed_column_positions.tolist() if self.donors else []
 
     @property
     def holds_rows(self) -> bool:

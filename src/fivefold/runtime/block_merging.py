@@ -11,7 +11,7 @@ from fivefold.tables.rows import Rows
 
 EncodeFunction: TypeAlias = Callable[[Rows], Any]
 # The merged encoder, and the positions of each original block's columns in the merged output.
-MergedBlock: TypeAlias = tuple[EncodeFunction, list[Array]]
+MergedEncoderAndPositions: TypeAlias = tuple[EncodeFunction, list[Array]]
 
 
 class Mergeable(ABC):
@@ -27,7 +27,7 @@ class Mergeable(ABC):
 
     @classmethod
     @abstractmethod
-    def merged(cls, blocks: Sequence[Self]) -> MergedBlock:
+    def merged(cls, blocks: Sequence[Self]) -> MergedEncoderAndPositions:
         """Returns one encoder that gives the columns of all `blocks`, and each block's positions in
         that output."""
 
@@ -42,7 +42,7 @@ def concatenate_field(parts: Sequence[Any], field: str) -> Array:
     return np.concatenate([getattr(part, field) for part in parts])
 
 
-def concatenate_indices(arrays: Iterable[Array], sizes: Iterable[int]) -> Array:
+def offset_and_concatenate_indices(arrays: Iterable[Array], sizes: Iterable[int]) -> Array:
     """Converts indices into several tables of the given sizes to indices into the concatenated
     table."""
     starts = np.cumsum([0, *sizes])

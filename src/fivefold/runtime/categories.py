@@ -9,16 +9,16 @@ import numpy as np
 from fivefold.arrays import Array
 from fivefold.runtime.block_merging import (
     Mergeable,
-    MergedBlock,
+    MergedEncoderAndPositions,
     concatenate_field,
-    concatenate_indices,
     consecutive_ranges,
+    offset_and_concatenate_indices,
 )
 from fivefold.runtime.encoding import FeatureOrigin
 from fivefold.storage import stored
 from fivefold.tables.rows import Rows
 
-MISSING_AND_UNSEEN_SLOTS = 2  # one for a missing value, and one for an unseen level
+MISSING_AND_UNSEEN_SLOT_COUNT = 2  # one for a missing value, and one for an unseen level
 SLOTS_PER_CROSSED_COLUMN = 32  # in a pair of category columns; rarer levels count as unseen
 
 
@@ -43,7 +43,7 @@ class LevelSlots:
     def slots_within_column(self, rows: Rows) -> Array:
         """Returns each value's slot, [rows, columns], counted from the first slot of its column."""
         levels = np.take(rows.values, self.positions, axis=1)
-        slots = np.fmax(levels + MISSING_AND_UNSEEN_SLOTS, 0).astype(np.intp)
+        slots = np.fmax(levels + MISSING_AND_UNSEEN_SLOT_COUNT, 0).astype(np.intp)
         return np.where(slots < self.sizes, slots, 1)
 
     def __call__(self, rows: Rows) -> Array:
@@ -62,14 +62,14 @@ class OneHotColumns(Mergeable):
         hot[np.arange(len(rows))[:, None], self.column[self.slots(rows)]] = 1
         return hot[:, :-1]
 
-    def origins(self) -> list[FeatureOrigin]:
+    def feature_origins(self) -> list[FeatureOrigin]:
         sources = np.repeat(self.slots.positions, self.slots.sizes)
         return [FeatureOrigin((j,)) for j in sources[self.column < self.width].tolist()]
 
     @classmethod
-    def merged(cls, blocks: Sequence[Self]) -> MergedBlock:
+    def merged(cls, blocks: Sequence[Self]) -> MergedEncoderAndPositions:
         widths = [block.width for block in blocks]
-        column = concatenate_indices((block.column for block in blocks), widths)
+        column = offset_and_concatenate_indices((block.column for block in blocks), widths)
         column[np.concatenate([block.column == block.width for block in blocks])] = sum(widths)
         return cls(
             LevelSlots.concatenate([b.slots for b in blocks]), sum(widths), column
@@ -85,11 +85,11 @@ class OrdinalCodes(Mergeable):
     def __call__(self, rows: Rows) -> Array:
         return self.code[self.slots(rows)]
 
-    def origins(self) -> list[FeatureOrigin]:
-        return [FeatureOrigin((j,), code=True) for j in self.slots.positions.tolist()]
+    def feature_origins(self) -> list[FeatureOrigin]:
+        return [FeatureOrigin((j,), is_ordinal_code=True) for j in self.slots.positions.tolist()]
 
     @classmethod
-    def merged(cls, blocks: Sequence[Self]) -> MergedBlock:
+    def merged(cls, blocks: Sequence[Self]) -> MergedEncoderAndPositions:
         merged = cls(
             LevelSlots.concatenate([block.slots for block in blocks]),
             concatenate_field(blocks, "code"),
@@ -119,7 +119,7 @@ class TargetEncoding(Mergeable):
     def __call__(self, rows: Rows) -> Array:
         return np.take(self.table, self.table_indices(rows), axis=0).reshape(len(rows), -1)
 
-    def origins(self) -> list[FeatureOrigin]:
+    def feature_origins(self) -> list[FeatureOrigin]:
         pairs = zip(self.left.positions.tolist(), self.right.positions.tolist(), strict=True)
         sources = [*((j,) for j in self.single.positions.tolist()), *pairs]
         return [FeatureOrigin(columns) for columns in sources for _ in range(self.table.shape[1])]
@@ -129,7 +129,7 @@ class TargetEncoding(Mergeable):
         return self.table.shape[1]
 
     @classmethod
-    def merged(cls, blocks: Sequence[Self]) -> MergedBlock:
+    def merged(cls, blocks: Sequence[Self]) -> MergedEncoderAndPositions:
         """In the merged block, every block's single columns come first, and then every block's
         pairs."""
         single, left, right = map(

@@ -8,7 +8,7 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.runtime.additive import CategoryBinner, MultiColumnBinner, NumberBinner
-from fivefold.runtime.block_merging import Mergeable, MergedBlock, consecutive_ranges
+from fivefold.runtime.block_merging import Mergeable, MergedEncoderAndPositions, consecutive_ranges
 from fivefold.runtime.categories import LevelSlots
 from fivefold.runtime.encoding import FeatureOrigin
 from fivefold.storage import stored
@@ -45,13 +45,13 @@ class CrossTargetEncoding(Mergeable):
         cells[self.keys.take(cells, mode="clip") != keys] = len(self.keys)
         return cells
 
-    def origins(self) -> list[FeatureOrigin]:
+    def feature_origins(self) -> list[FeatureOrigin]:
         positions = np.array([axis.position for axis in self.axes])
         sources = (np.unique(positions[used > 0]).tolist() for used in self.strides.T)
         return [FeatureOrigin(tuple(each)) for each in sources for _ in range(self.table.shape[1])]
 
     @classmethod
-    def merged(cls, blocks: Sequence[Self]) -> MergedBlock:
+    def merged(cls, blocks: Sequence[Self]) -> MergedEncoderAndPositions:
         """Merges only the binning, as keys for all the blocks' cells would overflow 64 bits."""
         axes = MultiColumnBinner([axis for block in blocks for axis in block.axes])
         each = list(
@@ -85,5 +85,5 @@ class LatentFactorProducts:
         terms = self.vectors[self.slots(rows)].prod(axis=1, dtype=float)
         return np.column_stack([terms[:, 2:].sum(axis=1), terms.sum(axis=1)]).astype(np.float32)
 
-    def origins(self) -> list[FeatureOrigin]:
+    def feature_origins(self) -> list[FeatureOrigin]:
         return [FeatureOrigin(tuple(self.slots.positions.tolist()))] * 2

@@ -26,9 +26,9 @@ _MIN_ROWS_PER_BATCH = 256  # with fewer, the overhead of each NumPy call would d
 class FeatureOrigin:
     """Says which input columns an encoded column is computed from, and how."""
 
-    columns: tuple[int, ...]  # positions in the `Rows`
+    input_positions: tuple[int, ...]  # positions in the `Rows`
     is_increasing: bool = False  # whether the value never falls as its one input column grows
-    code: bool = False  # whether the value is the ordinal code of a category's level
+    is_ordinal_code: bool = False  # whether the value is the ordinal code of a category's level
 
 
 def monotonic_directions(origins: Sequence[FeatureOrigin], monotonic: Mapping[int, int]) -> Array:
@@ -40,7 +40,7 @@ def monotonic_directions(origins: Sequence[FeatureOrigin], monotonic: Mapping[in
     """
 
     def direction(origin: FeatureOrigin) -> float:
-        bound = [monotonic[j] for j in origin.columns if j in monotonic]
+        bound = [monotonic[j] for j in origin.input_positions if j in monotonic]
         return 0 if not bound else bound[0] if origin.is_increasing and bound[0] else np.nan
 
     return np.array(list(map(direction, origins)), float)
@@ -51,7 +51,7 @@ class Block(Protocol):
 
     def __call__(self, rows: Rows) -> Matrix: ...
 
-    def origins(self) -> list[FeatureOrigin]:
+    def feature_origins(self) -> list[FeatureOrigin]:
         """Returns the origin of each output column."""
 
 
@@ -68,8 +68,8 @@ class Encoding:
             [encode_in_batches(block, rows) for block in self.blocks], len(rows)
         )
 
-    def origins(self) -> list[FeatureOrigin]:
-        return [origin for block in self.blocks for origin in block.origins()] or [
+    def feature_origins(self) -> list[FeatureOrigin]:
+        return [origin for block in self.blocks for origin in block.feature_origins()] or [
             FeatureOrigin(())
         ]
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fivefold.arrays import Array, Matrix
-from fivefold.kernels.nodes import LinkedForest
+from fivefold.kernels.linked_forest import LinkedForest
 from fivefold.runtime.blend import Bag, Blend
 from fivefold.runtime.encoding import Encoding
 from fivefold.runtime.links import ClassLink
@@ -37,23 +37,30 @@ class FusedBlend:
             (m.encoding for bag in blend.bags for m in bag.members), example
         )
         # Maps each bag of trees to its columns in the fused forest's output, and its `log_link`.
-        self.tree_bag_outputs: dict[Bag, tuple[slice, bool]] = {}
+        self.slice_and_log_link_by_bag: dict[Bag, tuple[slice, bool]] = {}
         forests, end = [], 0
         for bag in blend.bags:
             if trees := self._fusable_trees(bag):
-                places = (self.wide_encoding.positions[member.encoding] for member in bag.members)
+                places = (
+                    self.wide_encoding.positions_by_encoding[member.encoding]
+                    for member in bag.members
+                )
                 forests += [(t.forest, t.outputs, p) for t, p in zip(trees, places, strict=True)]
                 start, end = end, end + sum(tree.outputs for tree in trees)
-                self.tree_bag_outputs[bag] = slice(start, end), trees[0].log_link
-        self.fused_forest = LinkedForest.of(forests, self.wide_encoding.width) if forests else None
+                self.slice_and_log_link_by_bag[bag] = slice(start, end), trees[0].log_link
+        self.fused_forest = (
+            LinkedForest.from_forests(forests, self.wide_encoding.width) if forests else None
+        )
         others = {
             m.encoding
             for bag in blend.bags
-            if bag not in self.tree_bag_outputs
+            if bag not in self.slice_and_log_link_by_bag
             for m in bag.members
         }
         self.non_tree_encoding_columns = [
-            (e, places) for e, places in self.wide_encoding.positions.items() if e in others
+            (e, places)
+            for e, places in self.wide_encoding.positions_by_encoding.items()
+            if e in others
         ]
 
     def _fusable_trees(self, bag: Bag) -> list[TreeEnsemble]:
@@ -65,7 +72,7 @@ class FusedBlend:
             for member in bag.members
             if type(member.predictor) is TreeEnsemble
             and not member.basis
-            and member.encoding in self.wide_encoding.positions
+            and member.encoding in self.wide_encoding.positions_by_encoding
             and (classes is None or member.known is None or len(member.known) == classes)
         ]
         return trees if len(trees) == len(bag.members) else []
@@ -73,7 +80,7 @@ class FusedBlend:
     def predict(self, rows: Rows) -> Array:
         donors = self.blend.donors
         return (
-            donors.predict_averaged(self._predict_without_imputing, rows)
+            donors.predict_mean_over_donors(self._predict_without_imputing, rows)
             if donors
             else self._predict_without_imputing(rows)
         )
@@ -86,14 +93,14 @@ class FusedBlend:
         sums = self.fused_forest(wide) if self.fused_forest else wide
         predictions = [
             self._predict_from_tree_sums(bag, sums)
-            if bag in self.tree_bag_outputs
+            if bag in self.slice_and_log_link_by_bag
             else bag.predict(rows, encoded)
             for bag in self.blend.bags
         ]
         return rows.scale_by_exposure(self.blend.combine_bag_predictions(predictions))
 
     def _predict_from_tree_sums(self, bag: Bag, sums: Array) -> Array:
-        (columns, log_link), count = self.tree_bag_outputs[bag], len(bag.members)
+        (columns, log_link), count = self.slice_and_log_link_by_bag[bag], len(bag.members)
         scores = sums[:, columns].reshape(len(sums), count, -1)
         mean = np.add.reduce(np.exp(scores) if log_link else scores, axis=1) / count
         return bag.link(scores_to_outputs(mean, log_link=False))

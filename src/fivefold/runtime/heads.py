@@ -38,7 +38,7 @@ class Head:
         """Returns the score by which rows are ranked, with the greatest score first."""
         return predictions if predictions.ndim == 1 else predictions.max(axis=1)
 
-    def at_survival_times(self, times: tuple[float, ...] | None, elapsed: Array | None) -> Any:
+    def with_survival_times(self, times: tuple[float, ...] | None, elapsed: Array | None) -> Any:
         """Returns a head that predicts survival at `times`, for rows that have already survived for
         `elapsed`."""
         if times is None and elapsed is None:
@@ -61,8 +61,9 @@ class Head:
     def interval(self, rows: Rows, predictions: Array, level: float) -> Array:
         raise InputError("This model predicts a class. For probabilities, use predict_proba.")
 
-    def columns(self, predictions: Array) -> dict[str, Array]:
-        """Returns the columns written beside each prediction, such as class probabilities."""
+    def probability_columns(self, predictions: Array) -> dict[str, Array]:
+        """Returns the columns of class or survival probabilities that are written beside each
+        prediction. A regression head has none."""
         return {}
 
     def quantiles(self, rows: Rows, predictions: Array) -> Array:
@@ -76,7 +77,7 @@ class Head:
         answers: dict[str, Any] = {
             "prediction": self.point_predictions(predictions, threshold).tolist()
         }
-        answers |= self.columns(predictions)
+        answers |= self.probability_columns(predictions)
         if level is not None:
             answers |= zip(("low", "high"), self.interval(rows, predictions, level).T, strict=True)
         if self.levels:
@@ -115,7 +116,7 @@ class ClassificationHead(Head):
     def probabilities(self, predictions: Array) -> Array:
         return predictions
 
-    def columns(self, predictions: Array) -> dict[str, Array]:
+    def probability_columns(self, predictions: Array) -> dict[str, Array]:
         names = (f"p_{label}" for label in self.classes)
         return dict(zip(names, self.probabilities(predictions).T, strict=True))
 

@@ -49,15 +49,17 @@ class DonorImputer:
         values[:, self.dates] = np.where(outlying, np.nan, dates)
         return replace(rows, values=values)
 
-    def rows_to_impute(self, rows: Rows) -> Array:
+    def incomplete_row_positions(self, rows: Rows) -> Array:
         """Returns the positions of the rows that have a missing value in an imputed column."""
-        return np.flatnonzero(np.isnan(rows.values.take(self.imputed_columns, axis=1)).any(axis=1))
+        return np.flatnonzero(
+            np.isnan(rows.values.take(self.imputed_column_positions, axis=1)).any(axis=1)
+        )
 
-    def predict_averaged(self, predict: PredictFunction, rows: Rows) -> Array:
+    def predict_mean_over_donors(self, predict: PredictFunction, rows: Rows) -> Array:
         """Returns `predict(rows)`, where a row that needs imputing gets the mean prediction over
         its imputed copies."""
         predictions = predict(rows := self.mask_outlying_dates(rows))
-        if len(incomplete := self.rows_to_impute(rows)):
+        if len(incomplete := self.incomplete_row_positions(rows)):
             predictions[incomplete] = self.predict_per_donor(predict, rows[incomplete]).mean(axis=1)
         return predictions
 
@@ -79,7 +81,7 @@ class DonorImputer:
         donors."""
         original = rows.values[:, self.positions]
         missing, z = np.isnan(original) & self.complete, self.z_scores(original)
-        weights = (missing @ self.column_relevance) * ~np.isnan(z)
+        weights = (missing @ self.pairwise_column_relevance) * ~np.isnan(z)
         distances = (
             weights @ self.squared_donor_z_scores
             - 2 * (weights * np.nan_to_num(z)) @ self.donor_z_scores.T
@@ -111,7 +113,7 @@ class DonorImputer:
         return self.donor_z_scores.T**2
 
     @cached_property
-    def column_relevance(self) -> Array:
+    def pairwise_column_relevance(self) -> Array:
         """How informative each column is about each other column, [columns, columns]: r² / (1 −
         r²), where r is their correlation."""
         centred = self.donor_z_scores - self.donor_z_scores.mean(axis=0)
@@ -124,5 +126,5 @@ class DonorImputer:
         return _TIE_BREAK_STEP * np.arange(len(self.chosen))
 
     @cached_property
-    def imputed_columns(self) -> Array:
+    def imputed_column_positions(self) -> Array:
         return self.positions[self.complete]

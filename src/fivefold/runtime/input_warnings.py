@@ -39,7 +39,7 @@ class InputWarnings:
         )
 
     def notices(self, pipeline: Pipeline) -> list[Notice]:
-        """Returns the warnings, in the same order as `Pipeline.read` gives them."""
+        """Returns the warnings, in the same order as `Pipeline.read_rows` gives them."""
         schema, ranges = pipeline.schema, pipeline.ranges
         cell_notices = sorted(
             self.cell_notices,
@@ -58,7 +58,7 @@ class InputWarnings:
         ]
 
 
-def read_batch(batch: Batch, pipeline: Pipeline) -> tuple[Rows, InputWarnings]:
+def batch_to_rows_and_warnings(batch: Batch, pipeline: Pipeline) -> tuple[Rows, InputWarnings]:
     table, file_notices = batch.parse(pipeline.layout), batch.raw.notices
     rows, value_notices = table_to_rows(table, pipeline.schema, pipeline.exposure)
     return rows, InputWarnings(

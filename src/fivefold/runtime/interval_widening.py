@@ -29,25 +29,25 @@ def with_widened_intervals(head: Head, blend: Blend, ranges: TrainingRanges | No
 
 @dataclass(frozen=True, eq=False)
 class WideningHead(Head):
-    head: RegressionHead
+    wrapped_head: RegressionHead
     conformal: ConformalIntervals
     blend: Blend
-    ranges: TrainingRanges
+    training_ranges: TrainingRanges
 
     @property
     def levels(self) -> tuple[float, ...]:  # type: ignore[override]
-        return self.head.levels
+        return self.wrapped_head.levels
 
     def interval(self, rows: Rows, predictions: Array, level: float) -> Array:
         def ends(rows: Rows, predictions: Array) -> Array:
-            return self.head.interval(rows, predictions, level)
+            return self.wrapped_head.interval(rows, predictions, level)
 
         ranges = self._widened_bounds(ends, rows, predictions, [(1 - level) / 2, (1 + level) / 2])
         low, high = ranges.T
         return np.column_stack([np.minimum(low, predictions), np.maximum(high, predictions)])
 
     def quantiles(self, rows: Rows, predictions: Array) -> Array:
-        return self._widened_bounds(self.head.quantiles, rows, predictions, self.levels)
+        return self._widened_bounds(self.wrapped_head.quantiles, rows, predictions, self.levels)
 
     def _widened_bounds(
         self,
@@ -63,10 +63,13 @@ class WideningHead(Head):
         root of the distance, as in a random walk.
         """
         bounds, donors = ends(rows, predictions), self.blend.donors
-        offsets, spans = bounds - predictions[:, None], self.ranges.date_extrapolation_spans(rows)
+        offsets, spans = (
+            bounds - predictions[:, None],
+            self.training_ranges.date_extrapolation_spans(rows),
+        )
         changed = spans > 1
         if donors and len(
-            incomplete := donors.rows_to_impute(rows := donors.mask_outlying_dates(rows))
+            incomplete := donors.incomplete_row_positions(rows := donors.mask_outlying_dates(rows))
         ):
 
             def answers(filled: Rows) -> Array:

@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.kernels.nodes import max_small_batch_rows
+from fivefold.kernels.linked_forest import max_rows_for_tree_walk
 from fivefold.kernels.threads import block_slices
 from fivefold.runtime.predictors import scores_to_outputs
 from fivefold.storage import stored
@@ -17,7 +17,7 @@ _CELLS_PER_BATCH = 2**16  # so that a batch stays in the processor's cache
 _MIN_ROWS_PER_BATCH = 64  # a matrix product is inefficient on fewer rows
 
 
-def distance_expansion(centres: Array) -> Array:
+def squared_distance_operator(centres: Array) -> Array:
     """Returns the matrix that maps (u, |u|², 1) to |u − v|² for each centre v."""
     V = centres.astype(float)
     return np.column_stack([-2 * V, np.ones(len(V)), np.einsum("ij,ij->i", V, V)])
@@ -39,11 +39,11 @@ def matern_kernel(U: Array, expansion: Array, compiled: bool = True) -> Array:
     return values
 
 
-def row_batches(rows: int, centres: int) -> list[slice]:
+def row_batch_slices(rows: int, centres: int) -> list[slice]:
     return block_slices(rows, max(_MIN_ROWS_PER_BATCH, _CELLS_PER_BATCH // centres))
 
 
-def nearest(U: Array, sites: Array) -> Array:
+def nearest_site_indices(U: Array, sites: Array) -> Array:
     return (np.einsum("ij,ij->i", sites, sites) - 2 * U @ sites.T).argmin(axis=1)
 
 
@@ -67,18 +67,18 @@ class KernelExpansion:
     holds_rows: ClassVar[bool] = True
 
     @cached_property
-    def _distance_expansion(self) -> Array:
-        return distance_expansion(self.centres)
+    def _squared_distance_operator(self) -> Array:
+        return squared_distance_operator(self.centres)
 
     def __call__(self, Z: Array) -> Array:
         U = (Z.astype(float) - self.origin) @ self.projection
-        scores, site = np.empty((len(U), len(self.intercept))), nearest(U, self.sites)
-        many = len(U) > max_small_batch_rows()
+        scores, site = np.empty((len(U), len(self.intercept))), nearest_site_indices(U, self.sites)
+        many = len(U) > max_rows_for_tree_walk()
         for cell in np.unique(site):
             rows, coefficients = np.flatnonzero(site == cell), self.coefficients[cell].astype(float)
-            expansion = self._distance_expansion
+            expansion = self._squared_distance_operator
             if len(self.cells) > 1:
                 expansion = expansion.take(self.cells[cell], axis=0)
-            for part in row_batches(len(rows), len(coefficients)):
+            for part in row_batch_slices(len(rows), len(coefficients)):
                 scores[rows[part]] = matern_kernel(U[rows[part]], expansion, many) @ coefficients
         return scores_to_outputs(scores + self.intercept, log_link=False)

@@ -30,7 +30,7 @@ FinalLink: TypeAlias = Callable[[Array], Array]  # a blend's last step
 
 class Link(Protocol):
     @property
-    def output(self) -> OutputKind:
+    def learner_output_kind(self) -> OutputKind:
         """The kind of output that this link takes from its learners."""
 
     @property
@@ -68,7 +68,7 @@ class ClassLink:
     intercept: float = 0.0
 
     @property
-    def output(self) -> OutputKind:
+    def learner_output_kind(self) -> OutputKind:
         return "scores" if self.form in ("logits", "indicators") else "probabilities"
 
     @property
@@ -82,7 +82,7 @@ class ClassLink:
         return logs[1] - logs[0] if len(logs) == 2 else logs
 
     def uncalibrated_scores(self, outputs: Array) -> Array:
-        if self.output == "scores":
+        if self.learner_output_kind == "scores":
             return outputs
         p, floors = outputs.astype(float), self.smoothing_share * self.shares
         if p.ndim == 2:
@@ -112,7 +112,7 @@ class NumberLink:
     factor: float = 1.0
 
     @property
-    def output(self) -> OutputKind:
+    def learner_output_kind(self) -> OutputKind:
         return "predictions"
 
     @property

@@ -23,11 +23,11 @@ class MultiTargetBlend:
         return np.column_stack([blend.predict(rows) for blend in self.blends])
 
     @property
-    def imputed_columns(self) -> list[int]:
+    def imputed_column_positions(self) -> list[int]:
         return [
             j
-            for j in self.blends[0].imputed_columns
-            if all(j in blend.imputed_columns for blend in self.blends)
+            for j in self.blends[0].imputed_column_positions
+            if all(j in blend.imputed_column_positions for blend in self.blends)
         ]
 
     @property

@@ -40,7 +40,7 @@ class Voters:
     ) -> Array:
         """Returns the mean votes for every k in `ks` from one neighbour search, as [ks, rows, ...].
 
-        `transform` is applied to the mean votes, [..., outputs].
+        `form` is a function that is applied to the mean votes, [..., outputs].
         """
         ascending = np.array(sorted(ks), float)
         back = np.searchsorted(ascending, ks)
@@ -69,8 +69,8 @@ class Voters:
         scratch = np.empty((2, means.shape[2]))
         for queries, starts, rows, squared in self.search_index.search(Z, min(count, len(self.y))):
             weights = np.ones(len(rows)) if self.weights is None else self.weights[rows]
-            ballots = self._votes_of_rows(self.y[rows])
-            import_kernels("neighbours").vote(
+            ballots = self._vote_columns_and_values(self.y[rows])
+            import_kernels("neighbours").fill_mean_votes_for_each_k(
                 starts, squared, weights, *ballots, ks, self.by_distance, scratch, means[queries]
             )
         short = np.flatnonzero(np.isnan(means[:, -1, 0]))
@@ -78,7 +78,7 @@ class Voters:
             means[short] = self._mean_votes(Z[short], ks, 4 * count)
         return means
 
-    def _votes_of_rows(self, y: Array) -> tuple[Array, Array]:
+    def _vote_columns_and_values(self, y: Array) -> tuple[Array, Array]:
         """Returns, for each target in y, the first output that the row votes for and the values
         that it votes."""
         if self.labels:
@@ -88,7 +88,7 @@ class Voters:
 
 @stored("Neighbours", "voters k")
 @dataclass(frozen=True, eq=False)
-class Neighbours:
+class KNNPredictor:
     voters: Voters
     k: int
     holds_rows: ClassVar[bool] = True

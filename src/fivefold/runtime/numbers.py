@@ -9,10 +9,10 @@ import numpy as np
 from fivefold.arrays import Array
 from fivefold.runtime.block_merging import (
     Mergeable,
-    MergedBlock,
+    MergedEncoderAndPositions,
     concatenate_field,
-    concatenate_indices,
     consecutive_ranges,
+    offset_and_concatenate_indices,
 )
 from fivefold.runtime.encoding import FeatureOrigin
 from fivefold.storage import stored
@@ -24,7 +24,7 @@ Scaling: TypeAlias = Literal["standard", "robust", "log", "range"]
 CALENDAR_PERIODS = (12, 31, 7, 24)  # the cycle lengths of month, day of month, weekday and hour
 PAIR_OPERATIONS = (np.divide, np.subtract, np.add, np.multiply)
 ROBUST_SCALING_LIMIT = 3  # scaled values saturate at this many interquartile ranges, as in RealMLP
-_EPOCH_WEEKDAY = 3  # the weekday of 1 January 1970
+_UNIX_EPOCH_WEEKDAY = 3  # the weekday of 1 January 1970
 
 
 def calendar_parts(seconds: Array) -> Array:
@@ -36,7 +36,7 @@ def calendar_parts(seconds: Array) -> Array:
     parts = [
         month.astype(np.int64) % 12,
         (day - month).astype(np.int64),
-        (days + _EPOCH_WEEKDAY) % 7,
+        (days + _UNIX_EPOCH_WEEKDAY) % 7,
     ]
     stacked = np.stack([*parts, (seconds - days * SECONDS_PER_DAY) / 3600], axis=-1)
     stacked[np.isnan(seconds)] = np.nan
@@ -88,7 +88,7 @@ class NumericFeatures:
             parts.append(combine_column_pairs(rows.values, self.pairs))
         return parts[0] if len(parts) == 1 else np.hstack(parts)
 
-    def origins(self) -> list[FeatureOrigin]:
+    def feature_origins(self) -> list[FeatureOrigin]:
         parts = [FeatureOrigin((j,)) for j in self.dates.tolist() for _ in CALENDAR_PERIODS]
         return [
             *(FeatureOrigin((j,), is_increasing=True) for j in self.numbers.tolist()),
@@ -117,11 +117,11 @@ class CentredNumbers(Mergeable):
             np.float32
         )
 
-    def origins(self) -> list[FeatureOrigin]:
-        return self.source.origins()
+    def feature_origins(self) -> list[FeatureOrigin]:
+        return self.source.feature_origins()
 
     @classmethod
-    def merged(cls, blocks: Sequence[Self]) -> MergedBlock:
+    def merged(cls, blocks: Sequence[Self]) -> MergedEncoderAndPositions:
         merged = cls(_merged_numeric_features(blocks), concatenate_field(blocks, "median"))
         return merged, consecutive_ranges(len(block.median) for block in blocks)
 
@@ -157,22 +157,22 @@ class ScaledNumbers(Mergeable):
             u = np.arcsinh(u)
         return np.hstack([u, missing[:, self.flagged]]) if len(self.flagged) else u
 
-    def origins(self) -> list[FeatureOrigin]:
-        origins = self.source.origins()
-        return origins + [FeatureOrigin(origins[j].columns) for j in self.flagged]
+    def feature_origins(self) -> list[FeatureOrigin]:
+        origins = self.source.feature_origins()
+        return origins + [FeatureOrigin(origins[j].input_positions) for j in self.flagged]
 
     @property
     def merge_key(self) -> Hashable:
         return self.scaling
 
     @classmethod
-    def merged(cls, blocks: Sequence[Self]) -> MergedBlock:
+    def merged(cls, blocks: Sequence[Self]) -> MergedEncoderAndPositions:
         widths = [len(block.median) for block in blocks]
         median, factor, low, high = (
             np.concatenate([np.broadcast_to(getattr(b, name), b.median.shape) for b in blocks])
             for name in ("median", "factor", "low", "high")
         )
-        flagged = concatenate_indices((block.flagged for block in blocks), widths)
+        flagged = offset_and_concatenate_indices((block.flagged for block in blocks), widths)
         merged = cls(
             _merged_numeric_features(blocks), blocks[0].scaling, median, factor, low, high, flagged
         )
@@ -201,13 +201,15 @@ class SplineBasis(Mergeable):
         ramps *= self.slope
         return np.clip(ramps, -0.5, 0.5, out=ramps).astype(np.float32)
 
-    def origins(self) -> list[FeatureOrigin]:
-        origins = self.source.origins()
+    def feature_origins(self) -> list[FeatureOrigin]:
+        origins = self.source.feature_origins()
         return [origins[j] for j in self.column]
 
     @classmethod
-    def merged(cls, blocks: Sequence[Self]) -> MergedBlock:
-        column = concatenate_indices((b.column for b in blocks), (len(b.median) for b in blocks))
+    def merged(cls, blocks: Sequence[Self]) -> MergedEncoderAndPositions:
+        column = offset_and_concatenate_indices(
+            (b.column for b in blocks), (len(b.median) for b in blocks)
+        )
         median, middle, slope = (
             concatenate_field(blocks, name) for name in ("median", "middle", "slope")
         )

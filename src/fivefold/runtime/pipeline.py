@@ -10,7 +10,7 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.errors import Notice
-from fivefold.kernels.nodes import max_small_batch_rows
+from fivefold.kernels.linked_forest import max_rows_for_tree_walk
 from fivefold.runtime.blend import Blend
 from fivefold.runtime.fused_blend import fuse_for_few_rows
 from fivefold.runtime.heads import Head
@@ -18,13 +18,13 @@ from fivefold.runtime.interval_widening import with_widened_intervals
 from fivefold.runtime.training_ranges import TrainingRanges
 from fivefold.runtime.unusable_columns import (
     ColumnImportances,
-    check_important_columns,
+    check_important_columns_usable,
     find_unusable_columns,
 )
 from fivefold.storage import stored
 from fivefold.tables import Layout, Schema, Table
-from fivefold.tables.fast_path import DirectReader
-from fivefold.tables.records import to_records
+from fivefold.tables.fast_path import FastPathReader
+from fivefold.tables.python_objects import to_cells_by_column
 from fivefold.tables.rows import Rows
 
 
@@ -61,30 +61,32 @@ class Pipeline:
         that are present."""
         return self.layout.read(source, [*needed, *self.required_columns], wanted)
 
-    def read(self, source: Any, importance: ColumnImportances | None = None) -> Rows:
+    def read_rows(self, source: Any, importance: ColumnImportances | None = None) -> Rows:
         """Reads new data as numeric `Rows`. Python records are read directly, without building a
         frame.
 
         If `importance` is given, data in which the most important columns are unusable is refused.
         """
-        records = to_records(source, self._record_reader.needed_columns)
+        records = to_cells_by_column(source, self._record_reader.needed_columns)
         if records is None or (read := self._record_reader(records)) is None:
             table = self.read_table(source)
             rows, value_notices = table_to_rows(table, self.schema, self.exposure)
             read = rows, table.notices + value_notices
         rows, notices = read
         if importance and notices and len(rows) > 1:
-            self.check_important_columns(
+            self.check_important_columns_usable(
                 find_unusable_columns(rows), len(rows), notices, importance
             )
         self.warn_about_rows(rows, notices)
         return rows
 
-    def check_important_columns(
+    def check_important_columns_usable(
         self, unusable: list[str], rows: int, notices: list[Notice], importance: ColumnImportances
     ) -> None:
-        imputed = [self.schema.columns[j].source for j in self.blend.imputed_columns]
-        check_important_columns(unusable, rows, notices, self.schema.absence, importance, imputed)
+        imputed = [self.schema.columns[j].source for j in self.blend.imputed_column_positions]
+        check_important_columns_usable(
+            unusable, rows, notices, self.schema.absence, importance, imputed
+        )
 
     @cached_property
     def widened_head(self) -> Head:
@@ -93,8 +95,8 @@ class Pipeline:
         return with_widened_intervals(self.head, self.blend, self.ranges)
 
     @cached_property
-    def _record_reader(self) -> DirectReader:
-        return DirectReader(self.layout, self.schema, self.exposure)
+    def _record_reader(self) -> FastPathReader:
+        return FastPathReader(self.layout, self.schema, self.exposure)
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -107,7 +109,7 @@ class Pipeline:
     def predict(self, rows: Rows) -> Array:
         """Returns the blend's raw numbers or probabilities, which the head turns into each kind of
         answer."""
-        if len(rows) > max_small_batch_rows():
+        if len(rows) > max_rows_for_tree_walk():
             return self.blend.predict(rows)
         return self._fused_blend.predict(rows) if len(rows) else self.head.empty_predictions()
 

@@ -43,7 +43,7 @@ def scores_to_outputs(scores: Array, log_link: bool) -> Array:
 
 @stored("Constant", "value")
 @dataclass(frozen=True, eq=False)
-class Constant:
+class ConstantPredictor:
     value: Array
 
     def __call__(self, Z: Matrix) -> Array:
@@ -126,7 +126,7 @@ def _stores_training_rows(part: object) -> bool:
 
 @stored("Estimator", "fitted method")
 @dataclass(frozen=True, eq=False)
-class Estimator:
+class UserEstimatorPredictor:
     """Predicts with a user's fitted scikit-learn estimator, by calling the named `method`."""
 
     fitted: UserEstimator

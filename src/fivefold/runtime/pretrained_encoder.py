@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.errors import InputError, MissingExtra, import_optional
+from fivefold.errors import InputError, MissingExtraError, import_optional
 from fivefold.runtime.bert import Bert
 from fivefold.runtime.hub_download import checksum_of_files, download_files
 from fivefold.runtime.text_encoder_settings import (
@@ -24,7 +24,7 @@ from fivefold.runtime.text_encoder_settings import (
     TOKENIZER_FILE,
     EncoderSettings,
     PostPoolingLayer,
-    read_json,
+    read_json_or_empty,
 )
 from fivefold.storage import stored
 
@@ -53,7 +53,7 @@ class PretrainedEncoder:
             else _download_encoder_files(name, None, [POOLING_FILE, *SETTINGS_FILES])
         )
         revision = None if local else folder.name
-        fetch = partial(_local_folder, name, revision)
+        fetch = partial(_find_or_download_folder, name, revision)
         network = next((one for one in _NETWORK_FILES if (fetch([one]) / one).is_file()), None)
         if not network or not (folder / TOKENIZER_FILE).is_file():
             choices = ", ".join(_NETWORK_FILES)
@@ -69,11 +69,13 @@ class PretrainedEncoder:
             )
             return cls(name, revision, network, _encoder_checksum(folder, network, files), files)
 
-    def load(self) -> tuple[Callable[[str], list[int]], Callable[[Array], Array]]:
+    def load_tokenizer_and_embedder(
+        self,
+    ) -> tuple[Callable[[str], list[int]], Callable[[Array], Array]]:
         """Loads the encoder and returns two functions. One maps a text to its tokens, and the other
         maps tokens, [texts, length], to vectors."""
         name, network, files = self.name, self.network, self.files
-        folder = _local_folder(
+        folder = _find_or_download_folder(
             name, self.revision, [CONFIG_FILE, POOLING_FILE, network, *(files or ())]
         )
         if _encoder_checksum(folder, network, files) != self.checksum:
@@ -96,14 +98,14 @@ class PretrainedEncoder:
 def _translate_read_errors(name: str) -> Iterator[None]:
     try:
         yield
-    except MissingExtra:
+    except MissingExtraError:
         raise
     except Exception as error:  # each library raises a different error for a damaged file
         cause = f"it lacks {error}." if isinstance(error, KeyError) else error
         raise InputError(f"Cannot read the text encoder {name}: {cause}") from None
 
 
-def _local_folder(name: str, revision: str | None, files: Sequence[str]) -> Path:
+def _find_or_download_folder(name: str, revision: str | None, files: Sequence[str]) -> Path:
     return _download_encoder_files(name, revision, files) if revision else Path(name)
 
 
@@ -123,10 +125,17 @@ def _load_tokenizer(
 ) -> tuple[Callable[[str], list[int]], int]:
     """Returns a function from a text to its tokens, and the number of leading prompt tokens that
     pooling skips."""
-    tokenizers, saved = import_optional("tokenizers", "text"), read_json(folder / TOKENIZER_FILE)
-    if settings.normalizer:
-        saved["normalizer"] = json.loads(settings.normalizer)
-    cut = {"max_length": settings.most_tokens, "direction": settings.cut_end.title(), "stride": 0}
+    tokenizers, saved = (
+        import_optional("tokenizers", "text"),
+        read_json_or_empty(folder / TOKENIZER_FILE),
+    )
+    if settings.normalizer_json:
+        saved["normalizer"] = json.loads(settings.normalizer_json)
+    cut = {
+        "max_length": settings.max_tokens,
+        "direction": settings.truncation_side.title(),
+        "stride": 0,
+    }
     saved |= {"padding": None, "truncation": cut | {"strategy": "LongestFirst"}}
     tokenizer = tokenizers.Tokenizer.from_str(json.dumps(saved))
     # Chronos needs a release of tokenizers before 1.0, and those have no `compile` step.
@@ -148,7 +157,7 @@ def _load_embedding_function(
         if ".onnx" in network
         else _load_bert(folder, network)
     )
-    layers = [_load_layer(folder, layer) for layer in settings.layers]
+    layers = [_load_post_pooling_layer(folder, layer) for layer in settings.post_pooling_layers]
 
     def vectors(tokens: Array) -> Array:
         hidden = states(tokens)
@@ -156,13 +165,16 @@ def _load_embedding_function(
             start = min(skipped, hidden.shape[1] - 1)
             positions = np.arange(start, hidden.shape[1]) + 1
             hidden = np.hstack(
-                [POOLING_FUNCTIONS[one](hidden[:, start:], positions) for one in settings.pooling]
+                [
+                    POOLING_FUNCTIONS[one](hidden[:, start:], positions)
+                    for one in settings.pooling_modes
+                ]
             )
             for layer in layers:
                 hidden = layer(hidden)
         elif layers or skipped:
             raise InputError("its graph gives no vector for each token, which its modules need.")
-        return _to_unit_length(hidden[:, : settings.width])
+        return _to_unit_length(hidden[:, : settings.truncate_dim])
 
     return vectors
 
@@ -171,7 +183,7 @@ def _to_unit_length(vectors: Array) -> Array:
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
 
 
-def _load_layer(folder: Path, layer: PostPoolingLayer) -> Callable[[Array], Array]:
+def _load_post_pooling_layer(folder: Path, layer: PostPoolingLayer) -> Callable[[Array], Array]:
     if not layer.activation:
         return _to_unit_length
     stored, activation = (
@@ -194,13 +206,13 @@ def _load_onnx_network(path: Path, settings: EncoderSettings) -> Callable[[Array
     types = {
         one.name: np.int32 if "int32" in one.type else np.int64 for one in session.get_inputs()
     }
-    output = session.get_outputs()[settings.output].name
+    output = session.get_outputs()[settings.onnx_output_index].name
 
     def states(tokens: Array) -> Array:
         zeros = np.zeros_like(tokens)
         given = {"input_ids": tokens, "attention_mask": zeros + 1}
-        if settings.first_position is not None:
-            given["position_ids"] = zeros + settings.first_position + np.arange(tokens.shape[1])
+        if settings.first_position_id is not None:
+            given["position_ids"] = zeros + settings.first_position_id + np.arange(tokens.shape[1])
         inputs = {name: given.get(name, zeros).astype(kind) for name, kind in types.items()}
         return session.run([output], inputs)[0]
 
@@ -208,7 +220,7 @@ def _load_onnx_network(path: Path, settings: EncoderSettings) -> Callable[[Array
 
 
 def _load_bert(folder: Path, network: str) -> Bert:
-    config = read_json(folder / CONFIG_FILE)
+    config = read_json_or_empty(folder / CONFIG_FILE)
     if (config.get("model_type"), config.get("hidden_act")) != ("bert", "gelu"):
         raise InputError(
             f"an encoder of type {config.get('model_type')} must come as {_NETWORK_FILES[0]}. "

@@ -44,7 +44,7 @@ class BaselineSurvival:
     def count_steps_until(self, times: Array) -> Array:
         return np.searchsorted(self.times, times, "right")
 
-    def interval_and_fraction(self, steps: Array) -> tuple[Array, Array]:
+    def interval_and_drop_share(self, steps: Array) -> tuple[Array, Array]:
         """Returns the interval between knots that each count of `steps` falls in, and the share of
         that interval's drop in survival that has happened by then."""
         interval, ends = np.searchsorted(self.knots, steps), np.append(1, self.survival_at_knots)
@@ -59,17 +59,17 @@ class BaselineSurvival:
     def survival_at(self, curves: Array, times: Array) -> Array:
         """Returns the survival probabilities, [rows, times]. `times` may have a separate row for
         each curve."""
-        interval, share = self.interval_and_fraction(self.count_steps_until(np.atleast_2d(times)))
+        interval, share = self.interval_and_drop_share(self.count_steps_until(np.atleast_2d(times)))
         start, end = self.survival_at_interval_ends(curves, interval)
         return np.maximum(start - share * (start - end), end)
 
     @cached_property
-    def mean_event_times(self) -> Array:
+    def mean_event_time_by_interval(self) -> Array:
         """The mean event time in each interval, followed by the longest follow-up time, for rows
         that survive every interval."""
         falls, interval = (
             -np.diff(self.survival),
-            self.interval_and_fraction(np.arange(len(self.times)) + 1)[0],
+            self.interval_and_drop_share(np.arange(len(self.times)) + 1)[0],
         )
         means = np.bincount(interval, falls * self.times) / np.bincount(interval, falls)
         return np.append(means, self.longest)
@@ -77,9 +77,11 @@ class BaselineSurvival:
     def expected_time(self, curves: Array) -> Array:
         """Returns the restricted mean survival time: the area under each curve, up to the longest
         follow-up time."""
-        return self.mean_event_times[0] + (curves * np.diff(self.mean_event_times)).sum(axis=-1)
+        return self.mean_event_time_by_interval[0] + (
+            curves * np.diff(self.mean_event_time_by_interval)
+        ).sum(axis=-1)
 
-    def conditional_distribution(self, curves: Array, elapsed: Array) -> tuple[Array, Array]:
+    def conditional_time_distribution(self, curves: Array, elapsed: Array) -> tuple[Array, Array]:
         """Returns the distribution of each row's event time, given that the row survived for
         `elapsed`.
 
@@ -89,12 +91,12 @@ class BaselineSurvival:
         """
         steps, rows = self.count_steps_until(elapsed), np.arange(len(elapsed))
         interval, moments = (
-            self.interval_and_fraction(steps)[0],
+            self.interval_and_drop_share(steps)[0],
             np.cumsum(-np.diff(self.survival) * self.times),
         )
         rest = moments[self.knots[interval] - 1] - np.append(0, moments)[steps]
         times, left = (
-            np.tile(self.mean_event_times, (len(rows), 1)),
+            np.tile(self.mean_event_time_by_interval, (len(rows), 1)),
             self.survival[steps] - self.survival_at_knots[interval],
         )
         times[rows, interval] = rest / np.where(left, left, 1)
@@ -104,7 +106,7 @@ class BaselineSurvival:
     def conditional_expected_time(self, curves: Array, elapsed: Array) -> Array:
         """Returns the restricted mean survival time of rows that have survived for `elapsed`. The
         result is never less than `elapsed`."""
-        times, probabilities = self.conditional_distribution(curves, elapsed)
+        times, probabilities = self.conditional_time_distribution(curves, elapsed)
         return np.maximum((probabilities * times).sum(axis=1), elapsed)
 
 
@@ -124,7 +126,7 @@ class HazardLink:
     slopes: Array  # [periods]
 
     @property
-    def output(self) -> OutputKind:
+    def learner_output_kind(self) -> OutputKind:
         return "predictions"
 
     @property
@@ -204,7 +206,7 @@ class SurvivalHead(Head):
             "predict_survival or --times."
         )
 
-    def at_survival_times(
+    def with_survival_times(
         self, times: tuple[float, ...] | None, elapsed: Array | None
     ) -> "SurvivalHead":
         if times and max(times) > self.baseline.longest:
@@ -233,6 +235,6 @@ class SurvivalHead(Head):
             )
         return np.where(known, probabilities, np.nan)
 
-    def columns(self, predictions: Array) -> dict[str, Array]:
+    def probability_columns(self, predictions: Array) -> dict[str, Array]:
         names = (f"survival_{time:.12g}" for time in self.times)
         return dict(zip(names, self.survival_probabilities(predictions).T, strict=True))

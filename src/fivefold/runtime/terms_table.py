@@ -9,7 +9,7 @@ import polars as pl
 from fivefold.arrays import Array
 from fivefold.errors import InputError
 from fivefold.runtime.additive import AdditiveTables, AdditiveTerm, CategoryBinner, NumberBinner
-from fivefold.runtime.blend import Member
+from fivefold.runtime.blend import BagMember
 from fivefold.runtime.heads import BinaryHead
 from fivefold.runtime.links import ClassLink, NumberLink, RangeClip
 from fivefold.runtime.pipeline import Pipeline
@@ -19,7 +19,7 @@ from fivefold.tables.rows import Column
 MISSING_LABEL = "(missing)"
 OTHER_LEVELS_LABEL = "(other)"
 # Each calendar part's name, and the number from which the table counts that part.
-_CALENDAR_PARTS = ("month", 1), ("day", 1), ("weekday", 1), ("hour", 0)
+_CALENDAR_PART_NAMES_AND_OFFSETS = ("month", 1), ("day", 1), ("weekday", 1), ("hour", 0)
 _BIN_COLUMN_TYPES = {"column": pl.String, "level": pl.String, "low": pl.Float64, "high": pl.Float64}
 _TABLE_SCHEMA = (
     {"term": pl.String}
@@ -78,7 +78,9 @@ def _absorb_regression_link(link: NumberLink, tables: AdditiveTables) -> _TermsW
     return "identity", intercept - link.shift, values, limits
 
 
-def _absorb_class_link(link: ClassLink, member: Member, tables: AdditiveTables) -> _TermsWithLink:
+def _absorb_class_link(
+    link: ClassLink, member: BagMember, tables: AdditiveTables
+) -> _TermsWithLink:
     if member.known is None or len(member.known) < len(link.shares):
         raise InputError("A class is absent from the rows that the terms were fitted on.")
     intercept = link.slope * tables.intercept + link.intercept * link.log_prior
@@ -111,7 +113,7 @@ def _describe_bins(
         ]
         levels += [(OTHER_LEVELS_LABEL, 0), (MISSING_LABEL, missing)]
         return [({"column": column.name, "level": level}, at) for level, at in levels]
-    part, first = ("", 0) if axis.part is None else _CALENDAR_PARTS[axis.part]
+    part, first = ("", 0) if axis.part is None else _CALENDAR_PART_NAMES_AND_OFFSETS[axis.part]
     name = f"{column.name}[{part}]" if part else column.name
     edges = [-np.inf, *(axis.edges + first).tolist(), np.inf]
     spans = [{"column": name, "low": low, "high": high} for low, high in pairwise(edges)]

@@ -37,7 +37,7 @@ def text_count_features(texts: Sequence[str], counts: bool) -> Array:
         return np.empty((len(texts), 0))
     tally = (
         import_kernels("ngrams")
-        .count_characters(texts)
+        .character_and_word_counts(texts)
         .take(import_kernels("ngrams").COUNT_FEATURE_COLUMNS, axis=1)
     )
     shares = tally[:, _DIGIT_AND_CAPITAL_COLUMNS] / np.maximum(tally[:, :1], 1)
@@ -73,7 +73,7 @@ class TfIdf:
 
     @cached_property
     def _vocabulary_index(self) -> tuple[Array, int]:
-        return import_kernels("ngrams").vocabulary_lookup(self.vocabulary)
+        return import_kernels("ngrams").build_vocabulary_index(self.vocabulary)
 
     def __call__(self, texts: list[str]) -> Matrix:
         chunks = map_text_chunks(self._encode_chunk, texts)
@@ -120,7 +120,7 @@ class NgramColumns:
         joined.data *= weight[joined.indices] if weight.ndim else weight
         return joined
 
-    def origins(self) -> list[FeatureOrigin]:
+    def feature_origins(self) -> list[FeatureOrigin]:
         return [
             origin
             for j, tfidf in self.texts.items()
@@ -147,6 +147,6 @@ class DenseTextFeatures:
         parts = [counts.toarray(), terms[:, self.common].toarray(), terms @ self.means]
         return np.hstack(parts, dtype=np.float32)
 
-    def origins(self) -> list[FeatureOrigin]:
+    def feature_origins(self) -> list[FeatureOrigin]:
         width = self.counts.feature_count + len(self.common) + self.means.shape[1]
         return [FeatureOrigin((self.position,))] * width

@@ -17,7 +17,9 @@ from fivefold.storage import stored
 from fivefold.tables.rows import Rows
 
 _TOKENS_PER_BATCH = 512
-_EXTRA_CACHED_TEXTS = 20_000  # the cache holds this many texts more than the largest single request
+_SPARE_CACHE_CAPACITY = (
+    20_000  # the cache holds this many texts more than the largest single request
+)
 
 
 class _CachingEmbedder:
@@ -25,16 +27,16 @@ class _CachingEmbedder:
     and members can share a text's embedding."""
 
     def __init__(self, encoder: PretrainedEncoder) -> None:
-        self._tokenise, self._embed_tokens = encoder.load()
+        self._tokenise, self._embed_tokens = encoder.load_tokenizer_and_embedder()
         self._cache: dict[str, Array] = {}
-        self._cache_capacity, self._lock = _EXTRA_CACHED_TEXTS, Lock()
+        self._cache_capacity, self._lock = _SPARE_CACHE_CAPACITY, Lock()
 
     def __call__(self, texts: Sequence[str]) -> Array:
         with self._lock:
             cached = {text: self._cache.get(text) for text in texts}
         new = self._embed_texts([text for text, vector in cached.items() if vector is None])
         with self._lock:
-            self._cache_capacity = max(self._cache_capacity, len(cached) + _EXTRA_CACHED_TEXTS)
+            self._cache_capacity = max(self._cache_capacity, len(cached) + _SPARE_CACHE_CAPACITY)
             self._cache |= new
             for oldest in list(
                 islice(self._cache, max(0, len(self._cache) - self._cache_capacity))
@@ -79,5 +81,5 @@ class EmbeddingColumns:
         vectors = cached_embedder(self.encoder)(rows.text_column(self.position).tolist())
         return (vectors - self.mean) @ self.directions
 
-    def origins(self) -> list[FeatureOrigin]:
+    def feature_origins(self) -> list[FeatureOrigin]:
         return [FeatureOrigin((self.position,))] * self.directions.shape[1]

@@ -39,7 +39,7 @@ POOLING_FUNCTIONS: dict[str, Callable[[Array, Array], Array]] = {
     "weightedmean": lambda states, positions: np.average(states, axis=1, weights=positions),
     "lasttoken": lambda states, _: states[:, -1],
 }
-_OLD_MODE_NAMES = (
+_LEGACY_POOLING_MODE_NAMES = (
     "cls_token max_tokens mean_tokens mean_sqrt_len_tokens weightedmean_tokens lasttoken"
 )
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
@@ -50,7 +50,7 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "GELU": lambda x: x / 2 * (1 + scipy.special.erf(x / 2**0.5)),
 }
 # These settings are supported only at these values, or when switched off.
-_SUPPORTED_SETTINGS = {
+_SUPPORTED_SETTING_VALUES = {
     "model_type": "SentenceTransformer",
     "transformer_task": "feature-extraction",
     "modality_config": {"text": {"method": "forward", "method_output_name": "last_hidden_state"}},
@@ -78,24 +78,24 @@ class PostPoolingLayer:
 class EncoderSettings:
     """How a pretrained text encoder tokenises a text and pools the tokens into one vector."""
 
-    pooling: tuple[str, ...] = ("mean",)  # the results of several modes are concatenated
-    layers: tuple[PostPoolingLayer, ...] = ()
-    width: int | None = None  # the vector is truncated to this length
-    most_tokens: int = _DEFAULT_MAX_TOKENS
-    cut_end: str = "right"  # the end from which a long text is truncated
+    pooling_modes: tuple[str, ...] = ("mean",)  # the results of several modes are concatenated
+    post_pooling_layers: tuple[PostPoolingLayer, ...] = ()
+    truncate_dim: int | None = None  # the vector is truncated to this length
+    max_tokens: int = _DEFAULT_MAX_TOKENS
+    truncation_side: str = "right"  # the end from which a long text is truncated
     prompt: str = ""
     pools_prompt: bool = True  # whether the prompt's tokens are included in the pooling
-    normalizer: str | None = None  # JSON that replaces the normalizer in the tokenizer's file
-    output: int = 0  # which output of the ONNX graph is used
-    first_position: int | None = None  # the first position id, if the ONNX graph takes any
-    external_weights: tuple[str, ...] = ()
+    normalizer_json: str | None = None  # JSON that replaces the normalizer in the tokenizer's file
+    onnx_output_index: int = 0  # which output of the ONNX graph is used
+    first_position_id: int | None = None  # the first position id, if the ONNX graph takes any
+    external_weight_files: tuple[str, ...] = ()
     module_files: tuple[str, ...] = field(default=(), compare=False)
 
     @classmethod
     def with_defaults(cls, folder: Path) -> "EncoderSettings":
         """Returns the settings of an encoder for which the saved model lists no settings files."""
-        first = read_json(folder / POOLING_FILE).get("pooling_mode_cls_token")
-        return cls(pooling=("cls" if first else "mean",))
+        first = read_json_or_empty(folder / POOLING_FILE).get("pooling_mode_cls_token")
+        return cls(pooling_modes=("cls" if first else "mean",))
 
     @classmethod
     def read(
@@ -105,18 +105,23 @@ class EncoderSettings:
 
         `fetch` downloads further files into the folder.
         """
-        config, prompts = read_json(folder / CONFIG_FILE), read_json(folder / _PROMPTS_FILE)
-        _refuse_unsupported_settings({"model_type": prompts.get("model_type")}, _SUPPORTED_SETTINGS)
+        config, prompts = (
+            read_json_or_empty(folder / CONFIG_FILE),
+            read_json_or_empty(folder / _PROMPTS_FILE),
+        )
+        _refuse_unsupported_settings(
+            {"model_type": prompts.get("model_type")}, _SUPPORTED_SETTING_VALUES
+        )
         prompt = prompts.get("prompts", {}).get(prompts.get("default_prompt_name")) or ""
         settings = cls(
             prompt=prompt,
-            width=prompts.get("truncate_dim"),
+            truncate_dim=prompts.get("truncate_dim"),
             **_read_tokenizer_settings(folder, config),
             **_read_module_settings(folder, config, fetch),
         )
         if network.endswith(".onnx"):
             settings = replace(settings, **_read_onnx_settings(folder, network, config))
-            fetch(settings.external_weights)
+            fetch(settings.external_weight_files)
         else:
             unusual = {key: config.get(key) for key in ("position_embedding_type", "is_decoder")}
             _refuse_unsupported_settings(unusual, {"position_embedding_type": "absolute"})
@@ -124,10 +129,10 @@ class EncoderSettings:
 
     @property
     def required_files(self) -> tuple[str, ...]:
-        return *SETTINGS_FILES, *self.module_files, *self.external_weights
+        return *SETTINGS_FILES, *self.module_files, *self.external_weight_files
 
 
-def read_json(path: Path) -> Any:
+def read_json_or_empty(path: Path) -> Any:
     return json.loads(path.read_bytes()) if path.is_file() else {}
 
 
@@ -152,11 +157,11 @@ def _safe_relative_path(*parts: str) -> str:
 
 def _read_tokenizer_settings(folder: Path, config: dict[str, Any]) -> dict[str, Any]:
     tokenizer_config, sentence = (
-        read_json(folder / _TOKENIZER_CONFIG_FILE),
-        read_json(folder / _SENTENCE_CONFIG_FILE),
+        read_json_or_empty(folder / _TOKENIZER_CONFIG_FILE),
+        read_json_or_empty(folder / _SENTENCE_CONFIG_FILE),
     )
     max_tokens, lower = sentence.pop("max_seq_length", None), sentence.pop("do_lower_case", False)
-    _refuse_unsupported_settings(sentence, _SUPPORTED_SETTINGS)
+    _refuse_unsupported_settings(sentence, _SUPPORTED_SETTING_VALUES)
     if not max_tokens:
         stated, positions = (
             tokenizer_config.get("model_max_length"),
@@ -164,7 +169,7 @@ def _read_tokenizer_settings(folder: Path, config: dict[str, Any]) -> dict[str, 
         )
         positions = positions and positions - _first_position_id(config)
         max_tokens = min(filter(None, [stated or _DEFAULT_MAX_TOKENS, positions]))
-    normalizer = saved = read_json(folder / TOKENIZER_FILE).get("normalizer")
+    normalizer = saved = read_json_or_empty(folder / TOKENIZER_FILE).get("normalizer")
     if saved and saved["type"] == "BertNormalizer":
         normalizer = saved | {
             "lowercase": tokenizer_config.get("do_lower_case", saved["lowercase"])
@@ -174,9 +179,9 @@ def _read_tokenizer_settings(folder: Path, config: dict[str, Any]) -> dict[str, 
         normalizer = {"type": "Sequence", "normalizers": steps}
     return {
         # Tokenizer files give 1e30 for an unknown limit.
-        "most_tokens": int(max_tokens) if max_tokens < 2**31 else _DEFAULT_MAX_TOKENS,
-        "cut_end": tokenizer_config.get("truncation_side", "right"),
-        "normalizer": None if normalizer == saved else json.dumps(normalizer),
+        "max_tokens": int(max_tokens) if max_tokens < 2**31 else _DEFAULT_MAX_TOKENS,
+        "truncation_side": tokenizer_config.get("truncation_side", "right"),
+        "normalizer_json": None if normalizer == saved else json.dumps(normalizer),
     }
 
 
@@ -187,11 +192,11 @@ def _first_position_id(config: dict[str, Any]) -> int:
 def _read_module_settings(
     folder: Path, config: dict[str, Any], fetch: Callable[[Sequence[str]], Any]
 ) -> dict[str, Any]:
-    if not (modules := read_json(folder / _MODULES_FILE)):
+    if not (modules := read_json_or_empty(folder / _MODULES_FILE)):
         generates = (config.get("architectures") or [""])[0].endswith("ForCausalLM")
         if generates and config.get("is_causal", True) and not (folder / POOLING_FILE).is_file():
-            return {"pooling": ("lasttoken",)}
-        return _pooling_settings(read_json(folder / POOLING_FILE))
+            return {"pooling_modes": ("lasttoken",)}
+        return _pooling_settings(read_json_or_empty(folder / POOLING_FILE))
     kinds = [module["type"].rpartition(".")[2] for module in modules]
     allowed = [["Transformer"], ["Pooling"], *[["Dense", "Normalize"]] * len(modules)]
     for module, kind, choices in zip(modules, kinds, allowed, strict=False):
@@ -206,25 +211,28 @@ def _read_module_settings(
         for name in (CONFIG_FILE, DENSE_WEIGHTS_FILE)
     ]
     fetch(files)
-    layers = [_read_layer(folder, *each) for each in zip(subfolders[1:], kinds[2:], strict=True)]
+    layers = [
+        _read_post_pooling_layer(folder, *each)
+        for each in zip(subfolders[1:], kinds[2:], strict=True)
+    ]
     while layers and not layers[-1].activation:  # every vector is normalised at the end anyway
         layers.pop()
     pooling = _pooling_settings(json.loads((folder / subfolders[0] / CONFIG_FILE).read_bytes()))
-    return pooling | {"layers": tuple(layers), "module_files": tuple(files)}
+    return pooling | {"post_pooling_layers": tuple(layers), "module_files": tuple(files)}
 
 
 def _pooling_settings(config: dict[str, Any]) -> dict[str, Any]:
-    spellings = zip(POOLING_FUNCTIONS, _OLD_MODE_NAMES.split(), strict=True)
+    spellings = zip(POOLING_FUNCTIONS, _LEGACY_POOLING_MODE_NAMES.split(), strict=True)
     flagged = [mode for mode, old in spellings if config.get(f"pooling_mode_{old}")]
     given = config.get("pooling_mode") or flagged or "mean"
     modes = (given,) if isinstance(given, str) else tuple(given)
     if unknown := set(modes) - POOLING_FUNCTIONS.keys():
         raise _unsupported_error(f"the pooling {min(unknown)!r}")
-    return {"pooling": modes, "pools_prompt": config.get("include_prompt", True)}
+    return {"pooling_modes": modes, "pools_prompt": config.get("include_prompt", True)}
 
 
-def _read_layer(folder: Path, subfolder: str, kind: str) -> PostPoolingLayer:
-    config = read_json(folder / subfolder / CONFIG_FILE)
+def _read_post_pooling_layer(folder: Path, subfolder: str, kind: str) -> PostPoolingLayer:
+    config = read_json_or_empty(folder / subfolder / CONFIG_FILE)
     activation = config.pop("activation_function", "torch.nn.Tanh")
     sizes = "in_features", "out_features", "bias"  # the weights file already gives these
     _refuse_unsupported_settings(
@@ -251,9 +259,9 @@ def _read_onnx_settings(folder: Path, network: str, config: dict[str, Any]) -> d
     wanted = "token_embeddings" if has_modules else _POOLED_OUTPUT_NAME, "last_hidden_state"
     beside = str(PurePosixPath(network).parent)
     return {
-        "output": next((outputs.index(name) for name in wanted if name in outputs), 0),
-        "first_position": _first_position_id(config) if "position_ids" in inputs else None,
-        "external_weights": tuple(
+        "onnx_output_index": next((outputs.index(name) for name in wanted if name in outputs), 0),
+        "first_position_id": _first_position_id(config) if "position_ids" in inputs else None,
+        "external_weight_files": tuple(
             sorted({_safe_relative_path(beside, one) for one in _external_weight_files(model)})
         ),
     }

@@ -22,7 +22,7 @@ _OUTLIER_SHARE_OF_MINIMUM = 0.1
 # small number if it starts at 0. So magnitudes are compared too. A column counts as rescaled if
 # most non-zero values lie a factor beyond the 1st or 99th percentile of the training magnitudes.
 _MAGNITUDE_TAIL_SHARE = 0.01
-_RESCALED_FACTOR = 2
+_UNIT_CHANGE_DETECTION_FACTOR = 2
 # With fewer non-zero values than these, a difference in magnitude might be chance.
 _MIN_NONZERO_TRAINING_VALUES = 100
 _MIN_NONZERO_NEW_VALUES = 10
@@ -33,7 +33,7 @@ _OUT_OF_RANGE_WARNING = (
     "Values of {} lie far outside the range seen in training, so their rows' predictions "
     "may be far off. Check the units, or fit again with rows like these."
 )
-_RESCALED_WARNING = (
+_UNIT_CHANGE_WARNING = (
     "Most values of {} are far larger or smaller than in training, so the predictions may be far "
     "off. Check the units, or fit again with rows like these."
 )
@@ -54,7 +54,7 @@ class TrainingRanges:
     def from_rows(cls, rows: Rows) -> "TrainingRanges":
         low, high = np.fmin.reduce(rows.values), np.fmax.reduce(rows.values)
         varied = np.array(
-            [j for j in rows.positions("number", "date") if low[j] < high[j]], np.intp
+            [j for j in rows.column_positions("number", "date") if low[j] < high[j]], np.intp
         )
         step = (
             len(rows) // max(_MAGNITUDE_SAMPLE_CELLS // len(rows.columns), _MAGNITUDE_SAMPLE_ROWS)
@@ -67,7 +67,7 @@ class TrainingRanges:
             (_MAGNITUDE_TAIL_SHARE * counts).astype(np.intp),
             counts >= _MIN_NONZERO_TRAINING_VALUES,
         )
-        known &= ~np.isin(varied, rows.positions("date"))  # a date has no magnitude
+        known &= ~np.isin(varied, rows.column_positions("date"))  # a date has no magnitude
         small = np.where(known, sizes[outer, each], 0)
         large = np.where(known, sizes[counts - 1 - outer, each], np.inf)
         return cls(varied, low[varied], high[varied], small, large)
@@ -85,7 +85,7 @@ class TrainingRanges:
     def date_extrapolation_spans(self, rows: Rows) -> Array:
         """Returns how far each row's furthest date lies outside the training dates, as a multiple
         of the training dates' span."""
-        dated = np.isin(self.positions, rows.positions("date"))
+        dated = np.isin(self.positions, rows.column_positions("date"))
         values, low, high = rows.values[:, self.positions[dated]], self.low[dated], self.high[dated]
         outside = np.maximum(low - values, values - high) / (high - low)
         return np.fmax.reduce(outside, axis=1, initial=0)
@@ -103,8 +103,8 @@ class TrainingRanges:
         )
         extreme = outside > _EXTREME_RANGE_WIDTHS * width
         small, large = (
-            (sizes > 0) & (sizes < self.small / _RESCALED_FACTOR),
-            sizes > self.large * _RESCALED_FACTOR,
+            (sizes > 0) & (sizes < self.small / _UNIT_CHANGE_DETECTION_FACTOR),
+            sizes > self.large * _UNIT_CHANGE_DETECTION_FACTOR,
         )
         return np.array(
             [found.sum(axis=0) for found in (outliers, extreme, sizes > 0, small, large)]
@@ -124,7 +124,7 @@ class TrainingRanges:
             & ~far_out
         )
         notices = column_notice("out_of_range", names(far_out), _OUT_OF_RANGE_WARNING)
-        return notices + column_notice("rescaled", names(rescaled), _RESCALED_WARNING)
+        return notices + column_notice("rescaled", names(rescaled), _UNIT_CHANGE_WARNING)
 
     @cached_property
     def _outlier_bounds(self) -> tuple[Array, Array]:

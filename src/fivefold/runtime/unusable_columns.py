@@ -32,7 +32,7 @@ def find_unusable_columns(rows: Rows) -> list[str]:
     return [name for name, at in suspects if is_unusable(rows.values[:, at], at).all()]
 
 
-def check_important_columns(
+def check_important_columns_usable(
     unusable: list[str],
     rows: int,
     notices: list[Notice],

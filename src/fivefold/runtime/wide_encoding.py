@@ -50,11 +50,13 @@ class _DerivedFeatures:
         dates = np.unique(np.concatenate([_NO_POSITIONS, *(source.dates for source in sources)]))
         pairs = sorted({tuple(pair) for source in sources for pair in source.pairs.tolist()})
         cyclic = any(source.cyclic for source in sources)
-        self.features = NumericFeatures(
+        self.compute_features = NumericFeatures(
             np.arange(width), dates, cyclic, np.array(pairs, np.intp).reshape(-1, 3)
         )
-        self.positions = {name: j for j, name in enumerate(self._feature_keys(self.features))}
-        self.has_derived_columns = len(self.positions) > width
+        self.position_by_feature_key = {
+            name: j for j, name in enumerate(self._feature_keys(self.compute_features))
+        }
+        self.has_derived_columns = len(self.position_by_feature_key) > width
 
     @staticmethod
     def _feature_keys(source: NumericFeatures) -> list[Hashable]:
@@ -69,23 +71,25 @@ class _DerivedFeatures:
         itself."""
         if type(block) not in _NUMERIC_BLOCK_TYPES:
             return block
-        positions = [self.positions[name] for name in self._feature_keys(block.source)]
+        positions = [
+            self.position_by_feature_key[name] for name in self._feature_keys(block.source)
+        ]
         return replace(block, source=NumericFeatures.from_columns(np.array(positions, np.intp)))
 
     def __call__(self, rows: Rows) -> Rows:
         return (
-            Rows(rows.columns, self.features(rows), rows.texts)
+            Rows(rows.columns, self.compute_features(rows), rows.texts)
             if self.has_derived_columns
             else rows
         )
 
 
 class WideEncoding:
-    """Computes several encodings at once: `self(rows)[:, self.positions[encoding]]` equals
-    `encoding(rows)`.
+    """Computes several encodings at once: `self(rows)[:, self.positions_by_encoding[encoding]]`
+    equals `encoding(rows)`.
 
-    A sparse or empty encoding is left out of `positions`. `example` is any row, and is used to
-    detect such encodings.
+    A sparse or empty encoding is left out of `positions_by_encoding`. `example` is any row, and is
+    used to detect such encodings.
     """
 
     def __init__(self, encodings: Iterable[Encoding], example: Rows) -> None:
@@ -99,7 +103,9 @@ class WideEncoding:
         for block in blocks.values():
             kinds.setdefault(_merge_group_key(block), []).append(block)
 
-        self.blocks: list[tuple[EncodeFunction, bool, slice]] = []  # (encoder, is merged, columns)
+        self.encoders_with_output_slices: list[
+            tuple[EncodeFunction, bool, slice]
+        ] = []  # (encoder, is merged, columns)
         self.width, places = 0, dict[int, Array]()
         for group in kinds.values():
             merge = group[0].merged if isinstance(group[0], Mergeable) else None
@@ -114,16 +120,21 @@ class WideEncoding:
                 for b, block_columns in zip(group, columns, strict=True)
             }
             start, self.width = self.width, self.width + sum(map(len, columns))
-            self.blocks.append((encode, merge is not None, slice(start, self.width)))
-        self.positions = {e: np.concatenate([places[id(b)] for b in e.blocks]) for e in dense}
+            self.encoders_with_output_slices.append(
+                (encode, merge is not None, slice(start, self.width))
+            )
+        self.positions_by_encoding = {
+            e: np.concatenate([places[id(b)] for b in e.blocks]) for e in dense
+        }
 
     def __call__(self, rows: Rows) -> Array:
         wide, derived = np.empty((len(rows), self.width), np.float32), self._derived_features(rows)
-        for block, merged, columns in self.blocks:
+        for block, merged, columns in self.encoders_with_output_slices:
             wide[:, columns] = block(derived if merged else rows)
         return wide
 
 
 def _is_dense(encoding: Encoding, example: Rows) -> bool:
+    """Whether the encoding gives a dense matrix that has at least one column."""
     parts = [block(example) for block in encoding.blocks]
     return all(isinstance(part, np.ndarray) for part in parts) and any(p.size for p in parts)

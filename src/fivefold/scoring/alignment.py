@@ -28,11 +28,13 @@ def align_on_common_rows(
     if not len(in_a) or not np.array_equal(a.targets.y[in_a], b.targets.y[in_b]):
         raise InputError("The models read different targets from these rows. Give them as a frame.")
     targets = b.targets[in_b] if a.targets.weight is None else a.targets[in_a]
-    each = (np.unique(c, return_inverse=True)[1] for c in (a.clusters[in_a], b.clusters[in_b]))
+    each = (
+        np.unique(c, return_inverse=True)[1] for c in (a.cluster_ids[in_a], b.cluster_ids[in_b])
+    )
     clusters = min(each, key=np.max)
     return [
         replace(
-            held_out, targets=targets, predictions=held_out.predictions[kept], clusters=clusters
+            held_out, targets=targets, predictions=held_out.predictions[kept], cluster_ids=clusters
         )
         for held_out, kept in ((a, in_a), (b, in_b))
     ]

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.budget.loops import evaluate_within_budget
+from fivefold.budget.loops import evaluate_grid_within_budget
 from fivefold.metrics.metric import Metric
 from fivefold.runtime.heads import DEFAULT_THRESHOLD
 from fivefold.targets import Targets
 from fivefold.task import HeldOutPredictions, Task
 
-_MAX_THINNED_ROWS = 10_000  # enough to choose one number, and few enough for a slow metric
-CONSTANT_GRID_POINTS = 17  # tried over the target's range, then again around the best one
-_MAX_SHARE_OF_TIME_LEFT = 0.15
+_MAX_TARGET_SUBSAMPLE_ROWS = 10_000  # enough to choose one number, and few enough for a slow metric
+CONSTANT_GRID_SIZE = 17  # tried over the target's range, then again around the best one
+_CONSTANT_SEARCH_TIME_SHARE = 0.15
 _MIN_CONSTANTS_TRIED = 3  # even if the budget has run out
 
 
@@ -27,13 +27,15 @@ def with_constant_guess(held_out: HeldOutPredictions, constant: Array) -> HeldOu
     return replace(held_out, predictions=guesses, threshold=DEFAULT_THRESHOLD)
 
 
-def metric_prefers_errors(task: Task, metric: Metric, training: Targets, constant: Array) -> bool:
+def metric_direction_seems_reversed(
+    task: Task, metric: Metric, training: Targets, constant: Array
+) -> bool:
     """Whether perfect predictions score worse than both the constant guess and a shuffle of them.
 
     If they beat either, the metric does reward being right, whatever else it penalises. Ties and
     undefined scores are ignored.
     """
-    targets = thin_targets(training)
+    targets = subsample_targets_by_rank(training)
     if metric.needs == "predictions":
         truth, constant = targets.y, task.point_predictions(constant, DEFAULT_THRESHOLD)
     else:
@@ -47,9 +49,9 @@ def metric_prefers_errors(task: Task, metric: Metric, training: Targets, constan
     return bool(defined) and min(defined) > 0
 
 
-def thin_targets(targets: Targets) -> Targets:
+def subsample_targets_by_rank(targets: Targets) -> Targets:
     """Returns a subsample evenly spaced in the order of y, which keeps y's distribution."""
-    step = -(-len(targets) // _MAX_THINNED_ROWS)
+    step = -(-len(targets) // _MAX_TARGET_SUBSAMPLE_ROWS)
     return targets[np.sort(np.argsort(targets.y)[step // 2 :: step])]
 
 
@@ -74,8 +76,8 @@ def best_constant_index(task: Task, metric: Metric, targets: Targets, candidates
         )
 
     min_tried = len(candidates) if metric.vectorised else _MIN_CONSTANTS_TRIED
-    tried, losses = evaluate_within_budget(
-        losses_at, len(candidates), _MAX_SHARE_OF_TIME_LEFT, min_tried
+    tried, losses = evaluate_grid_within_budget(
+        losses_at, len(candidates), _CONSTANT_SEARCH_TIME_SHARE, min_tried
     )
     return int(tried[np.argmin(np.where(np.isnan(losses), np.inf, losses))])
 
@@ -86,7 +88,7 @@ def best_constant_on_grid(
     """Returns the best among `default`, the ascending `grid`, and a finer grid around its best."""
     best = best_constant_index(task, metric, targets, grid)
     finer = np.linspace(
-        grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)], CONSTANT_GRID_POINTS
+        grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)], CONSTANT_GRID_SIZE
     )
     candidates = np.concatenate([[default, grid[best]], finer])
     return candidates[best_constant_index(task, metric, targets, candidates)]

@@ -25,7 +25,7 @@ class ExpectedScores:
     """The scores that a fit reported, against which scores on new rows are compared."""
 
     metrics: list[Metric]  # the chosen one first
-    fit_scores: dict[str, ScoreInterval]
+    scores_at_fit_time: dict[str, ScoreInterval]
     constant_guess_scores: dict[str, float | None]
 
     @classmethod
@@ -35,7 +35,7 @@ class ExpectedScores:
         An old file may have scored predicted labels at a different threshold; such scores are
         dropped.
         """
-        scores, stale = summary.scores, summary.scored_at != summary.threshold
+        scores, stale = summary.scores, summary.threshold_of_scores != summary.threshold
         lost = {metric.name for metric in metrics if stale and metric.needs == "predictions"}
         known = {n: s for n, s in scores.items() if n not in lost and s["value"] is not None}
         return cls(metrics, known, summary.test["constant"] if summary.test else {})
@@ -49,7 +49,7 @@ class ExpectedScores:
         rows are one of several `comparisons`, Bonferroni's correction applies.
         """
         scores = {
-            n: self.with_expected(n, score)
+            n: self.attach_expected_score(n, score)
             for n, score in score_intervals(held_out, self.metrics).items()
         }
         for metric in self.metrics:
@@ -59,8 +59,11 @@ class ExpectedScores:
                 )
         return scores
 
-    def with_expected(self, name: str, score: ScoreInterval) -> ScoreInterval:
-        return score | {"expected": self.fit_scores.get(name, {}).get("value"), "worse": None}
+    def attach_expected_score(self, name: str, score: ScoreInterval) -> ScoreInterval:
+        return score | {
+            "expected": self.scores_at_fit_time.get(name, {}).get("value"),
+            "worse": None,
+        }
 
     def _is_clearly_worse(
         self, held_out: HeldOutPredictions, metric: Metric, score: ScoreInterval, comparisons: int
@@ -68,7 +71,10 @@ class ExpectedScores:
         if score["value"] is None or (expected := score["expected"]) is None:
             return None
         better, worse = ("low", "high")[:: metric.sign]
-        half_widths = score[better] - score["value"], self.fit_scores[metric.name][worse] - expected
+        half_widths = (
+            score[better] - score["value"],
+            self.scores_at_fit_time[metric.name][worse] - expected,
+        )
         margin = np.hypot(*half_widths) * ndtri(0.025 / comparisons) / ndtri(0.025)
         ends = np.array(
             [perfect_score(held_out, metric), self.constant_guess_scores.get(metric.name)], float

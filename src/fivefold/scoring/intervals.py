@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import ndtr, stdtrit
 
 from fivefold.arrays import Array
-from fivefold.budget.loops import divide_among_targets, evaluate_within_budget
+from fivefold.budget.loops import divide_among_targets, evaluate_grid_within_budget
 from fivefold.metrics.metric import Metric
 from fivefold.scoring.little_bootstrap import LittleBootstrap
 from fivefold.summary import ScoreInterval
@@ -22,7 +22,7 @@ from fivefold.task import HeldOutPredictions, PseudoRows
 _TOTAL_PSEUDO_ROW_WEIGHT = 0.55  # in rows
 _MAX_RESAMPLED_CELLS = 1_500_000  # large test sets get fewer draws, and need fewer
 _DRAW_COUNT_RANGE = 40, 1000
-_MAX_SHARE_OF_TIME_LEFT = 0.15  # for one end of one metric's interval
+_BOOTSTRAP_TIME_SHARE = 0.15  # for one end of one metric's interval
 _MIN_DRAWS_FOR_QUANTILES = 400  # with fewer, the mean and deviation are used
 
 
@@ -52,9 +52,9 @@ def score_intervals(
 
     If the model `is_constant`, the pseudo-rows get the same prediction as all the other rows.
     """
-    bootstrap = LittleBootstrap.of(all_rows)
-    sample = bootstrap.part(all_rows)
-    rng, count = np.random.default_rng(0), int(sample.clusters.max()) + 1
+    bootstrap = LittleBootstrap.from_predictions(all_rows)
+    sample = bootstrap.subsample(all_rows)
+    rng, count = np.random.default_rng(0), int(sample.cluster_ids.max()) + 1
     draws = int(
         np.clip(
             divide_among_targets(_MAX_RESAMPLED_CELLS) // sample.predictions.size,
@@ -86,8 +86,8 @@ def score_intervals(
                     return sample.task.score(metric, resamples, predictions[rows], sample.threshold)
 
                 return drop_undefined_scores(
-                    evaluate_within_budget(
-                        scores_at, draws, _MAX_SHARE_OF_TIME_LEFT, metric.min_resamples
+                    evaluate_grid_within_budget(
+                        scores_at, draws, _BOOTSTRAP_TIME_SHARE, metric.min_resamples
                     )[1]
                 )
 
@@ -97,7 +97,7 @@ def score_intervals(
 
         return list(map(end, metrics))
 
-    bad, perfect = sample.task.pseudo_rows(all_rows)
+    bad, perfect = sample.task.bad_and_perfect_pseudo_rows(all_rows)
     results: dict[str, ScoreInterval] = {}
     for metric, *ends in zip(metrics, ends_with(bad, 1), ends_with(perfect, -1), strict=True):
         value = all_rows.score(metric)

@@ -12,39 +12,45 @@ from fivefold.arrays import Array
 from fivefold.task import HeldOutPredictions
 
 _MAX_ROWS_WITHOUT_SUBSAMPLING = 60_000
-_SUBSAMPLE_ROWS = 30_000
+_SUBSAMPLE_ROW_COUNT = 30_000
 _MIN_CLUSTERS = 40
 
 
 @dataclass(frozen=True, eq=False)
 class LittleBootstrap:
-    kept_rows: Array | slice
+    kept_row_indices: Array | slice
     cluster_weights: Array | float  # how many clusters each kept cluster represents
 
     @classmethod
-    def of(
+    def from_predictions(
         cls, held_out: HeldOutPredictions, *other_models: HeldOutPredictions
     ) -> "LittleBootstrap":
         """Draws the subsample, favouring large errors and rare classes, which dominate a score."""
-        y, clusters = held_out.targets.y, held_out.clusters
+        y, clusters = held_out.targets.y, held_out.cluster_ids
         if len(y) <= _MAX_ROWS_WITHOUT_SUBSAMPLING or clusters.max() < _MIN_CLUSTERS:
             return cls(slice(None), 1.0)
         influences = [np.ones(len(y)), *held_out.task.row_influences(held_out, *other_models)]
         shares = np.mean([np.bincount(clusters, c) / (c.sum() or 1) for c in influences], axis=0)
-        wanted = max(_MIN_CLUSTERS, len(shares) * _SUBSAMPLE_ROWS / len(y))
+        wanted = max(_MIN_CLUSTERS, len(shares) * _SUBSAMPLE_ROW_COUNT / len(y))
         probabilities = np.minimum(1, wanted * shares)
         kept = np.random.default_rng([0, 5]).random(len(probabilities)) < probabilities
         return cls(np.flatnonzero(kept[clusters]), 1 / probabilities[kept])
 
-    def part(self, held_out: HeldOutPredictions) -> HeldOutPredictions:
-        return held_out if isinstance(self.kept_rows, slice) else held_out[self.kept_rows]
+    def subsample(self, held_out: HeldOutPredictions) -> HeldOutPredictions:
+        return (
+            held_out
+            if isinstance(self.kept_row_indices, slice)
+            else held_out[self.kept_row_indices]
+        )
 
     def draw_row_weights(
         self, subsample: HeldOutPredictions, draws: int, rng: np.random.Generator
     ) -> Array:
         """Returns [draws, rows]: the weight of each row of the subsample in each resample."""
-        each = rng.standard_gamma(self.cluster_weights, (draws, int(subsample.clusters.max()) + 1))
-        return np.take(each, subsample.clusters, axis=1)
+        each = rng.standard_gamma(
+            self.cluster_weights, (draws, int(subsample.cluster_ids.max()) + 1)
+        )
+        return np.take(each, subsample.cluster_ids, axis=1)
 
     def with_mean_weights(self, subsample: HeldOutPredictions) -> HeldOutPredictions:
         """Returns the subsample with each row weighted as it is on average over the resamples."""
@@ -53,6 +59,6 @@ class LittleBootstrap:
         return replace(
             subsample,
             targets=subsample.targets.with_resample_counts(
-                self.cluster_weights[subsample.clusters]
+                self.cluster_weights[subsample.cluster_ids]
             ),
         )

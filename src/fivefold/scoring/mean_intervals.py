@@ -16,7 +16,7 @@ def mean_interval(values: Array, held_out: HeldOutPredictions) -> ScoreInterval:
     counted = ~np.ma.getmaskarray(values)
     is_share, values = values.dtype == bool, np.ma.getdata(values)[counted].astype(float)
     weights = held_out.targets.weights[counted]
-    clusters = np.unique(held_out.clusters[counted], return_inverse=True)[1]
+    clusters = np.unique(held_out.cluster_ids[counted], return_inverse=True)[1]
     if (count := clusters.max(initial=-1) + 1) == 0:
         return dict.fromkeys(("value", "low", "high"))
     weights = weights / weights.sum()
@@ -38,7 +38,7 @@ def mean_interval(values: Array, held_out: HeldOutPredictions) -> ScoreInterval:
     return {"value": mean, "low": min(low, mean), "high": max(high, mean)}
 
 
-def audit_intervals(held_out: HeldOutPredictions) -> dict[str, ScoreInterval]:
+def fairness_audit_intervals(held_out: HeldOutPredictions) -> dict[str, ScoreInterval]:
     return {
         name: mean_interval(terms, held_out)
         for name, terms in held_out.task.audit_row_values(held_out).items()

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from fivefold.arrays import Array
-from fivefold.budget.loops import divide_among_targets, evaluate_within_budget
+from fivefold.budget.loops import divide_among_targets, evaluate_grid_within_budget
 from fivefold.metrics.metric import BuiltinMetric, Metric
 from fivefold.scoring.intervals import drop_undefined_scores, score_intervals
 from fivefold.scoring.little_bootstrap import LittleBootstrap
@@ -22,7 +22,7 @@ from fivefold.task import HeldOutPredictions
 _MAX_RESAMPLED_CELLS = 500_000  # large test sets get fewer draws
 _MIN_DRAWS = 40  # these estimate a standard error to within 11%
 _MAX_DRAWS = 400  # and these to within 4%
-_MAX_SHARE_OF_TIME_LEFT = 0.2
+_BOOTSTRAP_TIME_SHARE = 0.2
 _MAX_DRAWS_FOR_CUSTOM_METRIC = 100  # such a metric is called once per draw
 _MIN_NOTABLE_WORSENING = 0.2  # as a share of the distance to the perfect score
 
@@ -35,8 +35,8 @@ class ScoreDifference(NamedTuple):
 
     value: float
     half_width: float
-    b_score: float
-    b_half_width: float
+    reference_score: float
+    reference_half_width: float
 
 
 def paired_difference(
@@ -73,9 +73,13 @@ def paired_difference(
 def paired_t_interval(
     a: HeldOutPredictions, b: HeldOutPredictions, metric: Metric, level: float
 ) -> ScoreDifference:
-    score_a, score_b, bootstrap = a.score(metric), b.score(metric), LittleBootstrap.of(a, b)
-    a, b = bootstrap.part(a), bootstrap.part(b)
-    count = int(a.clusters.max()) + 1
+    score_a, score_b, bootstrap = (
+        a.score(metric),
+        b.score(metric),
+        LittleBootstrap.from_predictions(a, b),
+    )
+    a, b = bootstrap.subsample(a), bootstrap.subsample(b)
+    count = int(a.cluster_ids.max()) + 1
     max_draws = _MAX_DRAWS if isinstance(metric, BuiltinMetric) else _MAX_DRAWS_FOR_CUSTOM_METRIC
     draws = int(
         np.clip(
@@ -97,8 +101,8 @@ def paired_t_interval(
             freedom = min(freedom, len(scores) - 1)
         return float(stdtrit(freedom, (1 + level) / 2) * error)
 
-    a_scores, b_score = evaluate_within_budget(
-        scores_at, draws, _MAX_SHARE_OF_TIME_LEFT, metric.min_resamples
+    a_scores, b_score = evaluate_grid_within_budget(
+        scores_at, draws, _BOOTSTRAP_TIME_SHARE, metric.min_resamples
     )[1].T
     with np.errstate(invalid="ignore"):
         return ScoreDifference(

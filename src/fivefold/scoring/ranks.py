@@ -17,11 +17,11 @@ def rank_agreement_statistic(held_out: HeldOutPredictions) -> float:
     """
     held_out = held_out[:: -(-held_out.predictions.size // _MAX_PREDICTIONS_RANKED)]
     truth, predictions = held_out.task.rank_test_inputs(held_out)
-    sizes = np.bincount(held_out.clusters)
+    sizes = np.bincount(held_out.cluster_ids)
 
     def by_cluster(values: Array) -> Array:
         columns = values.reshape(len(truth), -1).T
-        means = np.array([np.bincount(held_out.clusters, column) / sizes for column in columns])
+        means = np.array([np.bincount(held_out.cluster_ids, column) / sizes for column in columns])
         return means - means.mean(axis=1, keepdims=True)
 
     a, b = by_cluster(truth), by_cluster(predictions)

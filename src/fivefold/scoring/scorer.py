@@ -51,7 +51,7 @@ class Scorer:
             self.metric, self.targets.with_resample_counts(counts), predictions
         )
 
-    def loss_inputs(self, predictions: Array) -> Array:
+    def reduce_predictions_for_loss(self, predictions: Array) -> Array:
         """Reduces predictions to what the loss needs: for log loss, the true class's probability.
 
         The reduction is linear, so a blend's inputs are the same blend of its members' inputs.
@@ -71,4 +71,4 @@ class Scorer:
         return np.where(np.isnan(loss), np.inf, loss)
 
     def loss_of_predictions(self, predictions: Array) -> float:
-        return float(self.loss(self.loss_inputs(predictions)))
+        return float(self.loss(self.reduce_predictions_for_loss(predictions)))

@@ -50,7 +50,7 @@ def _as_indexable(X: Any) -> Any:
     return np.asarray(X, object) if table is not X and table.dtype.kind == "U" else table
 
 
-def _checked_targets(y: Any, classifies: bool) -> tuple[Array, Array | None]:
+def _encoded_y_and_labels(y: Any, classifies: bool) -> tuple[Array, Array | None]:
     """Return y as numbers and None; or, for a classifier, as class indices and their labels."""
     if y is None:
         raise InputError("y is None. Give a target for each row.")
@@ -86,7 +86,7 @@ def _shuffled_splits(
         order, part = rng.permutation(units), np.empty(len(units), np.intp)
         part[order[np.argsort(strata[order], kind="stable")]] = units % count
     else:
-        part = (SplitDesign(strata, units).split_positions(rng, count) * count).astype(int)
+        part = (SplitDesign(strata, units).fractional_split_ranks(rng, count) * count).astype(int)
     return [(np.flatnonzero(part != k), np.flatnonzero(part == k)) for k in range(count)]
 
 
@@ -119,11 +119,11 @@ def _make_folds(folds: Any, X: Any, strata: Array, y: Any, groups: Any) -> tuple
     )
 
 
-def dataset_and_metric(
+def checked_dataset_and_metric(
     candidates: Sequence[Any], X: Any, y: Any, folds: Any, metric: Any, groups: Any, weights: Any
 ) -> tuple[Dataset, Metric]:
     """Check the arguments and draw the folds. The default metric is accuracy or mse."""
-    X, (y, labels) = _as_indexable(X), _checked_targets(y, _are_classifiers(candidates))
+    X, (y, labels) = _as_indexable(X), _encoded_y_and_labels(y, _are_classifiers(candidates))
     rows = len(X) if isinstance(X, list) else X.shape[0]
     if rows != len(y):
         raise InputError(f"X has {rows} rows and y has {len(y)}. Give one target for each row.")
@@ -139,5 +139,7 @@ def dataset_and_metric(
     )
     if weights is not None and not all(weights[fold.train].any() for fold in drawn):
         raise InputError("All of a fold's training rows have weight zero. Leave such rows out.")
-    data = Dataset(X, Targets(y, weights), classes, drawn, Cache(_MAX_CACHE_BYTES), labels=labels)
+    data = Dataset(
+        X, Targets(y, weights), classes, drawn, Cache(_MAX_CACHE_BYTES), class_labels=labels
+    )
     return data, metric

@@ -13,10 +13,10 @@ from fivefold.errors import InputError, unknown_name_error
 from fivefold.folds import Fold
 from fivefold.kernels.threads import serial_blas
 from fivefold.metrics.metric import Metric
-from fivefold.selection.arguments import dataset_and_metric
+from fivefold.selection.arguments import checked_dataset_and_metric
 from fivefold.selection.dataset import Dataset
 from fivefold.selection.sharing.fits import FoldFits
-from fivefold.selection.trials import group_into_trials, map_over_fold_fits
+from fivefold.selection.trials import candidate_indices_by_trial, map_over_fold_fits
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +41,7 @@ def _train_and_held_out_scores(
     """Return each job's scores as [2, candidates]: on the training rows, then the held-out rows."""
 
     def score(fits: FoldFits, fold: Fold) -> Array:
-        cut, answers = [len(fold.train)], fits.predict(metric.needs)
+        cut, answers = [len(fold.train)], fits.predict_held_out(metric.needs)
         sides = zip(np.split(fold.held, cut), np.split(answers, cut, axis=1), strict=True)
         return np.stack([data.score(metric, rows, side) for rows, side in sides])
 
@@ -64,13 +64,15 @@ def validation_curve(
 
     The other arguments are those of `select`, and work is shared in the same way.
     """
-    data, metric = dataset_and_metric([learner], X, y, folds, metric, groups, sample_weight)
+    data, metric = checked_dataset_and_metric([learner], X, y, folds, metric, groups, sample_weight)
     if setting not in learner.get_params():
         raise unknown_name_error("setting", setting, list(learner.get_params()))
     values = list(values)
     candidates = [clone(learner).set_params(**{setting: value}) for value in values]
     asked = [_fold_scoring_training_too(fold.train, fold.held) for fold in data.folds]
-    places = [(trial, k) for trial in group_into_trials(candidates) for k in range(len(asked))]
+    places = [
+        (trial, k) for trial in candidate_indices_by_trial(candidates) for k in range(len(asked))
+    ]
     jobs = [([candidates[i] for i in trial], asked[k]) for trial, k in places]
     scores = np.empty((2, len(values), len(asked)))
     for (trial, k), both in zip(
@@ -93,7 +95,7 @@ def _stratified_shuffle(train: Array, data: Dataset) -> Array:
     """Shuffle the rows so that every prefix has all the classes, in their overall proportions."""
     train = np.random.default_rng(0).permutation(train)
     places = np.zeros(len(train))
-    for label in range(data.classes):
+    for label in range(data.class_count):
         members = data.y[train] == label
         places[members] = np.linspace(0, 1, members.sum(), endpoint=False)
     return train[np.argsort(places, kind="stable")]
@@ -114,7 +116,7 @@ def learning_curve(
     A size is a count of rows, or a share of the rows that the smallest fold trains on. The other
     arguments are the same as for `select`.
     """
-    data, metric = dataset_and_metric([learner], X, y, folds, metric, groups, sample_weight)
+    data, metric = checked_dataset_and_metric([learner], X, y, folds, metric, groups, sample_weight)
     counts = [_size_in_rows(size, min(len(fold.train) for fold in data.folds)) for size in sizes]
     orders = [(_stratified_shuffle(fold.train, data), fold.held) for fold in data.folds]
     jobs = [

@@ -34,7 +34,7 @@ def _size_in_bytes(value: Any) -> int:
     if type(value) is tuple:
         return sum(map(_size_in_bytes, value))
     if isinstance(value, EncodedFold):
-        return _size_in_bytes(value.train) + _size_in_bytes(value.held_out)
+        return _size_in_bytes(value.train_X) + _size_in_bytes(value.held_out_X)
     return int(getattr(value, "nbytes", 0))
 
 
@@ -54,7 +54,7 @@ class Cache:
         with self._lock:
             self._values.clear()
 
-    def get(self, key: Hashable, make: Callable[[], Value]) -> Value:
+    def get_or_compute(self, key: Hashable, make: Callable[[], Value]) -> Value:
         with self._lock:
             key_lock = self._key_locks.setdefault(key, threading.Lock())
         with key_lock:
@@ -70,7 +70,7 @@ class Cache:
             return value
 
     @property
-    def shared_by_targets(self) -> "Cache":
+    def cache_shared_by_targets(self) -> "Cache":
         """The cache for values that do not depend on the target."""
         return self
 
@@ -87,11 +87,11 @@ class ScopedCache(Cache):
     def clear(self) -> None:
         self._parent.clear()
 
-    def get(self, key: Hashable, make: Callable[[], Value]) -> Value:
-        return self._parent.get((self._scope, key), make)
+    def get_or_compute(self, key: Hashable, make: Callable[[], Value]) -> Value:
+        return self._parent.get_or_compute((self._scope, key), make)
 
     @property
-    def shared_by_targets(self) -> Cache:
+    def cache_shared_by_targets(self) -> Cache:
         return self._parent
 
 
@@ -100,12 +100,12 @@ class EncodedFold:
     """The transformers fitted on a fold's training rows, with the encoded training and held-out
     rows."""
 
-    features: list[Any]
-    train: Matrix
-    held_out: Matrix
+    fitted_transformers: list[Any]
+    train_X: Matrix
+    held_out_X: Matrix
 
 
-def features_key(features: Any) -> Hashable:
+def transformers_cache_key(features: Any) -> Hashable:
     """Return a cache key that is equal for transformers of the same type and settings."""
     steps = as_transformer_list(features)
     try:
@@ -128,12 +128,14 @@ class Dataset:
 
     X: Any
     targets: Targets
-    classes: int  # the number of classes, which y indexes; zero for regression
+    class_count: int  # the number of classes, which y indexes; zero for regression
     folds: tuple[Fold, ...]
     cache: Cache = field(default_factory=Cache)
-    target_key: Hashable = None  # names a transformed y, in any cache key that depends on y
+    target_cache_key: Hashable = None  # names a transformed y, in any cache key that depends on y
     original_targets: Targets | None = None  # features learn from these if y was transformed
-    labels: Array | None = None  # the class labels, if learners are to see them and not indices
+    class_labels: Array | None = (
+        None  # the class labels, if learners are to see them and not indices
+    )
 
     @property
     def y(self) -> Array:
@@ -142,32 +144,42 @@ class Dataset:
     def with_targets(self, key: Hashable, targets: Targets, classes: int) -> "Dataset":
         """Return the same rows and encodings, with a transformed target for the learners."""
         return replace(
-            self, targets=targets, classes=classes, target_key=key, original_targets=self.targets
+            self,
+            targets=targets,
+            class_count=classes,
+            target_cache_key=key,
+            original_targets=self.targets,
         )
 
-    def labelled_targets(self, rows: Array) -> Targets:
+    def targets_with_class_labels(self, rows: Array) -> Targets:
         """Return these rows' targets, with class labels in place of indices if there are labels."""
         targets = self.targets[rows]
-        return targets if self.labels is None else replace(targets, y=self.labels[targets.y])
+        return (
+            targets
+            if self.class_labels is None
+            else replace(targets, y=self.class_labels[targets.y])
+        )
 
-    def among_all(self, answers: Array, known: Array | None, output: OutputKind) -> Array:
+    def outputs_for_all_classes(
+        self, answers: Array, known: Array | None, output: OutputKind
+    ) -> Array:
         """Lay out a learner's outputs for all classes. `known` is its `classes_`, if it has any."""
         if known is None:
             return answers
-        indices = known if self.labels is None else np.searchsorted(self.labels, known)
-        return expand_to_all_classes(answers, indices, self.classes, output)
+        indices = known if self.class_labels is None else np.searchsorted(self.class_labels, known)
+        return expand_to_all_classes(answers, indices, self.class_count, output)
 
     def score(self, metric: Metric, rows: Array, answers: Array) -> Array:
         """Score the `answers` for these rows. They are the output that the metric needs, and may
         have leading axes for candidates."""
         targets = self.targets[rows]
-        return metric.score(targets.y, answers, targets.weight, self.classes)
+        return metric.score(targets.y, answers, targets.weight, self.class_count)
 
     def encode_fold(self, features: Any, fold: Fold) -> EncodedFold:
         """Fit the features on the fold's training rows and encode the fold, caching the result."""
 
         def remembered(step: Hashable, make: Callable[[], Value]) -> Value:
-            return self.cache.get(("step", step, fold), make)
+            return self.cache.get_or_compute(("step", step, fold), make)
 
         def encode() -> EncodedFold:
             X, targets = (
@@ -183,13 +195,15 @@ class Dataset:
 
         if not as_transformer_list(features):
             return encode()  # plain slices are cheaper to make again than to keep
-        return self.cache_for(features).get(("encoded", features_key(features), fold), encode)
+        return self.cache_for_features(features).get_or_compute(
+            ("encoded", transformers_cache_key(features), fold), encode
+        )
 
-    def cache_for(self, features: Any) -> Cache:
+    def cache_for_features(self, features: Any) -> Cache:
         """Return the cache for these features' output, which all targets share if the features
         ignore the target."""
         return (
-            self.cache.shared_by_targets
+            self.cache.cache_shared_by_targets
             if all_ignore_target(as_transformer_list(features), self.X)
             else self.cache
         )

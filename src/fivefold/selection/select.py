@@ -14,13 +14,17 @@ from fivefold.errors import InputError
 from fivefold.folds import Fold
 from fivefold.kernels.threads import serial_blas
 from fivefold.metrics.metric import Metric
-from fivefold.selection.arguments import dataset_and_metric
+from fivefold.selection.arguments import checked_dataset_and_metric
 from fivefold.selection.dataset import Dataset
 from fivefold.selection.sharing.fits import FoldFits
 from fivefold.selection.sharing.gram import SharedGram
 from fivefold.selection.sharing.linear import LinearFits
 from fivefold.selection.sharing.separate import fit_clone
-from fivefold.selection.trials import fit_fold, group_into_trials, map_over_fold_fits
+from fivefold.selection.trials import (
+    candidate_indices_by_trial,
+    fit_candidates_on_fold,
+    map_over_fold_fits,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,10 +42,10 @@ def _cross_validate(candidates: Sequence[Any], data: Dataset, metric: Metric) ->
     by fitting each fold."""
     scores = np.full((len(candidates), len(data.folds)), np.nan)
     places, jobs, unconverged = [], [], list[Any]()
-    for trial in group_into_trials(candidates):
+    for trial in candidate_indices_by_trial(candidates):
         left = np.ones((len(trial), len(data.folds)), bool)
         if gram := SharedGram.if_applicable([candidates[i] for i in trial], data):
-            scores[trial], left = gram.scores(metric)
+            scores[trial], left = gram.scores_and_unsolved_mask(metric)
         for k in np.flatnonzero(left.any(axis=0)):
             some = np.compress(left[:, k], trial)
             places.append((some, k))
@@ -50,7 +54,7 @@ def _cross_validate(candidates: Sequence[Any], data: Dataset, metric: Metric) ->
     def score(fits: FoldFits, fold: Fold) -> Array:
         if isinstance(fits, LinearFits):
             unconverged.extend(fit for fit in fits.fits if not fit.converged)
-        return data.score(metric, fold.held, fits.predict(metric.needs))
+        return data.score(metric, fold.held, fits.predict_held_out(metric.needs))
 
     for place, values in zip(places, map_over_fold_fits(jobs, data, score), strict=True):
         scores[place] = values
@@ -77,11 +81,13 @@ def _refit(winner: Any, data: Dataset) -> Any:
     with serial_blas:
         if (gram := SharedGram.if_applicable([winner], data)) and (best := gram.refit(winner)):
             return best
-        if LinearFits.key(winner) and is_classifier(winner):
-            best = fit_fold([winner], data, Fold(every, every[:0])).learner(0)
+        if LinearFits.sharing_key(winner) and is_classifier(winner):
+            best = fit_candidates_on_fold([winner], data, Fold(every, every[:0])).fitted_candidate(
+                0
+            )
             best.record_input_columns(data.X)
             return best
-    return fit_clone(winner, data.X, data.labelled_targets(every))
+    return fit_clone(winner, data.X, data.targets_with_class_labels(every))
 
 
 def select(
@@ -110,7 +116,9 @@ def select(
     if hasattr(candidates, "fit") or not isinstance(candidates, Iterable):
         raise InputError("select takes a list of candidates. Put a single one in brackets.")
     candidates = list(candidates)
-    data, metric = dataset_and_metric(candidates, X, y, folds, metric, groups, sample_weight)
+    data, metric = checked_dataset_and_metric(
+        candidates, X, y, folds, metric, groups, sample_weight
+    )
     with serial_blas:  # so that no score depends on the number of threads
         scores = _cross_validate(candidates, data, metric)
         index = _best_index(scores, metric)

@@ -7,7 +7,7 @@ import numpy as np
 
 from fivefold.folds import Fold
 from fivefold.kernels.threads import allowed_threads, parallel_map
-from fivefold.selection.dataset import Dataset, features_key
+from fivefold.selection.dataset import Dataset, transformers_cache_key
 from fivefold.selection.sharing.fits import FoldFits
 from fivefold.selection.sharing.linear import LinearFits
 from fivefold.selection.sharing.neighbours import NeighbourFits
@@ -22,11 +22,16 @@ _MIN_ROWS_FOR_INNER_THREADS = 10_000  # with this many, a shortcut keeps several
 def _shared_fit_class(candidate: Any) -> Any:
     """Return the class that can fit this candidate together with similar candidates, if any."""
     return next(
-        (shortcut for shortcut in _SHARED_FIT_CLASSES if shortcut.key(candidate) is not None), None
+        (
+            shortcut
+            for shortcut in _SHARED_FIT_CLASSES
+            if shortcut.sharing_key(candidate) is not None
+        ),
+        None,
     )
 
 
-def group_into_trials(candidates: Sequence[Any]) -> list[list[int]]:
+def candidate_indices_by_trial(candidates: Sequence[Any]) -> list[list[int]]:
     """Group the candidates that can share work, and return each group's positions."""
     trials: dict[Hashable, list[int]] = {}
     features: dict[int, Hashable] = {}  # by identity, since hashing the settings can be slow
@@ -34,15 +39,15 @@ def group_into_trials(candidates: Sequence[Any]) -> list[list[int]]:
         key: Hashable = position
         if shortcut := _shared_fit_class(candidate):
             if id(candidate.features) not in features:
-                features[id(candidate.features)] = features_key(candidate.features)
-            key = shortcut.key(candidate), features[id(candidate.features)]
+                features[id(candidate.features)] = transformers_cache_key(candidate.features)
+            key = shortcut.sharing_key(candidate), features[id(candidate.features)]
         trials.setdefault(key, []).append(position)
     return list(trials.values())
 
 
-def fit_fold(candidates: Sequence[Any], data: Dataset, fold: Fold) -> FoldFits:
+def fit_candidates_on_fold(candidates: Sequence[Any], data: Dataset, fold: Fold) -> FoldFits:
     """Fit the candidates of one trial on the fold's training rows."""
-    return (_shared_fit_class(candidates[0]) or SeparateFits).of(candidates, data, fold)
+    return (_shared_fit_class(candidates[0]) or SeparateFits).fit_on_fold(candidates, data, fold)
 
 
 def map_over_fold_fits(
@@ -57,7 +62,7 @@ def map_over_fold_fits(
     """
 
     def run(job: tuple[Sequence[Any], Fold]) -> Result:
-        return use(fit_fold(job[0], data, job[1]), job[1])
+        return use(fit_candidates_on_fold(job[0], data, job[1]), job[1])
 
     cells = np.prod(getattr(data.X, "shape", np.inf))
     plain = (

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from fivefold.arrays import Array
-from fivefold.series.panel import Panel, forward_fill, run_and_position
+from fivefold.series.panel import Panel, forward_fill, run_indices_and_positions
 
 _SLOW_DAY_SALES_QUANTILE = 0.25  # a day up to this quantile is like a day without sales
 _MIN_SHARE_OF_TIMES_AGREEING = 0.98  # for a column to count as common to all series
@@ -18,7 +18,7 @@ def impute_known_column(panel: Panel, column: Array, absent: Array) -> Array:
     column seldom changes, as with a price, it is forward-filled. Otherwise it takes its median on
     the days with the lowest sales.
     """
-    series, seen = run_and_position(panel.lengths)[0], ~np.isnan(column)
+    series, seen = run_indices_and_positions(panel.lengths)[0], ~np.isnan(column)
     frame = pl.DataFrame(
         {"series": series, "time": panel.times, "x": pl.Series(column, nan_to_null=True)}
     )

@@ -17,18 +17,21 @@ from fivefold.tables import time_zones
 
 _DAYS_AFFECTED_NEAR_HOLIDAY = 3  # on each side
 _MAX_DAYS_TO_HOLIDAY = 30  # the features that count days to and from a holiday stop here
-_MONTH_END_DAYS = 3
-_PAYDAYS = 14, 24  # days of the month, from 0; pay comes on the last working day up to each
-_MONTH_START_WORKING_DAYS = 5
+_MONTH_END_DAY_COUNT = 3
+_PAYDAY_OFFSETS_IN_MONTH = (
+    14,
+    24,
+)  # days of the month, from 0; pay comes on the last working day up to each
+_MONTH_START_WORKDAY_COUNT = 5
 _CLOSURE_SCHEME_COUNT = 3  # the first schemes: which holiday, any holiday, and the date
-# Each threshold is the minimum number of days and the minimum t² that establish an effect. It is
+# Each pair is the minimum number of days and the minimum t² that establish an effect. It is
 # higher for a scheme with more kinds of day, or with less reason to expect an effect.
-_NAMED_HOLIDAY_THRESHOLD = 1, 4.0
-_ANY_HOLIDAY_THRESHOLD = 2, 4.0
-_NEAR_HOLIDAY_THRESHOLD = 1, 14.0
-_YEARLY_DAY_THRESHOLD = 2, 22.0
-_MONTHLY_DAY_THRESHOLD = 3, 15.0
-_cached_zone_history = lru_cache(time_zones.offset_transitions)
+_NAMED_HOLIDAY_MIN_EVIDENCE = 1, 4.0
+_ANY_HOLIDAY_MIN_EVIDENCE = 2, 4.0
+_NEAR_HOLIDAY_MIN_EVIDENCE = 1, 14.0
+_YEARLY_DAY_MIN_EVIDENCE = 2, 22.0
+_MONTHLY_DAY_MIN_EVIDENCE = 3, 15.0
+_cached_utc_offset_transitions = lru_cache(time_zones.offset_transitions)
 
 
 def load_holidays(place: str, years: range) -> Any:
@@ -52,10 +55,12 @@ class DayKinds(NamedTuple):
     """The kinds of each day in a run of consecutive days, under every scheme."""
 
     first_day: int  # in days since 1970
-    kind_numbers: Array  # [days, schemes], or −1 for none; no two schemes share a number
+    kind_ids_by_day: Array  # [days, schemes], or −1 for none; no two schemes share a number
     closure_scheme_count: int  # how many of the first schemes can mark a series as closed
     evidence_thresholds: Array  # [2, kinds]: the minimum days and the minimum t² for an effect
-    features: Array  # [days, columns], for the learners; column 0 counts the step's holidays
+    holiday_features: (
+        Array  # [days, columns], for the learners; column 0 counts the step's holidays
+    )
 
     def day_indices(self, times: Array) -> Array:
         return (times // DAY).astype(np.intp) - self.first_day
@@ -75,10 +80,10 @@ class Calendar:
     def to_local_time(self, times: Array) -> Array:
         if self.zone is None:
             return times
-        moments, offsets = _cached_zone_history(self.zone)
+        moments, offsets = _cached_utc_offset_transitions(self.zone)
         return times + offsets[np.searchsorted(moments, times, "right")]
 
-    def clock_shifts(self, origins: Array, offsets: Array) -> Array:
+    def daylight_saving_shift_steps(self, origins: Array, offsets: Array) -> Array:
         """Returns how many steps the clocks have moved forward since each origin: [windows,
         offsets]."""
         times = origins[:, None] + self.step * offsets
@@ -124,17 +129,19 @@ def _build_day_kinds(calendar: Calendar, first_year: int, end_year: int) -> DayK
             + offset
         )
         schemes = [
-            (holiday, _NAMED_HOLIDAY_THRESHOLD),
-            (holiday.clip(max=0), _ANY_HOLIDAY_THRESHOLD),
-            *_day_of_month_schemes(days, weekend, holiday >= 0),
+            (holiday, _NAMED_HOLIDAY_MIN_EVIDENCE),
+            (holiday.clip(max=0), _ANY_HOLIDAY_MIN_EVIDENCE),
+            *_yearly_and_monthly_day_schemes(days, weekend, holiday >= 0),
             (
                 np.where((abs(offset) <= _DAYS_AFFECTED_NEAR_HOLIDAY) & (offset != 0), beside, -1),
-                _NEAR_HOLIDAY_THRESHOLD,
+                _NEAR_HOLIDAY_MIN_EVIDENCE,
             ),
         ]
     else:  # a week's date may be its first day or its last
-        schemes = [(np.where(until < span, coming, -1), _NAMED_HOLIDAY_THRESHOLD)]
-        schemes += [(np.where((since > 0) & (since < span), passed, -1), _NAMED_HOLIDAY_THRESHOLD)]
+        schemes = [(np.where(until < span, coming, -1), _NAMED_HOLIDAY_MIN_EVIDENCE)]
+        schemes += [
+            (np.where((since > 0) & (since < span), passed, -1), _NAMED_HOLIDAY_MIN_EVIDENCE)
+        ]
     sizes = np.array([keys.max() + 1 for keys, _ in schemes])
     keys = np.column_stack([keys for keys, _ in schemes])
     return DayKinds(
@@ -146,7 +153,7 @@ def _build_day_kinds(calendar: Calendar, first_year: int, end_year: int) -> DayK
     )
 
 
-def _day_of_month_schemes(
+def _yearly_and_monthly_day_schemes(
     days: Array, weekend: set[int], holiday: Array
 ) -> list[tuple[Array, tuple[int, float]]]:
     months = days.astype("datetime64[M]")
@@ -156,27 +163,30 @@ def _day_of_month_schemes(
     week = [weekday not in weekend for weekday in range(7)]
     nth, last = 7 * (day // 7) + weekday, left < 7
     schemes = [
-        (31 * month + day, _YEARLY_DAY_THRESHOLD),
-        (35 * month + nth, _YEARLY_DAY_THRESHOLD),  # the fourth Thursday of November
-        (np.where(last, 7 * month + weekday, -1), _YEARLY_DAY_THRESHOLD),
-        (day, _MONTHLY_DAY_THRESHOLD),
-        (nth, _MONTHLY_DAY_THRESHOLD),
-        (np.where(last, weekday, -1), _MONTHLY_DAY_THRESHOLD),
-        (np.where(left < _MONTH_END_DAYS, left, -1), _MONTHLY_DAY_THRESHOLD),
-        (np.where(left == 0, month % 3, -1), _MONTHLY_DAY_THRESHOLD),  # a quarter's last day
+        (31 * month + day, _YEARLY_DAY_MIN_EVIDENCE),
+        (35 * month + nth, _YEARLY_DAY_MIN_EVIDENCE),  # the fourth Thursday of November
+        (np.where(last, 7 * month + weekday, -1), _YEARLY_DAY_MIN_EVIDENCE),
+        (day, _MONTHLY_DAY_MIN_EVIDENCE),
+        (nth, _MONTHLY_DAY_MIN_EVIDENCE),
+        (np.where(last, weekday, -1), _MONTHLY_DAY_MIN_EVIDENCE),
+        (np.where(left < _MONTH_END_DAY_COUNT, left, -1), _MONTHLY_DAY_MIN_EVIDENCE),
+        (np.where(left == 0, month % 3, -1), _MONTHLY_DAY_MIN_EVIDENCE),  # a quarter's last day
     ]
     for closed in [days[:0], days[holiday]][: 1 + holiday.any()]:
         working = np.busdaycalendar(week, closed)
         before, after = (
             np.busday_count(a, b, busdaycal=working) for a, b in ((starts, days), (days + 1, ends))
         )
-        paid = [np.busday_offset(starts + d, 0, "backward", busdaycal=working) for d in _PAYDAYS]
+        paid = [
+            np.busday_offset(starts + d, 0, "backward", busdaycal=working)
+            for d in _PAYDAY_OFFSETS_IN_MONTH
+        ]
         kinds = (
-            np.where(before < _MONTH_START_WORKING_DAYS, before, -1),
-            np.where(after < _MONTH_END_DAYS, after, -1),
+            np.where(before < _MONTH_START_WORKDAY_COUNT, before, -1),
+            np.where(after < _MONTH_END_DAY_COUNT, after, -1),
             np.where(after == 0, month % 3, -1),
             np.select([days == payday for payday in paid], list(range(len(paid))), -1),
         )
         is_working = np.is_busday(days, busdaycal=working)
-        schemes += [(np.where(is_working, kind, -1), _MONTHLY_DAY_THRESHOLD) for kind in kinds]
+        schemes += [(np.where(is_working, kind, -1), _MONTHLY_DAY_MIN_EVIDENCE) for kind in kinds]
     return schemes

@@ -53,19 +53,21 @@ class Chronos:
         _load_pipeline(model, verified_folder=folder)
         return model
 
-    def forecasts(self, framing: WindowFraming, panel: Panel, windows: WindowRows) -> Array:
+    def forecast_with_band(
+        self, framing: WindowFraming, panel: Panel, windows: WindowRows
+    ) -> Array:
         """Returns [3, rows]: the mean or median forecast, and the two ends of the default band.
 
         Chronos knows nothing of holidays, so the classical holiday effects are added to its output.
         """
-        pairs = np.column_stack([windows.series, windows.origin])
+        pairs = np.column_stack([windows.series_indices, windows.origin])
         distinct, which = np.unique(pairs, axis=0, return_inverse=True)
-        predicted = self._forecast_origins(framing, panel, *distinct.T)[
+        predicted = self._forecast_from_origins(framing, panel, *distinct.T)[
             :, which.ravel(), windows.step_ahead
         ]
         return windows.clip_to_limits(predicted + windows.holiday_effect)
 
-    def _forecast_origins(
+    def _forecast_from_origins(
         self, framing: WindowFraming, panel: Panel, series: Array, origins: Array
     ) -> Array:
         pipeline, horizon = _load_pipeline(self), framing.horizon

@@ -11,16 +11,16 @@ from fivefold.arrays import Array
 from fivefold.kernels.exponential_smoothing import forecast_averaged_over_grid
 from fivefold.kernels.seasons import (
     interpolate_missing,
-    moving_average_per_window,
-    regression_slopes,
+    moving_average_of_each_series,
     seasonal_effects,
+    shrunk_regression_slopes,
 )
 from fivefold.kernels.special_days import day_effects
 from fivefold.series.calendars import DayKinds
 
 _LEVEL_SMOOTHING_ALPHAS = (0.01, 0.05, 0.12, 0.2, 0.3, 0.42, 0.55, 0.7, 0.85, 1.0)
 # Each form of trend has a number of fitted parameters, and its pairs of (β / α, φ) to try.
-_TREND_FORMS = (
+_TREND_FORM_PARAMETER_GRIDS = (
     (0, [(0.0, 0.0)]),  # none
     (1, [(0.0, 1.0)]),  # a steady drift
     (2, [(0.03, 1.0), (0.15, 1.0)]),  # Holt's
@@ -34,7 +34,7 @@ _AUTOCORRELATION_PENALTY = 3
 _IMPUTATION_ROUNDS = 3  # of estimating seasons and missing values in turn
 # In each round, a special day must explain this share of what the strongest one explains, so that
 # small effects wait until the large ones are settled.
-_MIN_DAY_GAIN_BY_ROUND = 0.05, 0.02, 0.01, 0.0
+_MIN_SPECIAL_DAY_GAIN_BY_ROUND = 0.05, 0.02, 0.01, 0.0
 # No model is exactly right, so a longer past should not put all the weight on one of them.
 _MAX_EFFECTIVE_SAMPLE_SIZE = 100.0
 _MIN_LEVEL_SHARE_OF_MEAN = 0.2  # so that no value near zero gets all the weight
@@ -43,7 +43,7 @@ _MIN_LEVEL_SHARE_OF_MEAN = 0.2  # so that no value near zero gets all the weight
 OUTLIER_THRESHOLD = 2.0
 LARGE_CHANGE_QUANTILE = 0.9
 _MIN_CHANGES_FOR_OUTLIERS = 20
-_THETA_GRID = np.vstack([np.linspace(0.1, 1, 16), np.zeros((5, 16))])
+_THETA_METHOD_ALPHA_GRID = np.vstack([np.linspace(0.1, 1, 16), np.zeros((5, 16))])
 
 
 @cache
@@ -56,7 +56,7 @@ def _smoothing_grid(seasonal: bool) -> Array:
         [],
         [(0, [0.0]), (1, _SEASON_SMOOTHING_GAMMAS)] if seasonal else [(0, [0.0])],
     )
-    for (k, trends), (j, gammas) in product(_TREND_FORMS, seasons):
+    for (k, trends), (j, gammas) in product(_TREND_FORM_PARAMETER_GRIDS, seasons):
         prior = -k - j - np.log(len(trends) * len(gammas))
         for alpha, (beta, phi), gamma in product(_LEVEL_SMOOTHING_ALPHAS, trends, gammas):
             settings.append((alpha, beta * alpha, phi, gamma * (1 - alpha), 0.0, prior))
@@ -86,7 +86,7 @@ def _spike_sizes(values: Array, observed: Array) -> Array:
     return np.pad(np.nan_to_num(beyond) / large, [(0, 0), (1, 1)])
 
 
-def unusual_known_steps(known: Array) -> Array:
+def unusual_known_value_mask(known: Array) -> Array:
     """Marks the steps at which any known column is far from its median.
 
     `known` is [windows, columns, steps].
@@ -106,7 +106,7 @@ class PastValues:
     """
 
     values: Array
-    starts: Array
+    first_observed_indices: Array
     is_observed: Array  # False where a value was filled in
 
     @classmethod
@@ -129,10 +129,12 @@ class PastValues:
         return cls(filled, starts, observed)
 
     def __getitem__(self, rows: Array) -> "PastValues":
-        return PastValues(self.values[rows], self.starts[rows], self.is_observed[rows])
+        return PastValues(
+            self.values[rows], self.first_observed_indices[rows], self.is_observed[rows]
+        )
 
     def with_values(self, values: Array) -> "PastValues":
-        return PastValues(values, self.starts, self.is_observed)
+        return PastValues(values, self.first_observed_indices, self.is_observed)
 
     def without_outliers(
         self, seasons: tuple[int, ...], exempt: Array, threshold: float
@@ -164,26 +166,30 @@ class PastValues:
 
     @property
     def lengths(self) -> Array:
-        return self.step_count - self.starts
+        return self.step_count - self.first_observed_indices
 
     def seasonal_component(self, seasons: tuple[int, ...], horizon: int) -> Array:
         """Returns the sum of the seasonal effects, past and ahead.
 
         Each season is estimated from the residuals of the shorter seasons.
         """
-        return self.seasonal_and_leverage(seasons, horizon)[0]
+        return self.seasonal_component_and_leverage(seasons, horizon)[0]
 
-    def seasonal_and_leverage(self, seasons: tuple[int, ...], horizon: int) -> tuple[Array, Array]:
+    def seasonal_component_and_leverage(
+        self, seasons: tuple[int, ...], horizon: int
+    ) -> tuple[Array, Array]:
         """Returns the seasonal effects, and each window's leverage of a value on its own effect."""
         effects = np.zeros((len(self.values), self.step_count + horizon))
         leverage = np.zeros((len(self.values), 1))
         for season in seasons:
             rest = self.values - effects[:, : self.step_count]
-            effect, own_weight = seasonal_effects(rest, self.starts, season, horizon)
+            effect, own_weight = seasonal_effects(
+                rest, self.first_observed_indices, season, horizon
+            )
             effects, leverage = effects + effect, leverage + own_weight[:, None]
         return effects, leverage
 
-    def seasonal_lag(self, season: int, horizon: int, cycle: int = 1) -> Array:
+    def seasonal_lag_values(self, season: int, horizon: int, cycle: int = 1) -> Array:
         """Returns, for each step ahead, the value at the same point of an earlier season, or NaN.
 
         `cycle` is 1 for the latest such value, 2 for the value a season before that, and so on.
@@ -195,7 +201,7 @@ class PastValues:
 def seasonal_naive(pasts: PastValues, season: int, horizon: int) -> Array:
     """Repeats the last season; or the last value, if the past is shorter than a season."""
     whole = pasts.lengths[:, None] >= season
-    return np.where(whole, pasts.seasonal_lag(season, horizon), pasts.values[:, -1:])
+    return np.where(whole, pasts.seasonal_lag_values(season, horizon), pasts.values[:, -1:])
 
 
 def theta_forecast(pasts: PastValues, weights: Array, horizon: int) -> tuple[Array, Array]:
@@ -205,7 +211,13 @@ def theta_forecast(pasts: PastValues, weights: Array, horizon: int) -> tuple[Arr
     Billah, 2003).
     """
     fit = forecast_averaged_over_grid(
-        pasts.values, pasts.starts, weights, _THETA_GRID, 1, horizon, np.inf
+        pasts.values,
+        pasts.first_observed_indices,
+        weights,
+        _THETA_METHOD_ALPHA_GRID,
+        1,
+        horizon,
+        np.inf,
     )
     level, variance, settings = fit
     alpha, slope = settings[:, :1], settings[:, 4:]
@@ -231,15 +243,15 @@ def fit_special_day_effects(
     """
     relative: Array = np.asarray(~(pasts.values < 0).any(axis=1))
     effects, added = np.zeros(days.shape), np.zeros(pasts.values.shape)
-    rows, usable = np.arange(len(days)), pasts.is_observed & ~unusual_known_steps(known)
+    rows, usable = np.arange(len(days)), pasts.is_observed & ~unusual_known_value_mask(known)
     explained = (
         fit_known_column_effects(pasts, known, seasons) if known.size else np.zeros(added.shape)
     )
-    for min_gain in _MIN_DAY_GAIN_BY_ROUND:
+    for min_gain in _MIN_SPECIAL_DAY_GAIN_BY_ROUND:
         usual = pasts[rows].with_values(pasts.values[rows] - added[rows] - explained[rows])
         pattern = usual.seasonal_component(seasons, 0)
-        level = pattern + moving_average_per_window(
-            usual.values - pattern, usual.starts, half_width
+        level = pattern + moving_average_of_each_series(
+            usual.values - pattern, usual.first_observed_indices, half_width
         )
         level += explained[rows]
         unit = np.where(relative[rows, None], level.clip(0), 1.0)
@@ -247,7 +259,7 @@ def fit_special_day_effects(
         effects[rows] = day_effects(
             *given,
             days[rows],
-            kinds.kind_numbers,
+            kinds.kind_ids_by_day,
             kinds.evidence_thresholds,
             relative[rows],
             min_gain,
@@ -278,7 +290,7 @@ def fit_known_column_effects(pasts: PastValues, known: Array, seasons: tuple[int
     X = np.stack([changes(known[:, j, :width]) for j in range(count)], axis=1)
     all_season = np.abs(X).max(axis=2, initial=0) < 1e-6 * np.abs(known[..., :width]).max(axis=2)
     X[all_season] = 0
-    return np.einsum("wj,wjt->wt", regression_slopes(changes(pasts.values), X), known)
+    return np.einsum("wj,wjt->wt", shrunk_regression_slopes(changes(pasts.values), X), known)
 
 
 class ClassicalFits(NamedTuple):
@@ -287,19 +299,19 @@ class ClassicalFits(NamedTuple):
     A seasonally adjusted level L gets its seasons back as L × `seasonal_factor` + `seasonal_term`.
     """
 
-    ets: Array
-    theta: Array
+    ets_forecast: Array
+    theta_forecast: Array
     theta_weight: Array  # from weighting the two methods by precision; at most a half
-    deviation: Array  # the standard deviation of the errors that ETS expects to make
+    ets_error_std: Array  # the standard deviation of the errors that ETS expects to make
     ets_parameters: Array  # α, β, φ, γ, and the slope of the linear trend
     seasonally_adjusted: Array  # the past values without their seasons
     seasonal_factor: Array
     seasonal_term: Array
-    leverage: Array  # the weight of a value in its own seasonal effect
+    seasonal_leverage: Array  # the weight of a value in its own seasonal effect
 
     @property
     def combined_forecast(self) -> Array:
-        return self.ets + self.theta_weight * (self.theta - self.ets)
+        return self.ets_forecast + self.theta_weight * (self.theta_forecast - self.ets_forecast)
 
 
 def _fit_seasonally_adjusted(
@@ -311,7 +323,7 @@ def _fit_seasonally_adjusted(
     factor, term = factor[:, width:], term[:, width:]
     ets, variance, settings = forecast_averaged_over_grid(
         adjusted,
-        pasts.starts,
+        pasts.first_observed_indices,
         weights,
         _smoothing_grid(season > 1),
         season,
@@ -355,7 +367,7 @@ def fit_classical_methods(
     """
     season, (term, leverage) = (
         min(seasons, default=1),
-        pasts.seasonal_and_leverage(seasons, horizon),
+        pasts.seasonal_component_and_leverage(seasons, horizon),
     )
     fits = _fit_seasonally_adjusted(
         pasts, pasts.is_observed.astype(float), np.ones_like(term), term, leverage, season
@@ -372,8 +384,8 @@ def fit_classical_methods(
             positive, weights, factor, np.zeros_like(factor), leverage[rows], season
         )
         other = other._replace(
-            ets=(other.ets + fits.ets[rows]) / 2,
-            deviation=(other.deviation + fits.deviation[rows]) / 2,
+            ets_forecast=(other.ets_forecast + fits.ets_forecast[rows]) / 2,
+            ets_error_std=(other.ets_error_std + fits.ets_error_std[rows]) / 2,
         )
         for whole, part in zip(fits, other, strict=True):
             whole[rows] = part

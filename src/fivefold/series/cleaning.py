@@ -18,12 +18,12 @@ from fivefold.series.panel import Panel
 
 _MIN_STEPS_TO_FIND_SHOCKS = 16
 _SERIES_PER_BATCH = 64
-_MIN_SHOCK_WITH_HOLIDAYS = 3 * WEEK  # a shorter one may be a moving holiday
+_MIN_SHOCK_SECONDS_IF_HOLIDAYS = 3 * WEEK  # a shorter one may be a moving holiday
 # A known column explains a shock if its mean during the shock is this far from its overall mean.
 _KNOWN_COLUMN_SHIFT_STDS = 1.5
 # A last value is compared with this many recent steps or short seasons, whichever is longer.
-_RECENT_STEPS = 40
-_RECENT_CYCLES = 4
+_RECENT_STEPS_COMPARED = 40
+_RECENT_SEASONS_COMPARED = 4
 _MIN_CHANGES_TO_JUDGE_LAST = 8
 # A last value is suspect if its jump exceeds both multiples: of a large earlier change, and of the
 # largest. A fall must also lose a share of the level.
@@ -33,7 +33,7 @@ _MIN_SUSPECT_FALL_SHARE = 0.2
 
 
 @dataclass(frozen=True, eq=False)
-class SuspectValues:
+class SuspectValueMasks:
     """Masks over a panel's steps, of the values in a shock and of the suspect last values."""
 
     in_shock: Array
@@ -42,7 +42,7 @@ class SuspectValues:
     @classmethod
     def find(
         cls, panel: Panel, past_lengths: Array, framing: WindowFraming, last_incomplete: Array
-    ) -> "SuspectValues":
+    ) -> "SuspectValueMasks":
         """Searches the first `past_lengths` steps of each series.
 
         `last_incomplete` marks the series whose last period is already known to be incomplete.
@@ -72,7 +72,7 @@ def _mark_shocks(
     short = framing.shortest_season if len(framing.seasons) > 1 else 1
     shortest = short + 1
     if calendar and calendar.holidays:
-        shortest = max(shortest, round(_MIN_SHOCK_WITH_HOLIDAYS / calendar.step))
+        shortest = max(shortest, round(_MIN_SHOCK_SECONDS_IF_HOLIDAYS / calendar.step))
     for start, count in zip(
         panel.start_indices[batch].tolist(), past_lengths[batch].tolist(), strict=True
     ):
@@ -83,7 +83,7 @@ def _mark_shocks(
         half_width = (
             max(lag, _MIN_STEPS_TO_FIND_SHOCKS // 2)
             if lag
-            else min(count // 4, max(longest, _RECENT_STEPS))
+            else min(count // 4, max(longest, _RECENT_STEPS_COMPARED))
         )
         in_shock = shock_mask(
             interpolate_missing(y, np.zeros(1, np.intp))[0], short // 2, half_width, lag, shortest
@@ -98,7 +98,7 @@ def _mark_shocks(
 def last_value_jump_signs(panel: Panel, past_lengths: Array, framing: WindowFraming) -> Array:
     """Returns 1 for a series whose last value is far above expectation, −1 if far below, or 0."""
     season, jumps = framing.shortest_season, np.zeros(len(panel))
-    offsets = np.arange(-max(_RECENT_STEPS, _RECENT_CYCLES * season) - 1, 0)
+    offsets = np.arange(-max(_RECENT_STEPS_COMPARED, _RECENT_SEASONS_COMPARED * season) - 1, 0)
     values = panel.values_at(panel.flat_indices(np.arange(len(panel)), past_lengths, offsets))
     enough = np.sum(~np.isnan(np.diff(values[:, :-1])), axis=1) >= _MIN_CHANGES_TO_JUDGE_LAST
     values = values[rows := np.flatnonzero(enough & ~np.isnan(values[:, -2:]).any(axis=1))]

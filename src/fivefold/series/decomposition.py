@@ -21,9 +21,9 @@ from fivefold.series.classical_methods import (
     fit_known_column_effects,
     fit_special_day_effects,
     row_quantile,
-    unusual_known_steps,
+    unusual_known_value_mask,
 )
-from fivefold.series.forecast_limits import always_zero_steps
+from fivefold.series.forecast_limits import always_zero_step_mask
 from fivefold.series.framing import WindowFraming
 from fivefold.series.frequency import DAY, HOUR, WEEK
 from fivefold.series.panel import Panel
@@ -35,12 +35,12 @@ _EXTREME_OUTLIER_THRESHOLD = 10.0
 # The usual level at a special day is a moving average over this long a time to each side.
 _LOCAL_LEVEL_WEEKS = 2
 _MIN_LOCAL_LEVEL_STEPS = 4
-_MAX_STEP_FOR_DAY_EFFECTS = 2 * WEEK  # in a longer step, holidays are only counted
-_MIN_SHARE_OF_NAIVE_ERROR = 0.02  # so that a lucky fit is not overconfident
-_RELATIVE_ROUNDING_ERROR = 1e-9  # a smaller expected error counts as zero
+_MAX_STEP_SECONDS_FOR_DAY_EFFECTS = 2 * WEEK  # in a longer step, holidays are only counted
+_ERROR_FLOOR_SHARE_OF_NAIVE = 0.02  # so that a lucky fit is not overconfident
+_NEGLIGIBLE_RELATIVE_ERROR = 1e-9  # a smaller expected error counts as zero
 _MIN_VALUES_TO_ESTIMATE_ERROR = 3
 _FALLBACK_RELATIVE_ERROR = 0.2  # with fewer values: this share of the last value
-_MAX_LEVERAGE = 0.6
+_MAX_SEASONAL_LEVERAGE = 0.6
 # Errors grow with the lift factor: as its square root for counts, and otherwise in proportion.
 _ERROR_LIFT_EXPONENT = 0.75
 _LIFT_FACTOR_RANGE = 0.25, 8.0
@@ -57,14 +57,15 @@ class Decomposition:
     """The classical forecast of a batch of windows, with each component computed on demand.
 
     Arrays are [windows, steps], over the past steps, the steps ahead, or both. Where times are in
-    UTC, these steps follow the local clock, and `true_steps_index` picks out the real steps ahead.
+    UTC, these steps follow the local clock, and `horizon_steps_indexer` picks out the real steps
+    ahead.
     """
 
     framing: WindowFraming
     panel: Panel
-    series: Array
+    series_indices: Array
     origins: Array
-    past_steps: int
+    past_step_count: int
 
     @cached_property
     def padded_horizon(self) -> int:
@@ -74,20 +75,22 @@ class Decomposition:
         return self.framing.horizon + spare
 
     @cached_property
-    def _clock_shifts(self) -> Array | int:
+    def _daylight_saving_shift_steps(self) -> Array | int:
         if not (calendar := self.framing.calendar) or not calendar.zone:
             return 0
-        first = self.panel.times[self.panel.start_indices[self.series] + self.origins]
-        return calendar.clock_shifts(first, np.arange(-self.past_steps, self.padded_horizon))
+        first = self.panel.times[self.panel.start_indices[self.series_indices] + self.origins]
+        return calendar.daylight_saving_shift_steps(
+            first, np.arange(-self.past_step_count, self.padded_horizon)
+        )
 
     @cached_property
-    def true_steps_index(self) -> tuple[Array, Array]:
+    def horizon_steps_indexer(self) -> tuple[Array, Array]:
         """An index that picks the real steps, [windows, horizon], from an array of steps ahead."""
-        shape = len(self.series), self.past_steps + self.padded_horizon
-        steps = np.arange(-self.past_steps, self.padded_horizon) + np.broadcast_to(
-            self._clock_shifts, shape
+        shape = len(self.series_indices), self.past_step_count + self.padded_horizon
+        steps = np.arange(-self.past_step_count, self.padded_horizon) + np.broadcast_to(
+            self._daylight_saving_shift_steps, shape
         )
-        true_steps = steps[:, self.past_steps :][:, : self.framing.horizon].clip(
+        true_steps = steps[:, self.past_step_count :][:, : self.framing.horizon].clip(
             0, self.padded_horizon - 1
         )
         return np.arange(len(true_steps))[:, None], true_steps
@@ -95,18 +98,19 @@ class Decomposition:
     @cached_property
     def _panel_indices(self) -> Array:
         offsets = np.atleast_2d(
-            np.arange(-self.past_steps, self.padded_horizon) - self._clock_shifts
+            np.arange(-self.past_step_count, self.padded_horizon)
+            - self._daylight_saving_shift_steps
         )
-        offsets[:, : self.past_steps] = offsets[:, : self.past_steps].clip(max=-1)
-        return self.panel.flat_indices(self.series, self.origins, offsets)
+        offsets[:, : self.past_step_count] = offsets[:, : self.past_step_count].clip(max=-1)
+        return self.panel.flat_indices(self.series_indices, self.origins, offsets)
 
     @cached_property
     def raw_past(self) -> Array:
         """The past values exactly as the panel holds them."""
-        return self.panel.values_at(self._panel_indices[:, : self.past_steps])
+        return self.panel.values_at(self._panel_indices[:, : self.past_step_count])
 
     @cached_property
-    def known_values(self) -> Array:
+    def known_column_values(self) -> Array:
         """The values of the known columns, past and ahead: [windows, steps, columns]."""
         return np.where(
             self._panel_indices[..., None] >= 0, self.panel.known[self._panel_indices], np.nan
@@ -117,17 +121,19 @@ class Decomposition:
         """Each step's local time. A step outside its series takes the series' nearest time."""
         panel, series, before = (
             self.panel,
-            self.series[:, None],
-            np.arange(self.past_steps + self.padded_horizon),
+            self.series_indices[:, None],
+            np.arange(self.past_step_count + self.padded_horizon),
         )
         nearest = np.where(
-            before < self.past_steps, panel.start_indices[series], panel.end_indices[series] - 1
+            before < self.past_step_count,
+            panel.start_indices[series],
+            panel.end_indices[series] - 1,
         )
         times = panel.times[np.where(self._panel_indices >= 0, self._panel_indices, nearest)]
         return self.framing.calendar.to_local_time(times) if self.framing.calendar else times
 
     @cached_property
-    def day_kinds_and_rows(self) -> tuple[DayKinds, Array] | None:
+    def day_kinds_and_indices(self) -> tuple[DayKinds, Array] | None:
         """The table of kinds of day, and each step's row in that table."""
         calendar = self.framing.calendar
         if calendar is None or not (calendar.is_daily_or_finer or calendar.holidays):
@@ -142,41 +148,47 @@ class Decomposition:
         return tuple(season for season in self.framing.seasons if season * step < WEEK + DAY)
 
     @cached_property
-    def closed_by_cause(self) -> dict[str, Array]:
+    def closure_masks_by_cause(self) -> dict[str, Array]:
         """For each cause of closure, a mask of the steps, past and ahead, that are always zero."""
-        limits, steps = self.framing.limits, np.arange(self.past_steps + self.padded_horizon)
+        limits, steps = self.framing.limits, np.arange(self.past_step_count + self.padded_horizon)
         closed = {
             cause: np.zeros(self._panel_indices.shape, bool) for cause in ("season", "holiday")
         }
-        closed["known"] = limits.closed_steps(self.known_values) if limits else closed["season"]
-        past = np.where(closed["known"][:, : self.past_steps], np.nan, self.raw_past)
+        closed["known"] = (
+            limits.closed_step_mask(self.known_column_values) if limits else closed["season"]
+        )
+        past = np.where(closed["known"][:, : self.past_step_count], np.nan, self.raw_past)
         if limits and len(rows := np.flatnonzero((past == 0).any(axis=1))):
             for season in (
                 self._seasons_up_to_week
-                if self.day_kinds_and_rows and self.day_kinds_and_rows[0].closure_scheme_count
+                if self.day_kinds_and_indices and self.day_kinds_and_indices[0].closure_scheme_count
                 else self.framing.seasons
             ):
-                closed["season"][rows] |= always_zero_steps(past[rows], steps[None] % season)
-            past[closed["season"][:, : self.past_steps]] = np.nan
+                closed["season"][rows] |= always_zero_step_mask(past[rows], steps[None] % season)
+            past[closed["season"][:, : self.past_step_count]] = np.nan
             for keying in range(
-                self.day_kinds_and_rows[0].closure_scheme_count if self.day_kinds_and_rows else 0
+                self.day_kinds_and_indices[0].closure_scheme_count
+                if self.day_kinds_and_indices
+                else 0
             ):
-                assert self.day_kinds_and_rows is not None
-                keys = self.day_kinds_and_rows[0].kind_numbers[
-                    self.day_kinds_and_rows[1][rows], keying
+                assert self.day_kinds_and_indices is not None
+                keys = self.day_kinds_and_indices[0].kind_ids_by_day[
+                    self.day_kinds_and_indices[1][rows], keying
                 ]
-                closed["holiday"][rows] |= always_zero_steps(past[rows], keys)
+                closed["holiday"][rows] |= always_zero_step_mask(past[rows], keys)
         return closed
 
     @cached_property
     def is_closed(self) -> Array:
-        return np.logical_or.reduce(list(self.closed_by_cause.values()))
+        return np.logical_or.reduce(list(self.closure_masks_by_cause.values()))
 
     @cached_property
     def has_no_past(self) -> Array:
         """Whether each window lacks any past value at an open step: [windows, 1]."""
         return np.asarray(
-            (np.isnan(self.raw_past) | self.is_closed[:, : self.past_steps]).all(1, keepdims=True)
+            (np.isnan(self.raw_past) | self.is_closed[:, : self.past_step_count]).all(
+                1, keepdims=True
+            )
         )
 
     @cached_property
@@ -184,35 +196,54 @@ class Decomposition:
         """The known numbers and one-hot small categories, as [windows, columns, steps]."""
         columns, calendar = [], self.framing.calendar
         for values, column in zip(
-            np.moveaxis(self.known_values, 2, 0), self.framing.known, strict=True
+            np.moveaxis(self.known_column_values, 2, 0), self.framing.known, strict=True
         ):
             if column.kind == "number":
                 columns.append(values)
             elif len(column.levels) <= _MAX_ONE_HOT_LEVELS:
                 # An empty cell acts as a level too, such as "no holiday".
                 columns += [1.0 * (values == code) for code in range(len(column.levels))]
-        if self.day_kinds_and_rows and calendar and calendar.step > _MAX_STEP_FOR_DAY_EFFECTS:
-            columns.append(self.day_kinds_and_rows[0].features[self.day_kinds_and_rows[1], 0])
-        return np.stack(columns, axis=1) if columns else self.known_values[..., :0].swapaxes(1, 2)
+        if (
+            self.day_kinds_and_indices
+            and calendar
+            and calendar.step > _MAX_STEP_SECONDS_FOR_DAY_EFFECTS
+        ):
+            columns.append(
+                self.day_kinds_and_indices[0].holiday_features[self.day_kinds_and_indices[1], 0]
+            )
+        return (
+            np.stack(columns, axis=1)
+            if columns
+            else self.known_column_values[..., :0].swapaxes(1, 2)
+        )
 
     @cached_property
     def _clean_past_and_day_effects(self) -> tuple[PastValues, Array]:
         """The past without closed steps, special days' effects or outliers; and those effects
         ahead."""
         framing, calendar, seasons = self.framing, self.framing.calendar, self.framing.seasons
-        past = np.where(self.is_closed[:, : self.past_steps], np.nan, self.raw_past)
+        past = np.where(self.is_closed[:, : self.past_step_count], np.nan, self.raw_past)
         pasts = PastValues.with_missing_filled(np.where(self.has_no_past, 0.0, past), seasons)
-        exempt = unusual_known_steps(known := self._known_regressors[..., : self.past_steps])
+        exempt = unusual_known_value_mask(
+            known := self._known_regressors[..., : self.past_step_count]
+        )
         effects = np.zeros((len(past), self.padded_horizon))
-        if self.day_kinds_and_rows and calendar and calendar.step <= _MAX_STEP_FOR_DAY_EFFECTS:
+        if (
+            self.day_kinds_and_indices
+            and calendar
+            and calendar.step <= _MAX_STEP_SECONDS_FOR_DAY_EFFECTS
+        ):
             reach = max(
                 _LOCAL_LEVEL_WEEKS * max(self._seasons_up_to_week, default=0),
                 _MIN_LOCAL_LEVEL_STEPS,
             )
             effects, added = fit_special_day_effects(
-                pasts, self._seasons_up_to_week, reach, *self.day_kinds_and_rows, known
+                pasts, self._seasons_up_to_week, reach, *self.day_kinds_and_indices, known
             )
-            pasts, effects = pasts.with_values(pasts.values - added), effects[:, self.past_steps :]
+            pasts, effects = (
+                pasts.with_values(pasts.values - added),
+                effects[:, self.past_step_count :],
+            )
         if framing.power == 1 and "outliers" in framing.corrections:
             pasts = pasts.without_outliers(seasons, exempt, OUTLIER_THRESHOLD)
         elif "wild values" in framing.corrections:
@@ -227,25 +258,27 @@ class Decomposition:
         return pasts, effects
 
     @property
-    def raw(self) -> PastValues:
+    def cleaned_past(self) -> PastValues:
         """The cleaned past, which still includes the effects of the known columns."""
         return self._clean_past_and_day_effects[0]
 
     @cached_property
-    def _known_effects(self) -> Array:
+    def _known_column_effects(self) -> Array:
         if not self._known_regressors.size:
             return np.zeros(self._panel_indices.shape)
-        return fit_known_column_effects(self.raw, self._known_regressors, self.framing.seasons)
+        return fit_known_column_effects(
+            self.cleaned_past, self._known_regressors, self.framing.seasons
+        )
 
     @cached_property
     def past_less_known_effects(self) -> PastValues:
         """The cleaned past less the known columns' effects: the classical methods' input."""
         if not self._known_regressors.size:
-            return self.raw
+            return self.cleaned_past
         # Missing values are filled in again, or they would inherit a neighbouring step's promotion.
-        rest = self.raw.values - self._known_effects[:, : self.past_steps]
+        rest = self.cleaned_past.values - self._known_column_effects[:, : self.past_step_count]
         return PastValues.with_missing_filled(
-            np.where(self.raw.is_observed, rest, np.nan), self.framing.seasons
+            np.where(self.cleaned_past.is_observed, rest, np.nan), self.framing.seasons
         )
 
     @cached_property
@@ -256,7 +289,7 @@ class Decomposition:
 
     @property
     def known_effects_ahead(self) -> Array:
-        return self._known_effects[:, self.past_steps :]
+        return self._known_column_effects[:, self.past_step_count :]
 
     @cached_property
     def special_day_effects(self) -> Array:
@@ -276,21 +309,25 @@ class Decomposition:
             + self.known_effects_ahead
             + self.special_day_effects
         )
-        return np.where(self.is_closed[:, self.past_steps :], 0.0, opened)
+        return np.where(self.is_closed[:, self.past_step_count :], 0.0, opened)
 
     @cached_property
     def naive_error(self) -> Array:
         """The error of seasonal naive over each window's past: [windows, 1]."""
-        y, season, power = self.raw.values, self.framing.shortest_season, self.framing.power
-        errors = np.abs(y[:, season:] - y[:, : max(0, self.past_steps - season)])
-        short = self.raw.lengths[:, None] <= season
+        y, season, power = (
+            self.cleaned_past.values,
+            self.framing.shortest_season,
+            self.framing.power,
+        )
+        errors = np.abs(y[:, season:] - y[:, : max(0, self.past_step_count - season)])
+        short = self.cleaned_past.lengths[:, None] <= season
         naive = np.where(short, *(nan_mean(e**power) for e in (np.abs(np.diff(y)), errors)))
         return np.nan_to_num(naive) ** (1 / power)
 
     @cached_property
     def lift_factor(self) -> Array:
         """The factor by which known columns and special days raise a positive series, ahead."""
-        usual = self.classical_fits.combined_forecast.clip(0) + self.classical_fits.deviation
+        usual = self.classical_fits.combined_forecast.clip(0) + self.classical_fits.ets_error_std
         factor = np.nan_to_num(
             1 + (self.known_effects_ahead + self.special_day_effects) / usual, nan=1
         ).clip(*_LIFT_FACTOR_RANGE)
@@ -299,21 +336,23 @@ class Decomposition:
     @cached_property
     def expected_error(self) -> Array:
         """The expected size of the error at each step ahead; zero if the past never varies."""
-        fits, y = self.classical_fits, self.raw.values
-        deviation: Any = fits.deviation
+        fits, y = self.classical_fits, self.cleaned_past.values
+        deviation: Any = fits.ets_error_std
         if "leverage" in self.framing.corrections:
             # Each value helped to estimate its own seasonal effect, so residuals are too small;
             # and errors ahead are larger by the noise in that estimate.
-            leverage = fits.leverage.clip(max=_MAX_LEVERAGE)
+            leverage = fits.seasonal_leverage.clip(max=_MAX_SEASONAL_LEVERAGE)
             deviation = deviation * np.sqrt((1 + leverage) / (1 - leverage))
         if "lift" in self.framing.corrections:
             deviation = deviation * self.lift_factor**_ERROR_LIFT_EXPONENT
-        error = np.hypot(deviation, fits.theta_weight * (fits.ets - fits.theta))
+        error = np.hypot(deviation, fits.theta_weight * (fits.ets_forecast - fits.theta_forecast))
         fallback = (
             _FALLBACK_RELATIVE_ERROR
             * np.abs(y[:, -1:])
             * np.sqrt(np.arange(1, self.padded_horizon + 1))
         )
-        error = np.where(self.raw.lengths[:, None] < _MIN_VALUES_TO_ESTIMATE_ERROR, fallback, error)
-        error = np.maximum(error, _MIN_SHARE_OF_NAIVE_ERROR * self.naive_error)
-        return np.where(error > _RELATIVE_ROUNDING_ERROR * nan_mean(np.abs(y)), error, 0.0)
+        error = np.where(
+            self.cleaned_past.lengths[:, None] < _MIN_VALUES_TO_ESTIMATE_ERROR, fallback, error
+        )
+        error = np.maximum(error, _ERROR_FLOOR_SHARE_OF_NAIVE * self.naive_error)
+        return np.where(error > _NEGLIGIBLE_RELATIVE_ERROR * nan_mean(np.abs(y)), error, 0.0)

@@ -13,17 +13,17 @@ from fivefold.arrays import Array
 from fivefold.runtime.numbers import calendar_parts
 from fivefold.series.classical_methods import seasonal_naive
 from fivefold.series.decomposition import Decomposition, nan_mean
-from fivefold.series.framing import CLASSICAL_METHODS
+from fivefold.series.framing import CLASSICAL_METHOD_NAMES
 from fivefold.series.top_down import TopDownMix
 
-_ROLLING_MEAN_STEPS = 1, 2, 3, 6, 12, 24, 60, 200
+_ROLLING_MEAN_WINDOW_LENGTHS = 1, 2, 3, 6, 12, 24, 60, 200
 _SEASONAL_MEAN_CYCLES = 2, 4  # for means of the same point in earlier seasons
-_SIMPLE_FORECASTS_PER_SEASON = 7
+_FORECAST_COUNT_PER_SEASON = 7
 _SHORT_ROLLING_MEAN_COUNT = 5  # the first simple forecasts are means of recent steps
 # These three are in units of the expected error. Below a floor, differences do not matter.
 _DISAGREEMENT_FLOOR = 0.2
 _NAIVE_ERROR_FLOOR = 0.02
-_MAX_STANDARDISED_FEATURE = 12.0
+_STANDARDISED_FEATURE_CLIP = 12.0
 
 
 def divide_by_expected_error(distance: Array, expected_error: Array) -> Array:
@@ -33,7 +33,7 @@ def divide_by_expected_error(distance: Array, expected_error: Array) -> Array:
 
 def _standardise_and_clip(distance: Array, mix: TopDownMix) -> Array:
     return divide_by_expected_error(distance, mix.expected_error).clip(
-        -_MAX_STANDARDISED_FEATURE, _MAX_STANDARDISED_FEATURE
+        -_STANDARDISED_FEATURE_CLIP, _STANDARDISED_FEATURE_CLIP
     )
 
 
@@ -41,11 +41,13 @@ def _classical_forecast_features(decomposition: Decomposition, mix: TopDownMix) 
     fits = decomposition.classical_fits
     repeated = (
         seasonal_naive(
-            decomposition.raw, decomposition.framing.shortest_season, decomposition.padded_horizon
+            decomposition.cleaned_past,
+            decomposition.framing.shortest_season,
+            decomposition.padded_horizon,
         )
         + decomposition.special_day_effects
     )
-    for forecast in (fits.combined_forecast, fits.ets, fits.theta):
+    for forecast in (fits.combined_forecast, fits.ets_forecast, fits.theta_forecast):
         yield divide_by_expected_error(forecast - fits.combined_forecast, mix.expected_error)
     yield divide_by_expected_error(repeated - mix.mixed_forecast, mix.expected_error)
 
@@ -58,7 +60,7 @@ def _simple_forecasts(decomposition: Decomposition) -> Iterator[Array]:
         np.arange(decomposition.padded_horizon),
     )
     y = pasts.values
-    for count in _ROLLING_MEAN_STEPS:
+    for count in _ROLLING_MEAN_WINDOW_LENGTHS:
         yield (
             nan_mean(fits.seasonally_adjusted[:, -count:]) * fits.seasonal_factor
             + fits.seasonal_term
@@ -72,7 +74,10 @@ def _simple_forecasts(decomposition: Decomposition) -> Iterator[Array]:
     for season in decomposition.framing.seasons:
         cycles = range(1, _SEASONAL_MEAN_CYCLES[-1] + 1)
         lags = np.stack(
-            [pasts.seasonal_lag(season, decomposition.padded_horizon, cycle) for cycle in cycles]
+            [
+                pasts.seasonal_lag_values(season, decomposition.padded_horizon, cycle)
+                for cycle in cycles
+            ]
         )
         changes = y[:, season:] - y[:, : max(0, pasts.step_count - season)]
         yield from lags[:2]
@@ -91,7 +96,7 @@ def _series_shape_features(decomposition: Decomposition, mix: TopDownMix) -> Ite
     fits, base, raw = (
         decomposition.classical_fits,
         decomposition.classical_fits.combined_forecast,
-        decomposition.raw,
+        decomposition.cleaned_past,
     )
     distances = [
         base - (base - fits.seasonal_term) / fits.seasonal_factor,
@@ -110,15 +115,17 @@ def _series_shape_features(decomposition: Decomposition, mix: TopDownMix) -> Ite
 
 def _date_features(decomposition: Decomposition, mix: TopDownMix) -> Iterator[Array]:
     if decomposition.framing.dated:
-        times = decomposition.local_times[:, decomposition.past_steps :]
+        times = decomposition.local_times[:, decomposition.past_step_count :]
         yield from calendar_parts(times.reshape(-1, 1)).T.reshape(-1, *times.shape)
 
 
-def _known_change_features(decomposition: Decomposition, mix: TopDownMix) -> Iterator[Array]:
+def _known_deviation_features(decomposition: Decomposition, mix: TopDownMix) -> Iterator[Array]:
     for j, column in enumerate(decomposition.framing.known):
         if column.kind == "number":
-            past, ahead = np.hsplit(decomposition.known_values[..., j], [decomposition.past_steps])
-            yield ahead - nan_mean(past[:, -_ROLLING_MEAN_STEPS[4] :])
+            past, ahead = np.hsplit(
+                decomposition.known_column_values[..., j], [decomposition.past_step_count]
+            )
+            yield ahead - nan_mean(past[:, -_ROLLING_MEAN_WINDOW_LENGTHS[4] :])
 
 
 def _peer_features(decomposition: Decomposition, mix: TopDownMix) -> Iterator[Array]:
@@ -132,26 +139,28 @@ def _peer_features(decomposition: Decomposition, mix: TopDownMix) -> Iterator[Ar
 
 def _special_day_features(decomposition: Decomposition, mix: TopDownMix) -> Iterator[Array]:
     if (
-        decomposition.day_kinds_and_rows
+        decomposition.day_kinds_and_indices
         and decomposition.framing.calendar
         and decomposition.framing.calendar.holidays
     ):
-        kinds, days = decomposition.day_kinds_and_rows
+        kinds, days = decomposition.day_kinds_and_indices
         yield _standardise_and_clip(decomposition.special_day_effects, mix)
-        yield from np.moveaxis(kinds.features[days[:, decomposition.past_steps :]], 2, 0)
+        yield from np.moveaxis(
+            kinds.holiday_features[days[:, decomposition.past_step_count :]], 2, 0
+        )
 
 
 _FEATURE_GROUP_BUILDERS: dict[str, Callable[[Decomposition, TopDownMix], Iterator[Array]]] = {
     "guesses": _simple_forecast_features,
     "shape": _series_shape_features,
     "dates": _date_features,
-    "known changes": _known_change_features,
+    "known changes": _known_deviation_features,
     "peers": _peer_features,
     "special days": _special_day_features,
 }
 
 
-def feature_columns(decomposition: Decomposition, mix: TopDownMix) -> list[Array]:
+def compute_feature_arrays(decomposition: Decomposition, mix: TopDownMix) -> list[Array]:
     """Returns the classical methods' forecasts, the framing's feature groups and the known columns.
 
     Each column broadcasts to [windows, horizon].
@@ -161,7 +170,10 @@ def feature_columns(decomposition: Decomposition, mix: TopDownMix) -> list[Array
         *(_FEATURE_GROUP_BUILDERS[name] for name in decomposition.framing.features),
     )
     columns = [np.nan_to_num(column) for group in groups for column in group(decomposition, mix)]
-    return [*columns, *np.moveaxis(decomposition.known_values[:, decomposition.past_steps :], 2, 0)]
+    return [
+        *columns,
+        *np.moveaxis(decomposition.known_column_values[:, decomposition.past_step_count :], 2, 0),
+    ]
 
 
 def uncertainty_features(features: Array, naive: Array, lift: Array, seasons: int) -> Array:
@@ -172,8 +184,8 @@ def uncertainty_features(features: Array, naive: Array, lift: Array, seasons: in
     seasonal naive's error; and the lift factor. "guesses" must be the first feature group, and
     `naive` must be in units of the expected error.
     """
-    simple = features[:, len(CLASSICAL_METHODS) :][
-        :, : len(_ROLLING_MEAN_STEPS) + 2 + _SIMPLE_FORECASTS_PER_SEASON * seasons
+    simple = features[:, len(CLASSICAL_METHOD_NAMES) :][
+        :, : len(_ROLLING_MEAN_WINDOW_LENGTHS) + 2 + _FORECAST_COUNT_PER_SEASON * seasons
     ]
     disagreement = [
         np.log(_DISAGREEMENT_FLOOR + some.std(axis=1))
@@ -184,7 +196,7 @@ def uncertainty_features(features: Array, naive: Array, lift: Array, seasons: in
         [
             *disagreement,
             last,
-            np.log(naive.clip(_NAIVE_ERROR_FLOOR, _MAX_STANDARDISED_FEATURE)),
+            np.log(naive.clip(_NAIVE_ERROR_FLOOR, _STANDARDISED_FEATURE_CLIP)),
             np.log(lift),
         ]
     )

@@ -9,10 +9,10 @@ from fivefold.arrays import Array
 from fivefold.series.panel import Panel
 from fivefold.tables.column_names import name_as_words
 
-_SIGNED_TARGET_WORDS = re.compile(
+_SIGNED_TARGET_NAME_PATTERN = re.compile(
     r"\b(balance|saldo|profit|net|margin|cash|change|return|temp(erature)?)s?\b"
 )
-_NON_NEGATIVE_TARGET_WORDS = re.compile(
+_NON_NEGATIVE_TARGET_NAME_PATTERN = re.compile(
     r"\b(sale|sold|unit|demand|quantity|qty|count|revenue|order|price)s?\b"
 )
 _MIN_SHARE_AT_CAP = 0.02
@@ -22,7 +22,7 @@ _MIN_STEPS_FOR_CLOSURE = 2
 _MAX_CLOSURE_COLUMN_LEVELS = 12  # of a known column that may mean "closed"
 _STEPS_TO_DETECT_FALL = 24
 _MIN_FALL_T_STATISTIC = 4.0
-_MIN_FALL_SLOPE_KEPT = 0.7  # the later half's slope, as a share of the earlier half's
+_MIN_LATE_TO_EARLY_SLOPE_RATIO = 0.7  # the later half's slope, as a share of the earlier half's
 
 
 def _saturation_cap(values: Array) -> Array:
@@ -53,12 +53,12 @@ def _falls_steadily(past: Array) -> Array:
     slope = recent @ x / (x @ x)
     error = np.std(recent - np.outer(slope, x), axis=1) / np.sqrt(x @ x)
     steady = (slope < -_MIN_FALL_T_STATISTIC * error) & (
-        halves[1] < _MIN_FALL_SLOPE_KEPT * halves[0] + 8 * error
+        halves[1] < _MIN_LATE_TO_EARLY_SLOPE_RATIO * halves[0] + 8 * error
     )
     return (steady & (recent > 0).all(axis=1))[:, None]
 
 
-def always_zero_steps(past: Array, keys: Array) -> Array:
+def always_zero_step_mask(past: Array, keys: Array) -> Array:
     """Marks the steps of a kind (say, Sundays) that has only had zeros, too often for chance.
 
     `keys` gives each step's kind as a small number, or −1 for none. The result is [windows, steps
@@ -91,30 +91,30 @@ class ForecastLimits:
     closed: tuple[tuple[int, float], ...]  # (a known column's index, its value that means "closed")
 
     @classmethod
-    def of(cls, panel: Panel, target: str) -> "ForecastLimits":
+    def infer(cls, panel: Panel, target: str) -> "ForecastLimits":
         values, closed = panel.values[None], []
         for j, column in enumerate(panel.known.T):
             if len(levels := np.unique(column[~np.isnan(column)])) <= _MAX_CLOSURE_COLUMN_LEVELS:
                 keys = np.where(np.isnan(column), -1, np.searchsorted(levels, column))
-                is_closed = always_zero_steps(values, keys[None])[0]
+                is_closed = always_zero_step_mask(values, keys[None])[0]
                 closed += [(j, float(level)) for level in np.unique(column[is_closed])]
         cap = float(_saturation_cap(values)[0, 0])
         cap = min(cap, 1.0) if not np.any((values < 0) | (values > 1)) else cap
         name, counts = name_as_words(target), not np.any(values % 1 > 0)
-        unsigned = counts or _NON_NEGATIVE_TARGET_WORDS.search(name) or np.any(values == 0)
-        signed = bool(_SIGNED_TARGET_WORDS.search(name)) and not _NON_NEGATIVE_TARGET_WORDS.search(
-            name
-        )
+        unsigned = counts or _NON_NEGATIVE_TARGET_NAME_PATTERN.search(name) or np.any(values == 0)
+        signed = bool(
+            _SIGNED_TARGET_NAME_PATTERN.search(name)
+        ) and not _NON_NEGATIVE_TARGET_NAME_PATTERN.search(name)
         return cls(signed or (False if unsigned else None), cap, tuple(closed))
 
-    def closed_steps(self, known: Array) -> Array:
+    def closed_step_mask(self, known: Array) -> Array:
         """Marks the steps, [windows, steps], at which a known column says the series is closed."""
         closed = np.zeros(known.shape[:2], bool)
         for j, value in self.closed:
             closed |= known[..., j] == value
         return closed
 
-    def bounds(self, past: Array) -> tuple[Array, Array]:
+    def floor_and_ceiling(self, past: Array) -> tuple[Array, Array]:
         """Returns the floor and the ceiling of each window's forecast."""
         signed = (past < 0).any(axis=1, keepdims=True)
         signed |= _falls_steadily(past) if self.signed is None else self.signed

@@ -10,8 +10,8 @@ from fivefold.series.peers import PeerSimilarity
 from fivefold.tables.rows import Column
 
 # The forecasts of these methods are the first feature columns of every row.
-CLASSICAL_METHODS = "combination", "ets", "theta", "seasonal_naive"
-FEATURE_GROUPS = "guesses", "shape", "dates", "known changes", "peers", "special days"
+CLASSICAL_METHOD_NAMES = "combination", "ets", "theta", "seasonal_naive"
+FEATURE_GROUP_NAMES = "guesses", "shape", "dates", "known changes", "peers", "special days"
 CORRECTION_NAMES = "shocks", "last value", "outliers", "wild values", "leverage", "lift"
 # A window looks back this many cycles of the longest season, clipped to the range of steps. It
 # goes past that range only to reach the minimum number of cycles.
@@ -36,7 +36,7 @@ class WindowFraming:
     calendar: Calendar | None = None
     limits: ForecastLimits | None = None
     likeness: PeerSimilarity | None = None  # None if there is only one series
-    features: tuple[str, ...] = FEATURE_GROUPS
+    features: tuple[str, ...] = FEATURE_GROUP_NAMES
     corrections: tuple[str, ...] = CORRECTION_NAMES
 
     @property

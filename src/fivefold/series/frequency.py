@@ -35,7 +35,7 @@ MonthAnchor: TypeAlias = Literal["same day", "last day", "first weekday", "last 
 _MONTH_ANCHORS: tuple[MonthAnchor, ...] = "last day", "same day", "first weekday", "last weekday"
 
 
-def _count_with_unit(count: float, unit: str) -> str:
+def _format_count_with_unit(count: float, unit: str) -> str:
     return f"{count:g} {unit}" + "s" * (count != 1)
 
 
@@ -66,12 +66,14 @@ class FixedStep:
 
     def __str__(self) -> str:
         units = (
-            _count_with_unit(self.size / size, name)
+            _format_count_with_unit(self.size / size, name)
             for size, name in _TIME_UNITS
             if not self.size % size
         )
         return (
-            next(units, _count_with_unit(self.size, "second")) if self.dated else f"{self.size:g}"
+            next(units, _format_count_with_unit(self.size, "second"))
+            if self.dated
+            else f"{self.size:g}"
         )
 
 
@@ -151,7 +153,11 @@ class MonthlyStep:
 
     def __str__(self) -> str:
         years, months = divmod(self.months, 12)
-        return _count_with_unit(self.months, "month") if months else _count_with_unit(years, "year")
+        return (
+            _format_count_with_unit(self.months, "month")
+            if months
+            else _format_count_with_unit(years, "year")
+        )
 
 
 @dataclass(frozen=True)

@@ -6,19 +6,24 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.series.frequency import Step
-from fivefold.series.panel import Panel, forward_fill, run_and_position, series_batches
+from fivefold.series.panel import (
+    Panel,
+    forward_fill,
+    run_indices_and_positions,
+    series_index_batches,
+)
 
 
 @dataclass(frozen=True, eq=False)
 class GroupSums:
     """One summed series for each group, from the first time of any of its members to the last."""
 
-    panel: Panel  # its known columns hold the mean over each group's members
-    member_counts: Array  # at each step, how many series are in the sum
+    sum_panel: Panel  # its known columns hold the mean over each group's members
+    member_counts_by_step: Array  # at each step, how many series are in the sum
     series_start_steps: Array  # for each series, the step of its group's sum at which it begins
 
     @classmethod
-    def of(
+    def from_panel(
         cls, panel: Panel, step: Step, groups: Array, past_lengths: Array | None = None
     ) -> "GroupSums":
         """Adds up the first `len(groups)` series by their group numbers.
@@ -33,12 +38,12 @@ class GroupSums:
         np.minimum.at(begins, groups, start_steps)
         np.maximum.at(ends, groups, start_steps + lengths)
         group_lengths, offsets = (ends - begins).clip(0), start_steps - begins[groups]
-        group, position = run_and_position(group_lengths)
+        group, position = run_indices_and_positions(group_lengths)
         times = step.add_steps(firsts.min(), begins[group] + position).astype(float)
         sums = np.zeros((3 + 2 * panel.known.shape[1], len(times)))
-        for series in series_batches(lengths):
+        for series in series_index_batches(lengths):
             part = panel.select_series(series)
-            member, position = run_and_position(part.lengths)
+            member, position = run_indices_and_positions(part.lengths)
             at = (
                 (np.cumsum(group_lengths) - group_lengths)[groups[series]][member]
                 + offsets[series][member]
@@ -62,10 +67,10 @@ class GroupSums:
     @property
     def mean_panel(self) -> Panel:
         """The mean series of each group, without any known columns."""
-        panel = self.panel
+        panel = self.sum_panel
         return Panel(
             panel.lengths,
-            panel.values / self.member_counts.clip(1),
+            panel.values / self.member_counts_by_step.clip(1),
             panel.times,
             panel.known[:, :0],
         )

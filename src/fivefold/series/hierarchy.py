@@ -24,7 +24,9 @@ def _sum_by_group(groups: Array, values: Array) -> Array:
 class Hierarchy:
     """The tree of totals. Series are numbered level by level, from the bottom level up."""
 
-    parents: list[Array]  # for each level but the top: each series' index in the level above
+    parent_indices_by_level: list[
+        Array
+    ]  # for each level but the top: each series' index in the level above
 
     @classmethod
     def from_names(cls, names: list[SeriesName]) -> tuple["Hierarchy", list[SeriesName]]:
@@ -45,19 +47,22 @@ class Hierarchy:
         return cls(parents), every
 
     @property
-    def series_per_level(self) -> list[int]:
-        return [*map(len, self.parents), 1]
+    def series_count_per_level(self) -> list[int]:
+        return [*map(len, self.parent_indices_by_level), 1]
 
-    def total_numbers_by_level(self) -> Iterator[Array]:
+    def ancestor_indices_by_level(self) -> Iterator[Array]:
         """Yields, for each level of totals, which total each bottom-level series belongs to."""
-        groups = np.arange(self.series_per_level[0])
-        for parents in self.parents:
+        groups = np.arange(self.series_count_per_level[0])
+        for parents in self.parent_indices_by_level:
             yield (groups := parents[groups])
 
     def append_totals(self, bottom: Array) -> Array:
         """Turns [bottom-level series, steps] into [all series, steps] by appending the sums."""
         return np.vstack(
-            [bottom, *(_sum_by_group(groups, bottom) for groups in self.total_numbers_by_level())]
+            [
+                bottom,
+                *(_sum_by_group(groups, bottom) for groups in self.ancestor_indices_by_level()),
+            ]
         )
 
     def reconcile(self, forecasts: Array, expected_errors: Array) -> Array:
@@ -67,7 +72,7 @@ class Hierarchy:
         cancel. Each variance is therefore divided by the sum of the expected errors of the series
         below it, which gives a total about as much weight as all those series together.
         """
-        summed = self.append_totals(expected_errors[: self.series_per_level[0]])
+        summed = self.append_totals(expected_errors[: self.series_count_per_level[0]])
         variances = np.divide(
             expected_errors**2, summed, out=np.zeros_like(summed), where=summed > 0
         )
@@ -75,9 +80,9 @@ class Hierarchy:
 
     def reconcile_least_squares(self, forecasts: Array, weighting: Array) -> Array:
         """Returns the bottom-level values whose sums minimise Σ (sum − forecast)² / `weighting`."""
-        cuts = np.cumsum(self.series_per_level[:-1])
+        cuts = np.cumsum(self.series_count_per_level[:-1])
         estimates, variances = np.split(forecasts, cuts), np.split(weighting, cuts)
-        for level, parents in enumerate(self.parents):
+        for level, parents in enumerate(self.parent_indices_by_level):
             summed, sum_variance = (
                 _sum_by_group(parents, estimates[level]),
                 _sum_by_group(parents, variances[level]),
@@ -91,7 +96,7 @@ class Hierarchy:
             )
             estimates[level + 1] = summed + gain * (estimates[level + 1] - summed)
             variances[level + 1] = (1 - gain) * sum_variance
-        for level, parents in reversed(list(enumerate(self.parents))):
+        for level, parents in reversed(list(enumerate(self.parent_indices_by_level))):
             difference, variance_sum = (
                 estimates[level + 1] - _sum_by_group(parents, estimates[level]),
                 _sum_by_group(parents, variances[level]),

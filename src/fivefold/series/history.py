@@ -23,7 +23,7 @@ class History:
 
     names: list[SeriesName]
     panel: Panel
-    groups: list[str] | None = None  # | for each bottom-level series, its peer group's hashed label
+    groups: list[str] | None = None  # for each bottom-level series, its peer group's hashed label
     hierarchy: Hierarchy | None = field(default=None, kw_only=True)
 
     def __len__(self) -> int:
@@ -32,7 +32,7 @@ class History:
     @property
     def bottom_series_count(self) -> int:
         """The number of series that are not totals."""
-        return self.hierarchy.series_per_level[0] if self.hierarchy else len(self)
+        return self.hierarchy.series_count_per_level[0] if self.hierarchy else len(self)
 
     @property
     def has_hashed_names(self) -> bool:
@@ -41,8 +41,8 @@ class History:
     def with_totals(self, step: Step) -> "History":
         hierarchy, names = Hierarchy.from_names(self.names)
         totals = [
-            GroupSums.of(self.panel, step, groups).panel
-            for groups in hierarchy.total_numbers_by_level()
+            GroupSums.from_panel(self.panel, step, groups).sum_panel
+            for groups in hierarchy.ancestor_indices_by_level()
         ]
         panel = self.panel + sum(totals[1:], totals[0])
         return replace(self, names=names, panel=panel, hierarchy=hierarchy)

@@ -8,7 +8,11 @@ from typing import Any
 from fivefold.errors import InputError, check_count, unknown_name_error
 from fivefold.options import Options, ProblemOptions, ReadingOptions, SearchOptions, option_field
 
-ERROR_EXPONENTS = {"mase": 1, "rmsse": 2, "mae": 1}  # each metric averages |error| to this power
+ERROR_EXPONENT_BY_METRIC = {
+    "mase": 1,
+    "rmsse": 2,
+    "mae": 1,
+}  # each metric averages |error| to this power
 _MAX_HORIZON_STEPS = 10_000
 
 
@@ -75,8 +79,10 @@ class ForecastOptions(ReadingOptions):
             raise InputError(
                 f"horizon can be at most {_MAX_HORIZON_STEPS:,} steps, not {self.horizon:,}."
             )
-        if self.metric not in (None, *ERROR_EXPONENTS):
-            raise unknown_name_error("metric of forecasts", self.metric, list(ERROR_EXPONENTS))
+        if self.metric not in (None, *ERROR_EXPONENT_BY_METRIC):
+            raise unknown_name_error(
+                "metric of forecasts", self.metric, list(ERROR_EXPONENT_BY_METRIC)
+            )
         if self.absent not in (None, "zero", "unknown"):
             raise unknown_name_error("meaning of absent", self.absent, ["zero", "unknown"])
         if not isinstance(self.holidays, str | None):

@@ -9,10 +9,10 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.series.framing import WindowFraming
-from fivefold.series.panel import Panel, run_and_position
+from fivefold.series.panel import Panel, run_indices_and_positions
 
-BACKTEST_FOLDS = 3
-_TARGET_BACKTEST_WINDOWS = 3000  # over all series: enough to rank candidates
+BACKTEST_FOLD_COUNT = 3
+_DESIRED_BACKTEST_WINDOW_COUNT = 3000  # over all series: enough to rank candidates
 _MAX_ORIGINS_PER_SERIES = 48  # in the backtest
 _MAX_SERIES_SHARE_BACKTESTED = 0.45  # of a typical series' length
 _MIN_CYCLES_BEFORE_BACKTEST = 1.75  # of each season, if the series are long enough
@@ -23,12 +23,14 @@ _MIN_SHARE_BEFORE_ORIGIN = 0.3
 
 @dataclass(frozen=True, eq=False)
 class ForecastOrigins:
-    series: Array
+    series_indices: Array
     origins: Array
-    wanted_steps: Array  # [windows, horizon]: the steps ahead that become rows
+    wanted_step_mask: Array  # [windows, horizon]: the steps ahead that become rows
 
 
-def backtest_distances(lengths: Array, framing: WindowFraming, max_origins: int) -> Array:
+def backtest_origin_steps_from_end(
+    lengths: Array, framing: WindowFraming, max_origins: int
+) -> Array:
     """Returns each rolling origin's distance from the end of a series, farthest first.
 
     Origins are a horizon apart if there is room. The fewer series there are, the more origins each
@@ -42,18 +44,18 @@ def backtest_distances(lengths: Array, framing: WindowFraming, max_origins: int)
         min(
             [
                 _MAX_SERIES_SHARE_BACKTESTED * typical,
-                *(s for s in spare if s >= horizon + BACKTEST_FOLDS),
+                *(s for s in spare if s >= horizon + BACKTEST_FOLD_COUNT),
             ]
         )
     )
     count = int(
         np.clip(
-            -(-_TARGET_BACKTEST_WINDOWS // len(lengths)),
-            BACKTEST_FOLDS,
+            -(-_DESIRED_BACKTEST_WINDOW_COUNT // len(lengths)),
+            BACKTEST_FOLD_COUNT,
             min(max_origins, _MAX_ORIGINS_PER_SERIES),
         )
     )
-    nearest = min(horizon, max(1, reach - BACKTEST_FOLDS + 1))
+    nearest = min(horizon, max(1, reach - BACKTEST_FOLD_COUNT + 1))
     farthest = max(nearest, min(reach, count * horizon))
     return np.unique(np.linspace(nearest, farthest, count).astype(int))[::-1]
 
@@ -65,7 +67,7 @@ def sample_origins(
 
     The random origins give about `windows` windows and `rows` rows. Later origins are likelier.
     """
-    series, position = run_and_position(panel.lengths)
+    series, position = run_indices_and_positions(panel.lengths)
     lengths = panel.lengths[series]
     distance, possible = lengths - position, position >= _MIN_STEPS_BEFORE_ORIGIN
     held_out = possible & np.isin(distance, backtest)

@@ -12,13 +12,13 @@ from fivefold.arrays import Array
 STEPS_PER_BATCH = 1_000_000  # working in batches avoids whole copies of a large table
 
 
-def run_and_position(lengths: Array) -> tuple[Array, Array]:
+def run_indices_and_positions(lengths: Array) -> tuple[Array, Array]:
     """For runs of these lengths laid end to end, returns each element's run and position in it."""
     run = np.repeat(np.arange(len(lengths)), lengths)
     return run, np.arange(len(run)) - (np.cumsum(lengths) - lengths)[run]
 
 
-def series_batches(lengths: Array) -> Iterator[Array]:
+def series_index_batches(lengths: Array) -> Iterator[Array]:
     """Yields the numbers of the series with these lengths, in batches of about a million steps."""
     cuts = np.flatnonzero(np.diff(np.cumsum(lengths) // STEPS_PER_BATCH)) + 1
     return (np.arange(*ends) for ends in pairwise([0, *cuts, len(lengths)]))
@@ -71,13 +71,13 @@ class Panel:
     def select_series(self, series: Array, lengths: Array | None = None) -> "Panel":
         """Returns these series, cut to their first `lengths` steps (possibly 0) if given."""
         lengths = self.lengths[series] if lengths is None else lengths
-        run, position = run_and_position(lengths)
+        run, position = run_indices_and_positions(lengths)
         kept = self.start_indices[series][run] + position
         return Panel(lengths, self.values[kept], self.times[kept], self.known[kept])
 
     def hide_values_after(self, past_lengths: Array) -> "Panel":
         """Returns a copy in which each series is NaN after its first `past_lengths` steps."""
-        series, position = run_and_position(self.lengths)
+        series, position = run_indices_and_positions(self.lengths)
         return replace(self, values=np.where(position < past_lengths[series], self.values, np.nan))
 
     def with_future_steps(self, times: Array, known: Array) -> "Panel":
@@ -93,9 +93,12 @@ class Panel:
             np.insert(self.known, at, flat, axis=0),
         )
 
-    def seasonal_naive_errors(self, season: int, power: int) -> Array:
-        """Returns each series' mean of |y − y a season earlier| ** power; NaN with no such pair."""
-        series, position = run_and_position(self.lengths)
+    def mean_seasonal_naive_errors(self, season: int, power: int) -> Array:
+        """Returns each series' mean of |y − y a season earlier| ** power; NaN with no such pair.
+
+        A series that is no longer than a season is compared with its previous step instead.
+        """
+        series, position = run_indices_and_positions(self.lengths)
         lag = np.where(self.lengths > season, season, 1)[series]
         errors = np.abs(self.values - self.values[(np.arange(len(lag)) - lag).clip(0)]) ** power
         used = (position >= lag) & ~np.isnan(errors)

@@ -13,9 +13,9 @@ _RECENT_STEPS_COMPARED = 200  # of each series, in choosing a grouping
 _MIN_VALUES_PER_SERIES = 6
 _LEVEL_DISPERSION_WEIGHT = 0.1  # in scoring a grouping; the changes' error weighs 1
 _NEW_SERIES_NOISE_QUANTILE = 0.9  # a new series is assumed to be noisier than most
-_DEFAULT_NOISE = 0.2
-_DEFAULT_DISPERSION = 1.0
-_MIN_DISPERSION = 0.05
+_DEFAULT_VARIATION_COEFFICIENT = 0.2
+_DEFAULT_LOG_LEVEL_STD = 1.0
+_MIN_LOG_LEVEL_STD = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,10 +24,12 @@ class PeerGroups:
 
     group_means: Panel
     group_numbers: Array  # −1 for a series without peers
-    start_steps: Array
+    series_start_steps: Array
 
     @classmethod
-    def of(cls, panel: Panel, step: Step, groups: Array, past_lengths: Array) -> "PeerGroups":
+    def from_panel(
+        cls, panel: Panel, step: Step, groups: Array, past_lengths: Array
+    ) -> "PeerGroups":
         """Builds the peer groups of the first `len(groups)` series from their group numbers.
 
         A series that is alone in its group, or grouped only with new series, takes all the other
@@ -38,7 +40,7 @@ class PeerGroups:
             : len(groups)
         ]
         for grouping in (np.zeros_like(groups), groups)[: 1 + groups.any()]:
-            sums = GroupSums.of(panel, step, grouping, past_lengths)
+            sums = GroupSums.from_panel(panel, step, grouping, past_lengths)
             with_peers = np.flatnonzero(np.bincount(grouping, has_started)[grouping] > has_started)
             group[with_peers] = grouping[with_peers] + (len(means) if means else 0)
             offset[with_peers], means = (
@@ -49,7 +51,9 @@ class PeerGroups:
         return cls(means, group, offset)
 
     def __getitem__(self, series: Array) -> "PeerGroups":
-        return PeerGroups(self.group_means, self.group_numbers[series], self.start_steps[series])
+        return PeerGroups(
+            self.group_means, self.group_numbers[series], self.series_start_steps[series]
+        )
 
 
 @dataclass(frozen=True)
@@ -57,11 +61,11 @@ class PeerSimilarity:
     """How closely a typical series resembles its peers."""
 
     slope: float  # of its relative changes regressed on the peers': how much pattern they share
-    noise: float  # the coefficient of variation of its values
+    noise: float  # the coefficient of variation of the values: a high quantile over all series
     dispersion: float  # the standard deviation of its log level about the peers' log level
 
     @classmethod
-    def with_best_grouping(
+    def choose_grouping_column(
         cls, panel: Panel, groupings: dict[str | None, Array]
     ) -> tuple[str | None, "PeerSimilarity"]:
         """Returns the grouping whose peers best predict a series' changes, and its similarity."""
@@ -73,7 +77,7 @@ class PeerSimilarity:
         counts = np.sum(~np.isnan(values), axis=1)
         level = np.nansum(np.abs(values), axis=1) / counts.clip(1)
         if (usable := (counts >= _MIN_VALUES_PER_SERIES) & (level > 0)).sum() < 2:
-            return None, cls(0.0, _DEFAULT_NOISE, _DEFAULT_DISPERSION)
+            return None, cls(0.0, _DEFAULT_VARIATION_COEFFICIENT, _DEFAULT_LOG_LEVEL_STD)
         values, level, places = values[usable], level[usable], places[usable]
         noise = float(np.quantile(np.nanstd(values, axis=1) / level, _NEW_SERIES_NOISE_QUANTILE))
         changes = np.diff(values)
@@ -103,7 +107,7 @@ class PeerSimilarity:
             )
             logs = np.log(level) - np.log(level).mean()
             apart = logs - _leave_one_out_ratio(group, logs, np.ones(len(level)))
-            dispersion = max(float(np.sqrt(np.mean(apart**2))), _MIN_DISPERSION)
+            dispersion = max(float(np.sqrt(np.mean(apart**2))), _MIN_LOG_LEVEL_STD)
             error = np.log(weight @ (relative_changes - slope * peer_changes) ** 2 + 1e-9)
             return error + _LEVEL_DISPERSION_WEIGHT * np.log(dispersion), cls(
                 slope, noise, dispersion

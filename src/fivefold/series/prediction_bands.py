@@ -25,20 +25,20 @@ _RECENCY_WEIGHT_EXPONENT = 4
 # The prior is Student's t, scaled to match the normal distribution's default band.
 _PRIOR_DEGREES_OF_FREEDOM = 5
 _PRIOR_WEIGHT_IN_WINDOWS = 5
-_PRIOR_QUANTILES = (
+_PRIOR_ERROR_QUANTILES = (
     stdtrit(_PRIOR_DEGREES_OF_FREEDOM, _QUANTILE_LEVELS)
     * ndtri((1 + DEFAULT_COVERAGE) / 2)
     / stdtrit(_PRIOR_DEGREES_OF_FREEDOM, (1 + DEFAULT_COVERAGE) / 2)
 )
 # However many series there are, they share the backtest's few dates. So the observed size, tails
 # and skew of the errors each get at most this weight against the prior.
-_OBSERVED_SIZE_WEIGHT = 0.7
+_OBSERVED_ERROR_SCALE_WEIGHT = 0.7
 _OBSERVED_TAILS_WEIGHT = 0.7
 _OBSERVED_SKEW_WEIGHT = 0.5
 # Past the tested steps, a band widens as this power of (step ahead / last tested step).
 _UNTESTED_WIDENING_EXPONENT = 0.12
 _RIDGE_STRENGTH = 0.03
-_WINDOWS_AT_DOUBLE_PENALTY = 200
+_WINDOW_COUNT_AT_DOUBLE_RIDGE = 200
 _FISHER_SCORING_ROUNDS = 12
 _MAX_ERROR_TO_EXPECTED_RATIO = 5.0
 _MAX_LOG_WIDTH_FACTOR = 1.2
@@ -89,13 +89,13 @@ def _shrink_towards_prior(observed: Array, data_weight: float, tested_share: flo
     )
     size = max((high - low) / 2 / normal_half_width(DEFAULT_COVERAGE), 1e-3)
     skew = (observed + observed[::-1]) / 2 / size
-    shape = _PRIOR_QUANTILES + data_weight * (
-        _OBSERVED_TAILS_WEIGHT * (observed / size - skew - _PRIOR_QUANTILES)
+    shape = _PRIOR_ERROR_QUANTILES + data_weight * (
+        _OBSERVED_TAILS_WEIGHT * (observed / size - skew - _PRIOR_ERROR_QUANTILES)
         + _OBSERVED_SKEW_WEIGHT * skew
     )
     return (
         shape
-        * size ** (_OBSERVED_SIZE_WEIGHT * data_weight * (tested_share if size < 1 else 1))
+        * size ** (_OBSERVED_ERROR_SCALE_WEIGHT * data_weight * (tested_share if size < 1 else 1))
         / tested_share**_UNTESTED_WIDENING_EXPONENT
     )
 
@@ -118,11 +118,11 @@ class PredictionBands:
         row's series that was past. Together they count as `effective_windows` independent
         forecasts.
         """
-        bands, parts = cls(_QUANTILE_LEVELS, np.tile(_PRIOR_QUANTILES, (horizon, 1))), []
+        bands, parts = cls(_QUANTILE_LEVELS, np.tile(_PRIOR_ERROR_QUANTILES, (horizon, 1))), []
         for windows, standardised, past in held_out:
             columns = (
                 windows.step_ahead,
-                windows.standardise(windows.actual) - standardised,
+                windows.standardised_residuals(windows.actual) - standardised,
                 past**_RECENCY_WEIGHT_EXPONENT,
             )
             used = ~np.isnan(windows.actual) & (windows.expected_error > 0) & (past > 0)
@@ -133,7 +133,7 @@ class PredictionBands:
         rows = rows[np.argsort(rows[:, 0], kind="stable")]
         (steps, errors, weights), features = rows.T[:3], rows[:, 3:]
         centre = np.average(features, axis=0, weights=weights)
-        strength = _RIDGE_STRENGTH * (1 + _WINDOWS_AT_DOUBLE_PENALTY / max(effective_windows, 1))
+        strength = _RIDGE_STRENGTH * (1 + _WINDOW_COUNT_AT_DOUBLE_RIDGE / max(effective_windows, 1))
         slopes = _gamma_regression(features - centre, np.abs(errors), weights, strength)
         bands = replace(
             bands, regression=np.stack([slopes, centre, features.min(0), features.max(0)])

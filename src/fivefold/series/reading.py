@@ -24,7 +24,7 @@ SeriesName: TypeAlias = tuple[Any, ...]  # the cells that identify a series, as 
 # Clocks change early on a Sunday, in these months (from 0) of either hemisphere.
 _CLOCK_CHANGE_MONTHS = 2, 3, 8, 9, 10
 _CLOCK_CHANGE_END_HOUR = 4
-_SUNDAY = 3  # in days since 1970, modulo 7
+_SUNDAY_EPOCH_DAY_MOD_7 = 3  # in days since 1970, modulo 7
 
 
 def with_index_as_columns(source: Any, names: list[Any]) -> Any:
@@ -35,7 +35,7 @@ def with_index_as_columns(source: Any, names: list[Any]) -> Any:
     return source.reset_index(levels) if levels else source
 
 
-def as_text(column: pl.Series) -> pl.Series:
+def to_stripped_strings(column: pl.Series) -> pl.Series:
     return to_strings(column).str.strip_chars()
 
 
@@ -43,25 +43,32 @@ def as_text(column: pl.Series) -> pl.Series:
 class Records:
     """The rows of a table that have a target value, sorted by series and then by time."""
 
-    names: list[SeriesName]  # in order of appearance; series with no value come last
-    row_of_each_series: Array  # the number of one table row of each series
-    series: Array
+    series_names: list[SeriesName]  # in order of appearance; series with no value come last
+    row_index_per_series: Array  # the number of one table row of each series
+    series_indices: Array
     times: Array
     values: Array
-    positions: Array  # each record's row number in the table
-    rows_without_value: tuple[Array, Array]  # their series and their times
+    table_row_indices: Array  # each record's row number in the table
+    series_and_times_without_value: tuple[Array, Array]  # their series and their times
 
     @cached_property
-    def records_per_series(self) -> Array:
+    def record_count_per_series(self) -> Array:
         """The number of records in each series that has any."""
-        return np.diff(np.searchsorted(self.series, np.arange(self.series[-1] + 2, dtype=np.int32)))
+        return np.diff(
+            np.searchsorted(
+                self.series_indices, np.arange(self.series_indices[-1] + 2, dtype=np.int32)
+            )
+        )
 
-    def consecutive_times(self) -> tuple[Array, Array, Array]:
+    def consecutive_time_pairs(self) -> tuple[Array, Array, Array]:
         """Returns (earlier, later, series) for each pair of consecutive distinct times in a series.
 
         In a very large table, only the first series are looked at.
         """
-        series, times = self.series[: 2 * STEPS_PER_BATCH], self.times[: 2 * STEPS_PER_BATCH]
+        series, times = (
+            self.series_indices[: 2 * STEPS_PER_BATCH],
+            self.times[: 2 * STEPS_PER_BATCH],
+        )
         follows = (np.diff(series) == 0) & (np.diff(times) > 0)
         return times[:-1][follows], times[1:][follows], series[1:][follows]
 
@@ -76,15 +83,15 @@ class SeriesReader:
     series: tuple[str, ...]
     timeline: TimeCodec
 
-    def of_series_phrase(self, name: SeriesName) -> str:
+    def series_suffix_for_message(self, name: SeriesName) -> str:
         """Returns words such as " of shop '2'" for a message, or "" if there is only one series."""
         parts = [f"{column} {cell!r}" for column, cell in zip(self.series, name, strict=True)]
         return " of " + ", ".join(parts) if parts else ""
 
-    def times(self, table: Table) -> Array:
+    def read_times(self, table: Table) -> Array:
         return self.timeline.read_times(table, self.time)
 
-    def series_names(self, table: Table) -> tuple[list[SeriesName], Array]:
+    def series_names_and_indices(self, table: Table) -> tuple[list[SeriesName], Array]:
         """Returns the series' names in order of appearance, and each row's index among them."""
         numbers, which = dict[SeriesName, int](), np.zeros(len(table.frame), np.int32)
         if not self.series:
@@ -92,7 +99,7 @@ class SeriesReader:
         for rows in block_slices(len(which), STEPS_PER_BATCH):
             cells = pl.DataFrame({f"_{j}": table.frame[n][rows] for j, n in enumerate(self.series)})
             distinct = cells.unique(maintain_order=True)
-            spellings = zip(*map(as_text, distinct), strict=True)
+            spellings = zip(*map(to_stripped_strings, distinct), strict=True)
             distinct_numbers = [numbers.setdefault(name, len(numbers)) for name in spellings]
             distinct = distinct.with_columns(number=pl.Series(distinct_numbers, dtype=pl.Int32))
             joined = cells.join(
@@ -108,7 +115,7 @@ class SeriesReader:
         days = (times // DAY).astype(np.int64)
         months = days.astype("datetime64[D]").astype("datetime64[M]").astype(np.int64) % 12
         night = (times % DAY >= HOUR) & (times % DAY < _CLOCK_CHANGE_END_HOUR * HOUR)
-        return (days % 7 == _SUNDAY) & np.isin(months, _CLOCK_CHANGE_MONTHS) & night
+        return (days % 7 == _SUNDAY_EPOCH_DAY_MOD_7) & np.isin(months, _CLOCK_CHANGE_MONTHS) & night
 
     def target_values(self, table: Table) -> Array:
         """Returns each row's target as a float, with NaN for a missing value."""
@@ -125,8 +132,8 @@ class SeriesReader:
 
     def read_records(self, table: Table) -> Records:
         (names, series), times, values = (
-            self.series_names(table),
-            self.times(table),
+            self.series_names_and_indices(table),
+            self.read_times(table),
             self.target_values(table),
         )
         if (missing := np.isnan(values)).all():
@@ -150,7 +157,7 @@ class SeriesReader:
 
     def check_repeated_times(self, records: Records) -> list[Notice]:
         """Refuses a time that occurs twice in a series, except in the hour when clocks go back."""
-        series, times = records.series, records.times
+        series, times = records.series_indices, records.times
         again = np.flatnonzero((series[1:] == series[:-1]) & (times[1:] == times[:-1]))
         if not len(again):
             return []
@@ -161,10 +168,10 @@ class SeriesReader:
             )
             return [Notice("clock_change", message, self.time)]
         first = again[changed.argmin()]
-        rows = " and ".join(f"{row + 1:,}" for row in records.positions[first : first + 2])
+        rows = " and ".join(f"{row + 1:,}" for row in records.table_row_indices[first : first + 2])
         raise InputError(
             f"The {quoted_list(self.time)} {self.timeline.format_time(times[first])}"
-            f"{self.of_series_phrase(records.names[series[first]])} is "
+            f"{self.series_suffix_for_message(records.series_names[series[first]])} is "
             f"repeated, in rows {rows}. If the table holds several series, name every column that "
             f"tells them apart, as series. Otherwise add up or remove the repeated rows."
         )

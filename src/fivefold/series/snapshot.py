@@ -7,11 +7,11 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.errors import Notice
-from fivefold.series.cleaning import SuspectValues, last_value_jump_signs
+from fivefold.series.cleaning import SuspectValueMasks, last_value_jump_signs
 from fivefold.series.framing import WindowFraming
 from fivefold.series.frequency import Step
 from fivefold.series.history import History
-from fivefold.series.panel import Panel, run_and_position
+from fivefold.series.panel import Panel, run_indices_and_positions
 from fivefold.series.peers import PeerGroups
 from fivefold.series.reading import SeriesReader
 from fivefold.series.top_down import framing_for_peer_means
@@ -25,30 +25,30 @@ _MIN_GROUP_SHARE_UP_TO_DATE = 0.9
 class SeriesSample:
     """Some series of a snapshot, ready to be cut into windows."""
 
-    series: Array  # their numbers in the history
+    series_indices: Array  # their numbers in the history
     panel: Panel  # future values and suspect values are NaN
     past_lengths: Array
     peers: PeerGroups | None
-    suspect_values: SuspectValues
+    suspect_value_masks: SuspectValueMasks
 
-    def suspect_value_summary(self) -> Array:
+    def suspect_stats_per_series(self) -> Array:
         """Returns [4, series]: what was set aside as suspect in each series.
 
         The rows are the series' number, its count of steps in a shock, the time of the first such
         step, and whether its last value is suspect.
         """
         which, shocks, count = (
-            run_and_position(self.panel.lengths)[0],
-            self.suspect_values.in_shock,
-            len(self.series),
+            run_indices_and_positions(self.panel.lengths)[0],
+            self.suspect_value_masks.in_shock,
+            len(self.series_indices),
         )
         first = np.full(count, np.inf)
         np.minimum.at(first, which[shocks], self.panel.times[shocks])
         steps, last = (
             np.bincount(which[m], minlength=count)
-            for m in (shocks, self.suspect_values.is_suspect_last)
+            for m in (shocks, self.suspect_value_masks.is_suspect_last)
         )
-        return np.stack([self.series, steps, first, last])
+        return np.stack([self.series_indices, steps, first, last])
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +61,7 @@ class Snapshot:
     past_lengths: Array
 
     @cached_property
-    def _peers_and_incomplete_last(self) -> tuple[PeerGroups | None, Array]:
+    def _peers_and_partial_period_mask(self) -> tuple[PeerGroups | None, Array]:
         """The peer groups, and a mask of the series whose last period seems incomplete.
 
         A sudden fall in a group's mean at the last step is taken to show an incomplete period.
@@ -69,13 +69,13 @@ class Snapshot:
         history, last_incomplete = self.history, np.zeros(len(self.past_lengths), bool)
         if self.framing.likeness is None:
             return None, last_incomplete
-        peers = PeerGroups.of(
+        peers = PeerGroups.from_panel(
             history.panel, self.step, history.peer_group_numbers(), self.past_lengths
         )
         with_peers, count = np.flatnonzero(peers.group_numbers >= 0), len(peers.group_means)
         group, reached = (
             peers.group_numbers[with_peers],
-            (peers.start_steps + self.past_lengths)[with_peers],
+            (peers.series_start_steps + self.past_lengths)[with_peers],
         )
         past_lengths, framing = np.zeros(count, np.int64), framing_for_peer_means(self.framing)
         np.maximum.at(past_lengths, group, reached)
@@ -89,29 +89,29 @@ class Snapshot:
                 group
             ]
         )
-        suspect = SuspectValues.find(
+        suspect = SuspectValueMasks.find(
             peers.group_means, past_lengths, framing, np.zeros(count, bool)
         )
         return replace(
             peers, group_means=suspect.set_to_missing(peers.group_means)
         ), last_incomplete
 
-    def select_series(self, series: Array, ahead: int = 0) -> SeriesSample:
+    def select_cleaned_series(self, series: Array, ahead: int = 0) -> SeriesSample:
         """Returns these series, cleaned, with times and known columns for `ahead` more steps."""
         past_lengths, (peers, last_incomplete) = (
             self.past_lengths[series],
-            self._peers_and_incomplete_last,
+            self._peers_and_partial_period_mask,
         )
         panel = self.history.panel.select_series(series, past_lengths + ahead).hide_values_after(
             past_lengths
         )
-        suspect = SuspectValues.find(panel, past_lengths, self.framing, last_incomplete[series])
+        suspect = SuspectValueMasks.find(panel, past_lengths, self.framing, last_incomplete[series])
         return SeriesSample(
             series, suspect.set_to_missing(panel), past_lengths, peers and peers[series], suspect
         )
 
     def suspect_value_notices(self, reader: SeriesReader, summary: Array) -> list[Notice]:
-        """Returns warnings about the values that `suspect_value_summary` lists as ignored."""
+        """Returns warnings about the values that `suspect_stats_per_series` counts."""
         history, notices = self.history, []
         series, steps, first, last = summary[:, summary[0] < history.bottom_series_count]
         if steps.any():
@@ -120,7 +120,7 @@ class Snapshot:
                 "A shock (a temporary departure from the usual level) was ignored in "
                 f"{np.count_nonzero(steps):,} series, such as the "
                 f"{steps[k]:.0f} steps from {reader.timeline.format_time(first[k])}"
-                f"{reader.of_series_phrase(history.names[int(series[k])])}. "
+                f"{reader.series_suffix_for_message(history.names[int(series[k])])}. "
                 "If it will happen again, mark it in a known column."
             )
             notices.append(Notice("shock", message, (reader.target,)))
@@ -131,7 +131,7 @@ class Snapshot:
                 f"The last value of {last.sum():,.0f} series is far from those before it, so it is "
                 f"doubted and not used, such as {history.panel.values[at]:g} at "
                 f"{reader.timeline.format_time(history.panel.times[at])}"
-                f"{reader.of_series_phrase(history.names[one])}. "
+                f"{reader.series_suffix_for_message(history.names[one])}. "
                 "It may be an error, or a period that has only begun. A new level is accepted once "
                 "a second value confirms it."
             )

@@ -1,6 +1,6 @@
 """Sentences that describe a forecaster's summary, for the report and the terminal."""
 
-from fivefold.series.options import ERROR_EXPONENTS
+from fivefold.series.options import ERROR_EXPONENT_BY_METRIC
 from fivefold.summary import ForecastSummary
 
 _FAMILY_DISPLAY_NAMES = {
@@ -24,12 +24,12 @@ def describe_blend(summary: ForecastSummary) -> str:
 
 
 def describe_mean_or_median(summary: ForecastSummary) -> str:
-    if ERROR_EXPONENTS[summary.metric] == 2:
+    if ERROR_EXPONENT_BY_METRIC[summary.metric] == 2:
         return "It aims at the mean, so its forecasts can be added up."
     return "It aims at the median, so its forecasts add up to too little if sales come in bursts."
 
 
-def compare_with_naive(summary: ForecastSummary) -> str:
+def describe_error_against_naive(summary: ForecastSummary) -> str:
     """Says how the error compares with seasonal naive's in the test, or else in the backtest."""
     test, backtest, metric = summary.test, summary.backtest, summary.metric
     if test:

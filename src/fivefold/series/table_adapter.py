@@ -11,14 +11,19 @@ from fivefold.errors import InputError, Notice
 from fivefold.runtime.training_ranges import TrainingRanges
 from fivefold.series.grid import TimeGrid
 from fivefold.series.history import History
-from fivefold.series.reading import SeriesName, SeriesReader, as_text, with_index_as_columns
+from fivefold.series.reading import (
+    SeriesName,
+    SeriesReader,
+    to_stripped_strings,
+    with_index_as_columns,
+)
 from fivefold.tables import Schema, Table, limits
 from fivefold.tables.column_names import quoted_list
-from fivefold.tables.inputs import InputColumn, schema_inputs
+from fivefold.tables.inputs import InputColumn, required_input_columns
 from fivefold.tables.levels import hash_name, is_hashed_name, murmur_hash
 from fivefold.tables.rows import Rows
 
-FORECAST_COLUMNS = "prediction", "low", "high"
+FORECAST_COLUMN_NAMES = "prediction", "low", "high"
 
 
 def are_plain_integers(cells: list[Any]) -> bool:
@@ -29,7 +34,7 @@ def are_plain_integers(cells: list[Any]) -> bool:
 
 def hashed_group_labels(column: pl.Series, rows: Array) -> list[str]:
     """Returns a hash of each row's group label, since the label itself may be a person's name."""
-    return [murmur_hash(cell or "") for cell in as_text(column.gather(rows))]
+    return [murmur_hash(cell or "") for cell in to_stripped_strings(column.gather(rows))]
 
 
 def learn_known_schema(table: Table, known: list[str]) -> tuple[Schema | None, list[Notice]]:
@@ -49,11 +54,11 @@ def learn_known_schema(table: Table, known: list[str]) -> tuple[Schema | None, l
     return schema, notices + schema_notices
 
 
-class RowPositions(NamedTuple):
+class RowSeriesAndSteps(NamedTuple):
     """The series and the step ahead that each row of a table refers to, relative to a history."""
 
-    series: Array  # −1 if the history has no series of that name
-    step_ahead: Array  # 0 for the first step after the series' last
+    series_indices: Array  # −1 if the history has no series of that name
+    step_ahead: Array  # 0 for the first step after the series' last; −1 if there are no times
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,14 +81,14 @@ class SeriesTableAdapter:
         """Reads the `needed` and series-name columns. `role` names a nameless table in errors."""
         layout, needed = self.reader.layout, [*self.reader.series, *needed]
         wanted = [*self.reader.time, *filter(None, [self.grouping])]
-        with limits.time_series_limits():
+        with limits.raised_row_limit_for_series():
             loaded = layout.load_raw(
                 with_index_as_columns(source, needed + wanted), needed or wanted
             )
         layout.match_raw_columns(replace(loaded, name=loaded.name or role), needed)
         return layout.read(loaded, needed, wanted).without_non_data_rows()
 
-    def known_values(self, table: Table) -> tuple[Array, list[Notice]]:
+    def encode_known_columns(self, table: Table) -> tuple[Array, list[Notice]]:
         """Returns each row's known columns, encoded as in `Rows`, and any warnings."""
         if self.schema is None or not len(table.frame):
             return np.empty((len(table.frame), len(self.schema.columns) if self.schema else 0)), []
@@ -97,7 +102,7 @@ class SeriesTableAdapter:
         records = reader.read_records(table)
         repeats, (earlier, later, _) = (
             reader.check_repeated_times(records),
-            records.consecutive_times(),
+            records.consecutive_time_pairs(),
         )
         panel, places, absent = grid.build_panel(reader, records, self.described)
         steps = grid.step.steps_between(earlier, later)
@@ -105,13 +110,13 @@ class SeriesTableAdapter:
             raise InputError(
                 f"No two rows of history are one step apart. The forecaster's step is {grid.step}."
             )
-        known, known_notices = self.known_values(table)
+        known, known_notices = self.encode_known_columns(table)
         names, panel = (
-            records.names[: len(panel)],
-            grid.with_known_columns(panel, places, known[records.positions]),
+            records.series_names[: len(panel)],
+            grid.with_known_columns(panel, places, known[records.table_row_indices]),
         )
         groups = self._peer_group_labels(
-            table, records.row_of_each_series[: len(panel)], names, fitted
+            table, records.row_index_per_series[: len(panel)], names, fitted
         )
         return History(names, panel, groups), [*table.notices, *repeats, *known_notices, *absent]
 
@@ -125,13 +130,13 @@ class SeriesTableAdapter:
         earlier = dict(zip(map(_hashed_name, fitted.names), fitted.groups, strict=True))
         return [earlier.get(_hashed_name(name), repr(_hashed_name(name))) for name in names]
 
-    def restore_hashed_names(self, history: History, table: Table) -> History:
+    def unhash_series_names(self, history: History, table: Table) -> History:
         """Replaces each hashed series name in the history by the real name, if the table has it."""
         if not history.has_hashed_names:
             return history
         cell_by_hash = {
             hash_name(cell): cell
-            for name in self.reader.series_names(table)[0]
+            for name in self.reader.series_names_and_indices(table)[0]
             for cell in name
             if cell
         }
@@ -143,11 +148,12 @@ class SeriesTableAdapter:
 
         A new series needs at least `min_rows` rows after the end of the history.
         """
-        (names, which), old = self.reader.series_names(table), set(history.names)
+        (names, which), old = self.reader.series_names_and_indices(table), set(history.names)
         later = np.ones(len(which), bool)
         if self.has_times(table):
             later = (
-                self.reader.times(table) > history.panel.times[history.panel.end_indices - 1].max()
+                self.reader.read_times(table)
+                > history.panel.times[history.panel.end_indices - 1].max()
             )
         counts = np.bincount(which[later], minlength=len(names))
         new = [k for k, name in enumerate(names) if name not in old and counts[k] >= min_rows]
@@ -157,7 +163,7 @@ class SeriesTableAdapter:
         rows, names = np.unique(which, return_index=True)[1][new], [names[k] for k in new]
         return history.with_new_series(names, self._peer_group_labels(table, rows, names, history))
 
-    def future_input_columns(self, history: History) -> list[InputColumn]:
+    def future_table_column_specs(self, history: History) -> list[InputColumn]:
         """Describes the columns that a row of the `future` table has."""
         reader, inputs = self.reader, []
         for j, name in enumerate(reader.series):
@@ -170,7 +176,7 @@ class SeriesTableAdapter:
             for name in reader.time
         ]
         used = (
-            {one.name: one for one in schema_inputs(self.schema, reader.layout)}
+            {one.name: one for one in required_input_columns(self.schema, reader.layout)}
             if self.schema
             else {}
         )
@@ -183,20 +189,20 @@ class SeriesTableAdapter:
 
     def locate_rows(
         self, history: History, table: Table, names: list[SeriesName] | None = None
-    ) -> RowPositions:
+    ) -> RowSeriesAndSteps:
         """Finds each row's series and step ahead.
 
         `names` may list the totals after the history's series. Totals are taken to end when the
         history's last series ends.
         """
         numbers = {name: number for number, name in enumerate(names or history.names)}
-        table_names, which = self.reader.series_names(table)
+        table_names, which = self.reader.series_names_and_indices(table)
         series = np.array([numbers.get(name, -1) for name in table_names], np.int64)[which]
         if not self.has_times(table):
-            return RowPositions(series, np.full(len(series), -1))
+            return RowSeriesAndSteps(series, np.full(len(series), -1))
         last = history.panel.times[history.panel.end_indices - 1][series.clip(max=len(history) - 1)]
-        return RowPositions(
-            series, self.grid.step.steps_between(last, self.reader.times(table)) - 1
+        return RowSeriesAndSteps(
+            series, self.grid.step.steps_between(last, self.reader.read_times(table)) - 1
         )
 
     def with_future_steps(
@@ -230,10 +236,10 @@ class SeriesTableAdapter:
                     raise InputError(
                         f"future has {what} for {len(cells):,} of the steps ahead, such as "
                         f"{reader.timeline.format_time(times[first, step])}"
-                        f"{reader.of_series_phrase(history.names[first])}. "
+                        f"{reader.series_suffix_for_message(history.names[first])}. "
                         f"Give {quoted_list(self.known)} once for each."
                     )
-            values, known_notices = self.known_values(table.take(used))
+            values, known_notices = self.encode_known_columns(table.take(used))
             known[series[used], ahead[used]], notices = values, table.notices + known_notices
             if self.ranges and self.schema and len(used):
                 notices += self.ranges.out_of_range_notices(Rows(self.schema.columns, values))
@@ -249,7 +255,9 @@ class SeriesTableAdapter:
             kind = pl.Int64 if name in self.numbered and are_plain_integers(cells) else pl.String
             columns[name] = pl.Series(cells, dtype=pl.String).cast(kind)[series]
         times = history.panel.times[history.panel.start_indices[series] + positions]
-        return pl.DataFrame(columns | self.reader.timeline.columns(times, self.reader.time))
+        return pl.DataFrame(
+            columns | self.reader.timeline.times_to_columns(times, self.reader.time)
+        )
 
 
 def _hashed_name(name: SeriesName) -> SeriesName:

@@ -35,12 +35,12 @@ class TimeCodec:
         """Infers the form of the time columns. `zone` is the time zone of the original cells."""
         dtype, patterns = table.frame[names[0]].dtype, tuple[str, ...]()
         if len(names) > 1:
-            patterns = time_formats.date_part_patterns([table.frame[name] for name in names])
+            patterns = time_formats.guess_date_part_formats([table.frame[name] for name in names])
         elif not dtype.is_temporal():
             times = np.unique(cls("number").read_times(table, names))
             if np.any(times % 1) or not len(times):
                 return cls("number")
-            if not (patterns := time_formats.numeric_date_pattern(names[0], times)):
+            if not (patterns := time_formats.detect_numeric_date_format(names[0], times)):
                 return cls("whole")
         if patterns:
             clock = cls("moment", patterns=patterns).read_times(table, names) % DAY
@@ -57,19 +57,19 @@ class TimeCodec:
 
     def read_times(self, table: Table, names: tuple[str, ...]) -> Array:
         if self.patterns:
-            return self._parse_patterns(table, names)
+            return self._parse_times_by_patterns(table, names)
         [name] = names
         column = table.frame[name]
         if column.null_count() or column.dtype == pl.String:
             is_time = pl.Series(np.isfinite(table.times(name)))
-            if notes := time_formats.header_notes_message(is_time, column):
+            if notes := time_formats.notes_under_header_message(is_time, column):
                 raise InputError(f"In {name!r}: {notes}")
         times = table.required_times(name)
         if self.local and self.zone and column.dtype != pl.Date:
             return times + time_zones.utc_offsets(column, self.zone).to_numpy()
         return times
 
-    def _parse_patterns(self, table: Table, names: tuple[str, ...]) -> Array:
+    def _parse_times_by_patterns(self, table: Table, names: tuple[str, ...]) -> Array:
         cells = pl.DataFrame([table.frame[name] for name in names])
         moments = time_formats.parse_times(cells.get_columns(), self.patterns)
         if moments.null_count():
@@ -82,13 +82,13 @@ class TimeCodec:
             )
         return dates.to_epoch_seconds(moments).to_numpy()
 
-    def columns(self, times: Array, names: tuple[str, ...]) -> dict[str, pl.Series]:
+    def times_to_columns(self, times: Array, names: tuple[str, ...]) -> dict[str, pl.Series]:
         """Returns the times as columns in the same form as the fitted table's."""
         if not self.patterns:
             return {names[0]: self._to_column(times)}
         moments = dates.from_epoch_seconds(times)
         return {
-            n: time_formats.format_time_part(moments, p)
+            n: time_formats.extract_time_part(moments, p)
             for n, p in zip(names, self.patterns, strict=True)
         }
 

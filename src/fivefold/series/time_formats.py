@@ -16,22 +16,23 @@ UNIX_UNITS_PER_SECOND = {
     "microseconds": 10**6,
     "nanoseconds": 10**9,
 }
-QUARTER_PATTERN = "quarter"  # strptime has no code for a quarter
-_PLAUSIBLE_UNIX_SECONDS = 3e8, 4e9  # 1979 to 2096
-_COLUMN_NAMES_BY_PATTERN = {
+QUARTER_FORMAT_CODE = "quarter"  # strptime has no code for a quarter
+_PLAUSIBLE_UNIX_SECONDS_RANGE = 3e8, 4e9  # 1979 to 2096
+_COLUMN_NAME_REGEX_BY_FORMAT = {
     "%Y": r"y(ea)?r|jahr|ann[ée]e|año|ano",
-    QUARTER_PATTERN: r"quarter|qtr|q|quartal",
+    QUARTER_FORMAT_CODE: r"quarter|qtr|q|quartal",
     "%m": r"month|mon|mo|mnth|monat|mois|mes",
     "%V": r"week|wk|kw|woche|semaine",
     "%d": r"day|dom|tag|jour|d[íi]a",
     "%H": r"hour|hr|stunde|heure|hora|time",
     "%M": r"min(ute)?",
 }
-_MONTH_NAME = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_MONTH_NAME_REGEX = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _PERIOD_REGEXES = {
     "years": r"^\d{4}$",
     "quarters": r"(?i)^\d{4}\W*Q\d$|^Q\d\W*\d{4}$",
-    "months": rf"^\d{{4}}\W*(?:{_MONTH_NAME}|[Mm]\d\d?)$|^{_MONTH_NAME}\W*\d{{4}}$|^\d{{4}}-\d\d$",
+    "months": rf"^\d{{4}}\W*(?:{_MONTH_NAME_REGEX}|[Mm]\d\d?)$"
+    rf"|^{_MONTH_NAME_REGEX}\W*\d{{4}}$|^\d{{4}}-\d\d$",
 }
 _MIN_DAYS_IN_MONTH = 28
 
@@ -57,7 +58,7 @@ def check_single_period_kind(name: str, cells: pl.Series, distinct: pl.Series) -
         if len(cells_of_kind)
     ]
     if len(kinds) > 1:
-        notes = header_notes_message(
+        notes = notes_under_header_message(
             cells.str.contains("|".join(f"(?:{p})" for p in _PERIOD_REGEXES.values())), cells
         )
         raise InputError(
@@ -66,7 +67,7 @@ def check_single_period_kind(name: str, cells: pl.Series, distinct: pl.Series) -
         )
 
 
-def header_notes_message(is_time: pl.Series, cells: pl.Series) -> str:
+def notes_under_header_message(is_time: pl.Series, cells: pl.Series) -> str:
     """Returns a message about the rows above the first time if they hold words, or else ""."""
     above = cells[: is_time.fill_null(False).arg_max() or 0].drop_nulls().cast(pl.String)
     if not above.str.contains(r"[^\W\d]{2}").any():
@@ -74,15 +75,15 @@ def header_notes_message(is_time: pl.Series, cells: pl.Series) -> str:
     return f"The rows under the header are notes, not times: {quoted_list(above)}. Remove them."
 
 
-def month_year_format(name: str, distinct: pl.Series) -> str | None:
+def detect_month_year_format(name: str, distinct: pl.Series) -> str | None:
     """Returns the `date_format` of months as a spreadsheet shows them (Jan-23), or None."""
     for form, pattern in (
-        (rf"^{_MONTH_NAME}(\W+)\d\d$", "%B{}%y"),
-        (rf"^\d\d(\W+){_MONTH_NAME}$", "%y{}%B"),
+        (rf"^{_MONTH_NAME_REGEX}(\W+)\d\d$", "%B{}%y"),
+        (rf"^\d\d(\W+){_MONTH_NAME_REGEX}$", "%y{}%B"),
     ):
         if (between := distinct.str.extract(form).drop_nulls()).len() > len(distinct) / 2:
             numbers = distinct.str.extract(r"(\d\d)").drop_nulls().cast(pl.Int64).unique()
-            months = distinct.str.extract(f"({_MONTH_NAME})").drop_nulls().n_unique()
+            months = distinct.str.extract(f"({_MONTH_NAME_REGEX})").drop_nulls().n_unique()
             many = len(numbers) >= _MIN_DAYS_IN_MONTH or (months <= 2 < len(numbers))
             if many and numbers.is_between(1, 31).all():
                 raise InputError(
@@ -94,7 +95,7 @@ def month_year_format(name: str, distinct: pl.Series) -> str | None:
     return None
 
 
-def numeric_date_pattern(name: str, numbers: np.ndarray) -> tuple[str, ...]:
+def detect_numeric_date_format(name: str, numbers: np.ndarray) -> tuple[str, ...]:
     """Returns the date pattern of numbers that encode dates, or () if they only count steps.
 
     For example, 202412 and 202501 are one month apart, not 89 steps.
@@ -102,8 +103,8 @@ def numeric_date_pattern(name: str, numbers: np.ndarray) -> tuple[str, ...]:
     smallest, largest = numbers.min(), numbers.max()
     for unit, ticks in UNIX_UNITS_PER_SECOND.items():
         if (
-            _PLAUSIBLE_UNIX_SECONDS[0] * ticks <= smallest
-            and largest <= _PLAUSIBLE_UNIX_SECONDS[1] * ticks
+            _PLAUSIBLE_UNIX_SECONDS_RANGE[0] * ticks <= smallest
+            and largest <= _PLAUSIBLE_UNIX_SECONDS_RANGE[1] * ticks
         ):
             return (unit,)
     if smallest >= 1900_01_01 and largest <= 2100_12_31:
@@ -119,13 +120,13 @@ def numeric_date_pattern(name: str, numbers: np.ndarray) -> tuple[str, ...]:
     return () if counter else ("%Y%m",) if within.max() <= 12 else ("%G%V",)
 
 
-def date_part_patterns(columns: list[pl.Series]) -> tuple[str, ...]:
+def guess_date_part_formats(columns: list[pl.Series]) -> tuple[str, ...]:
     """Returns each column's strptime pattern, guessed from its name. One may be a whole date."""
     patterns = []
     for column in columns:
         named = (
             p
-            for p, names in _COLUMN_NAMES_BY_PATTERN.items()
+            for p, names in _COLUMN_NAME_REGEX_BY_FORMAT.items()
             if re.search(rf"\b({names})s?\b", name_as_words(column.name))
         )
         patterns.append("%F" if column.dtype.is_temporal() else next(named, ""))
@@ -145,8 +146,8 @@ def parse_times(columns: list[pl.Series], patterns: tuple[str, ...]) -> pl.Serie
             / UNIX_UNITS_PER_SECOND[patterns[0]]
         )
     parts = dict(zip(patterns, (to_strings(c).str.strip_chars() for c in columns), strict=True))
-    if QUARTER_PATTERN in parts:
-        quarter = parts.pop(QUARTER_PATTERN).str.extract(r"(\d+)").cast(pl.Int64, strict=False)
+    if QUARTER_FORMAT_CODE in parts:
+        quarter = parts.pop(QUARTER_FORMAT_CODE).str.extract(r"(\d+)").cast(pl.Int64, strict=False)
         parts.setdefault("%m", (3 * quarter - 2).cast(pl.String))
     if "%m" in parts:
         named = dates.parse_with_format(parts["%m"] + " 1 2000", "%B %d %Y").dt.month()
@@ -164,7 +165,7 @@ def parse_times(columns: list[pl.Series], patterns: tuple[str, ...]) -> pl.Serie
     return dates.parse_with_format(cells, pattern)
 
 
-def format_time_part(moments: pl.Series, pattern: str) -> pl.Series:
+def extract_time_part(moments: pl.Series, pattern: str) -> pl.Series:
     """Turns datetimes back into one input column of `parse_times`, as integers or dates."""
     if pattern in UNIX_UNITS_PER_SECOND:
         return (
@@ -172,7 +173,7 @@ def format_time_part(moments: pl.Series, pattern: str) -> pl.Series:
             * max(1, UNIX_UNITS_PER_SECOND[pattern] // 1000)
             // max(1, 1000 // UNIX_UNITS_PER_SECOND[pattern])
         )
-    if pattern == QUARTER_PATTERN:
+    if pattern == QUARTER_FORMAT_CODE:
         return moments.dt.quarter().cast(pl.Int64)
     return (
         moments.cast(pl.Date) if pattern == "%F" else moments.dt.to_string(pattern).cast(pl.Int64)

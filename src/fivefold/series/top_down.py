@@ -12,8 +12,8 @@ from fivefold.series.peers import PeerGroups, PeerSimilarity
 # In a series' ratio to its peers, a value's weight halves after this many steps or short seasons.
 _RATIO_HALF_LIFE_STEPS = 8
 _RATIO_HALF_LIFE_CYCLES = 2
-_MIN_CYCLES_FOR_OWN_PATTERN = 1.5
-_MIN_STEPS_FOR_OWN_PATTERN = 8
+_MIN_CYCLES_FOR_OWN_SEASONALITY = 1.5
+_MIN_STEPS_FOR_OWN_FORECAST = 8
 _MAX_PEER_LEVEL_PSEUDO_COUNT = 0.5  # small, as a new series may well differ
 _PEER_NOISE_PSEUDO_COUNT = 3  # in the expected error of a young series
 
@@ -27,19 +27,19 @@ def framing_for_peer_means(framing: WindowFraming) -> WindowFraming:
 class PeerForecasts:
     """The forecast of each window's peer-group mean, from the same origin; NaN without peers."""
 
-    peers: PeerGroups  # of each window
+    peer_groups: PeerGroups  # of each window
     origins: Array
     forecast: Array  # [windows, horizon]
     is_closed: Array
 
     def __getitem__(self, batch: slice) -> "PeerForecasts":
-        peers = self.peers[np.arange(len(self.origins))[batch]]
+        peers = self.peer_groups[np.arange(len(self.origins))[batch]]
         return PeerForecasts(
             peers, self.origins[batch], self.forecast[batch], self.is_closed[batch]
         )
 
     def past_group_means(self, width: int) -> Array:
-        means, group = self.peers.group_means, self.peers.group_numbers
+        means, group = self.peer_groups.group_means, self.peer_groups.group_numbers
         values = means.values_at(means.flat_indices(group, self.origins, np.arange(-width, 0)))
         return np.where(group[:, None] >= 0, values, np.nan)
 
@@ -54,9 +54,11 @@ class TopDownMix:
     is_closed: Array
 
     @classmethod
-    def of(cls, decomposition: Decomposition, peers: PeerForecasts | None) -> "TopDownMix":
+    def from_decomposition(
+        cls, decomposition: Decomposition, peers: PeerForecasts | None
+    ) -> "TopDownMix":
         closed, likeness = (
-            decomposition.is_closed[:, decomposition.past_steps :],
+            decomposition.is_closed[:, decomposition.past_step_count :],
             decomposition.framing.likeness,
         )
         if peers is None or likeness is None:
@@ -67,7 +69,7 @@ class TopDownMix:
                 closed,
             )
         peer_past, seasons = (
-            peers.past_group_means(decomposition.past_steps),
+            peers.past_group_means(decomposition.past_step_count),
             decomposition.framing.seasons,
         )
         count = np.sum(~np.isnan(decomposition.raw_past), axis=1, keepdims=True)
@@ -77,15 +79,15 @@ class TopDownMix:
             no_peers, decomposition.forecast, top_down + decomposition.known_effects_ahead
         )
 
-        length = np.where(decomposition.has_no_past, 0, decomposition.raw.lengths[:, None])
+        length = np.where(decomposition.has_no_past, 0, decomposition.cleaned_past.lengths[:, None])
         peers_are_longer = (peers.origins[:, None] > length) & ~no_peers
         unseen = [
-            (length < _MIN_CYCLES_FOR_OWN_PATTERN * s)
-            & (peers.origins[:, None] >= _MIN_CYCLES_FOR_OWN_PATTERN * s)
+            (length < _MIN_CYCLES_FOR_OWN_SEASONALITY * s)
+            & (peers.origins[:, None] >= _MIN_CYCLES_FOR_OWN_SEASONALITY * s)
             for s in seasons
         ]
         weight = likeness.slope * np.mean(unseen or [0 * length], axis=0) ** 0.5
-        weight = peers_are_longer * np.where(length < _MIN_STEPS_FOR_OWN_PATTERN, 1.0, weight)
+        weight = peers_are_longer * np.where(length < _MIN_STEPS_FOR_OWN_FORECAST, 1.0, weight)
         forecast = decomposition.forecast + weight * (top_down - decomposition.forecast)
 
         level, usual = nan_mean(np.abs(forecast)), nan_mean(np.abs(peers.forecast))
@@ -95,7 +97,7 @@ class TopDownMix:
         )
         prior_weight = (
             peers_are_longer
-            * (length < _MIN_CYCLES_FOR_OWN_PATTERN * _MIN_STEPS_FOR_OWN_PATTERN)
+            * (length < _MIN_CYCLES_FOR_OWN_SEASONALITY * _MIN_STEPS_FOR_OWN_FORECAST)
             * np.minimum(1, _PEER_NOISE_PSEUDO_COUNT / count)
         )
         error = np.sqrt(np.maximum(decomposition.expected_error**2, prior_weight * prior))

@@ -11,7 +11,11 @@ from fivefold.kernels.threads import block_slices, parallel_map
 from fivefold.runtime.encoding import FeatureOrigin
 from fivefold.series.classical_methods import PastValues, seasonal_naive
 from fivefold.series.decomposition import Decomposition, nan_mean
-from fivefold.series.features import divide_by_expected_error, feature_columns, uncertainty_features
+from fivefold.series.features import (
+    compute_feature_arrays,
+    divide_by_expected_error,
+    uncertainty_features,
+)
 from fivefold.series.framing import WindowFraming
 from fivefold.series.panel import Panel
 from fivefold.series.peers import PeerGroups
@@ -40,21 +44,23 @@ class WindowRows(RowArrays):
 
     features: Array
     uncertainty_features: Array  # inputs of the regression that sets the bands' widths
-    series: Array
+    series_indices: Array
     origin: Array  # how many steps of the series lie before the forecast
     step_ahead: Array  # 0 for the first step ahead
     actual: Array  # NaN if the value is not known
     classical_forecast: Array
     expected_error: Array  # of the classical forecast; zero if that cannot be wrong
-    scale: Array  # seasonal naive's error in the past, by which errors are scaled
+    naive_error_scale: Array  # seasonal naive's error in the past, by which errors are scaled
     floor: Array
     ceiling: Array
-    seasonal_naive: Array  # the baseline's forecast, from the past with its outliers left in
+    seasonal_naive_forecast: (
+        Array  # the baseline's forecast, from the past with its outliers left in
+    )
     seasonal_effect: Array  # the part of the classical forecast that is due to the seasons
     holiday_effect: Array  # the part that is due to special days
 
     @classmethod
-    def of(
+    def from_origins(
         cls,
         framing: WindowFraming,
         panel: Panel,
@@ -79,7 +85,9 @@ class WindowRows(RowArrays):
         def part(decomposition: Decomposition, batch: slice) -> WindowRows:
             return _build_rows(
                 decomposition,
-                TopDownMix.of(decomposition, peer_forecasts and peer_forecasts[batch]),
+                TopDownMix.from_decomposition(
+                    decomposition, peer_forecasts and peer_forecasts[batch]
+                ),
                 chosen[batch],
             )
 
@@ -96,7 +104,7 @@ class WindowRows(RowArrays):
         )
         return Rows((*numbers, *known), self.features)
 
-    def standardise(self, values: Array) -> Array:
+    def standardised_residuals(self, values: Array) -> Array:
         """Returns each value's difference from the classical forecast, over the expected error."""
         return divide_by_expected_error(values - self.classical_forecast, self.expected_error)
 
@@ -116,7 +124,7 @@ class OneColumnBlock:
     def __call__(self, rows: Rows) -> Array:
         return rows.values[:, [self.position]].astype(np.float32)
 
-    def origins(self) -> list[FeatureOrigin]:
+    def feature_origins(self) -> list[FeatureOrigin]:
         return [FeatureOrigin((self.position,), is_increasing=True)]
 
 
@@ -141,12 +149,14 @@ def _decompose_in_batches(
 
 def _peer_forecasts(framing: WindowFraming, peers: PeerGroups, origins: Array) -> PeerForecasts:
     """Forecasts the mean of each window's peers, computing each group and origin only once."""
-    origins = np.where(peers.group_numbers >= 0, peers.start_steps + origins, 0)
+    origins = np.where(peers.group_numbers >= 0, peers.series_start_steps + origins, 0)
     pairs = np.column_stack([peers.group_numbers.clip(0), origins])
     distinct, which = np.unique(pairs, axis=0, return_inverse=True)
 
     def part(decomposition: Decomposition, _: slice) -> tuple[Array, Array]:
-        closed = decomposition.is_closed[:, decomposition.past_steps :] & ~decomposition.has_no_past
+        closed = (
+            decomposition.is_closed[:, decomposition.past_step_count :] & ~decomposition.has_no_past
+        )
         return np.where(decomposition.has_no_past, np.nan, decomposition.forecast), closed
 
     parts = _decompose_in_batches(
@@ -166,14 +176,14 @@ def _build_rows(decomposition: Decomposition, mix: TopDownMix, wanted: Array) ->
     no_past = np.isnan(decomposition.raw_past).all(axis=1, keepdims=True)
     kept = wanted & ~(no_past & (mix.expected_error == 0).all(axis=1, keepdims=True))
     window, step = np.nonzero(kept)
-    ahead = decomposition.true_steps_index[1][kept]
+    ahead = decomposition.horizon_steps_indexer[1][kept]
 
     def rows(values: Array) -> Array:
         return np.broadcast_to(values, shape)[window, ahead]
 
     floor: Array = np.where((decomposition.raw_past < 0).any(axis=1, keepdims=True), -np.inf, 0.0)
     bounds = (
-        framing.limits.bounds(decomposition.raw_past)
+        framing.limits.floor_and_ceiling(decomposition.raw_past)
         if framing.limits
         else (floor, np.array(np.inf))
     )
@@ -187,22 +197,26 @@ def _build_rows(decomposition: Decomposition, mix: TopDownMix, wanted: Array) ->
         peer_shift
     )
     holiday = np.where(
-        decomposition.closed_by_cause["holiday"][:, decomposition.past_steps :],
+        decomposition.closure_masks_by_cause["holiday"][:, decomposition.past_step_count :],
         -fits.combined_forecast - decomposition.known_effects_ahead,
         decomposition.special_day_effects,
     )
     season = mix.mixed_forecast - holiday - decomposition.known_effects_ahead - level
     actual = panel.values_at(
-        panel.flat_indices(decomposition.series, decomposition.origins, np.arange(framing.horizon))
+        panel.flat_indices(
+            decomposition.series_indices, decomposition.origins, np.arange(framing.horizon)
+        )
     )
-    features = np.column_stack([rows(column) for column in feature_columns(decomposition, mix)])
+    features = np.column_stack(
+        [rows(column) for column in compute_feature_arrays(decomposition, mix)]
+    )
     naive = rows(divide_by_expected_error(decomposition.naive_error, mix.expected_error))
     return WindowRows(
         features,
         uncertainty_features(
             features, naive, rows(decomposition.lift_factor), len(framing.seasons)
         ),
-        decomposition.series[window],
+        decomposition.series_indices[window],
         decomposition.origins[window],
         step,
         actual[kept],

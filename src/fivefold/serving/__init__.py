@@ -44,10 +44,10 @@ def serve(
             f"--allow-host takes a name such as models.example.org, not {invalid[0]!r}."
         )
     app = create_app(ModelFileWatcher(path, load, related, at), PredictionLog(log) if log else None)
-    listen(app, host, port, ready, allowed_hosts)
+    run_app_until_stopped(app, host, port, ready, allowed_hosts)
 
 
-def listen(
+def run_app_until_stopped(
     app: Any, host: str, port: int, ready: Callable[[str], None], allowed_hosts: Sequence[str] = ()
 ) -> None:
     """Runs a FastAPI app until a signal stops the process."""

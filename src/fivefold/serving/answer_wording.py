@@ -86,7 +86,7 @@ def _describe_class_prediction(
     ]
     note = f"{format_percent(probabilities[classes.index(chosen)])} likely"
     if chosen != ranked[0][1]:
-        note += ", but chosen as the model was told which mistakes cost more"
+        note += ", but chosen by the model's threshold or costs"
     return WordedAnswer(title, _format_class_label(chosen), note, lines)
 
 

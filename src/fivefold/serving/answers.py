@@ -7,12 +7,12 @@ from collections.abc import Callable, Collection, Iterable
 from typing import Any, TypeAlias
 
 from fivefold.errors import InputError, Notice
-from fivefold.kernels.nodes import max_small_batch_rows
+from fivefold.kernels.linked_forest import max_rows_for_tree_walk
 from fivefold.model.model import Model
-from fivefold.model.signature import call_on_empty_row, input_columns, main_table_inputs
+from fivefold.model.signature import call_on_all_missing_row, input_columns, main_table_inputs
 from fivefold.model.survival_times import parse_elapsed, parse_times
 from fivefold.runtime.pipeline import table_to_rows
-from fivefold.serving.limits import HTTPInputError, check_size
+from fivefold.serving.limits import HTTPInputError, check_request_size
 from fivefold.summary import to_json_types
 from fivefold.tables.column_names import match_columns, quoted_list
 from fivefold.tables.inputs import InputColumn
@@ -34,7 +34,7 @@ class Answerer(ABC):
     """
 
     title: str
-    inputs: list[InputColumn]
+    input_columns: list[InputColumn]
     option_schemas: dict[str, Any]  # for each key that a request may have besides "rows"
 
     @abstractmethod
@@ -59,23 +59,23 @@ class Answerer(ABC):
 
 class ModelAnswerer(Answerer):
     def __init__(self, model: Model, related: Any = None, at: Any = None) -> None:
-        self.model, self._related = model, model._related_input(related, at)
-        self._related.load_tables()
-        derivation, target = self._related.derivation, model.summary["target"]
+        self.model, self._related_input = model, model._related_input(related, at)
+        self._related_input.load_tables()
+        derivation, target = self._related_input.derivation, model.summary["target"]
         self.title = f"Predict {', '.join(target) if isinstance(target, list) else target}"
-        self.inputs = (
+        self.input_columns = (
             input_columns(model) if derivation is None else main_table_inputs(model, derivation, at)
         )
-        self._inputs = {one.name: one for one in self.inputs}
+        self._input_columns_by_name = {one.name: one for one in self.input_columns}
         self.option_schemas = _SURVIVAL_OPTION_SCHEMAS if model._pipeline.head.times else {}
 
     def warm_up(self) -> dict[str, Any]:
-        call_on_empty_row(
+        call_on_all_missing_row(
             self.model,
-            lambda row: self._predict_rows(row * (max_small_batch_rows() + 1)),
-            self.inputs,
+            lambda row: self._predict_rows(row * (max_rows_for_tree_walk() + 1)),
+            self.input_columns,
         )
-        return call_on_empty_row(self.model, self._predict_rows, self.inputs)[0]
+        return call_on_all_missing_row(self.model, self._predict_rows, self.input_columns)[0]
 
     def answer_rows(self, rows: RowDicts, **options: Any) -> tuple[Iterable[Any], RowDicts]:
         model_cells, keys = self._extract_model_cells(rows)
@@ -91,8 +91,8 @@ class ModelAnswerer(Answerer):
     def parse_row(self, row: dict[str, Any]) -> tuple[Rows, list[Notice], list[str]]:
         """Returns one row as the model sees it, the warnings about its cells, and the names of its
         key columns that match nothing in the related tables."""
-        pipeline, derivation = self.model._pipeline, self._related.derivation
-        flat = self._related.flat(self._extract_model_cells([row])[0])
+        pipeline, derivation = self.model._pipeline, self._related_input.derivation
+        flat = self._related_input.with_features(self._extract_model_cells([row])[0])
         rows, notices = table_to_rows(
             table := pipeline.read_table(flat), pipeline.schema, pipeline.exposure
         )
@@ -112,7 +112,7 @@ class ModelAnswerer(Answerer):
         """Parses a request's `times`, and each row's elapsed time from the key that `elapsed`
         names."""
         times = None if times is None else parse_times(times, self.model._pipeline)
-        check_size("cells", len(rows) * len(times or ()))
+        check_request_size("cells", len(rows) * len(times or ()))
         if elapsed is None:
             return times, None
         if not all(
@@ -125,7 +125,7 @@ class ModelAnswerer(Answerer):
     def _predict_rows(self, rows: RowDicts, importance: Any = None, *when: Any) -> RowDicts:
         """Returns, for each row, the columns that `fivefold predict` would write."""
         pipeline = self.model._pipeline
-        read = pipeline.read(self._related.flat(rows), importance)
+        read = pipeline.read_rows(self._related_input.with_features(rows), importance)
         columns = self.model._output_columns(read, pipeline.predict(read), None, None, *when)
         each = zip(*columns.values(), strict=True)
         return [dict(zip(columns, map(to_json_types, row), strict=True)) for row in each]
@@ -135,16 +135,18 @@ class ModelAnswerer(Answerer):
     ) -> tuple[list[dict[str, Any]], set[str]]:
         """Checks and returns the cells that the model uses, with the request's keys for them."""
         keys = dict.fromkeys(key for row in rows for key in row)
-        check_size("cells", len(rows) * len(keys))
-        key_of = match_columns(self._inputs, keys)
+        check_request_size("cells", len(rows) * len(keys))
+        key_of = match_columns(self._input_columns_by_name, keys)
         for number, row in enumerate(rows, start=1):
-            if absent := [name for name in self._inputs if key_of.get(name) not in row]:
+            if absent := [
+                name for name in self._input_columns_by_name if key_of.get(name) not in row
+            ]:
                 raise InputError(
                     f"Row {number} has no {quoted_list(absent)}, which the model needs. "
                     "For a missing value, give null."
                 )
             for name, key in key_of.items():
-                if not is_valid_cell(row[key], self._inputs[name].is_multi_valued):
+                if not is_valid_cell(row[key], self._input_columns_by_name[name].is_multi_valued):
                     raise InputError(
                         f"In row {number}, {name!r} holds a list or an object. "
                         "Give a number, a string, true, false or null."
@@ -161,18 +163,18 @@ def parse_request(body: bytes, options: Collection[str]) -> dict[str, Any]:
         raise HTTPInputError(
             400, f"The body is not JSON ({error}). {_REQUEST_FORMAT_HINT}"
         ) from None
-    check_rows("rows", request.get("rows") if isinstance(request, dict) else None)
+    check_row_list("rows", request.get("rows") if isinstance(request, dict) else None)
     if others := [key for key in request if key not in ("rows", *options)]:
         allowed = ", ".join(f'"{name}"' for name in ("rows", *options))
         raise InputError(f"The body takes only {allowed}, not {quoted_list(others)}.")
     return request
 
 
-def check_rows(name: str, rows: Any) -> None:
+def check_row_list(name: str, rows: Any) -> None:
     # The model would take a string for the path of a file to read, so nothing but a list will do.
     if not isinstance(rows, list):
         raise InputError(f'The body has no list named "{name}". {_REQUEST_FORMAT_HINT}')
-    check_size("rows", len(rows))
+    check_request_size("rows", len(rows))
     for number, row in enumerate(rows, start=1):
         if not isinstance(row, dict):
             raise InputError(f"Row {number} is not an object. {_REQUEST_FORMAT_HINT}")

@@ -5,8 +5,8 @@ from typing import Any
 from fivefold.errors import InputError
 from fivefold.forecasting.forecaster import Forecaster
 from fivefold.series.prediction_bands import DEFAULT_COVERAGE
-from fivefold.serving.answers import Answerer, RowDicts, check_rows, is_valid_cell
-from fivefold.serving.limits import check_size
+from fivefold.serving.answers import Answerer, RowDicts, check_row_list, is_valid_cell
+from fivefold.serving.limits import check_request_size
 
 
 class ForecastAnswerer(Answerer):
@@ -17,7 +17,7 @@ class ForecastAnswerer(Answerer):
         if related or at:
             raise InputError("A forecaster takes no related tables.")
         self.forecaster, self.title = forecaster, f"Forecast {forecaster._summary.target}"
-        self.inputs = forecaster._source.future_input_columns(forecaster._history)
+        self.input_columns = forecaster._source.future_table_column_specs(forecaster._history)
         self.option_schemas = {
             "history": {"type": "array", "items": {"type": "object"}},
             "level": {"type": "number", "exclusiveMinimum": 0, "exclusiveMaximum": 1},
@@ -29,13 +29,13 @@ class ForecastAnswerer(Answerer):
     def answer_rows(self, rows: RowDicts, **options: Any) -> tuple[RowDicts, RowDicts]:
         history = options.get("history")
         for name, own in (("rows", rows), ("history", [] if history is None else history)):
-            check_rows(name, own)
-            check_size("cells", len(own) * len({key for row in own for key in row}))
+            check_row_list(name, own)
+            check_request_size("cells", len(own) * len({key for row in own for key in row}))
             if not all(is_valid_cell(cell, False) for row in own for cell in row.values()):
                 raise InputError(f'A cell of "{name}" holds a list or an object.')
         source = self.forecaster._source
         if rows and any(rows[0].get(name) is None for name in source.reader.time):
-            check_size("rows", len(rows) * self.forecaster._summary.horizon)
+            check_request_size("rows", len(rows) * self.forecaster._summary.horizon)
         frame, which = self.forecaster._predict_for_server(
             rows, history, options.get("level", DEFAULT_COVERAGE)
         )

@@ -46,7 +46,7 @@ class Form(ABC):
     fields: list[Field]
 
     @staticmethod
-    def of(answerer: Any) -> "Form":
+    def for_answerer(answerer: Any) -> "Form":
         return (ModelForm if isinstance(answerer, ModelAnswerer) else ForecastForm)(answerer)
 
     def html_page(self) -> str:
@@ -54,7 +54,7 @@ class Form(ABC):
 
     def html_reply(self, body: bytes, log: Callable[[Any, Any], None] | None = None) -> str:
         """Answers a request for one row, as an HTML fragment."""
-        names = [one.input.name for one in self.fields]
+        names = [one.input_column.name for one in self.fields]
         try:
             if len(rows := parse_request(body, self.answerer.option_schemas)["rows"]) != 1:
                 raise InputError("A page shows the answer for one row. For more, accept JSON.")
@@ -83,10 +83,10 @@ class ModelForm(Form):
     answerer: ModelAnswerer
 
     def __init__(self, answerer: ModelAnswerer) -> None:
-        self.answerer, self.fields = answerer, model_fields(answerer.model, answerer.inputs)
+        self.answerer, self.fields = answerer, model_fields(answerer.model, answerer.input_columns)
 
     def _build_reply(self, row: dict[str, Any], response: dict[str, Any]) -> FormReply:
-        model, fields = self.answerer.model, {one.input.name: one for one in self.fields}
+        model, fields = self.answerer.model, {one.input_column.name: one for one in self.fields}
         read, notices, unmatched = self.answerer.parse_row(row)
         unread = (name for one in notices if one.code == "unreadable" for name in one.columns)
         errors = {
@@ -129,21 +129,21 @@ class ForecastForm(Form):
 
     def __init__(self, answerer: ForecastAnswerer) -> None:
         self.answerer, source = answerer, answerer.forecaster._source
-        self._reader, self.fields = source.reader, []
+        self._series_reader, self.fields = source.reader, []
         names = answerer.forecaster._history.names
         named = [n for j, n in enumerate(source.reader.series) if all(own[j] for own in names)]
-        for one in map(Field.of, answerer.inputs):
-            name = one.input.name
+        for one in map(Field.from_input_column, answerer.input_columns):
+            name = one.input_column.name
             if name in source.reader.time and source.known:
                 one = replace(one, required=True)
             elif name in source.reader.time:
                 one = replace(one, hint="Leave it empty for every step ahead")
             elif name in named:
-                one = replace(one, required=True, example=next(iter(one.input.levels), ""))
+                one = replace(one, required=True, example=next(iter(one.input_column.levels), ""))
             self.fields.append(one)
 
     def _build_reply(self, row: dict[str, Any], response: dict[str, Any]) -> FormReply:
-        reader, lines = self._reader, []
+        reader, lines = self._series_reader, []
         for step in response["rows"]:
             value, low, high = (
                 format_in_unit(reader.layout.readers[reader.target], reader.target, step[end])

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.diagnosis.background import synthetic_rows
+from fivefold.diagnosis.background import neighbour_averaged_rows
 from fivefold.fitted.sketch import MIN_POINT_MASS_SHARE, RANGE_MARGIN_SHARE, Histogram
 from fivefold.model.model import Model
-from fivefold.report.value_formats import format_as_input, format_in_unit, quoted
+from fivefold.report.value_formats import format_as_parseable_cell, format_in_unit, quoted
 from fivefold.tables.column_names import is_named_like_id
 from fivefold.tables.inputs import InputColumn
 from fivefold.tables.levels import is_hashed
@@ -23,14 +23,14 @@ _USUAL_RANGE_QUANTILES = 0.05, 0.95
 
 @dataclass(frozen=True)
 class Field:
-    input: InputColumn
+    input_column: InputColumn
     hint: str = ""
     example: str = ""
     initially_visible: bool = True  # False if the field is in the collapsed section
     required: bool = False
 
     @classmethod
-    def of(cls, one: InputColumn) -> "Field":
+    def from_input_column(cls, one: InputColumn) -> "Field":
         """Returns a field whose hint says only how the column is read, such as its unit."""
         hint = "" if one.description in ("category", "text", "number") else one.description
         return cls(
@@ -38,8 +38,12 @@ class Field:
         )
 
     @property
-    def menu(self) -> list[str]:
-        return sorted(self.input.levels) if len(self.input.levels) <= _MAX_MENU_LEVELS else []
+    def menu_options(self) -> list[str]:
+        return (
+            sorted(self.input_column.levels)
+            if len(self.input_column.levels) <= _MAX_MENU_LEVELS
+            else []
+        )
 
 
 def model_fields(model: Model, inputs: list[InputColumn]) -> list[Field]:
@@ -50,13 +54,13 @@ def model_fields(model: Model, inputs: list[InputColumn]) -> list[Field]:
     pipeline, first = model._pipeline, model._fitted[0]
     evidence, importance = first.evidence.value, model._column_importance
     rows = evidence.background
-    rows = rows if evidence.made_up else synthetic_rows(rows, rows)
+    rows = rows if evidence.made_up else neighbour_averaged_rows(rows, rows)
     example = _most_typical_row(rows.values)
     places = {column.name: j for j, column in enumerate(pipeline.schema.columns)}
     sketch = {one.position: one for one in first.sketch.value or () if one.measure == "value"}
 
     def field(one: InputColumn) -> Field:
-        plain, j = Field.of(one), places.get(one.name)
+        plain, j = Field.from_input_column(one), places.get(one.name)
         if j is None or one.is_multi_valued or one.kind == "text":
             return replace(plain, example="1" * (one.name == pipeline.exposure))
         value, reader = example[j], pipeline.layout.readers[one.name]
@@ -68,7 +72,9 @@ def model_fields(model: Model, inputs: list[InputColumn]) -> list[Field]:
             value, ends = np.round(value) if whole else value, _usual_range(sketch[j], whole)
             low, high = (format_in_unit(reader, one.name, end, 2 + whole) for end in ends)
             plain = replace(plain, hint=f"Usually {low}" + f" to {high}" * (low != high))
-        return replace(plain, example=format_as_input(reader, value) if np.isfinite(value) else "")
+        return replace(
+            plain, example=format_as_parseable_cell(reader, value) if np.isfinite(value) else ""
+        )
 
     ranks = {name: rank for rank, name in enumerate(importance)}
     rank_of = {name: ranks.get(name, len(ranks)) for name in pipeline.schema.source_columns}
@@ -115,15 +121,15 @@ def _usual_range(histogram: Histogram, whole: bool) -> Array:
 
 
 def unreadable_cell_message(field: Field, cell: object) -> str:
-    kind = "a date" if field.input.kind == "date" else "a number"
-    example = field.example or ("2024-03-25" if field.input.kind == "date" else "24")
+    kind = "a date" if field.input_column.kind == "date" else "a number"
+    example = field.example or ("2024-03-25" if field.input_column.kind == "date" else "24")
     return f"{quoted(cell)} cannot be read as {kind} here. Type one such as {example}."
 
 
 def unusual_value_notes(model: Model, row: Rows) -> dict[str, str]:
     """Returns a note, by column, for each cell that makes the prediction less reliable."""
     notes, ranges, [values] = {}, model._pipeline.ranges, row.values
-    for j in row.positions("category"):
+    for j in row.column_positions("category"):
         if values[j] == UNSEEN_LEVEL:
             notes[row.columns[j].source] = "The model did not see this value in training."
     if ranges is not None:

@@ -3,7 +3,7 @@
 from fivefold.errors import InputError
 
 # Requests are predicted one at a time, so these bound how long one can keep the others waiting.
-LIMITS = {"bytes": 2**24, "rows": 100_000, "cells": 2_000_000}
+REQUEST_SIZE_LIMITS = {"bytes": 2**24, "rows": 100_000, "cells": 2_000_000}
 
 
 class HTTPInputError(InputError):
@@ -14,7 +14,8 @@ class HTTPInputError(InputError):
         self.status = status
 
 
-def check_size(what: str, count: int) -> None:
-    if count > LIMITS[what]:
-        cause = f"The request is over the limit of {LIMITS[what]:,} {what}. Send it in parts."
+def check_request_size(what: str, count: int) -> None:
+    if count > REQUEST_SIZE_LIMITS[what]:
+        limit = REQUEST_SIZE_LIMITS[what]
+        cause = f"The request is over the limit of {limit:,} {what}. Send it in parts."
         raise HTTPInputError(413, cause)

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from fivefold.errors import InputError
-from fivefold.tables.json_lines import LOG_KEY_PREFIX, LOG_LINE_START
+from fivefold.tables.json_lines import SERVER_LOG_KEY_PREFIX, SERVER_LOG_LINE_START
 
 _OWNER_ONLY_FILE_MODE = 0o600
 _READ_CHUNK_BYTES = 2**16
@@ -39,7 +39,7 @@ class PredictionLog:
             "time": datetime.now(UTC).isoformat(timespec="milliseconds"),
             "request": uuid.uuid4().hex,
         }
-        metadata = {LOG_KEY_PREFIX + name: value for name, value in about.items()}
+        metadata = {SERVER_LOG_KEY_PREFIX + name: value for name, value in about.items()}
         content = "".join(
             _json_line(metadata, *both) for both in zip(rows, answers, strict=True)
         ).encode()
@@ -62,7 +62,9 @@ class PredictionLog:
         file = os.open(self._path, flags, _OWNER_ONLY_FILE_MODE)
         try:
             if stat.S_ISREG((status := os.fstat(file)).st_mode):
-                if not LOG_LINE_START.encode().startswith(os.read(file, len(LOG_LINE_START))):
+                if not SERVER_LOG_LINE_START.encode().startswith(
+                    os.read(file, len(SERVER_LOG_LINE_START))
+                ):
                     raise OSError(0, "a file is there that is not such a log")
                 if status.st_mode & 0o077:
                     os.chmod(self._path, _OWNER_ONLY_FILE_MODE)
@@ -76,7 +78,9 @@ def _json_line(metadata: dict[str, str], row: dict[str, Any], answer: dict[str, 
     """Returns one line of the log. An output whose name is also a key of the row gets the log's
     prefix."""
     cells = {key: _json_safe_cell(value) for key, value in row.items() if key not in metadata}
-    named = {LOG_KEY_PREFIX * (name in cells) + name: value for name, value in answer.items()}
+    named = {
+        SERVER_LOG_KEY_PREFIX * (name in cells) + name: value for name, value in answer.items()
+    }
     return json.dumps(metadata | cells | named, default=str) + "\n"
 
 

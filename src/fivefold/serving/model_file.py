@@ -26,15 +26,19 @@ _MODEL_HASH_DIGITS = 12
 class ServedModel:
     """A loaded model with its answerer, schemas and form. It is warmed up, ready for requests."""
 
-    name: str  # the first digits of the SHA-256 of the model's file
+    short_file_hash: str  # the first digits of the SHA-256 of the model's file
     answerer: Answerer
-    schemas: dict[str, Any]
+    openapi_schemas: dict[str, Any]
 
     @classmethod
-    def of(cls, name: str, model: Model | Forecaster, related: Any, at: Any) -> "ServedModel":
+    def from_model(
+        cls, name: str, model: Model | Forecaster, related: Any, at: Any
+    ) -> "ServedModel":
         kind: Any = ModelAnswerer if isinstance(model, Model) else ForecastAnswerer
         answerer = kind(model, related, at)
-        schemas = openapi.schemas(answerer.inputs, answerer.warm_up(), answerer.option_schemas)
+        schemas = openapi.component_schemas(
+            answerer.input_columns, answerer.warm_up(), answerer.option_schemas
+        )
         return cls(name, answerer, schemas)
 
     @cached_property
@@ -42,7 +46,7 @@ class ServedModel:
         """The web form, built on first use because it imports the report's libraries."""
         from fivefold.serving.form import Form
 
-        return Form.of(self.answerer)
+        return Form.for_answerer(self.answerer)
 
 
 class ModelFileWatcher:
@@ -54,27 +58,27 @@ class ModelFileWatcher:
     ) -> None:
         self._path, self._load, self._related_arguments = path, load, (related, at)
         self._last_file_status = self._file_status()
-        self._served = self._read()
+        self._served = self._load_served_model()
 
     def current_model(self) -> ServedModel:
         """Returns the model that is in the file or, if that cannot be used, the last good model."""
         if (status := self._file_status()) != self._last_file_status:
             self._last_file_status = status
             try:
-                self._served = self._read()
+                self._served = self._load_served_model()
             except Exception as error:  # whatever a file holds, the server must go on
                 if self._file_status() == status:  # else the file is being written: try again later
-                    kept = f"Model {self._served.name} goes on answering."
+                    kept = f"Model {self._served.short_file_hash} goes on answering."
                     warnings.warn(f"The new model was refused. {error} {kept}", stacklevel=2)
         return self._served
 
-    def _read(self) -> ServedModel:
+    def _load_served_model(self) -> ServedModel:
         model = self._load(self._path)
         with open(self._path, "rb") as file:
             name = hashlib.file_digest(file, "sha256").hexdigest()[:_MODEL_HASH_DIGITS]
         if self._file_status() != self._last_file_status:  # the hash may be of another model
             raise InputError(f"{self._path} changed while it was read. Try again.")
-        return ServedModel.of(name, model, *self._related_arguments)
+        return ServedModel.from_model(name, model, *self._related_arguments)
 
     def _file_status(self) -> tuple[int, ...] | None:
         try:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fivefold.serving.limits import LIMITS
+from fivefold.serving.limits import REQUEST_SIZE_LIMITS
 from fivefold.tables.inputs import InputColumn
 
 _JSON_TYPE_NAMES = {bool: "boolean", int: "integer", float: "number"}
@@ -40,11 +40,11 @@ PREDICT_ROUTE_SPEC = {
 }
 
 
-def schemas(
+def component_schemas(
     inputs: list[InputColumn], answer: dict[str, Any], options: dict[str, Any]
 ) -> dict[str, Any]:
     """Returns the JSON schemas by name. `answer` is the output for any one row, for its types."""
-    rows = _array_schema(_schema_reference("Row")) | {"maxItems": LIMITS["rows"]}
+    rows = _array_schema(_schema_reference("Row")) | {"maxItems": REQUEST_SIZE_LIMITS["rows"]}
     types = {
         name: {"type": _JSON_TYPE_NAMES.get(type(value), "string")}
         for name, value in answer.items()

@@ -8,7 +8,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from fivefold._version import __version__
 from fivefold.errors import escape_unprintable
-from fivefold.scripts import inline_script
+from fivefold.scripts import read_script_and_hash
 
 _TEMPLATE_FOLDER = Path(__file__).parent / "templates"
 
@@ -28,7 +28,7 @@ def _jinja_environment(*folders: Path) -> Environment:
     environment.filters["commas"] = "{:,}".format
     environment.globals |= {
         "version": __version__,
-        "form_script": inline_script(_TEMPLATE_FOLDER / "form.js"),
+        "form_script": read_script_and_hash(_TEMPLATE_FOLDER / "form.js"),
     }
     return environment
 

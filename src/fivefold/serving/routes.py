@@ -15,7 +15,7 @@ from fivefold.serving import openapi
 from fivefold.serving.limits import HTTPInputError
 from fivefold.serving.log import PredictionLog
 from fivefold.serving.model_file import ModelFileWatcher
-from fivefold.serving.uploads import UploadLimiter, early_error_response, error_json
+from fivefold.serving.uploads import RequestBodyLimiter, early_error_response, error_json
 
 _JSON_MEDIA_TYPE, _HTML_MEDIA_TYPE, _MODEL_ID_HEADER = (
     "application/json",
@@ -28,7 +28,7 @@ def create_app(file: ModelFileWatcher, log: PredictionLog | None = None) -> Fast
     # A single thread predicts, so a warning cannot reach the wrong request, and the event loop
     # stays free to answer /health.
     worker = ThreadPoolExecutor(1, "predict")
-    uploads = UploadLimiter()
+    uploads = RequestBodyLimiter()
     # FastAPI's own pages about the schema load their scripts from other sites.
     app = FastAPI(version=__version__, openapi_url=None)
 
@@ -38,8 +38,10 @@ def create_app(file: ModelFileWatcher, log: PredictionLog | None = None) -> Fast
     def answered(body: bytes, media: str) -> Response:
         served = file.current_model()
         answerer = served.form.html_reply if media == _HTML_MEDIA_TYPE else served.answerer
-        answer = answerer(body, partial(log.write, served.name) if log else None)
-        return Response(answer, headers={_MODEL_ID_HEADER: served.name}, media_type=media)
+        answer = answerer(body, partial(log.write, served.short_file_hash) if log else None)
+        return Response(
+            answer, headers={_MODEL_ID_HEADER: served.short_file_hash}, media_type=media
+        )
 
     @app.post("/predict", operation_id="predict", openapi_extra=openapi.PREDICT_ROUTE_SPEC)
     async def predict(request: Request) -> Response:
@@ -51,7 +53,7 @@ def create_app(file: ModelFileWatcher, log: PredictionLog | None = None) -> Fast
             else _JSON_MEDIA_TYPE
         )
         try:
-            async with uploads.body(request) as body:
+            async with uploads.read_body(request) as body:
                 try:
                     return await in_turn(answered, body, media)
                 except InputError as error:
@@ -76,6 +78,6 @@ def create_app(file: ModelFileWatcher, log: PredictionLog | None = None) -> Fast
     async def schema() -> dict[str, Any]:
         served, fixed = await in_turn(file.current_model), app.openapi()
         info = fixed["info"] | {"title": served.answerer.title}
-        return fixed | {"info": info, "components": {"schemas": served.schemas}}
+        return fixed | {"info": info, "components": {"schemas": served.openapi_schemas}}
 
     return app

@@ -11,7 +11,7 @@ from starlette.requests import ClientDisconnect
 from uvicorn.protocols.http.auto import AutoHTTPProtocol
 
 from fivefold.errors import InputError
-from fivefold.serving.limits import HTTPInputError, check_size
+from fivefold.serving.limits import HTTPInputError, check_request_size
 
 _MAX_IDLE_SECONDS = 10
 _MAX_UPLOAD_SECONDS = 60
@@ -22,7 +22,7 @@ _LARGE_BODY_BYTES = 2**18
 _DRAIN_REFUSED_BODY_SECONDS = 2  # enough for a nearby client to finish sending a refused body
 
 
-class UploadLimiter:
+class RequestBodyLimiter:
     """Limits the requests in progress. Large bodies queue unread, so never block small ones."""
 
     def __init__(self) -> None:
@@ -32,19 +32,19 @@ class UploadLimiter:
         )
 
     @asynccontextmanager
-    async def body(self, request: Request) -> AsyncIterator[bytes]:
+    async def read_body(self, request: Request) -> AsyncIterator[bytes]:
         """Yields the request's body. The request counts as in progress until the context ends."""
-        check_size("bytes", int(request.headers.get("content-length", 0)))
+        check_request_size("bytes", int(request.headers.get("content-length", 0)))
         if self._active_request_count >= _MAX_CONCURRENT_REQUESTS:
             raise _server_busy_error()
         self._active_request_count += 1
         try:
             async with AsyncExitStack() as turn:
-                yield await self._read(request, turn)
+                yield await self._read_within_limits(request, turn)
         finally:
             self._active_request_count -= 1
 
-    async def _read(self, request: Request, turn: AsyncExitStack) -> bytes:
+    async def _read_within_limits(self, request: Request, turn: AsyncExitStack) -> bytes:
         body, pieces, clock = bytearray(), request.stream(), asyncio.get_running_loop().time
         deadline, large = clock() + _MAX_UPLOAD_SECONDS, False
         try:
@@ -53,7 +53,7 @@ class UploadLimiter:
                     if (piece := await anext(pieces, None)) is None:
                         return bytes(body)
                 body += piece
-                check_size("bytes", len(body))
+                check_request_size("bytes", len(body))
                 if not large and len(body) > _LARGE_BODY_BYTES:
                     await self._wait_for_large_body_slot(turn)
                     deadline, large = clock() + _MAX_UPLOAD_SECONDS, True

@@ -29,8 +29,8 @@ class DocumentWriter:
     """Turns a value into JSON and a list of buffers. An object used twice is written only once."""
 
     def __init__(self) -> None:
-        self.buffers: list[bytes] = []
-        self.buffer_bytes = 0
+        self.array_buffers: list[bytes] = []
+        self.buffer_byte_count = 0
         self.written_objects: dict[int, tuple[int, Any]] = {}
 
     def write(self, value: Any) -> Any:
@@ -78,9 +78,9 @@ class DocumentWriter:
     def write_array(self, array: np.ndarray) -> Any:
         if array.dtype.kind == "O":
             return ["O", array.shape, [self.write(item) for item in array.flat]]
-        start, data = self.buffer_bytes, array.tobytes()
-        self.buffers += [data, bytes(-len(data) % _ARRAY_ALIGNMENT_BYTES)]
-        self.buffer_bytes += len(data) + len(self.buffers[-1])
+        start, data = self.buffer_byte_count, array.tobytes()
+        self.array_buffers += [data, bytes(-len(data) % _ARRAY_ALIGNMENT_BYTES)]
+        self.buffer_byte_count += len(data) + len(self.array_buffers[-1])
         return [array.dtype.str, array.shape, start]
 
 
@@ -102,7 +102,7 @@ class DocumentReader:
     def __init__(
         self, buffer: bytearray, make_object: Callable[[str, dict[str, Any]], StoredObject]
     ) -> None:
-        self.buffer, self.make_object = buffer, make_object
+        self.array_buffer, self.make_object = buffer, make_object
         self.objects_read: list[Any] = []
 
     def read(self, document: Any) -> Any:
@@ -151,4 +151,4 @@ class DocumentReader:
             raise ValueError("an array of an impossible shape")
         if dtype == "O":
             return np.fromiter(self.read(content), object).reshape(shape)
-        return np.frombuffer(self.buffer, dtype, math.prod(shape), content).reshape(shape)
+        return np.frombuffer(self.array_buffer, dtype, math.prod(shape), content).reshape(shape)

@@ -15,7 +15,7 @@ from fivefold.errors import InputError
 
 force_overwrite = ContextVar("forced", default=False)  # set by the command's --force
 SUFFIXES_BY_FILE_KIND = {"model": (".ff",), "report": (".html", ".htm"), "graph": (".onnx",)}
-_SIGNATURE_BYTES = 1024
+_SIGNATURE_BYTE_COUNT = 1024
 _FILE_SIGNATURES = {  # how each kind of file starts, in every release
     "model": rb'fivefold.{24}\{"object"',
     "journal": rb'fivefold.{24}\{"dict"',
@@ -27,17 +27,17 @@ _FILE_SIGNATURES = {  # how each kind of file starts, in every release
 def detect_file_kind(path: Path) -> str | None:
     """Returns "model", "journal", "report" or "graph" from a file's first bytes, or else None."""
     with open(path, "rb") as file:
-        return _detect_content_kind(file.read(_SIGNATURE_BYTES))
+        return _detect_content_kind(file.read(_SIGNATURE_BYTE_COUNT))
 
 
 def _detect_content_kind(content: bytes) -> str | None:
-    start = content[:_SIGNATURE_BYTES]
+    start = content[:_SIGNATURE_BYTE_COUNT]
     return next(
         (kind for kind, form in _FILE_SIGNATURES.items() if re.match(form, start, re.DOTALL)), None
     )
 
 
-def has_content(path: Path) -> bool:
+def is_non_empty_file(path: Path) -> bool:
     """Whether the path is a file that is not empty, so that overwriting it would lose data."""
     return path.is_file() and path.stat().st_size > 0
 
@@ -56,7 +56,11 @@ def write_atomically(path: str | os.PathLike[str], content: bytes | IO[bytes]) -
             return
         target = Path(os.path.realpath(target))
         kind = _detect_content_kind(content) if isinstance(content, bytes) else None
-        if kind in SUFFIXES_BY_FILE_KIND and has_content(target) and not force_overwrite.get():
+        if (
+            kind in SUFFIXES_BY_FILE_KIND
+            and is_non_empty_file(target)
+            and not force_overwrite.get()
+        ):
             named = target.suffix.lower() in SUFFIXES_BY_FILE_KIND[kind]
             if (detect_file_kind(target) or (kind if named else None)) != kind:
                 raise InputError(

@@ -28,7 +28,10 @@ class StoredObject:
 
     def __post_init__(self) -> None:
         kind, given = find_stored_type(self.name), self.fields.keys()
-        needed = {*kind.fields, *(kind.fitted_fields if given & kind.fitted_fields else ())}
+        needed = {
+            *kind.required_fields,
+            *(kind.fitted_fields if given & kind.fitted_fields else ()),
+        }
         if unknown := given - {*needed, *kind.optional_fields}:
             raise LookupError(f"the field {min(unknown)!r} of {self.name}")
         if absent := needed - given:

@@ -48,12 +48,16 @@ def encode(value: Any) -> bytes:
     """Returns the bytes of one record that holds `value`."""
     writer = DocumentWriter()
     document = json.dumps(writer.write(value), separators=(",", ":")).encode()
-    if len(document) + writer.buffer_bytes > MAX_RECORD_BYTES:
+    if len(document) + writer.buffer_byte_count > MAX_RECORD_BYTES:
         raise InputError(
             f"This would take more than the limit of {MAX_RECORD_BYTES >> 30} GiB to save."
         )
     body = b"".join(
-        [_pack_header(VERSION, len(document), writer.buffer_bytes), document, *writer.buffers]
+        [
+            _pack_header(VERSION, len(document), writer.buffer_byte_count),
+            document,
+            *writer.array_buffers,
+        ]
     )
     return body + hashlib.sha256(body).digest()
 

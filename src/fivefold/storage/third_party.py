@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from fivefold.errors import InputError, import_optional
-from fivefold.storage.types import stored_classes
+from fivefold.storage.types import stored_class_paths
 
 
 def trusted_type_names(trusted: Any) -> tuple[str, ...]:
@@ -33,7 +33,7 @@ def to_skops(estimator: Any) -> np.ndarray:
 def from_skops(content: np.ndarray, trusted: Collection[str]) -> Any:
     skops, data = import_optional("skops.io", "skops"), content.tobytes()
     untrusted = skops.get_untrusted_types(data=data)
-    if others := sorted({*untrusted} - {*trusted} - stored_classes()):
+    if others := sorted({*untrusted} - {*trusted} - stored_class_paths()):
         flags = shlex.join(word for name in others for word in ("--trusted", name))
         raise InputError(
             f"The file holds {', '.join(others)}, which could run code as it loads. If you trust "

@@ -17,7 +17,7 @@ Fields: TypeAlias = dict[str, Any]
 
 _RENAMED_TYPES = {"Conformal": "SymmetricConformal", "Quantities": "NumericFeatures"}
 _RENAMED_FIELDS = {"gap_left": "missing_left", "lean": "intercept", "rivals": "candidates"}
-_TREE_LOSSES = {
+_TREE_LOSS_STORED_NAMES = {
     "cross_entropy": "CrossEntropy",
     "squared": "Squared",
     "absolute": "Absolute",
@@ -254,6 +254,7 @@ _UPGRADES: dict[str, Callable[[Fields], StoredObject]] = {
     ),
     "BoostedTrees": lambda old: _upgrade_with_user_attributes(
         "BoostedTrees",
-        old | {"loss": _from_format_2_fields(_TREE_LOSSES[old["loss"]]), "monotonic": None},
+        old
+        | {"loss": _from_format_2_fields(_TREE_LOSS_STORED_NAMES[old["loss"]]), "monotonic": None},
     ),
 }

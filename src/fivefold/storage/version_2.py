@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 from fivefold.storage.objects import StoredObject
 from fivefold.storage.types import TYPES, USER_ATTRIBUTES_FIELD
-from fivefold.storage.types.cells import NUMBER_READER_DEFAULTS
+from fivefold.storage.types.cells import OLD_FORMAT_NUMBER_READER_DEFAULTS
 
 Fields: TypeAlias = dict[str, Any]
 _DROPPED_FIELDS = {
@@ -41,7 +41,7 @@ _ADDED_FIELDS: dict[str, Fields] = {  # each with the value that an older file i
 class _ObjectWithMovedPart(StoredObject):
     """An upgraded object that carries a part which the current format keeps in its parent."""
 
-    part: Any = field(default=None)
+    part_for_parent: Any = field(default=None)
 
 
 def add_and_drop_fields(name: str, fields: Fields) -> Fields:
@@ -62,12 +62,12 @@ def _upgrade_number_reader(old: Fields) -> StoredObject:
     unit = "%" if old["percent"] else old["currency"]
     own = {"mark": old["mark"], "grouped": old["grouped"], "units": (unit,) * bool(unit)}
     # Format 1 read times of day with this reader, so 14:30 means hours and minutes.
-    return StoredObject("NumberCells", NUMBER_READER_DEFAULTS | own | {"pair": "h"})
+    return StoredObject("NumberCells", OLD_FORMAT_NUMBER_READER_DEFAULTS | own | {"pair": "h"})
 
 
 def _upgrade_quantity_reader(old: Fields, **own: Any) -> StoredObject:
     marks = {key: old["number"].fields[key] for key in ("mark", "grouped")}
-    return StoredObject("QuantityCells", NUMBER_READER_DEFAULTS | marks | own)
+    return StoredObject("QuantityCells", OLD_FORMAT_NUMBER_READER_DEFAULTS | marks | own)
 
 
 def _upgrade_unit_names(old: Fields) -> tuple[str, ...]:
@@ -128,7 +128,7 @@ def _upgrade_model(old: Fields) -> StoredObject:
     summary, added = _upgrade_summary(
         "Summary", old["summary"] | {"objects": _object_options_as_source(old["summary"])}
     )
-    task = old["roles"].part
+    task = old["roles"].part_for_parent
     if head.name == "QuantileHead":
         task = StoredObject("QuantilesTask", {"levels": head.fields["levels"]})
     new = {"summary": summary, "task": _wrap_as_deferred(task), "rescoring": None}
@@ -206,7 +206,7 @@ _UPGRADES: dict[str, Callable[[Fields], StoredObject]] = {
     "ClassPerformance": partial(_upgrade_performance, "ClassPerformance"),
     "NumberPerformance": partial(_upgrade_performance, "NumberPerformance"),
     "Evidence": lambda old: StoredObject(
-        "Evidence", old | {"mistakes": old["performance"].part, "made_up": False}
+        "Evidence", old | {"mistakes": old["performance"].part_for_parent, "made_up": False}
     ),
     "Roles": _upgrade_roles,
     "Plan": _upgrade_trial_plan,

@@ -55,7 +55,7 @@ _SINGLE_AMOUNT_PATTERN = re.compile(
     r"""(?x) (?P<currency>[^0\s.]{1,7}?)? \.?\ ? 0 (?:\.|[.,/]-)? \ *
         (?P<unit>[^0\s.,:;+\-()\[\]<>=|@\#_&*] (?:[^0,;|()]{0,24}[^0,;|()+\-])? )?"""
 )
-_NUMBER_AND_UNIT_PATTERN = re.compile(
+_COMPOUND_AMOUNT_TERM_PATTERN = re.compile(
     r"""([-+]?)0 ?((?:[^\W\d]+|''|['"′″’”])?)\.?(?:[ ,:]|and\b)*"""
 )
 # A currency symbol that was decoded with the wrong encoding. Dashes, arrows and operators are not.
@@ -78,7 +78,9 @@ class AmountFormat(NamedTuple):
     """The meaning of a template: a unit, and a factor for each numeral."""
 
     unit: Unit
-    factors: tuple[float, ...]  # the signed multiplier that converts each numeral to the unit
+    numeral_factors: tuple[
+        float, ...
+    ]  # the signed multiplier that converts each numeral to the unit
 
 
 class AmountStrings:
@@ -92,16 +94,20 @@ class AmountStrings:
         strings = numbers.normalise_characters(strings).to_frame().select(cell).to_series()
         templates = strings.str.replace_all(numbers.NUMERAL_PATTERN, "0").fill_null("")
         self.templates: list[str] = templates.unique(maintain_order=True).to_list()
-        self.template_index = templates.cast(pl.Enum(self.templates)).to_physical().to_numpy()
+        self.template_index_by_string = (
+            templates.cast(pl.Enum(self.templates)).to_physical().to_numpy()
+        )
         self._numerals_by_string = strings.str.extract_all(numbers.NUMERAL_PATTERN)
         # These lenient conventions accept everything that might be an amount.
-        self._lenient_formats = self.parse_templates(AmountConventions(credit=-1, pair="h"))
+        self._lenient_format_by_template = self.parse_templates(
+            AmountConventions(credit=-1, pair="h")
+        )
         self.numerals = (
-            self._numerals_by_string.filter(self.mask_by_template(self._lenient_formats))
+            self._numerals_by_string.filter(self.mask_by_template(self._lenient_format_by_template))
             .explode()
             .drop_nulls()
         )
-        self._parsed_numerals: dict[tuple[str, bytes, int], pl.Series] = {}
+        self._parsed_numerals_cache: dict[tuple[str, bytes, int], pl.Series] = {}
         self.has_point_or_comma = self.numerals.str.contains("[.,]").any()
 
     @cached_property
@@ -113,12 +119,14 @@ class AmountStrings:
 
     def count_possible_amounts(self) -> int:
         """Returns how many of the strings may be amounts."""
-        return self.evaluate(
-            [one.factors if one else () for one in self._lenient_formats], "."
+        return self.compute_amounts(
+            [one.numeral_factors if one else () for one in self._lenient_format_by_template], "."
         ).count()
 
-    def has_unit(self, unit: Unit) -> pl.Series:
-        return self.mask_by_template([one and one.unit == unit for one in self._lenient_formats])
+    def mask_by_unit(self, unit: Unit) -> pl.Series:
+        return self.mask_by_template(
+            [one and one.unit == unit for one in self._lenient_format_by_template]
+        )
 
     def parse_templates(self, conventions: AmountConventions) -> list[AmountFormat | None]:
         """Returns the meaning of each template, or None for a template that is not an amount."""
@@ -127,14 +135,14 @@ class AmountStrings:
     def mask_by_template(self, flags: Sequence[object]) -> pl.Series:
         """Returns a mask of the strings whose template has a true entry in `flags`, one entry per
         template."""
-        return pl.Series(np.array(list(map(bool, flags)), bool)[self.template_index])
+        return pl.Series(np.array(list(map(bool, flags)), bool)[self.template_index_by_string])
 
-    def evaluate(self, factors: Sequence[Sequence[float]], mark: str) -> pl.Series:
+    def compute_amounts(self, factors: Sequence[Sequence[float]], mark: str) -> pl.Series:
         """Returns each string's value: the sum of its numerals times the factors of its template.
 
         A string whose template has no factors gives null.
         """
-        total = pl.zeros(len(self.template_index), pl.Int64, eager=True).set(
+        total = pl.zeros(len(self.template_index_by_string), pl.Int64, eager=True).set(
             ~self.mask_by_template(factors), None
         )
         signs_only = all(
@@ -147,13 +155,15 @@ class AmountStrings:
                     for template_factors in factors
                 ]
             )
-            factor = pl.Series(place.astype(int if signs_only else float)[self.template_index])
-            if (key := (mark, (place == 0).tobytes(), j)) not in self._parsed_numerals:
+            factor = pl.Series(
+                place.astype(int if signs_only else float)[self.template_index_by_string]
+            )
+            if (key := (mark, (place == 0).tobytes(), j)) not in self._parsed_numerals_cache:
                 numerals = self._numerals_by_string.list.get(j, null_on_oob=True).set(
                     factor == 0, "0"
                 )
-                self._parsed_numerals[key] = numbers.parse(numerals, mark)
-            total = total + factor * self._parsed_numerals[key]
+                self._parsed_numerals_cache[key] = numbers.parse(numerals, mark)
+            total = total + factor * self._parsed_numerals_cache[key]
         if signs_only:
             return total
         # Without rounding, 2.27M would be 2270000.0000000005.
@@ -266,7 +276,7 @@ def _parse_compound_amount(
     A sign applies to all the terms up to the next sign.
     """
     text = _rewrite_duration_as_terms(template, sign, conventions.pair)
-    terms = list(_NUMBER_AND_UNIT_PATTERN.finditer(text))
+    terms = list(_COMPOUND_AMOUNT_TERM_PATTERN.finditer(text))
     if not terms or "".join(term[0] for term in terms) != text or text == template == terms[0][0]:
         return None
     words = [term[2] for term in terms]

@@ -41,19 +41,19 @@ class Batch:
     """Consecutive unparsed rows of a table, with the format examples needed to parse them."""
 
     raw: RawTable  # the unparsed columns that the model needs, under the model's names
-    extra_columns: pl.DataFrame  # other columns that the caller asked to keep
-    start: int = 0  # the position of the batch's first row in the whole table
+    passthrough_columns: pl.DataFrame  # other columns that the caller asked to keep
+    first_row_position: int = 0  # the position of the batch's first row in the whole table
     format_examples: dict[str, pl.Series] = field(default_factory=dict)
 
     def parse(self, layout: Layout) -> Table:
         extra = max(map(len, self.format_examples.values()), default=0)
         columns = {
             name: self._append_format_examples(name, cells, extra) if extra else cells
-            for name, cells in self.raw.columns.items()
+            for name, cells in self.raw.series_by_name.items()
         }
         table = layout.read(replace(self.raw, frame=pl.DataFrame(columns)), list(columns))
         batch_rows = np.arange(len(table.frame) - extra)
-        return replace(table.take(batch_rows), positions=self.start + batch_rows)
+        return replace(table.take(batch_rows), positions=self.first_row_position + batch_rows)
 
     def _append_format_examples(self, name: str, cells: pl.Series, extra: int) -> pl.Series:
         if name in self.format_examples and cells.dtype == pl.String:

@@ -131,15 +131,15 @@ def column_notice(code: str, columns: Iterable[str], message: str) -> list[Notic
     return [Notice(code, message.replace("{}", quoted_list(columns), 1), columns, message)]
 
 
-def cell_count_notice(code: str, counts: dict[str, int], message: str) -> list[Notice]:
+def affected_cells_notice(code: str, counts: dict[str, int], message: str) -> list[Notice]:
     """Returns a list of one notice that counts the affected cells and names their columns, or [] if
     none."""
-    return _notice_with_cell_total(
+    return _format_affected_cells_notice(
         code, (name for name in counts if counts[name]), sum(counts.values()), message
     )
 
 
-def _notice_with_cell_total(
+def _format_affected_cells_notice(
     code: str, columns: Iterable[str], total: int, message: str
 ) -> list[Notice]:
     cells = "1 cell" if total == 1 else f"{total:,} cells"
@@ -165,7 +165,7 @@ def merge_batch_notices(notices: Iterable[Notice], order: Sequence[str]) -> list
         columns = sorted({name for one in group for name in one.columns}, key=place.__getitem__)
         if total := sum(one.cell_count for one in group):  # the first column gives the example
             wording = next(one.message_template for one in group if columns[0] in one.columns)
-            result += _notice_with_cell_total(group[0].code, columns, total, wording)
+            result += _format_affected_cells_notice(group[0].code, columns, total, wording)
         else:
             result += column_notice(group[0].code, columns, group[0].message_template) or group[:1]
     return result

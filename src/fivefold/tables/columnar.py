@@ -16,7 +16,7 @@ import polars as pl
 from fivefold.errors import InputError, Notice
 from fivefold.tables import limits
 from fivefold.tables.column_names import make_names_unique, quoted_list
-from fivefold.tables.frames import from_arrow
+from fivefold.tables.frames import series_from_arrow
 from fivefold.tables.raw import RawTable
 
 _PANDAS_INDEX_COLUMN = re.compile(r"__index_level_\d+__")
@@ -32,12 +32,12 @@ _ARROW_STRING_TYPES = {
 _COLUMN_BUFFER_BYTES = 2**16
 # By default, Spark's and Hive's timestamps would overflow in nanoseconds, and UUIDs would be bytes.
 _PARQUET_TYPE_OPTIONS = {"coerce_int96_timestamp_unit": "us", "arrow_extensions_enabled": True}
-_MONTHS = "JAN FEB MAR APR MAY JUN JUL AUG SEP OCT NOV DEC"
+_PANDAS_PERIOD_ANCHOR_MONTHS = "JAN FEB MAR APR MAY JUN JUL AUG SEP OCT NOV DEC"
 # For each pandas frequency: a Polars time unit; the units in one period; the start of period 0, in
 # units from 1970, under the first anchor; and the anchors, which name the end of a year or a week.
 _PANDAS_PERIOD_FREQUENCIES = {
-    **dict.fromkeys("YA", ("mo", 12, -11, _MONTHS)),
-    "Q": ("mo", 3, -11, _MONTHS),
+    **dict.fromkeys("YA", ("mo", 12, -11, _PANDAS_PERIOD_ANCHOR_MONTHS)),
+    "Q": ("mo", 3, -11, _PANDAS_PERIOD_ANCHOR_MONTHS),
     "W": ("d", 7, -10, "SUN MON TUE WED THU FRI SAT"),
     **{u: (step, 1, 0, "") for u, step in {"M": "mo", "D": "d", "h": "h", "min": "m"}.items()},
 }
@@ -57,7 +57,7 @@ def read_parquet(
     import pyarrow as pa
     from pyarrow.parquet import ParquetFile
 
-    with _report_damaged_file(table_name, "Parquet"):
+    with _arrow_errors_as_damaged_file(table_name, "Parquet"):
         with ParquetFile(file, **_PARQUET_TYPE_OPTIONS) as opened:
             metadata, schema = opened.metadata, opened.schema_arrow
         groups = list(map(metadata.row_group, range(metadata.num_row_groups)))
@@ -92,7 +92,7 @@ def read_parquet(
 def read_feather(file: IO[bytes], table_name: str, check_limits: bool) -> Iterator[pl.DataFrame]:
     import pyarrow as pa
 
-    with _report_damaged_file(table_name, "Feather"):
+    with _arrow_errors_as_damaged_file(table_name, "Feather"):
         opened = pa.ipc.open_file(file)
         batches = map(opened.get_batch, range(opened.num_record_batches))
         yield from arrow_batches_to_frames(opened.schema, batches)
@@ -109,7 +109,7 @@ def arrow_batches_to_frames(schema: Any, batches: Iterable[Any]) -> Iterator[pl.
 
 
 @contextmanager
-def _report_damaged_file(table_name: str, kind: str) -> Iterator[None]:
+def _arrow_errors_as_damaged_file(table_name: str, kind: str) -> Iterator[None]:
     import pyarrow as pa
 
     try:
@@ -136,14 +136,14 @@ def _arrow_column_to_series(column: Any, field: Any) -> pl.Series:
     metadata = field.metadata or {}  # names the type if pandas has not registered it
     if metadata.get(b"ARROW:extension:name") == b"pandas.period":
         return _period_start_times(
-            from_arrow(column), json.loads(metadata[b"ARROW:extension:metadata"])["freq"]
+            series_from_arrow(column), json.loads(metadata[b"ARROW:extension:metadata"])["freq"]
         )
     if getattr(field.type, "extension_name", None) == "pandas.period":
-        return _period_start_times(from_arrow(column), field.type.freq)
+        return _period_start_times(series_from_arrow(column), field.type.freq)
     if str(field.type) not in _ARROW_STRING_TYPES:
-        return from_arrow(column)
+        return series_from_arrow(column)
     if not hasattr(column.type, "value_type") or not len(column):
-        return from_arrow(column.cast(getattr(column.type, "value_type", column.type)))
+        return series_from_arrow(column.cast(getattr(column.type, "value_type", column.type)))
     parts = (pl.Series(part.dictionary).gather(pl.Series(part.indices)) for part in column.chunks)
     return pl.concat(parts)
 
@@ -167,7 +167,7 @@ def read_parquet_folder(name: str) -> Iterator[RawTable]:
     (files, others), names = _list_parquet_files(_resolve_folder(name), name), list[str]()
     for file in files:
         for batch in read_folder_file(name, file):
-            columns = batch.columns
+            columns = batch.series_by_name
             names = names or list(columns)
             if differing := sorted(columns.keys() ^ set(names)):
                 raise InputError(
@@ -199,7 +199,7 @@ def read_folder_file(name: str, file: Path) -> Iterator[RawTable]:
         yield RawTable(pl.DataFrame(partitions | frame.to_dict()), name)
 
 
-def first_row_of_each_file(name: str) -> dict[Path, int]:
+def first_row_position_by_file(name: str) -> dict[Path, int]:
     """Maps each Parquet file of a folder to the position of its first row in the whole table."""
     from pyarrow.parquet import read_metadata
 

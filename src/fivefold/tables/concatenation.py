@@ -75,7 +75,7 @@ def _parse_mixed_format_columns(
             together = to_float_array(layout.parse(whole, [name]).frame[name])
             if np.allclose(to_float_array(separately), together, 1e-9, 0, equal_nan=True):
                 continue
-        if layout.readers[name].unit_names or any(table.parts for table in each):
+        if layout.readers[name].unit_names or any(table.cell_parts_by_column for table in each):
             raise InputError(
                 f"The tables write the numbers of {name!r} in different ways, so that some would "
                 "be misread among the others. Save all the tables with the same number format."

@@ -12,11 +12,11 @@ import polars as pl
 from fivefold.errors import InputError, import_optional
 from fivefold.tables.column_names import make_names_unique
 from fivefold.tables.columnar import arrow_batches_to_frames
-from fivefold.tables.frames import from_objects
+from fivefold.tables.frames import series_from_objects
 from fivefold.urls import (
     database_file,
     is_url,
-    parse_url,
+    parse_database_url,
     redact_driver_message,
     url_without_secrets,
 )
@@ -28,7 +28,7 @@ _CELLS_PER_FETCH = 500_000  # as Python objects, these take tens of megabytes
 _CONNECT_TIMEOUT_SECONDS = "10"  # by default the driver waits for minutes on a silent host
 # PostgreSQL's driver can fully parse only these output styles. They do not change the order in
 # which the server reads a day and a month in the query.
-_POSTGRES_STYLE_SQL = (
+_POSTGRES_SET_OUTPUT_STYLES_SQL = (
     "set local datestyle = iso; set local intervalstyle = postgres; "
     "set local standard_conforming_strings = on"
 )
@@ -45,7 +45,7 @@ def as_query_if_url(source: Any, query: str | None) -> Any:
                 "sqlite:///file.db or postgresql://user@host/database."
             )
         return source
-    url = parse_url(source)
+    url = parse_database_url(source)
     if not (isinstance(query, str) and query.strip()):
         raise InputError(
             f"Say which rows of {url_without_secrets(url)} to read, as query: "
@@ -77,9 +77,13 @@ class Query:
         """Yields the rows as the database sends them, or one empty frame if there are no rows."""
         if (file := database_file(self.url)) and not file.is_file():
             raise InputError(f"Cannot read {self.name}: there is no file {file.absolute()}.")
-        return self._from_duckdb(str(file)) if self.is_duckdb else self._from_sqlalchemy()
+        return (
+            self._batches_from_duckdb(str(file))
+            if self.is_duckdb
+            else self._batches_from_sqlalchemy()
+        )
 
-    def _from_duckdb(self, file: str) -> Iterator[pl.DataFrame]:
+    def _batches_from_duckdb(self, file: str) -> Iterator[pl.DataFrame]:
         duckdb = import_optional("duckdb", "sql")
         try:
             with duckdb.connect(file, read_only=True) as connection:
@@ -94,13 +98,13 @@ class Query:
             cause = str(error).strip().split("\n")[0].rstrip(".")
             raise InputError(f"Cannot read {self.name}: {cause}.") from None
 
-    def _from_sqlalchemy(self) -> Iterator[pl.DataFrame]:
+    def _batches_from_sqlalchemy(self) -> Iterator[pl.DataFrame]:
         sqlalchemy = import_optional("sqlalchemy", "sql")
         try:
             with _create_engine(sqlalchemy, self.url).connect() as connection:
                 connection.execution_options(no_parameters=True, postgresql_readonly=True)
                 if connection.dialect.name == "postgresql":
-                    connection.exec_driver_sql(_POSTGRES_STYLE_SQL)
+                    connection.exec_driver_sql(_POSTGRES_SET_OUTPUT_STYLES_SQL)
                 connection.execution_options(stream_results=True)
                 result = connection.exec_driver_sql(self.sql)
                 if not result.returns_rows:
@@ -159,4 +163,4 @@ def _cells_to_series(cells: Sequence[Any]) -> pl.Series:
     """Builds a column from the cells' Python types, as SQLite columns may mix numbers and text."""
     if set(map(type, cells)) <= {type(None), datetime}:
         return pl.Series(cells)  # an all-null column takes its type from other batches
-    return from_objects(cells)
+    return series_from_objects(cells)

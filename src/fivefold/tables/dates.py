@@ -34,7 +34,7 @@ _DATE_PATTERN = rf"""(?x)^
     (?<b>[0-9]{{4}}|[0-9][0-9]?|[a-zA-Z]{{3,9}}) (?i:st|nd|rd|th|月)?
     (?: (?:[-/月]|[.,]?\ +|\.) (?<c>[0-9]{{4}}|[0-9][0-9]?) 日?
         (?: (?:[Tt:]|,?\ +(?:at\ )?) {TIME_OF_DAY_PATTERN} )? )?$"""
-_VERSION_OR_DECIMAL_PATTERN = r"^(?:\d\.\d\d?\.\d\d|\d\d\.\d\.\d\d|\d+\.\d+)$"
+_DOTTED_NUMBER_NOT_DATE_PATTERN = r"^(?:\d\.\d\d?\.\d\d|\d\d\.\d\.\d\d|\d+\.\d+)$"
 _DATE_LAYOUT_REWRITES = [
     (r"^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)", "$1-$2-${3}T$4:$5:$6"),
     (r"^(\w{3} \w{3}) +(\d\d?) (\d\d:\d\d:\d\d)(.*) (\d{4})$", "$1 $2 $5 $3$4"),  # `date`
@@ -78,7 +78,7 @@ def parse_if_all_iso(cells: pl.Series) -> pl.Series | None:
     return timed.fill_null(parse_with_format(cells, "%Y-%m-%d"))
 
 
-def parse_fields(cells: pl.Series) -> pl.DataFrame:
+def parse_in_every_field_order(cells: pl.Series) -> pl.DataFrame:
     """Parses each cell as a local datetime under each of the `FIELD_ORDERS`, with a column for each
     order.
 
@@ -91,7 +91,7 @@ def parse_fields(cells: pl.Series) -> pl.DataFrame:
         cells = cells.str.replace(pattern, spelling)
     if cells.str.contains(_PERIOD_PATTERN).any():
         cells = _period_first_days(cells).cast(pl.String).fill_null(cells)
-    cell = pl.when(~pl.first().str.contains(_VERSION_OR_DECIMAL_PATTERN)).then(pl.first())
+    cell = pl.when(~pl.first().str.contains(_DOTTED_NUMBER_NOT_DATE_PATTERN)).then(pl.first())
     found = (
         cells.to_frame().select(cell.str.extract_groups(_DATE_PATTERN)).to_series().struct.unnest()
     )
@@ -114,7 +114,7 @@ def _field_as_float(field: str) -> pl.Expr:
     return pl.col(field).str.replace(",", ".").cast(pl.Float64)
 
 
-def seconds_since_midnight() -> pl.Expr:
+def seconds_since_midnight_expr() -> pl.Expr:
     """Returns an expression for seconds since midnight, from the groups of `TIME_OF_DAY_PATTERN`.
 
     A time that does not exist gives null.
@@ -158,7 +158,7 @@ def _datetime_expressions() -> dict[str, pl.Expr]:
         .then(joined_date(year("c"), name_b, a))
     )
     year_first = pl.when(~long_c).then(joined_date(year("a"), b, c))
-    clock = pl.when(pl.col("hour").is_null()).then(0).otherwise(seconds_since_midnight())
+    clock = pl.when(pl.col("hour").is_null()).then(0).otherwise(seconds_since_midnight_expr())
     clock = (1e6 * clock).round().cast(pl.Int64).cast(pl.Duration("us"))
     datetimes = {
         order: unambiguous.otherwise(day).str.to_datetime("%Y-%m-%d", time_unit="us", strict=False)

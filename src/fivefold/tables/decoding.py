@@ -12,7 +12,7 @@ from fivefold.tables import limits
 
 _DETECTION_SAMPLE_BYTES = 2**16  # the encoding is guessed from this much of the non-ASCII lines
 # The detector looks for words, and would mistake £, €, °, µg or m² for Polish or Chinese ones.
-_NON_ASCII_SYMBOLS = re.compile(
+_SYMBOLS_HIDDEN_FROM_DETECTOR = re.compile(
     rb"(?i)(?<![a-z\x80-\xff])(?:[\x80\xa0\xa3\xa5\xb0]+|\xb5[a-z]|[ck]?m[\xb2\xb3])(?![a-z\x80-\xff])"
 )
 _END_OF_FILE_CHARACTERS = "\x1a\0"  # old programs write these after the last line
@@ -98,7 +98,9 @@ class TextFileReader:
             non_ascii_lines = b"".join(
                 line + b"\n" for line in data.split(b"\n") if not line.isascii()
             )
-            words, signs = _NON_ASCII_SYMBOLS.subn(b"", non_ascii_lines[:_DETECTION_SAMPLE_BYTES])
+            words, signs = _SYMBOLS_HIDDEN_FROM_DETECTOR.subn(
+                b"", non_ascii_lines[:_DETECTION_SAMPLE_BYTES]
+            )
             (detector := EncodingDetector()).feed(words, last=False)
             guess = detector.guess(tld=None, allow_utf8=not signs)
             # A few new rows are too few to tell code pages apart.

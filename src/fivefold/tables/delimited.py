@@ -39,7 +39,11 @@ class DelimitedTextParser:
         known: Collection[str],
         fitted_separator: str | None,
     ) -> None:
-        self.text, self.name, self._first_chunk = text, text.name, text.read(limits.batch_bytes())
+        self.text_reader, self.name, self._first_chunk = (
+            text,
+            text.name,
+            text.read(limits.batch_bytes()),
+        )
         while self._first_chunk.isspace() and (more := text.read(limits.batch_bytes())):
             self._first_chunk += more
         separator = reading.separator or detect_separator(
@@ -51,10 +55,10 @@ class DelimitedTextParser:
         limits.check_limit("columns", max(map(len, rows)), self.name)
         top = find_header_row(rows, known, reading.header) if head else None
         self.header = None if top is None else rows[top]
-        self._header_line_count = 0 if top is None else head[top].last_line  # lines
+        self._header_line_count = 0 if top is None else head[top].last_line_number
         data = rows if top is None else rows[top + 1 :] or rows[top:]
         self._commonest_width = Counter(map(len, data)).most_common(1)[0][0]
-        self.width = self._min_cells = self._max_cells = max(
+        self.column_count = self._min_cells = self._max_cells = max(
             self._commonest_width, len(rows[top or 0])
         )
         if self.header:
@@ -62,7 +66,7 @@ class DelimitedTextParser:
                 _width_to_last_filled_cell(self.header),
                 len(self.header),
             )
-        self._short_row_count = self._first_short_line = 0
+        self._short_row_count = self._first_short_line_number = 0
 
     def frames(self) -> Iterator[pl.DataFrame]:
         """Yields at least one frame. A row that continues past the end of a chunk goes into the
@@ -75,43 +79,46 @@ class DelimitedTextParser:
             frame, unfinished = self._parse_chunk(text)
             yield frame
             if len(unfinished) > limits.SIZE_LIMITS["bytes in a line"] or not (
-                chunk := self.text.read(limits.batch_bytes(self.width))
+                chunk := self.text_reader.read(limits.batch_bytes(self.column_count))
             ):
                 break
             # The first escaped quote may come long after the first quoted cell.
             if quoting_known:
                 self.dialect = detect_escapes_and_padding(
-                    self.dialect, unfinished + chunk, self.text.may_have_more
+                    self.dialect, unfinished + chunk, self.text_reader.may_have_more
                 )
             elif quoting_known := '"' in chunk:
                 self.dialect = detect_quoting(
-                    chunk, self.dialect.separator, self.text.may_have_more
+                    chunk, self.dialect.separator, self.text_reader.may_have_more
                 )
             text = unfinished + self.dialect.standardise_quoting(chunk)
         if unfinished:
-            raise self._unclosed_quote_error(self.text.lines_read - unfinished.count("\n") + 1)
+            raise self._unclosed_quote_error(
+                self.text_reader.lines_read - unfinished.count("\n") + 1
+            )
 
     def notices(self) -> list[Notice]:
         """Returns a warning if any row read so far had too few cells."""
         if not (short := self._short_row_count):
             return []
         message = (
-            f"{self.name} has fewer than {self._min_cells} cells in line {self._first_short_line}"
-            f"{f' and {short - 1:,} more' * (short > 1)}. The last cells were taken as missing. "
-            "If the absent cell belongs earlier in the line, mend the line."
+            f"{self.name} has fewer than {self._min_cells} cells in line "
+            f"{self._first_short_line_number}{f' and {short - 1:,} more' * (short > 1)}. The last "
+            "cells were taken as missing. If the absent cell belongs earlier in the line, mend the "
+            "line."
         )
         return [Notice("short_rows", message)]
 
     def _parse_chunk(self, text: str) -> tuple[pl.DataFrame, str]:
         """Returns the complete rows of the latest chunk, and the text of an unfinished last row, if
         any."""
-        if not self.width:
+        if not self.column_count:
             return pl.DataFrame(), ""
         lines, unfinished = count_newlines(text), ""
-        before = self.text.lines_read - lines
-        limits.check_limit("cells", self.width * lines, self.name)
+        before = self.text_reader.lines_read - lines
+        limits.check_limit("cells", self.column_count * lines, self.name)
         # An empty line is added, which an unclosed quote would swallow.
-        body, ragged = _split_rows(text + "\n", self.dialect, self.width)
+        body, ragged = _split_regular_and_ragged_rows(text + "\n", self.dialect, self.column_count)
         if len(body) + len(ragged) <= lines and (
             unfinished := self._unfinished_last_row(text, before)
         ):
@@ -122,11 +129,11 @@ class DelimitedTextParser:
 
         def first(wrong: Any) -> tuple[int, list[str]]:
             found = next(record for record in self.dialect.parse_rows(text) if wrong(record.cells))
-            return before + found.first_line, found.cells
+            return before + found.first_line_number, found.cells
 
         # An earlier chunk's stray quotes were kept as text, but this one has a real quoted cell.
         if not self.dialect.quote and any('"' in "".join(cells) for cells in ragged.values()):
-            line, _ = first(lambda cells: len(cells) != self.width and '"' in "".join(cells))
+            line, _ = first(lambda cells: len(cells) != self.column_count and '"' in "".join(cells))
             raise InputError(
                 f"Line {line} of {self.name} has a quoted cell, but an earlier line has a quote "
                 "that is not closed where its cell ends. Mend it."
@@ -144,10 +151,10 @@ class DelimitedTextParser:
             for cells in ragged.values()
         )
         if short and not self._short_row_count:
-            self._first_short_line, cells = first(lambda cells: len(cells) < self._min_cells)
+            self._first_short_line_number, cells = first(lambda cells: len(cells) < self._min_cells)
             # Lines that are mostly one cell are prose, or use another separator.
             if self._commonest_width == 1 and self._min_cells > 2:
-                raise self._cell_count_error(self._first_short_line, cells, self._min_cells)
+                raise self._cell_count_error(self._first_short_line_number, cells, self._min_cells)
         self._short_row_count += short
         return _merge_ragged_rows(body, ragged), unfinished
 
@@ -158,12 +165,12 @@ class DelimitedTextParser:
         rows.
         """
         lines = text.split("\n")
-        for first, last in self.dialect.badly_quoted_rows(text):
+        for first, last in self.dialect.badly_quoted_line_ranges(text):
             if last == len(lines):
                 return "\n".join(lines[first - 1 :])
             if (
                 last > first
-                or next(self.dialect.parse_rows(lines[first - 1] + "\n\n")).last_line > 1
+                or next(self.dialect.parse_rows(lines[first - 1] + "\n\n")).last_line_number > 1
             ):
                 raise self._unclosed_quote_error(before + first)
         return ""
@@ -186,7 +193,7 @@ def _width_to_last_filled_cell(cells: list[str]) -> int:
     return next((j for j in range(len(cells), 0, -1) if cells[j - 1].strip()), 0)
 
 
-def _split_rows(
+def _split_regular_and_ragged_rows(
     text: str, dialect: Dialect, width: int
 ) -> tuple[pl.DataFrame, dict[int, list[str]]]:
     """Splits text into a frame of regular rows and a dict of ragged rows, keyed by row position.

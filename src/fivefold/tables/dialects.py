@@ -14,14 +14,14 @@ from fivefold.tables.header import HEADER_SEARCH_ROWS, looks_numeric
 
 # In a tie the earlier separator wins, since the later ones are likelier to occur inside cells.
 SEPARATORS = "\t;|,"
-_LEFTOVER_SEPARATOR = re.compile(r'[\t;|"]|,\S')  # what a wrong separator leaves in cells
+_SIGN_OF_WRONG_SEPARATOR = re.compile(r'[\t;|"]|,\S')  # what a wrong separator leaves in cells
 _MAX_CELLS_CHECKED_PER_ROW = 50
 _ONE_COLUMN_SEPARATOR = "\x1f"  # a control character that cells do not contain
 
 
 class CsvRow(NamedTuple):
-    first_line: int  # counted from 1
-    last_line: int
+    first_line_number: int  # counted from 1
+    last_line_number: int
     cells: list[str]
 
 
@@ -56,7 +56,7 @@ class Dialect:
                 yield CsvRow(first, reader.line_num, cells)
             first = reader.line_num + 1
 
-    def badly_quoted_rows(self, text: str) -> Iterator[tuple[int, int]]:
+    def badly_quoted_line_ranges(self, text: str) -> Iterator[tuple[int, int]]:
         """Yields the first and last line of each row with a quote that is not closed where its cell
         ends.
 
@@ -78,7 +78,8 @@ class Dialect:
         If `more_follows`, a quote may still be open at the end of the text.
         """
         return all(
-            more_follows and last > text.count("\n") for _, last in self.badly_quoted_rows(text)
+            more_follows and last > text.count("\n")
+            for _, last in self.badly_quoted_line_ranges(text)
         )
 
     def first_rows(self, text: str) -> list[CsvRow]:
@@ -105,7 +106,9 @@ def detect_separator(
             for record in heads[separator]
             for cell in record.cells[:_MAX_CELLS_CHECKED_PER_ROW]
         ]
-        clean = sum(looks_numeric(cell) or not _LEFTOVER_SEPARATOR.search(cell) for cell in cells)
+        clean = sum(
+            looks_numeric(cell) or not _SIGN_OF_WRONG_SEPARATOR.search(cell) for cell in cells
+        )
         return (
             _longest_nonzero_run(map(bool, cuts)),
             _longest_nonzero_run(cuts),
@@ -146,7 +149,7 @@ def _is_one_column(head: list[CsvRow], known: Collection[str]) -> bool:
     wordy = all(re.search(r"^ |\d", cell) for cell in head[top].cells[1:])
     wordy &= not any(map(looks_numeric, below))
     unlike_names = all(map(looks_numeric, names)) or bool(names & below) or uneven or wordy
-    return head[1].first_line == head[0].last_line + 1 and (
+    return head[1].first_line_number == head[0].last_line_number + 1 and (
         unlike_names or rows[0][0] in map(normalise_name, known)
     )
 
@@ -177,7 +180,9 @@ def detect_quoting(text: str, separator: str, more_follows: bool) -> Dialect:
     if header_is_quoted or double.has_closed_quotes(double.standardise_quoting(text), more_follows):
         return double
     widths = {
-        len(r.cells) for r in literal.parse_rows(text) if r.first_line == 1 or '"' in str(r.cells)
+        len(r.cells)
+        for r in literal.parse_rows(text)
+        if r.first_line_number == 1 or '"' in str(r.cells)
     }
     return literal if len(widths) == 1 else double
 
@@ -188,16 +193,15 @@ def detect_escapes_and_padding(dialect: Dialect, text: str, more_follows: bool) 
     if not (quote := dialect.quote):
         return dialect
     spaced = f" {quote}" in text and re.search(rf"{re.escape(dialect.separator)} +{quote}", text)
-    if spaced and dialect.separator != " " and not text.count(quote, 0, spaced.start()) % 2:
-        # An even number of quotes precedes this one, so it opens a cell.
-        dialect = replace(dialect, spaces_before_quotes=True)
+    if spaced and dialect.separator != " ":
+        # If an even number of quotes precedes this one, it opens a cell.
+        before = dialect.standardise_quoting(text[: spaced.start()])
+        if not before.count(quote) % 2:
+            dialect = replace(dialect, spaces_before_quotes=True)
     if "\\" + quote in text and not dialect.has_closed_quotes(
         dialect.standardise_quoting(text), more_follows
     ):
         escaped = replace(dialect, backslash_escapes=True)
-        return (
-            escaped
-            if escaped.has_closed_quotes(escaped.standardise_quoting(text), more_follows)
-            else dialect
-        )
+        if escaped.has_closed_quotes(escaped.standardise_quoting(text), more_follows):
+            return detect_escapes_and_padding(escaped, text, more_follows)  # recounts the quotes
     return dialect

@@ -22,7 +22,7 @@ from fivefold.tables.cells.date import DateReader
 from fivefold.tables.cells.number import NumberReader
 from fivefold.tables.cells.strings import StringReader
 from fivefold.tables.missingness import TrainingMissingness
-from fivefold.tables.records import Records
+from fivefold.tables.python_objects import CellsByColumn
 from fivefold.tables.rows import UNSEEN_LEVEL, Column, Rows
 from fivefold.tables.schema import Schema
 from fivefold.tables.table import Layout
@@ -67,7 +67,9 @@ def _category_parser(column: Column, schema: Schema, missing_codes: Sequence[str
             if (code := codes.get(cell)) is not None or cell.strip() in missing_codes:
                 return code
             matched = (
-                schema.lookups[column.name].match_loosely(cell) if cell.isascii() else UNSEEN_LEVEL
+                schema.level_lookups[column.name].match_loosely(cell)
+                if cell.isascii()
+                else UNSEEN_LEVEL
             )
             return None if matched == UNSEEN_LEVEL else matched
         if type(cell) is int and abs(cell) < _MAX_PLAIN_NUMBER:
@@ -129,20 +131,20 @@ def _choose_cell_parser(column: Column, layout: Layout, schema: Schema) -> CellP
     return lambda cell: None
 
 
-class DirectReader:
+class FastPathReader:
     """Reads records without building a frame, giving the same rows and notices as a frame would."""
 
     def __init__(self, layout: Layout, schema: Schema, exposure: str | None) -> None:
-        self.layout, self.schema, self.exposure = layout, schema, exposure
+        self.layout, self.schema, self.exposure_column = layout, schema, exposure
         self.needed_columns = dict.fromkeys(
             [*schema.source_columns, *filter(None, [exposure])]
         ).keys()
         self.cell_parsers = [
             (c.source, _choose_cell_parser(c, layout, schema)) for c in schema.columns
         ]
-        self.text_positions = [j for j, c in enumerate(schema.columns) if c.kind == "text"]
+        self.text_column_positions = [j for j, c in enumerate(schema.columns) if c.kind == "text"]
 
-    def __call__(self, records: Records) -> tuple[Rows, list[Notice]] | None:
+    def __call__(self, records: CellsByColumn) -> tuple[Rows, list[Notice]] | None:
         """Returns the rows and notices, or None if the records must be read through a frame.
 
         That is so if there are no rows, a column name does not match exactly, or an exposure is not
@@ -152,22 +154,22 @@ class DirectReader:
             records.keys() >= self.needed_columns and len(records[self.schema.source_columns[0]])
         ):
             return None
-        if self.exposure is None:
+        if self.exposure_column is None:
             return self._feature_rows(records)
-        exposure = records[self.exposure]
+        exposure = records[self.exposure_column]
         plain = all(
             type(cell) in _NUMBER_TYPES and 0 <= cell <= _MAX_PLAIN_NUMBER for cell in exposure
         )
         if not plain or self.layout.reading.missing:
             return None
         rows, notices = self._feature_rows(records)
-        return rows.with_exposure(self.exposure, np.array(exposure, float)), notices
+        return rows.with_exposure(self.exposure_column, np.array(exposure, float)), notices
 
-    def slow_path_columns(self, records: Records) -> set[str]:
+    def slow_path_columns(self, records: CellsByColumn) -> set[str]:
         """Returns the names of the columns that the fast path cannot parse."""
         return self._parse_plain_cells(records)[1]
 
-    def _parse_plain_cells(self, records: Records) -> tuple[list[list[Any]], set[str]]:
+    def _parse_plain_cells(self, records: CellsByColumn) -> tuple[list[list[Any]], set[str]]:
         """Returns each column's values from its fast parser, and the names of the columns that it
         declined.
 
@@ -181,7 +183,7 @@ class DirectReader:
             if None in values or (len(values) > 1 and all(value != value for value in values))
         }
 
-    def _feature_rows(self, records: Records) -> tuple[Rows, list[Notice]]:
+    def _feature_rows(self, records: CellsByColumn) -> tuple[Rows, list[Notice]]:
         columns, slow_columns = self._parse_plain_cells(records)
         texts, notices = list[str](), list[Notice]()
         if slow_columns:
@@ -191,7 +193,7 @@ class DirectReader:
             places = (j for j, (name, _) in enumerate(self.cell_parsers) if name in slow_columns)
             for j, values in zip(places, rows.values.T.tolist(), strict=True):
                 columns[j] = values
-        for j in self.text_positions:
+        for j in self.text_column_positions:
             for i, text in enumerate(columns[j]):
                 if isinstance(text, str):
                     columns[j][i] = len(texts)
@@ -199,7 +201,7 @@ class DirectReader:
         matrix = np.ascontiguousarray(np.array(columns, float).T)
         return Rows(self.schema.columns, matrix, np.array(texts, object)), notices
 
-    def _numeric_string_columns(self, records: Records) -> set[str]:
+    def _numeric_string_columns(self, records: CellsByColumn) -> set[str]:
         """Returns the numeric columns given as strings, which may decide another column's decimal
         mark."""
         return {
@@ -209,7 +211,9 @@ class DirectReader:
             and any(isinstance(cell, str) for cell in records[name])
         }
 
-    def _parse_by_slow_path(self, records: Records, names: set[str]) -> tuple[Rows, list[Notice]]:
+    def _parse_by_slow_path(
+        self, records: CellsByColumn, names: set[str]
+    ) -> tuple[Rows, list[Notice]]:
         def subset(by_column: dict[str, Any]) -> dict[str, Any]:
             return {name: value for name, value in by_column.items() if name in names}
 
@@ -220,7 +224,7 @@ class DirectReader:
             keys=subset(schema.keys),
             absence=TrainingMissingness(subset(schema.absence.shares), subset(schema.absence.lost)),
         )
-        vars(part)["lookups"] = schema.lookups  # shared, as they are slow to build
+        vars(part)["level_lookups"] = schema.level_lookups  # shared, as they are slow to build
         table = self.layout.read(subset(records), part.source_columns)
         rows, notices = part.to_rows(table)
         return rows, table.notices + notices

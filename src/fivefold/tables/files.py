@@ -40,7 +40,7 @@ _DAMAGED_ARCHIVE_ERRORS = gzip.BadGzipFile, zipfile.BadZipFile, lzma.LZMAError, 
 _NON_TABLE_FILE_START = re.compile(
     r"(?is)%PDF|\s*<(?:\?xml|!doctype|html|table)|\{\\rtf|(?:[^\0]*\0){3}.*[^\0\x1a\n]"
 )
-_SIGNATURE_BYTES = 2**10  # the format is detected from this much of the start of a file
+_SIGNATURE_BYTE_COUNT = 2**10  # the format is detected from this much of the start of a file
 _CHUNK_BYTES = 2**20
 
 
@@ -52,7 +52,7 @@ class TableFile:
         known: Collection[str],
         fitted_format: TextFileFormat,
     ) -> None:
-        self.name, self.reading, self.known_columns, self.fitted_format = (
+        self.name, self.read_settings, self.known_columns, self.fitted_format = (
             name,
             reading,
             known,
@@ -76,13 +76,14 @@ class TableFile:
                 )
         if start.startswith((_ZIP_SIGNATURE, _XLS_SIGNATURE)):
             header, body = workbooks.read_header_and_body(
-                self._buffer_if_compressed(file), self.reading, self.known_columns, name
+                self._buffer_if_compressed(file), self.read_settings, self.known_columns, name
             )
             return self._apply_header(header, [body])
         if check_limits:
             self._check_text_size(file)
         return self._read_text(
-            TextFileReader(file, self.reading.encoding, self.fitted_format.code_page, name), start
+            TextFileReader(file, self.read_settings.encoding, self.fitted_format.code_page, name),
+            start,
         )
 
     def _read_text(self, text: TextFileReader, start: bytes) -> Iterator[RawTable]:
@@ -100,13 +101,13 @@ class TableFile:
             else:
                 yield from self._read_delimited(
                     DelimitedTextParser(
-                        text, self.reading, self.known_columns, self.fitted_format.separator
+                        text, self.read_settings, self.known_columns, self.fitted_format.separator
                     )
                 )
 
     def _read_delimited(self, splitter: DelimitedTextParser) -> Iterator[RawTable]:
         for batch in self._apply_header(splitter.header, splitter.frames()):
-            origin = TextFileFormat(splitter.dialect.separator, splitter.text.code_page)
+            origin = TextFileFormat(splitter.dialect.separator, splitter.text_reader.code_page)
             yield replace(batch, text_format=origin)
         if notices := splitter.notices():
             yield replace(batch, frame=batch.frame.clear(), text_format=origin, notices=notices)
@@ -115,7 +116,7 @@ class TableFile:
         self, header: list[str] | None, bodies: Iterable[pl.DataFrame]
     ) -> Iterator[RawTable]:
         """Names the columns of a sheet or a text file after its header, and drops empty rows."""
-        if header is None and self.reading.header:
+        if header is None and self.read_settings.header:
             raise InputError(f"{self.name} is empty.")
         rows = 0
         for body in map(without_empty_rows, bodies):
@@ -191,7 +192,7 @@ class TableFile:
         """Scans a text file and raises an error if it is over a size limit, before it is loaded
         into memory."""
         chunk, size, lines, separator_count, line_bytes = file.read(_CHUNK_BYTES), 0, 0, 0, 0
-        candidates = (self.reading.separator or SEPARATORS).encode()
+        candidates = (self.read_settings.separator or SEPARATORS).encode()
         # The separator is not known yet, so the commonest candidate is counted.
         separator = max(candidates, key=chunk.count)
         while chunk:
@@ -212,6 +213,6 @@ class TableFile:
 
 def _peek_first_bytes(file: IO[bytes]) -> bytes:
     file.seek(0)
-    start = file.read(_SIGNATURE_BYTES)
+    start = file.read(_SIGNATURE_BYTE_COUNT)
     file.seek(0)
     return start

@@ -18,7 +18,7 @@ from fivefold.tables.column_names import default_column_names, make_names_unique
 
 # Arrow types that Polars cannot import when they are inside a nested type.
 _UNSUPPORTED_ARROW_TYPES = re.compile(r"decimal256|list_view|tz=(?!UTC)|extension")
-_DECIMAL_REPR = re.compile(r"Decimal\('([^']*)'\)")  # as Python prints one in a list
+_DECIMAL_REPR_TO_UNWRAP = re.compile(r"Decimal\('([^']*)'\)")  # as Python prints one in a list
 _128_BIT_INTEGER_TYPES = (pl.Int128, pl.UInt128)  # NumPy has no such types
 _MIN_COLUMNS_FOR_BLOCK_COPY = 300  # more float columns than this are copied as one block
 _NUMPY_PRINT_THRESHOLD = 1000  # NumPy prints a longer array with its middle left out
@@ -42,7 +42,7 @@ def as_polars(source: Any) -> pl.DataFrame:
     if isinstance(source, np.ndarray) and source.ndim == 2:
         limits.check_shape(len(source), source.shape[1], "The table")
         pairs = zip(default_column_names(source.shape[1]), np.asarray(source).T, strict=True)
-        columns = [_from_array(values).alias(name) for name, values in pairs]
+        columns = [_series_from_array(values).alias(name) for name, values in pairs]
         if np.ma.is_masked(source):
             masks = zip(columns, np.ma.getmaskarray(source).T, strict=True)
             columns = [column.scatter(np.flatnonzero(mask), None) for column, mask in masks]
@@ -63,7 +63,7 @@ def _convert_pandas_columns(frame: Any) -> list[pl.Series]:
         for j, values, has_nan in zip(floats, block, np.isnan(block).any(1).tolist(), strict=True):
             converted[j] = pl.Series(names[j], values, nan_to_null=has_nan)
     return [
-        converted[j] if j in converted else from_pandas(frame.iloc[:, j]).alias(name)
+        converted[j] if j in converted else series_from_pandas(frame.iloc[:, j]).alias(name)
         for j, name in enumerate(names)
     ]
 
@@ -72,24 +72,26 @@ def pandas_column_names(frame: Any) -> list[str]:
     return make_names_unique(list(map(to_column_name, frame.columns.tolist())))
 
 
-def from_pandas(column: Any) -> pl.Series:
+def series_from_pandas(column: Any) -> pl.Series:
     if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
-        return _from_array(column.to_numpy())
+        return _series_from_array(column.to_numpy())
     if column.dtype.name == "category":
-        levels = from_pandas(column.cat.categories.to_series()) if column.cat.ordered else None
+        levels = (
+            series_from_pandas(column.cat.categories.to_series()) if column.cat.ordered else None
+        )
         return _to_categorical(categorical_to_values(column), levels)
     if column.dtype.name.startswith("period"):
-        return _from_array(column.dt.to_timestamp().to_numpy())
+        return _series_from_array(column.dt.to_timestamp().to_numpy())
     if column.dtype.kind == "M" and getattr(column.dtype, "tz", None):
-        datetimes = _from_array(column.dt.tz_convert(None).to_numpy())
+        datetimes = _series_from_array(column.dt.tz_convert(None).to_numpy())
         return datetimes.dt.convert_time_zone(_iana_zone_name(column.dtype.tz))
     cells = column.array
     if getattr(column.dtype, "storage", None) == "pyarrow":
-        return from_arrow(cells.__arrow_array__())
-    return from_objects(np.asarray(cells.astype(object)))
+        return series_from_arrow(cells.__arrow_array__())
+    return series_from_objects(np.asarray(cells.astype(object)))
 
 
-def from_arrow(array: Any) -> pl.Series:
+def series_from_arrow(array: Any) -> pl.Series:
     """Converts an Arrow chunked array to a Polars column.
 
     Polars lacks 256-bit decimals, list views and time zones such as +05:30, so these are converted.
@@ -98,11 +100,13 @@ def from_arrow(array: Any) -> pl.Series:
 
     kind = array.type
     if isinstance(kind, pa.UuidType):
-        return from_objects(array.to_pylist())
+        return series_from_objects(array.to_pylist())
     if isinstance(kind, pa.BaseExtensionType):
-        return from_arrow(pa.chunked_array([c.storage for c in array.chunks], kind.storage_type))
+        return series_from_arrow(
+            pa.chunked_array([c.storage for c in array.chunks], kind.storage_type)
+        )
     if pa.types.is_dictionary(kind) and "string" not in str(kind.value_type):
-        return from_arrow(array.cast(kind.value_type))
+        return series_from_arrow(array.cast(kind.value_type))
     if pa.types.is_dictionary(kind) and kind.ordered and array.num_chunks:
         levels = pl.Series(array.unify_dictionaries().chunk(0).dictionary)
         return _to_categorical(pl.Series(array.cast(kind.value_type)), levels)
@@ -118,7 +122,7 @@ def from_arrow(array: Any) -> pl.Series:
             return digits.cast(pl.Float64)
         return whole if whole.null_count() == digits.null_count() else digits
     if _UNSUPPORTED_ARROW_TYPES.search(str(kind)):
-        return from_objects(array.to_pylist())
+        return series_from_objects(array.to_pylist())
     return pl.Series(array)
 
 
@@ -145,12 +149,12 @@ def _to_categorical(values: pl.Series, levels: pl.Series | None) -> pl.Series:
 
 def categorical_to_values(column: Any) -> pl.Series:
     """Returns the values of a pandas Categorical, in the type of its categories."""
-    levels = from_pandas(column.cat.categories.to_series())
+    levels = series_from_pandas(column.cat.categories.to_series())
     codes = pl.Series(column.cat.codes.to_numpy(), dtype=pl.Int64)
     return levels.gather(codes.replace(-1, None))
 
 
-def _from_array(values: np.ndarray) -> pl.Series:
+def _series_from_array(values: np.ndarray) -> pl.Series:
     if not values.dtype.isnative:
         values = values.astype(values.dtype.newbyteorder("="))
     match values.dtype.kind:
@@ -161,10 +165,10 @@ def _from_array(values: np.ndarray) -> pl.Series:
             return pl.Series(values)
         case "M" | "m":
             return pl.Series(values.astype(f"{values.dtype.kind}8[us]"))
-    return from_objects(values.astype(object))
+    return series_from_objects(values.astype(object))
 
 
-def from_objects(values: Any) -> pl.Series:
+def series_from_objects(values: Any) -> pl.Series:
     """Converts Python objects to a column. Mixed types become strings, to be parsed like a file's
     cells."""
     pandas = sys.modules.get("pandas")
@@ -199,7 +203,11 @@ def _object_to_string(value: Any) -> str:
         value = value.tolist()
     if isinstance(value, bytes):  # different undecodable bytes must give different strings
         return value.decode(errors="backslashreplace")
-    text = _DECIMAL_REPR.sub(r"\1", str(value)) if isinstance(value, list | tuple) else str(value)
+    text = (
+        _DECIMAL_REPR_TO_UNWRAP.sub(r"\1", str(value))
+        if isinstance(value, list | tuple)
+        else str(value)
+    )
     return text if text.isascii() else text.encode(errors="replace").decode()  # lone surrogates
 
 
@@ -224,7 +232,7 @@ def to_simple_dtype(column: pl.Series) -> pl.Series:
         return pl.Series(column.to_physical().to_numpy() / ticks, nan_to_null=True)
     if isinstance(dtype, pl.Categorical | pl.Enum | pl.Null):
         return column.cast(pl.String)
-    return to_simple_dtype(from_objects(column.to_list()))
+    return to_simple_dtype(series_from_objects(column.to_list()))
 
 
 def _narrow_wide_numbers(column: pl.Series) -> pl.Series:

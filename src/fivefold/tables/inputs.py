@@ -20,7 +20,7 @@ class InputColumn:
     is_multi_valued: bool = False  # whether a cell holds several values, such as a set of labels
 
 
-def schema_inputs(schema: Schema, layout: Layout) -> list[InputColumn]:
+def required_input_columns(schema: Schema, layout: Layout) -> list[InputColumn]:
     readings = schema.describe_columns(layout)
     levels = {c.name: tuple(filterfalse(is_hashed, c.levels)) for c in schema.columns}
     return [

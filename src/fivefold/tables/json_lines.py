@@ -11,12 +11,12 @@ from fivefold.errors import InputError
 from fivefold.tables import limits
 from fivefold.tables.column_names import make_names_unique, to_column_name
 from fivefold.tables.decoding import TextFileReader
-from fivefold.tables.frames import from_objects
+from fivefold.tables.frames import series_from_objects
 
 _SPACE_OR_COMMENT = r"(?:\s|(?://|#|```).*\n)"  # whitespace, a comment or a code fence
 FILE_START_PATTERN = re.compile(rf'{_SPACE_OR_COMMENT}*+\[?\s*\{{\s*"')
-LOG_KEY_PREFIX = "fivefold_"  # starts the keys that the server adds to each row that it logs
-LOG_LINE_START = f'{{"{LOG_KEY_PREFIX}model": '
+SERVER_LOG_KEY_PREFIX = "fivefold_"  # starts the keys that the server adds to each row that it logs
+SERVER_LOG_LINE_START = f'{{"{SERVER_LOG_KEY_PREFIX}model": '
 _TEXT_BETWEEN_OBJECTS = re.compile(rf"(?:{_SPACE_OR_COMMENT}|[,\[\]])*+")
 
 
@@ -38,7 +38,7 @@ def read_frames(text: TextFileReader) -> Iterator[pl.DataFrame]:
             keys, end = keys | row if row.keys() - keys.keys() else keys, after
         unfinished = chunk[end:]  # an object that continues in the next chunk
         if (
-            f"{LOG_KEY_PREFIX}model" in keys
+            f"{SERVER_LOG_KEY_PREFIX}model" in keys
             and _is_unfinished_log_line(unfinished)
             and not text.read(1)
         ):
@@ -51,7 +51,7 @@ def read_frames(text: TextFileReader) -> Iterator[pl.DataFrame]:
             _reject_column_oriented_json(rows[0], text.name)
         limits.check_limit("bytes in a line", len(unfinished), text.name)
         limits.check_shape(len(rows), len(keys), text.name)
-        columns = (from_objects([row.get(key) for row in rows]) for key in keys)
+        columns = (series_from_objects([row.get(key) for row in rows]) for key in keys)
         yield pl.DataFrame(
             dict(zip(make_names_unique(list(map(to_column_name, keys))), columns, strict=True))
         )
@@ -65,7 +65,9 @@ def _is_unfinished_log_line(rest: str) -> bool:
     A server that was killed, or is still writing, leaves such a line. That request was not
     answered.
     """
-    return rest.count("\n") == 1 and LOG_LINE_START.startswith(rest[:-1][: len(LOG_LINE_START)])
+    return rest.count("\n") == 1 and SERVER_LOG_LINE_START.startswith(
+        rest[:-1][: len(SERVER_LOG_LINE_START)]
+    )
 
 
 def _reject_column_oriented_json(sole_object: dict[str, Any], name: str) -> None:

@@ -15,16 +15,16 @@ from fivefold.tables.table import Table, to_float_array
 
 _SAMPLE_ROWS = 1000
 _MIN_ROWS_FOR_ID = 20  # with fewer rows, the values may all be distinct by chance
-_MIN_ID_ROW_SHARE = 0.95
+_MIN_DISTINCT_SHARE_FOR_ID = 0.95
 # A target is a smooth function of a column if the log of its slope changes by less than this from
 # row to row, at the median. For a sorted random sample the median change is 1.1.
-_MAX_LOG_SLOPE_CHANGE = 0.6
+_MAX_LOG_SLOPE_CHANGE_IF_SMOOTH = 0.6
 # Sorted values are a measurement if their mean spacing differs between quintiles by this ratio.
 # In a normal sample, the outer quintiles are over three times as sparse as the middle one.
 _SPACING_BLOCK_COUNT = 5
-_MIN_UNEVEN_SPACING_RATIO = 2.5
+_MIN_SPACING_RATIO_IF_MEASUREMENT = 2.5
 _MIN_PERSON_ID_VALUE = 10**6  # smaller numbers may be counts, and not ids or phone numbers
-_WORD_COUNT_CHARACTERS = 1000  # words are counted in this much of each cell
+_MAX_CHARACTERS_FOR_WORD_COUNT = 1000  # words are counted in this much of each cell
 # Two characters of a script that is written without spaces, or a letter after a space.
 _WORD_PATTERN = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}]{2}|(?:^|\s)\W*\p{L}\w*"
 
@@ -57,9 +57,9 @@ def is_text(cells: pl.Series) -> bool:
     distinct_count = sample.n_unique()
     if distinct_count <= 10:
         return False
-    words = sample.str.head(_WORD_COUNT_CHARACTERS).str.count_matches(_WORD_PATTERN).sum() / len(
-        sample
-    )
+    words = sample.str.head(_MAX_CHARACTERS_FOR_WORD_COUNT).str.count_matches(
+        _WORD_PATTERN
+    ).sum() / len(sample)
     if 2 * distinct_count > len(sample):
         return words >= 1.8
     return (words >= 5 and distinct_count > 30) or (words >= 3 and distinct_count > 100)
@@ -68,14 +68,15 @@ def is_text(cells: pl.Series) -> bool:
 def is_identifier(column: pl.Series, table: Table) -> bool:
     """Whether a column is an id: nearly unique strings other than text, or integers that label the
     rows."""
-    if column.name in table.parts:
+    if column.name in table.cell_parts_by_column:
         return False
     if column.dtype == pl.String:
         sample = _sample_non_null(column)
         return (
             len(sample) >= _MIN_ROWS_FOR_ID
-            and sample.n_unique() >= _MIN_ID_ROW_SHARE * len(sample)
-            and column.n_unique() - column.has_nulls() >= _MIN_ID_ROW_SHARE * column.count()
+            and sample.n_unique() >= _MIN_DISTINCT_SHARE_FOR_ID * len(sample)
+            and column.n_unique() - column.has_nulls()
+            >= _MIN_DISTINCT_SHARE_FOR_ID * column.count()
             and not is_text(column)
         )
     if not _is_unitless_number(column, table) or not are_distinct_integers(column):
@@ -91,7 +92,7 @@ def is_identifier(column: pl.Series, table: Table) -> bool:
         return False
     steps = np.diff(values)
     in_order = (steps > 0).all() or (steps < 0).all()
-    return bool(np.ptp(values) < (1.25 if in_order else 1) * table.rows_read)
+    return bool(np.ptp(values) < (1.25 if in_order else 1) * table.original_row_count)
 
 
 def are_distinct_integers(numbers: pl.Series) -> bool:
@@ -122,21 +123,21 @@ def leaking_row_number_columns(table: Table) -> set[str]:
         for column in table.frame
         if _is_unitless_number(column, table)
         and _is_running_counter(column)
-        and not _is_measurement(column, target)
+        and not _is_measurement_not_row_number(column, target)
     }
 
 
 def _is_unitless_number(column: pl.Series, table: Table) -> bool:
     """Whether a column holds one number per cell, with no unit."""
     plain = isinstance(table.layout.readers.get(column.name, NumberReader()), NumberReader)
-    return plain and column.dtype.is_numeric() and column.name not in table.parts
+    return plain and column.dtype.is_numeric() and column.name not in table.cell_parts_by_column
 
 
 def _is_continuous(target: pl.Series) -> bool:
     return target.dtype.is_numeric() and target.n_unique() > _MIN_ROWS_FOR_ID
 
 
-def _is_measurement(column: pl.Series, target: pl.Series) -> bool:
+def _is_measurement_not_row_number(column: pl.Series, target: pl.Series) -> bool:
     """Whether a monotonic integer column is a measurement and not a row number, by its name or
     spacing."""
     values = to_float_array(column)
@@ -150,13 +151,13 @@ def _is_measurement(column: pl.Series, target: pl.Series) -> bool:
         with np.errstate(all="ignore"):
             slopes = np.log(np.abs(np.diff(to_float_array(target)[known])) / steps)
             bends = np.nan_to_num(np.abs(np.diff(slopes)), nan=np.inf)
-        return bool(np.median(bends) < _MAX_LOG_SLOPE_CHANGE)
+        return bool(np.median(bends) < _MAX_LOG_SLOPE_CHANGE_IF_SMOOTH)
     # Measurements thin out in a tail. Row numbers are evenly spaced, except between classes.
     within = np.diff(target.rle_id().to_numpy()[known]) == 0
     means = [
         part.mean() for part in np.array_split(steps[within], _SPACING_BLOCK_COUNT) if len(part)
     ]
-    return bool(max(means, default=0) > _MIN_UNEVEN_SPACING_RATIO * min(means, default=0))
+    return bool(max(means, default=0) > _MIN_SPACING_RATIO_IF_MEASUREMENT * min(means, default=0))
 
 
 def _are_years(values: np.ndarray) -> bool:
@@ -176,6 +177,6 @@ def _is_running_counter(column: pl.Series) -> bool:
     values = values[np.isfinite(values)]
     steps = np.diff(values)
     steady = max((steps > 0).sum(), (steps < 0).sum()) >= max(
-        _MIN_ID_ROW_SHARE * len(steps), _MIN_ROWS_FOR_ID - 1
+        _MIN_DISTINCT_SHARE_FOR_ID * len(steps), _MIN_ROWS_FOR_ID - 1
     )
     return bool(steady and (values == np.floor(values)).all())

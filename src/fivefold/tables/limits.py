@@ -22,11 +22,11 @@ SIZE_LIMITS = {
 _MAX_TIME_SERIES_ROWS = 100_000_000
 _limit_overrides: ContextVar[dict[str, int]] = ContextVar("raised limits")
 BASE_BATCH_BYTES = 2**22  # large enough that the fixed cost of reading a batch is negligible
-_COLUMNS_PER_BATCH_INCREASE = 1000  # this many columns cost as much overhead as one batch
+_COLUMNS_PER_BATCH_SIZE_STEP = 1000  # this many columns cost as much overhead as one batch
 
 
 def batch_bytes(columns: int = 0) -> int:
-    return BASE_BATCH_BYTES * min(1 + columns // _COLUMNS_PER_BATCH_INCREASE, 16)
+    return BASE_BATCH_BYTES * min(1 + columns // _COLUMNS_PER_BATCH_SIZE_STEP, 16)
 
 
 def check_limit(what: str, count: int, table_name: str) -> None:
@@ -34,7 +34,7 @@ def check_limit(what: str, count: int, table_name: str) -> None:
         raise InputError(f"{table_name} is over the limit of {limit:,} {what}. Use a part of it.")
 
 
-def time_series_limits() -> Any:
+def raised_row_limit_for_series() -> Any:
     """Returns a context that raises the row limit for time series, which are long and cannot be
     sampled."""
     return context_variable_set(_limit_overrides, {"rows": _MAX_TIME_SERIES_ROWS})

@@ -42,7 +42,7 @@ class TrainingMissingness:
         lost = {
             column.name: words
             for column in columns
-            if table.name is not None and column.source not in table.parts
+            if table.name is not None and column.source not in table.cell_parts_by_column
             if (words := tuple(level for level in column.levels if level in _PANDAS_NA_STRINGS))
         }
         return cls(

@@ -27,7 +27,7 @@ MAX_EXTRA_HEADER_ROWS = 3
 MAX_FOOTER_ROWS = 6  # a total, a mean, and a few notes
 _MIN_DATA_ROWS = 3  # among fewer rows, any row may be a sum or an odd one out by chance
 
-_DASH_CELL_PATTERN = re.compile(r"\W*[-–—]\W*")
+_UNITS_ROW_DASH_PATTERN = re.compile(r"\W*[-–—]\W*")
 _NUMERIC_START_PATTERN = re.compile(
     r"(?i)\W{0,3}(?:(?:[a-z]{1,2}\$|usd|eur|gbp|chf) ?)?(?:\d|inf$)"
 )
@@ -92,7 +92,9 @@ def blank_non_data_rows(
         np.delete(np.arange(len(source.frame)), places[: len(places) - footer_rows]).tolist()
     )
     emptied = pl.DataFrame([set_rows_to_null(column, rows) for column in source.frame])
-    return replace(source, frame=emptied, notices=[*source.notices, *notices], non_data_rows=rows)
+    return replace(
+        source, frame=emptied, notices=[*source.notices, *notices], non_data_row_positions=rows
+    )
 
 
 def set_rows_to_null(column: pl.Series, rows: Sequence[int]) -> pl.Series:
@@ -146,7 +148,7 @@ def _is_extra_header_row(
     cells = [(c, text) for c in columns if (text := _cell_text(c[row])) and text not in missing]
     if not cells:
         marks = [str(column[row]) for column in columns if column[row] is not None]
-        return len(marks) > 1 and all(map(_DASH_CELL_PATTERN.fullmatch, marks))
+        return len(marks) > 1 and all(map(_UNITS_ROW_DASH_PATTERN.fullmatch, marks))
     header_score, data_like = 0.0, 0
     for column, text in cells:
         if 3 * data_like > len(cells):
@@ -155,7 +157,7 @@ def _is_extra_header_row(
         if column.dtype.is_numeric() or _is_number(text) or text in below:
             data_like += 1
         elif not _NUMERIC_START_PATTERN.match(text):
-            score = _out_of_place_score(below)
+            score = _word_out_of_place_score(below)
             header_score += score if score and not (column[start:] == column[row]).any() else 0
         elif not all(map(_is_number, below)):  # a date among dates, or 5 kg among weights
             data_like += 1
@@ -168,7 +170,7 @@ def _is_number(text: str) -> bool:
     return bool(re.fullmatch(r"[-+]?[\d.,]+(?:[eE][-+]?\d+)?", text))
 
 
-def _out_of_place_score(below: list[str]) -> float:
+def _word_out_of_place_score(below: list[str]) -> float:
     """Scores how strongly a new word above these cells suggests a non-data row.
 
     A word above numbers scores 1, which is enough. A word above mostly numbers, or above repeated
@@ -202,7 +204,9 @@ def _count_footnote_rows(columns: list[pl.Series]) -> int:
     if end == count or len(columns) < 3 or not _is_unique_in_column(first, end):
         return 0
     return (
-        count - end if _out_of_place_score(_non_empty_texts(first[:end].tail(_SAMPLE_ROWS))) else 0
+        count - end
+        if _word_out_of_place_score(_non_empty_texts(first[:end].tail(_SAMPLE_ROWS)))
+        else 0
     )
 
 
@@ -236,7 +240,9 @@ def _is_summary_row(columns: list[pl.Series], row: int) -> bool:
         if not (text := _cell_text(column[row])) or (label and column is label[0]):
             continue
         if column.dtype.is_numeric() or _AMOUNT_PATTERN.fullmatch(text):
-            evidence.update(_last_cell_relations(column[: row + 1], thorough=label is not None))
+            evidence.update(
+                _classify_last_cell_as_sum_or_mean(column[: row + 1], thorough=label is not None)
+            )
         elif names or not _is_unique_in_column(column, row):
             evidence["other"] += 1
         else:
@@ -248,7 +254,7 @@ def _is_summary_row(columns: list[pl.Series], row: int) -> bool:
     if _MEAN_LABEL_PATTERN.fullmatch(label[1]):
         return evidence["mean"] > evidence["other"]
     above = _non_empty_texts(label[0][:row].tail(_SAMPLE_ROWS))
-    out_of_place = not above or (_out_of_place_score(above) > 0 and len(label[1].split()) <= 2)
+    out_of_place = not above or (_word_out_of_place_score(above) > 0 and len(label[1].split()) <= 2)
     return (
         out_of_place
         or evidence["large sum"] > 0
@@ -266,10 +272,10 @@ def _ends_in_large_sum(column: pl.Series) -> bool:
     near, marks = column.tail(10 * _SAMPLE_ROWS), ".," if column.dtype == pl.String else "."
     sizes = (np.abs(subtotals.parse_amounts_loosely(near, mark)) for mark in marks)
     beyond = any(not (np.isfinite(size[:-1]) & (size[:-1] >= size[-1])).any() for size in sizes)
-    return beyond and "large sum" in _last_cell_relations(column, thorough=False)
+    return beyond and "large sum" in _classify_last_cell_as_sum_or_mean(column, thorough=False)
 
 
-def _last_cell_relations(column: pl.Series, thorough: bool) -> set[str]:
+def _classify_last_cell_as_sum_or_mean(column: pl.Series, thorough: bool) -> set[str]:
     """Says how a column's last cell relates to those above: "sum", "large sum", "mean", "large" or
     "other".
 

@@ -7,7 +7,7 @@ from typing import get_args
 
 from fivefold.errors import InputError, unknown_name_error
 from fivefold.option_values import as_tuple
-from fivefold.options import ReadingOptions, declared_options
+from fivefold.options import ReadingOptions, option_defaults_and_help
 from fivefold.tables.dates import EXCEL_DATE_FORMAT
 from fivefold.tables.rows import Kind
 
@@ -20,7 +20,7 @@ class ReadSettings(ReadingOptions):
 
     @classmethod
     def from_options(cls, options: ReadingOptions) -> "ReadSettings":
-        given = {name: getattr(options, name) for name in declared_options(ReadingOptions)}
+        given = {name: getattr(options, name) for name in option_defaults_and_help(ReadingOptions)}
         given["drop"] = options.excluded_columns
         return cls(**given)
 

@@ -71,8 +71,8 @@ _COLUMN_NAME_WORD = re.compile(r"[A-Z]+s?(?![a-z])|[^\W\d_][^\W\d_A-Z]*")
 _COUNT_LIKE_COLUMN_NAME = re.compile(
     r"(?i:[^s]s$|^(?:n|num|no)[\W_]|(?:^|[\W_])(?:per|of)[\W_])|[a-z]Per[A-Z]"
 )
-_MAX_HEAD_COUNT = 100
-_RUN_TOGETHER_WORDS = re.compile(
+_PERSON_ID_VALUE_THRESHOLD = 100
+_RUN_TOGETHER_COLUMN_NAME = re.compile(
     rf"(.+)(name)|({'|'.join(sorted(_PERSON_NOUNS))})(id|no|num|number)"
 )
 
@@ -81,7 +81,7 @@ _PHONE = re.compile(
     r"\+\d[\d ().-]{6,20}\d|\(?\b\d{2,5}\)?[ .-]\d{2,4}[ .-]\d{3,6}\b|\b0\d{2,4}[ -]?\d{6,8}\b"
 )
 _EMAIL_OR_PHONE = re.compile(f"{_EMAIL}|{_PHONE.pattern}")
-_DAY_FIRST_DATE = re.compile(r"\d\d[ .-]\d\d[ .-]\d{4}")
+_DATE_NOT_PHONE_PATTERN = re.compile(r"\d\d[ .-]\d\d[ .-]\d{4}")
 _FULL_NAME = re.compile(
     r"[^\W\d_]+(?:['’-][^\W\d_]+)*\.?(?:,? [^\W\d_]+(?:['’-][^\W\d_]+)*\.?){1,3}"
 )
@@ -93,8 +93,8 @@ _PERSONAL_VALUE_PATTERN = re.compile(
 )
 _MIN_PERSONAL_LEVELS = 10
 _MIN_PERSONAL_LEVEL_SHARE = 0.8
-_MAX_CODE_CHARACTERS = 4
-_MIN_SENTENCE_WORDS = 4
+_MAX_IMPERSONAL_CODE_LENGTH = 4
+_MIN_WORDS_IN_FREE_TEXT_LEVEL = 4
 _WORD = re.compile(r"\w+")
 # Matches a word and the capitalised word that follows it.
 _NAME_IN_TEXT = re.compile(r"\b(\w++) +(?=([^\W\d_a-z]\w*))")
@@ -102,12 +102,16 @@ _MIN_SAFE_WORD_TEXT_SHARE = 0.01
 # A word found in this share and number of rows identifies none of them.
 _MIN_FREQUENT_WORD_SHARE = 0.1
 _MIN_FREQUENT_WORD_ROWS = 20
-_NAME_FREQUENCY_FACTOR = 3  # a word written like a name must be this many times as frequent
-_QUOTED_STRING = re.compile(r"""(?<![\w=])(?:'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)")(?!\w)""")
+_NAME_LIKE_WORD_MIN_ROWS_FACTOR = (
+    3  # a word written like a name must be this many times as frequent
+)
+_QUOTED_VALUE_TO_REDACT = re.compile(
+    r"""(?<![\w=])(?:'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)")(?!\w)"""
+)
 _HARMLESS_QUOTED_VALUE = re.compile(r".{0,3}|[\W\d]{0,6}|%.*")  # such as n/a, -999 or %d/%m
 
 
-def _column_name_subject(name: str) -> tuple[str, bool]:
+def _subject_noun_and_holds_ids(name: str) -> tuple[str, bool]:
     """Returns the noun that a column's name is about, and whether the column holds names or ids.
 
     For CustomerID, the result is ("customer", True).
@@ -118,7 +122,7 @@ def _column_name_subject(name: str) -> tuple[str, bool]:
         word = word if word in _PERSON_NOUNS or word in _NON_PERSON_NOUNS else singular
         words += (
             filter(None, joined.groups())
-            if (joined := _RUN_TOGETHER_WORDS.fullmatch(word))
+            if (joined := _RUN_TOGETHER_COLUMN_NAME.fullmatch(word))
             else [word]
         )
     rest = [
@@ -133,25 +137,25 @@ def _column_name_subject(name: str) -> tuple[str, bool]:
 def is_named_like_person(name: str) -> bool:
     """Whether a column's name says that each value is a person: `customer` does, and `customers`
     does not."""
-    return _column_name_subject(name)[0] in _PERSON_NOUNS and not _COUNT_LIKE_COLUMN_NAME.search(
-        name
-    )
+    return _subject_noun_and_holds_ids(name)[
+        0
+    ] in _PERSON_NOUNS and not _COUNT_LIKE_COLUMN_NAME.search(name)
 
 
 def holds_person_ids(name: str, values: Array) -> bool:
     """Whether a numeric column holds people's ids. Small numbers may be counts of people."""
-    return is_named_like_person(name) and bool((values > _MAX_HEAD_COUNT).any())
+    return is_named_like_person(name) and bool((values > _PERSON_ID_VALUE_THRESHOLD).any())
 
 
-def person_id_columns(rows: Rows) -> list[int]:
+def person_id_column_positions(rows: Rows) -> list[int]:
     """Returns the positions of the numeric columns that hold people's ids."""
-    numbers = rows.positions("number")
+    numbers = rows.column_positions("number")
     return [j for j in numbers if holds_person_ids(rows.columns[j].name, rows.values[:, j])]
 
 
 def has_email_or_phone(cell: str) -> bool:
     """Whether a cell contains an email address or a phone number."""
-    return bool(_EMAIL_OR_PHONE.search(cell)) and not _DAY_FIRST_DATE.match(cell)
+    return bool(_EMAIL_OR_PHONE.search(cell)) and not _DATE_NOT_PHONE_PATTERN.match(cell)
 
 
 def has_given_names(name: str, levels: Collection[str]) -> bool:
@@ -161,13 +165,13 @@ def has_given_names(name: str, levels: Collection[str]) -> bool:
     """
     given = _GIVEN_NAMES.intersection(_WORD.findall(" ".join(levels).lower()))
     enough = max(2, min(len(levels), MAX_CHOICE_LIST_LEVELS) / 3)
-    return len(given) >= enough and _column_name_subject(name)[0] not in _NON_PERSON_NOUNS
+    return len(given) >= enough and _subject_noun_and_holds_ids(name)[0] not in _NON_PERSON_NOUNS
 
 
 def levels_identify_people(name: str, levels: Sequence[str]) -> bool:
     """Whether a category's levels identify people, judging by the column's name or else by the
     levels."""
-    subject, holds_ids = _column_name_subject(name)
+    subject, holds_ids = _subject_noun_and_holds_ids(name)
     if subject in _NON_PERSON_NOUNS:
         return False
     if holds_ids or has_given_names(name, levels):
@@ -179,7 +183,7 @@ def levels_identify_people(name: str, levels: Sequence[str]) -> bool:
             return _are_full_names(levels)
         return len(levels) > 3 or not all(level.isalpha() and level.islower() for level in levels)
     if len(levels) > MAX_CHOICE_LIST_LEVELS:  # they could be names, unless they are codes like JFK
-        return any(len(level) > _MAX_CODE_CHARACTERS for level in levels)
+        return any(len(level) > _MAX_IMPERSONAL_CODE_LENGTH for level in levels)
     personal = sum(bool(_PERSONAL_VALUE_PATTERN.fullmatch(level.strip())) for level in levels)
     return personal >= max(_MIN_PERSONAL_LEVELS, _MIN_PERSONAL_LEVEL_SHARE * len(levels)) or (
         len(levels) > 2 and _are_full_names(levels)
@@ -209,8 +213,8 @@ def private_level_mask(name: str, levels: Sequence[str], rare: Collection[int]) 
     `rare` gives the positions of the rare levels, which may be anything that someone typed.
     """
     all_private = levels_identify_people(name, levels)
-    if _column_name_subject(name)[0] in _NON_PERSON_NOUNS:
-        rare = {j for j in rare if len(levels[j].split()) >= _MIN_SENTENCE_WORDS}
+    if _subject_noun_and_holds_ids(name)[0] in _NON_PERSON_NOUNS:
+        rare = {j for j in rare if len(levels[j].split()) >= _MIN_WORDS_IN_FREE_TEXT_LEVEL}
     return [
         (all_private or j in rare or has_email_or_phone(level))
         and fold_case_and_spaces(level) not in YES_NO
@@ -241,7 +245,9 @@ def words_safe_to_show(texts: Iterable[str]) -> set[str]:
         if n >= min_texts and _is_impersonal_word(word)
     }
     return plain | {
-        w for w, n in rows.items() if n >= min_rows * (_NAME_FREQUENCY_FACTOR if w in names else 1)
+        w
+        for w, n in rows.items()
+        if n >= min_rows * (_NAME_LIKE_WORD_MIN_ROWS_FACTOR if w in names else 1)
     }
 
 
@@ -264,4 +270,6 @@ def redact_cell_values(warnings: list[WarningDict], readable: Iterable[Any]) -> 
             else "'…'"
         )
 
-    return [one | {"message": _QUOTED_STRING.sub(redact, one["message"])} for one in warnings]
+    return [
+        one | {"message": _QUOTED_VALUE_TO_REDACT.sub(redact, one["message"])} for one in warnings
+    ]

@@ -27,10 +27,12 @@ class RawTable:
     unnamed_columns: Sequence[str] = ()  # the columns whose header cell is empty
     text_format: TextFileFormat = TextFileFormat()
     notices: list[Notice] = field(default_factory=list)  # only a table's last batch has any
-    non_data_rows: tuple[int, ...] = ()  # positions of blanked rows, such as a row of totals
+    non_data_row_positions: tuple[
+        int, ...
+    ] = ()  # positions of blanked rows, such as a row of totals
 
     @property
-    def columns(self) -> dict[str, pl.Series]:
+    def series_by_name(self) -> dict[str, pl.Series]:
         return self.frame.to_dict()
 
 

@@ -20,7 +20,7 @@ from fivefold.tables.cells import (
     guess_reader,
     readers_for_kind,
 )
-from fivefold.tables.cells.number import table_decimal_marks
+from fivefold.tables.cells.number import table_decimal_mark_and_commas
 from fivefold.tables.cells.strings import StringReader
 from fivefold.tables.column_names import column_notice, find_column
 from fivefold.tables.frames import categorical_to_values, is_pandas, pandas_column_names
@@ -78,7 +78,7 @@ def parse_table(
     given = {find_column(name, names): kind for name, kind in (reading.kinds or {}).items()}
     given |= {find_column(name, names): "ignored" for name in reading.drop}
     loaded = non_data_rows.blank_non_data_rows(loaded, reading.missing, given)
-    columns = loaded.columns
+    columns = loaded.series_by_name
     ordered = ((name, columns[name].dtype) for name in targets)
     orders = {
         name: kind.categories.to_list() for name, kind in ordered if isinstance(kind, pl.Enum)
@@ -106,12 +106,14 @@ def parse_table(
         classes = source.iloc[:, pandas_column_names(source).index(target)]
         if classes.dtype.name == "category":
             columns[target] = non_data_rows.set_rows_to_null(
-                categorical_to_values(classes), loaded.non_data_rows
+                categorical_to_values(classes), loaded.non_data_row_positions
             )
 
-    context = ParseContext(reading, loaded.text_format.separator, *table_decimal_marks(columns, {}))
+    context = ParseContext(
+        reading, loaded.text_format.separator, *table_decimal_mark_and_commas(columns, {})
+    )
     readers, parsed, notices = dict[str, CellReader](), dict[str, ParsedColumn](), list[Notice]()
-    for cells in _prepare_columns(columns, context):
+    for cells in _iter_column_cells(columns, context):
         name, kind = cells.name, kinds.get(cells.name)
         if name == verbatim:
             reader: CellReader = StringReader()
@@ -132,7 +134,7 @@ def parse_table(
             _check_any_cell_parsed(parsed[name], cells, kind)
     for target in (n for n in targets if isinstance(readers[n], StringReader) and n not in given):
         merged, merge_notices = target_labels.merge_label_spellings(
-            target, parsed[target].main, loaded
+            target, parsed[target].main_values, loaded
         )
         parsed[target], notices = ParsedColumn(merged), notices + merge_notices
     message = "{}: no name and hardly any cells, so left out. If it matters, name it in the header."
@@ -141,11 +143,21 @@ def parse_table(
     layout = Layout(readers, kinds, for_new_rows, loaded.text_format, targets)
     frame, parts = to_frame_and_parts(parsed)
     return Table(
-        frame, parts, loaded.name, notices, layout, len(frame), loaded.non_data_rows, None, orders
+        frame,
+        parts,
+        loaded.name,
+        notices,
+        layout,
+        len(frame),
+        loaded.non_data_row_positions,
+        None,
+        orders,
     )
 
 
-def _prepare_columns(columns: dict[str, pl.Series], context: ParseContext) -> Iterator[ColumnCells]:
+def _iter_column_cells(
+    columns: dict[str, pl.Series], context: ParseContext
+) -> Iterator[ColumnCells]:
     """Yields each column for reading. In a long table, plain numbers are first parsed in parallel.
 
     Parsing plain numbers is most of the work on a long file.
@@ -191,7 +203,7 @@ def _parse_ignored_column(cells: ColumnCells) -> tuple[CellReader, ParsedColumn]
 
 def _check_any_cell_parsed(parsed: ParsedColumn, cells: ColumnCells, kind: Kind) -> None:
     unreadable = cells.context.unreadable_cells.get(cells.name)
-    if unreadable is not None and parsed.main.count() == 0:
+    if unreadable is not None and parsed.main_values.count() == 0:
         raise InputError(
             f"No cell of {cells.name!r} is a {kind}: the first is {unreadable[0][:60]!r}. "
             "Give it another kind" + (", or pass date_format." if kind == "date" else ".")

@@ -21,7 +21,7 @@ from fivefold.tables.raw import RawTable, concat_frames, join_batches
 from fivefold.tables.sources import Source
 
 # The memory that a search needs in addition to the table itself.
-BYTES_PER_ROW = 64
+SEARCH_BYTES_PER_ROW = 64
 BYTES_PER_CELL = 8
 # Each class keeps at least this fraction of an equal share of the sample, and this many rows.
 _MIN_CLASS_QUOTA_FRACTION = 0.05
@@ -50,12 +50,12 @@ class SampleLimits:
         return (
             allowed
             and rows <= self.max_unsampled_rows
-            and size + BYTES_PER_ROW * rows <= self.max_unsampled_bytes
+            and size + SEARCH_BYTES_PER_ROW * rows <= self.max_unsampled_bytes
         )
 
     def sample_size(self, rows: int, columns: int, size: int) -> int:
         wanted = self.user_max_rows or int(
-            min(self.max_sample_bytes / (size / rows + BYTES_PER_ROW), self.max_sample_rows)
+            min(self.max_sample_bytes / (size / rows + SEARCH_BYTES_PER_ROW), self.max_sample_rows)
         )
         return max(
             1, min(wanted, limits.SIZE_LIMITS["rows"], limits.SIZE_LIMITS["cells"] // columns)
@@ -68,7 +68,7 @@ class Sample:
 
     positions: Array  # in the whole table, ascending
     inclusion_probabilities: Array  # each sampled row's probability of being drawn
-    rows_read: int
+    whole_table_row_count: int
     source: Source | None  # None if the other rows cannot be read again
     reading_seconds: float  # the time of one pass over the source, without processing the rows
     trains_on_all_rows: bool = False  # whether all rows are trained on after a search on the sample
@@ -97,7 +97,7 @@ def read_or_sample(
     if not reservoir.capacity:
         return join_batches(batch, reservoir.pending_frames), None
     reservoir.shrink_to_capacity(batch.name)
-    positions, _, classes = np.concatenate(reservoir.row_metadata).T
+    positions, _, classes = np.concatenate(reservoir.row_positions_keys_classes).T
     probabilities = reservoir.key_thresholds_for(classes)
     sample = Sample(positions.astype(np.intp), probabilities, reservoir.rows_seen, source, seconds)
     return join_batches(batch, reservoir.kept_frames), sample if len(
@@ -109,7 +109,7 @@ class _Reservoir:
     def __init__(
         self, targets: list[str], sample_limits: SampleLimits, rng: np.random.Generator
     ) -> None:
-        self.targets, self.sample_limits, self.rng, self.rows_seen, self.bytes_seen = (
+        self.target_names, self.sample_limits, self.rng, self.rows_seen, self.bytes_seen = (
             targets,
             sample_limits,
             rng,
@@ -119,8 +119,12 @@ class _Reservoir:
         self.capacity: int | None = None  # set once the table is known to be too large
         self.pending_frames: list[pl.DataFrame] = []  # every batch so far, until then
         self.kept_frames: list[pl.DataFrame] = []
-        self.row_metadata: list[Array] = []  # for each frame, [rows, 3]: position, key and class
-        self.class_numbers: dict[int, int] | None = {}  # by the label's hash; None if too many
+        self.row_positions_keys_classes: list[
+            Array
+        ] = []  # for each frame, [rows, 3]: position, key and class
+        self.class_number_by_label_hash: (
+            dict[int, int] | None
+        ) = {}  # by the label's hash; None if too many
         # A row is kept if its key is below the overall threshold, or below that of its class.
         self.key_threshold, self.class_key_thresholds = 1.0, np.ones(0)
 
@@ -143,26 +147,26 @@ class _Reservoir:
             self._keep_selected_rows(
                 frame, np.column_stack([positions, keys, self._assign_class_numbers(frame)])
             )
-        if sum(map(len, self.row_metadata)) > _MAX_OVERFILL_RATIO * self.capacity:
+        if sum(map(len, self.row_positions_keys_classes)) > _MAX_OVERFILL_RATIO * self.capacity:
             self.shrink_to_capacity(batch.name)
 
     def _assign_class_numbers(self, frame: pl.DataFrame) -> Array:
-        if self.class_numbers is None or not len(frame) or not self.targets:
+        if self.class_number_by_label_hash is None or not len(frame) or not self.target_names:
             return np.zeros(len(frame))
-        targets = (find_column(name, frame.columns) for name in self.targets)
+        targets = (find_column(name, frame.columns) for name in self.target_names)
         cells = {name: to_strings(to_simple_dtype(frame[name].alias(""))) for name in targets}
         hashes, which = np.unique(pl.DataFrame(cells).hash_rows().to_numpy(), return_inverse=True)
-        known = self.class_numbers
+        known = self.class_number_by_label_hash
         numbers = np.array([known.setdefault(one, len(known)) for one in hashes.tolist()])
         self.class_key_thresholds = np.append(
             self.class_key_thresholds, np.ones(len(known) - len(self.class_key_thresholds))
         )
         if len(known) > limits.SIZE_LIMITS["classes"]:  # the target is numeric, not classes
-            self.class_numbers = None
+            self.class_number_by_label_hash = None
         return numbers[which]
 
     def key_thresholds_for(self, classes: Array) -> Array:
-        if not self.class_numbers:
+        if not self.class_number_by_label_hash:
             return np.full(len(classes), self.key_threshold)
         return np.maximum(self.key_threshold, self.class_key_thresholds[classes.astype(np.intp)])
 
@@ -171,22 +175,26 @@ class _Reservoir:
         assert self.capacity
         frame, metadata = (
             concat_frames(self.kept_frames, table_name),
-            np.concatenate(self.row_metadata),
+            np.concatenate(self.row_positions_keys_classes),
         )
         _, keys, classes = metadata.T
-        self.key_threshold = min(self.key_threshold, _threshold_for_count(keys, self.capacity))
-        if self.class_numbers:
+        self.key_threshold = min(
+            self.key_threshold, _key_threshold_for_row_count(keys, self.capacity)
+        )
+        if self.class_number_by_label_hash:
             floor = max(
                 _MIN_ROWS_PER_CLASS,
-                int(_MIN_CLASS_QUOTA_FRACTION * self.capacity / len(self.class_numbers)),
+                int(
+                    _MIN_CLASS_QUOTA_FRACTION * self.capacity / len(self.class_number_by_label_hash)
+                ),
             )
             counts = np.bincount(classes.astype(np.intp), minlength=len(self.class_key_thresholds))
             each = np.split(keys[np.argsort(classes)], np.cumsum(counts)[:-1])
             self.class_key_thresholds = np.minimum(
                 self.class_key_thresholds,
-                [_threshold_for_count(class_keys, floor) for class_keys in each],
+                [_key_threshold_for_row_count(class_keys, floor) for class_keys in each],
             )
-        self.kept_frames, self.row_metadata = [], []
+        self.kept_frames, self.row_positions_keys_classes = [], []
         self._keep_selected_rows(frame, metadata)
 
     def _keep_selected_rows(self, frame: pl.DataFrame, metadata: Array) -> None:
@@ -194,10 +202,10 @@ class _Reservoir:
         ends = (positions < MAX_EXTRA_HEADER_ROWS) | (positions >= self.rows_seen - MAX_FOOTER_ROWS)
         kept = ends | (keys < self.key_thresholds_for(classes))
         self.kept_frames.append(frame if kept.all() else copy_string_buffers(frame.filter(kept)))
-        self.row_metadata.append(metadata[kept])
+        self.row_positions_keys_classes.append(metadata[kept])
 
 
-def _threshold_for_count(keys: Array, count: int) -> float:
+def _key_threshold_for_row_count(keys: Array, count: int) -> float:
     return float(np.partition(keys, count)[count]) if len(keys) > count else 1.0
 
 

@@ -52,7 +52,7 @@ class Rows:
     def __getitem__(self, rows: Any) -> "Rows":
         return replace(self, values=self.values[rows])
 
-    def positions(self, *kinds: Kind) -> list[int]:
+    def column_positions(self, *kinds: Kind) -> list[int]:
         """Returns the positions of the columns of the given kinds."""
         return [j for j, column in enumerate(self.columns) if column.kind in kinds]
 
@@ -82,13 +82,13 @@ class Rows:
     def concatenate(self, other: "Rows") -> "Rows":
         """Returns these rows followed by the rows of `other`."""
         values = other.values.copy()
-        values[:, self.positions("text")] += len(self.texts)
+        values[:, self.column_positions("text")] += len(self.texts)
         texts = np.concatenate([self.texts, other.texts])
         return Rows(self.columns, np.vstack([self.values, values]), texts)
 
     def without_unused_texts(self) -> "Rows":
         """Returns the same rows, without the entries of `texts` that they do not use."""
-        values, where = self.values.copy(), self.positions("text")
+        values, where = self.values.copy(), self.column_positions("text")
         index = values[:, where]
         present = ~np.isnan(index)
         used, index[present] = np.unique(index[present], return_inverse=True)

@@ -15,7 +15,7 @@ from fivefold.tables import dates, levels
 from fivefold.tables.cells import MAIN_VALUE_KEY
 from fivefold.tables.cells.strings import StringReader
 from fivefold.tables.column_names import (
-    cell_count_notice,
+    affected_cells_notice,
     column_notice,
     is_named_like_id,
     quoted_list,
@@ -89,11 +89,13 @@ class Schema:
 
         kinds: dict[str, Kind] = dict.fromkeys(table.frame.columns, "ignored")
         for name, features in used.items():
-            several = table.layout.readers[name].kind if name in table.parts else None
+            several = (
+                table.layout.readers[name].kind if name in table.cell_parts_by_column else None
+            )
             kinds[name] = several or next(iter(features.values())).kind
         columns = tuple(column for features in used.values() for column in features.values())
         keep_case = tuple(name for name in used if given.get(name) == "category")
-        keys = {name: tuple(used[name]) for name in used if name in table.parts}
+        keys = {name: tuple(used[name]) for name in used if name in table.cell_parts_by_column}
         absence = TrainingMissingness.learn(table, columns)
         return cls(kinds, columns, keep_case, keys, absence, rare=rare), notices
 
@@ -145,7 +147,7 @@ class Schema:
                 features[j] = replace(features[j], name=f"{name}[{new[j]}]")
         return features, tuple(new)
 
-    def apply_hashed_columns(self, rows: Rows) -> Rows:
+    def apply_hashed_names_to_rows(self, rows: Rows) -> Rows:
         """Gives this hashed schema's column names and levels to rows from the unhashed one."""
         return replace(rows, columns=(*self.columns, *rows.columns[len(self.columns) :]))
 
@@ -155,7 +157,7 @@ class Schema:
         return list(dict.fromkeys(column.source for column in self.columns))
 
     @cached_property
-    def lookups(self) -> dict[str, levels.LevelLookup]:
+    def level_lookups(self) -> dict[str, levels.LevelLookup]:
         return {
             c.name: levels.LevelLookup(c.levels, c.name in self.keep_case)
             for c in self.columns
@@ -174,7 +176,7 @@ class Schema:
         return readings
 
     def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "lookups"}
+        return {name: value for name, value in vars(self).items() if name != "level_lookups"}
 
     def with_new_levels(self, spellings: Mapping[str, pl.DataFrame]) -> "Schema":
         """Returns a copy with the new levels found in more training rows.
@@ -186,7 +188,7 @@ class Schema:
         for j, column in enumerate(columns):
             if (cells := spellings.get(column.name)) is None:
                 continue
-            cells = cells.filter(self.lookups[column.name](cells["cell"]) == UNSEEN_LEVEL)
+            cells = cells.filter(self.level_lookups[column.name](cells["cell"]) == UNSEEN_LEVEL)
             new = levels.levels_by_frequency(cells.rows(), merge=column.name not in self.keep_case)
             if kept := [one for one, (_, count) in new.items() if count > 1][:_MAX_NEW_LEVELS]:
                 columns[j] = replace(column, levels=(*column.levels, *kept))
@@ -203,12 +205,12 @@ class Schema:
         table, notices = self.absence.restore_levels_and_warn(table)
         parts, texts, unseen = {}, [np.empty(0, object)], Counter[str]()
         keys = {
-            name: _unhash_label_keys(column_keys, table.parts[name])
+            name: _unhash_label_keys(column_keys, table.cell_parts_by_column[name])
             for name, column_keys in self.keys.items()
         }
         for column, cells in zip(self.columns, self._feature_series(table, keys), strict=True):
             if column.kind == "category":
-                codes = (lookups or self.lookups)[column.name](cells.cast(pl.String))
+                codes = (lookups or self.level_lookups)[column.name](cells.cast(pl.String))
                 unseen[column.source] += int(np.count_nonzero(codes == UNSEEN_LEVEL))
                 cells = pl.Series(codes)
             elif column.kind == "text":
@@ -223,14 +225,14 @@ class Schema:
             parts[column.name] = cells if cells.dtype == pl.Float64 else cells.cast(pl.Float64)
         for name, column_keys in keys.items():
             unseen[name] += table.layout.readers[name].count_unseen_labels(
-                table.parts[name], column_keys
+                table.cell_parts_by_column[name], column_keys
             )
         values, huge = pl.DataFrame(parts).to_numpy(order="c", writable=True), Counter[str]()
         for column, count in zip(self.columns, _set_huge_values_to_nan(values), strict=False):
             huge[column.source] += count
-        notices += cell_count_notice(
+        notices += affected_cells_notice(
             "unseen", unseen, "held a level unseen in training, which the model cannot use."
-        ) + cell_count_notice(
+        ) + affected_cells_notice(
             "non_finite",
             huge,
             "held infinity or a number beyond 1e38, taken as missing. Check them.",
@@ -242,7 +244,9 @@ class Schema:
     ) -> Iterator[pl.Series]:
         for name in self.source_columns:
             if name in keys:
-                yield from table.layout.readers[name].features(table.parts[name], keys[name])
+                yield from table.layout.readers[name].features(
+                    table.cell_parts_by_column[name], keys[name]
+                )
             else:
                 yield table.frame.get_column(name)
 
@@ -259,7 +263,8 @@ def _unhash_label_keys(keys: tuple[str, ...], values: pl.DataFrame) -> tuple[str
 
 
 def _count_rare_levels(key: str, cells: pl.Series, column: Column) -> int:
-    """Counts a feature's rare levels.
+    """Counts a feature's rare levels. The feature for one label of a set gives 1 if that label is
+    rare.
 
     In a small table every level has few rows, so a short list of levels is judged against its
     commonest.
@@ -281,10 +286,10 @@ def _candidate_features(
 ) -> Iterator[tuple[str, pl.Series]]:
     """Yields the key and the values of each feature that a column offers, under a name not in
     `taken`."""
-    if cells.name not in table.parts:
+    if cells.name not in table.cell_parts_by_column:
         yield MAIN_VALUE_KEY, cells
         return
-    reader, values = table.layout.readers[cells.name], table.parts[cells.name]
+    reader, values = table.layout.readers[cells.name], table.cell_parts_by_column[cells.name]
     keys = reader.choose_feature_keys(values)
     for key, feature in zip(keys, reader.features(values, keys), strict=True):
         name = cells.name if key == MAIN_VALUE_KEY else f"{cells.name}[{key}]"

@@ -37,8 +37,8 @@ class Source:
         fitted_format: TextFileFormat | None = None,
     ) -> None:
         fork_safety.check_polars_can_run()
-        self.given = as_query_if_url(given, reading.query)
-        self.in_memory = not isinstance(self.given, str | os.PathLike | Query)
+        self.path_query_or_frame = as_query_if_url(given, reading.query)
+        self.in_memory = not isinstance(self.path_query_or_frame, str | os.PathLike | Query)
         self._file_arguments = reading, known, fitted_format or TextFileFormat()
         self._query_cache: IO[bytes]
         self._cached_batch_sizes: list[int] = []  # in bytes, once the query has finished
@@ -48,7 +48,7 @@ class Source:
 
         With `check_limits`, a file is checked against the size limits before the first batch.
         """
-        given = self.given
+        given = self.path_query_or_frame
         if self.in_memory:
             yield self._in_memory_table
         elif isinstance(given, Query):
@@ -67,7 +67,8 @@ class Source:
         table = self._in_memory_table
         size = limits.batch_bytes(table.frame.width) // (8 * table.frame.width) + 1
         yield from (
-            replace(table, frame=part, non_data_rows=()) for part in table.frame.iter_slices(size)
+            replace(table, frame=part, non_data_row_positions=())
+            for part in table.frame.iter_slices(size)
         )
 
     def read_all(self) -> RawTable:
@@ -84,11 +85,15 @@ class Source:
 
     @cached_property
     def _in_memory_table(self) -> RawTable:
-        return self.given if isinstance(self.given, RawTable) else RawTable(as_polars(self.given))
+        return (
+            self.path_query_or_frame
+            if isinstance(self.path_query_or_frame, RawTable)
+            else RawTable(as_polars(self.path_query_or_frame))
+        )
 
     @cached_property
     def _file(self) -> TableFile:
-        return TableFile(os.fsdecode(self.given), *self._file_arguments)
+        return TableFile(os.fsdecode(self.path_query_or_frame), *self._file_arguments)
 
     def _cached_query_frames(self, query: Query) -> Iterator[pl.DataFrame]:
         """Yields a query's rows and caches them, since a second run might give other rows or

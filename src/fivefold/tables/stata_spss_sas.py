@@ -8,7 +8,7 @@ import polars as pl
 
 from fivefold.errors import InputError, import_optional
 from fivefold.tables import limits
-from fivefold.tables.frames import from_objects, to_simple_dtype, to_strings
+from fivefold.tables.frames import series_from_objects, to_simple_dtype, to_strings
 
 _MONTHS_PER_STATA_PERIOD = {"%tm": 1, "%tq": 3, "%th": 6}  # Stata counts periods from 1960
 
@@ -37,7 +37,7 @@ def _read_frames(
             (metadata.original_variable_types[name] or "")[:3]
         ):
             values = [v if v is None else _stata_month_to_date(int(v) * months) for v in values]
-        column, labels = from_objects(values), metadata.variable_value_labels.get(name, {})
+        column, labels = series_from_objects(values), metadata.variable_value_labels.get(name, {})
         # If only a few values have labels, such as 99 for "refused", the others keep their digits.
         shown = zip(values, to_strings(to_simple_dtype(column)), strict=True) if labels else ()
         words = [labels.get(value, text) for value, text in shown]

@@ -15,7 +15,7 @@ TOTAL_WORD_PATTERN = (
 SUM_TOLERANCE = 0.005  # relative: a total may sum unrounded values, or show only three digits
 _LABEL_SEARCH_ROWS = 5000  # a column needs a label or an empty cell within this many rows
 # In this many first columns, a label may stand among numbers, or an empty cell may mark a total.
-_LEADING_LABEL_COLUMNS = 3
+_LEADING_LABEL_COLUMN_COUNT = 3
 _MAX_LABEL_CHARACTERS = 60
 # This share of the candidates must be sums. The others are taken as grand totals or typos.
 _MIN_MATCHING_SUM_SHARE = 0.75
@@ -53,7 +53,7 @@ def _candidate_row_masks(columns: list[pl.Series]) -> Iterator[tuple[Array, bool
         if column.dtype == pl.String:
             head = column.head(_LABEL_SEARCH_ROWS)
             worded = (
-                position < _LEADING_LABEL_COLUMNS
+                position < _LEADING_LABEL_COLUMN_COUNT
                 or head[:20].cast(pl.Float64, strict=False).has_nulls()
             )
             if worded and head.str.contains(label).any():
@@ -65,7 +65,7 @@ def _candidate_row_masks(columns: list[pl.Series]) -> Iterator[tuple[Array, bool
         [np.any(label_masks, axis=0), *label_masks] if len(label_masks) > 1 else label_masks
     ):
         yield marked, True
-    for column in columns[:_LEADING_LABEL_COLUMNS]:
+    for column in columns[:_LEADING_LABEL_COLUMN_COUNT]:
         if column.head(_LABEL_SEARCH_ROWS).has_nulls():
             yield column.is_null().to_numpy(), False
 

@@ -19,12 +19,12 @@ from fivefold.tables.cells import (
     guess_reader,
 )
 from fivefold.tables.cells.date import DateReader
-from fivefold.tables.cells.number import NumberReader, table_decimal_marks
+from fivefold.tables.cells.number import NumberReader, table_decimal_mark_and_commas
 from fivefold.tables.column_names import find_column, match_columns, quoted_list, to_column_name
-from fivefold.tables.frames import from_objects, to_strings
+from fivefold.tables.frames import series_from_objects, to_strings
 from fivefold.tables.options import ReadSettings
+from fivefold.tables.python_objects import to_cells_by_column
 from fivefold.tables.raw import RawTable, TextFileFormat
-from fivefold.tables.records import to_records
 from fivefold.tables.rows import MAX_MAGNITUDE, Kind
 from fivefold.tables.sources import Source
 
@@ -53,7 +53,10 @@ class Layout:
         """Parses the `needed` and `optional` columns of loaded rows, without looking for non-data
         rows."""
         columns = self.match_raw_columns(loaded, needed, optional)
-        separator, marks = loaded.text_format.separator, table_decimal_marks(columns, self.readers)
+        separator, marks = (
+            loaded.text_format.separator,
+            table_decimal_mark_and_commas(columns, self.readers),
+        )
         separator_changed = separator not in (None, self.origin.separator)
         context = ParseContext(self.reading, separator, *marks, False, separator_changed)
         frame, parts = to_frame_and_parts(
@@ -63,7 +66,9 @@ class Layout:
             }
         )
         notices = context.notices() + loaded.notices
-        return Table(frame, parts, loaded.name, notices, self, len(frame), loaded.non_data_rows)
+        return Table(
+            frame, parts, loaded.name, notices, self, len(frame), loaded.non_data_row_positions
+        )
 
     def match_raw_columns(
         self, loaded: RawTable, needed: Sequence[str], optional: Iterable[str] = ()
@@ -71,7 +76,7 @@ class Layout:
         """Returns the `needed` and `optional` columns unparsed, under the fitted table's column
         names."""
         names = list(dict.fromkeys([*needed, *optional]))
-        columns, others = loaded.columns, self.readers.keys() - set(names)
+        columns, others = loaded.series_by_name, self.readers.keys() - set(names)
         found = match_columns(names, (name for name in columns if name not in others))
         if absent := [name for name in needed if name not in found]:
             raise _absent_columns_error(
@@ -82,9 +87,9 @@ class Layout:
     def open_source(self, given: Any, known: Sequence[str]) -> Source:
         """Opens new rows, which may also be Python objects. `known` column names help to find the
         header."""
-        if (records := to_records(given, known)) is not None:
+        if (records := to_cells_by_column(given, known)) is not None:
             given = pl.DataFrame(
-                {to_column_name(k): from_objects(cells) for k, cells in records.items()}
+                {to_column_name(k): series_from_objects(cells) for k, cells in records.items()}
             )
         return Source(given, self.reading, known, self.origin)
 
@@ -117,7 +122,7 @@ def _absent_columns_error(absent: list[str], loaded: RawTable, unused: list[str]
     hint = f" Is {nearest[0]!r} meant to be {absent[0]!r}?" if nearest else ""
     return InputError(
         f"{loaded.name or 'The table'} has no column {quoted_list(absent)}, which the model needs."
-        f"{hint} Its columns are: {quoted_list(loaded.columns)}."
+        f"{hint} Its columns are: {quoted_list(loaded.series_by_name)}."
     )
 
 
@@ -125,8 +130,8 @@ class ParsedColumn(NamedTuple):
     """A parsed column: the main value of each cell, and all its values by key if a cell holds
     several."""
 
-    main: pl.Series
-    parts: pl.DataFrame | None = None
+    main_values: pl.Series
+    cell_parts: pl.DataFrame | None = None
 
     @classmethod
     def from_cells(cls, reader: CellReader, cells: ColumnCells) -> "ParsedColumn":
@@ -138,9 +143,11 @@ class ParsedColumn(NamedTuple):
 def to_frame_and_parts(
     parsed: dict[str, ParsedColumn],
 ) -> tuple[pl.DataFrame, dict[str, pl.DataFrame]]:
-    """Combines parsed columns into the `frame` and `parts` of a `Table`."""
-    frame = pl.DataFrame({name: one.main for name, one in parsed.items()})
-    return frame, {name: one.parts for name, one in parsed.items() if one.parts is not None}
+    """Combines parsed columns into the `frame` and `cell_parts_by_column` of a `Table`."""
+    frame = pl.DataFrame({name: one.main_values for name, one in parsed.items()})
+    return frame, {
+        name: one.cell_parts for name, one in parsed.items() if one.cell_parts is not None
+    }
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,12 +155,16 @@ class Table:
     """A parsed table. Each column of `frame` holds numbers, dates, booleans or strings."""
 
     frame: pl.DataFrame
-    parts: dict[str, pl.DataFrame]  # the separate values of each column of multi-valued cells
+    cell_parts_by_column: dict[
+        str, pl.DataFrame
+    ]  # the separate values of each column of multi-valued cells
     name: str | None  # the path as given; None for a frame
     notices: list[Notice]
     layout: Layout
-    rows_read: int  # the number of rows before any subset was taken
-    non_data_rows: tuple[int, ...] = ()  # positions of blanked rows, such as a row of totals
+    original_row_count: int  # the number of rows before any subset was taken
+    non_data_row_positions: tuple[
+        int, ...
+    ] = ()  # positions of blanked rows, such as a row of totals
     positions: Array | None = None  # in the whole table, if this is a batch or a sample of it
     # For each target that is an ordered categorical: its levels, in order.
     target_level_orders: dict[str, list[str]] = field(default_factory=dict)
@@ -168,19 +179,23 @@ class Table:
         if np.array_equal(positions, np.arange(len(self.frame))):
             return self
         rows = np.asarray(positions, np.int64)
-        parts = {name: values[rows] for name, values in self.parts.items()}
+        parts = {name: values[rows] for name, values in self.cell_parts_by_column.items()}
         places = None if self.positions is None else self.positions[rows]
         return replace(
-            self, frame=self.frame[rows], parts=parts, non_data_rows=(), positions=places
+            self,
+            frame=self.frame[rows],
+            cell_parts_by_column=parts,
+            non_data_row_positions=(),
+            positions=places,
         )
 
     def original_positions(self) -> Array:
-        """Returns each row's position in the whole table, if this is a batch or a sample of it."""
+        """Returns each row's position in the whole table, of which this may be a batch or a sample."""
         return np.arange(len(self.frame)) if self.positions is None else self.positions
 
     def without_non_data_rows(self) -> "Table":
         """Returns the table without its non-data rows, such as totals."""
-        return self.take(np.delete(np.arange(len(self.frame)), list(self.non_data_rows)))
+        return self.take(np.delete(np.arange(len(self.frame)), list(self.non_data_row_positions)))
 
     def cells_for_reparsing(self, name: str) -> ColumnCells:
         """Returns a column that was left as strings, ready to be parsed by another reader."""
@@ -191,7 +206,7 @@ class Table:
         if not (column.dtype.is_numeric() or column.dtype == pl.Boolean):
             raise InputError(f"The {role} {name!r} must hold numbers.")
         weights = to_float_array(column)
-        weights[list(self.non_data_rows)] = 0
+        weights[list(self.non_data_row_positions)] = 0
         if len(bad := np.flatnonzero(~((weights >= 0) & (weights <= MAX_MAGNITUDE)))):
             cell = "empty" if np.isnan(weights[bad[0]]) else weights[bad[0]]
             raise InputError(
@@ -215,7 +230,7 @@ class Table:
         column = self.frame[name]
         if column.dtype == pl.String:  # unparsed, like a group or zero-padded digits
             cells = self.cells_for_reparsing(name)
-            column = ParsedColumn.from_cells(guess_reader(cells), cells).main
+            column = ParsedColumn.from_cells(guess_reader(cells), cells).main_values
             if column.dtype == pl.String:
                 column = NumberReader().read(cells)[MAIN_VALUE_KEY]
                 column = column if column.count() else DateReader().read(cells)[MAIN_VALUE_KEY]

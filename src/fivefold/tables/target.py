@@ -58,10 +58,10 @@ class Target:
             )
             labels, counts = labels.gather(order), counts[order]
         position = _choose_positive_class(labels, counts, positive) if len(labels) == 2 else None
-        return cls.with_classes(name, task, labels, position, reason)
+        return cls.from_class_labels(name, task, labels, position, reason)
 
     @classmethod
-    def with_classes(
+    def from_class_labels(
         cls, name: str, task: str, labels: pl.Series, positive: int | None, reason: str
     ) -> "Target":
         classes = (
@@ -70,7 +70,7 @@ class Target:
         return cls(name, task, classes, positive, reason)
 
     @property
-    def columns(self) -> tuple[str, ...]:
+    def source_columns(self) -> tuple[str, ...]:
         """The names of the columns that the target's values are read from."""
         return (self.name,)
 

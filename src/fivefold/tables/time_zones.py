@@ -65,7 +65,7 @@ America/Denver America/Los_Angeles Australia/Sydney Pacific/Auckland Asia/Kolkat
 def to_utc(local: pl.Series, fields: pl.DataFrame) -> tuple[pl.Series, pl.Series]:
     """Converts local datetimes to UTC, and returns them with their offsets in seconds.
 
-    `fields` is the result of `dates.parse_fields`. An unknown time zone gives null.
+    `fields` is the result of `dates.parse_in_every_field_order`. An unknown time zone gives null.
     """
     name, region, written = fields["zone"].str.to_uppercase(), fields["region"], fields["offset"]
     named = name.replace_strict(_OFFSET_SECONDS_BY_NAME, default=None, return_dtype=pl.Float64)

@@ -59,7 +59,7 @@ class Unit(NamedTuple):
 
     name: str
     dimension: str
-    size: float = 1
+    size: float = 1  # in the base unit of its dimension, such as 1000 for km
     is_recognised: bool = True
     is_currency: bool = False
 

@@ -14,7 +14,7 @@ from fivefold.learners.custom_loss import CustomLoss
 from fivefold.metrics.classification import log_loss
 from fivefold.metrics.lookup import metric_by_name
 from fivefold.metrics.metric import Metric, UndefinedMetricError, mean
-from fivefold.objective.setting_checks import part_name
+from fivefold.objective.setting_checks import function_or_class_name
 from fivefold.targets import Targets
 from fivefold.task import Task
 
@@ -43,7 +43,7 @@ class CustomLossTask(Task):
 
 
 def wrap_custom_loss(loss: Any, task: CustomLossTask, targets: Targets) -> CustomLoss:
-    name = "loss" if part_name(loss) == "<lambda>" else part_name(loss)
+    name = "loss" if function_or_class_name(loss) == "<lambda>" else function_or_class_name(loss)
     try:
         with np.errstate(all="ignore"):
             wrapped = _build_and_validate_loss(
@@ -99,7 +99,7 @@ class _MeanLossMetric(Metric):
         return self
 
     def score(self, y: Array, predictions: Array, weights: Array | None, classes: int) -> Array:
-        shape = predictions.shape[-1 - len(self.task.row_shape) :]
+        shape = predictions.shape[-1 - len(self.task.prediction_shape) :]
         with np.errstate(all="ignore"):
             given = self.task.to_loss_input(predictions.astype(float).reshape(-1, *shape))
             values = np.array([self.function(one, y) for one in given])
@@ -109,9 +109,9 @@ class _MeanLossMetric(Metric):
 def loss_as_metric(loss: Any, task: CustomLossTask) -> Metric:
     """The mean of a loss, as a metric. A classification loss receives the logits that minimise it,
     given the model's probabilities."""
-    name = getattr(loss, "name", part_name(loss).lower())
+    name = getattr(loss, "name", function_or_class_name(loss).lower())
     name = f"own_{name}" if metric_by_name(name) else name
-    function = getattr(loss, "of_predictions", loss)
+    function = getattr(loss, "losses_in_original_units", loss)
     return _MeanLossMetric(
         _fit_logit_rescaling(function, task) if task.class_count else function,
         task,
@@ -137,12 +137,12 @@ class _RescaledLogitLoss:
 def _fit_logit_rescaling(function: Any, task: CustomLossTask) -> _RescaledLogitLoss:
     """Wraps a classification loss with its best shift and scale of the logits. The scale minimises
     the expected loss over synthetic probabilities."""
-    logs = np.log(CustomLoss("", function, classifies=True).implied_costs(task.class_count))
-    shift = logs if task.row_shape else logs[1] - logs[0]
+    logs = np.log(CustomLoss("", function, classifies=True).implied_class_costs(task.class_count))
+    shift = logs if task.prediction_shape else logs[1] - logs[0]
     probabilities = np.random.default_rng(0).dirichlet(
         np.full(task.class_count, _DIRICHLET_CONCENTRATION), _PROBE_ROWS
     )
-    logits = task.to_loss_input(probabilities if task.row_shape else probabilities[:, 1])
+    logits = task.to_loss_input(probabilities if task.prediction_shape else probabilities[:, 1])
 
     def expected(scale: float) -> float:
         loss = _RescaledLogitLoss(function, shift, scale)
@@ -163,7 +163,7 @@ def loss_fingerprint(loss: Any, task: Task) -> str:
         return repr(loss)
     scores = np.geomspace(0.01, 1e6, 12 * task.output_count).reshape(12, -1)
     with np.errstate(all="ignore"):
-        values = loss.of_predictions(
-            scores.reshape(-1, *task.row_shape), task.synthetic_targets(scores)
+        values = loss.losses_in_original_units(
+            scores.reshape(-1, *task.prediction_shape), task.synthetic_targets(scores)
         )
     return f"{loss.name} {crc32(np.asarray(values, np.float32).tobytes()):08x}"

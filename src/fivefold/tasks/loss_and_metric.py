@@ -10,9 +10,9 @@ from fivefold import losses, metrics
 from fivefold.errors import InputError, unknown_name_error
 from fivefold.metrics.lookup import resolve_metric
 from fivefold.metrics.metric import Metric
-from fivefold.objective.setting_checks import part_name
+from fivefold.objective.setting_checks import function_or_class_name
 from fivefold.options import Options
-from fivefold.scoring.baselines import metric_prefers_errors
+from fivefold.scoring.baselines import metric_direction_seems_reversed
 from fivefold.tables import Target
 from fivefold.targets import Targets
 from fivefold.task import Task
@@ -46,7 +46,8 @@ def task_kind_for_loss(loss: Any) -> str | None:
         raise InputError(f"loss must be a name, or a function of scores and y, not {loss!r}.")
     if getattr(loss, "flat", False):
         raise InputError(
-            f"The loss {part_name(loss)} has no slope to train by. Give it as a metric."
+            f"The loss {function_or_class_name(loss)} has no slope to train by. Give it as a "
+            "metric."
         )
     if getattr(loss, "classifies", False):
         return "classification"
@@ -95,7 +96,9 @@ def _infer_metric_direction(metric: Metric, task: Task, targets: Targets) -> Met
         replace(metric, higher_is_better=True),
         task.constant_for_loss(targets, task.default_loss(metric)),
     )
-    return replace(metric, higher_is_better=not metric_prefers_errors(task, rising, targets, guess))
+    return replace(
+        metric, higher_is_better=not metric_direction_seems_reversed(task, rising, targets, guess)
+    )
 
 
 def _is_builtin_loss(loss: Any) -> bool:

@@ -37,7 +37,7 @@ _TASK_BY_KIND: dict[str, type[Task]] = {
 }
 
 
-def task_kinds_implied(options: Options) -> dict[str, str]:
+def implied_task_kind_by_option(options: Options) -> dict[str, str]:
     """The kind of task that each given option implies, by option. An unknown task, metric or loss
     raises an error."""
     if options.task is not None and options.task not in list(TASKS_BY_NAME):
@@ -56,7 +56,7 @@ def task_kinds_implied(options: Options) -> dict[str, str]:
 def read_target_column(table: Table, name: str, options: Options) -> Target:
     """Reads the column `name` as a target, for the task that the options ask for or that is
     guessed."""
-    asked = task_kinds_implied(options)
+    asked = implied_task_kind_by_option(options)
     for (one, kind), (other, other_kind) in combinations(asked.items(), 2):
         if kind != other_kind and other != "metric":  # metrics are checked later, with the target
             raise InputError(f"The {other} is for {other_kind}, but the {one} is for {kind}.")
@@ -100,7 +100,7 @@ def _guess_task(table: Table, name: str, option: str, kind: str | None) -> tuple
         )
     if reader.kind == "number" and not isinstance(
         reader, NumberReader
-    ):  # a `NumberReader` may be a class
+    ):  # plain numbers may be class labels
         return Regression, f"each {name} is a {reader}"
     numbered, holding = judge_if_class_labels(to_float_array(labels), counts)
     return Multiclass if numbered else Regression, f"{name} holds {holding}"

@@ -17,8 +17,8 @@ from fivefold.learners.custom_loss import CustomLoss
 from fivefold.learners.learner import Learner
 from fivefold.learners.neighbours import KNNClassifier, KNNRegressor
 from fivefold.learners.sklearn_adapter import SklearnAdapter, prediction_method_name
-from fivefold.objective.setting_checks import part_name
-from fivefold.selection.trials import group_into_trials
+from fivefold.objective.setting_checks import function_or_class_name
+from fivefold.selection.trials import candidate_indices_by_trial
 from fivefold.storage import UserEstimator
 from fivefold.tuning.family import BaseFamily, Between, Recipe, SearchSpace
 from fivefold.tuning.outcome import Settings
@@ -84,7 +84,7 @@ class Family(BaseFamily):
             return f"is not an estimator for {stats.task.kind}"
         return super().unsupported_reason(stats)
 
-    def priority(self, stats: DatasetStats) -> float:
+    def time_share_priority(self, stats: DatasetStats) -> float:
         return _PRIORITY
 
     def portfolio(self, stats: DatasetStats) -> list[Settings]:
@@ -97,34 +97,37 @@ class Family(BaseFamily):
         return {
             key: values if isinstance(values, Between) else tuple(_choices_by_label(values))
             for key, values in self.space.items()
-            if key != self._path_setting()
+            if key != self._setting_that_shares_work()
         }
 
     def recipe(self, settings: Settings, stats: DatasetStats, effort: float, seed: int) -> Recipe:
-        encoder = Encoder([Scaled(), *stats.category_steps(), *stats.dense_text_steps()])
-        varied = self._path_setting()
+        encoder = Encoder([Scaled(), *stats.category_encoding_steps(), *stats.dense_text_steps()])
+        varied = self._setting_that_shares_work()
         path = self._path_values(varied) if varied else [None]
         chosen = [settings | ({varied: value} if varied else {}) for value in path]
         scores = prediction_method_name(self.estimator) == "decision_function"
         votes = type(self.estimator) is KNNClassifier and _is_native_learner(self.estimator)
         return Recipe(
-            [_as_candidate(self._clone_with_settings(each, seed), encoder) for each in chosen],
+            [
+                _candidate_with_encoder(self._clone_with_settings(each, seed), encoder)
+                for each in chosen
+            ],
             varied or "settings",
             path,
-            answer_cost=lambda _: _PREDICT_SECONDS_PER_CELL * stats.width,
-            class_form="logits" if scores else "votes" if votes else "probabilities",
+            answer_cost=lambda _: _PREDICT_SECONDS_PER_CELL * stats.one_hot_width,
+            classifier_output_form="logits" if scores else "votes" if votes else "probabilities",
             scales_target=False,
         )
 
     def _path_values(self, key: str) -> list[Any]:
         values = self.space[key]
         return (
-            values._grid(_PATH_LENGTH)
+            values._descending_grid(_PATH_LENGTH)
             if isinstance(values, Between)
             else list(_choices_by_label(values))
         )
 
-    def _path_setting(self) -> str | None:
+    def _setting_that_shares_work(self) -> str | None:
         """Return the setting, if any, whose values together cost little more than one fit."""
         if not _is_native_learner(self.estimator):
             return None
@@ -132,7 +135,7 @@ class Family(BaseFamily):
             candidates = [
                 self._clone_with_settings({key: value}, 0) for value in self._path_values(key)
             ]
-            if len(candidates) > 1 and len(group_into_trials(candidates)) == 1:
+            if len(candidates) > 1 and len(candidate_indices_by_trial(candidates)) == 1:
                 return key
         return None
 
@@ -154,15 +157,19 @@ class FamilyForRefit(Family):
     """A user's family, rebuilt for a refit from the learners in a model and their settings."""
 
     def __init__(self, name: str, members: list[tuple[Settings, Any]]) -> None:
-        self._members = [(settings, _unwrap_estimator(learner)) for settings, learner in members]
-        super().__init__(self._members[0][1], name=name)
+        self._settings_and_estimators = [
+            (settings, _unwrap_estimator(learner)) for settings, learner in members
+        ]
+        super().__init__(self._settings_and_estimators[0][1], name=name)
 
     def _clone_with_settings(self, settings: Settings, seed: int) -> Any:
-        return clone(next(estimator for used, estimator in self._members if used == settings))
+        return clone(
+            next(estimator for used, estimator in self._settings_and_estimators if used == settings)
+        )
 
 
 def _unwrap_estimator(candidate: Any) -> Any:
-    """Return the user's estimator from a candidate; the inverse of `_as_candidate`."""
+    """Return the user's estimator from a candidate; the inverse of `_candidate_with_encoder`."""
     if isinstance(candidate, SklearnAdapter):
         return candidate.estimator.value
     return clone(candidate).set_params(features=candidate.features[1:])
@@ -195,11 +202,13 @@ def _is_native_learner(estimator: Any) -> bool:
     return ours and penalty and (estimator.hypothesis or Linear()) == Linear()
 
 
-def _as_candidate(estimator: Any, encoder: Encoder) -> Any:
+def _candidate_with_encoder(estimator: Any, encoder: Encoder) -> Any:
     if _is_native_learner(estimator):
         return estimator.set_params(features=[encoder, *as_transformer_list(estimator.features)])
     loss = getattr(estimator, "loss", None)
     # A loss function is wrapped so that a saved model need not hold the function.
     if isinstance(estimator, Learner) and inspect.isfunction(loss):
-        estimator.set_params(loss=CustomLoss(part_name(loss), loss, is_classifier(estimator)))
+        estimator.set_params(
+            loss=CustomLoss(function_or_class_name(loss), loss, is_classifier(estimator))
+        )
     return SklearnAdapter(encoder, UserEstimator(estimator))

@@ -56,7 +56,7 @@ def check_versions(client: Any) -> None:
 
 
 @contextmanager
-def client_for(scheduler: Any) -> Iterator[Any]:
+def optional_client_context(scheduler: Any) -> Iterator[Any]:
     """Yield a Dask client, or None if there is no scheduler. A client opened here is closed on
     exit."""
     client = None if scheduler is None else connect(scheduler)

@@ -13,7 +13,7 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.budget.loops import while_time_allows
-from fivefold.encoding.relevance import evenly_spaced
+from fivefold.encoding.relevance import evenly_spaced_slice
 from fivefold.scoring.scorer import Scorer
 from fivefold.tuning.outcome import Outcome, TrialResult, completed_trials
 
@@ -24,8 +24,8 @@ _MAX_MEMBERS = 8
 _MIN_MEMBER_WEIGHT = 0.03
 _LATENCY_PENALTY = 0.05  # the share of the loss that a doubled latency must save
 # A gain is clear if it exceeds both a share of the loss and some bootstrap standard errors.
-_MIN_RELATIVE_GAIN = 0.03
-_MIN_GAIN_STANDARD_ERRORS = 2
+_CLEAR_WIN_RELATIVE_GAIN = 0.03
+_CLEAR_WIN_STANDARD_ERRORS = 2
 _GAIN_BOOTSTRAP_DRAWS = 30
 _MAX_SELECTION_ROWS = 40_000  # more would hardly change the weights
 # The number of resamples is limited by total work. One resample costs its rows plus a fixed
@@ -39,23 +39,23 @@ _GREEDY_TIME_SHARE = 0.4
 _RESAMPLING_TIME_SHARE = 0.6
 
 
-def _shortlist(losses: Array, families: Array) -> Array:
+def _shortlisted_trial_indices(losses: Array, families: Array) -> Array:
     order = np.argsort(losses, kind="stable")
     leaders = [order[families[order] == family][:2] for family in np.unique(families)]
     return np.unique(np.concatenate([order[:_SHORTLIST_SIZE], *leaders]))
 
 
-def greedy_blend_weights(scorer: Scorer, statistics: Array, counts: Array | None = None) -> Array:
+def greedy_blend_weights(scorer: Scorer, loss_inputs: Array, counts: Array | None = None) -> Array:
     """Return blend weights by greedy selection with replacement: each step adds the trial that
     lowers the loss most, and the weights of the best step are kept."""
-    total, picks, losses = np.zeros_like(statistics[0]), [], []
+    total, picks, losses = np.zeros_like(loss_inputs[0]), [], []
     for size in while_time_allows(range(1, _GREEDY_STEPS + 1), _GREEDY_TIME_SHARE):
-        tried = scorer.loss((statistics + total) / statistics.dtype.type(size), counts)
+        tried = scorer.loss((loss_inputs + total) / loss_inputs.dtype.type(size), counts)
         picks.append(int(tried.argmin()))
         losses.append(tried.min())
-        total += statistics[picks[-1]]
+        total += loss_inputs[picks[-1]]
     size = int(np.argmin(losses)) + 1
-    return np.bincount(picks[:size], minlength=len(statistics)) / size
+    return np.bincount(picks[:size], minlength=len(loss_inputs)) / size
 
 
 def _weighted_sum(weights: Array, predictions: list[Array]) -> Array:
@@ -65,7 +65,9 @@ def _weighted_sum(weights: Array, predictions: list[Array]) -> Array:
 @dataclass(frozen=True, eq=False)
 class Ensemble:
     members: list[tuple[Outcome, TrialResult, float]]  # heaviest first
-    optimism: float  # how much selection inflates the out-of-fold score, in the metric's units
+    score_optimism: (
+        float  # how much selection inflates the out-of-fold score, in the metric's units
+    )
     loss_optimism: float  # how much selection lowers the loss that guides the search
     trials_considered: int = 1  # how many trials the members were chosen from
 
@@ -75,18 +77,26 @@ class EnsembleSelector:
     the metric."""
 
     def __init__(self, outcomes: list[Outcome], scorer: Scorer, blend: bool) -> None:
-        self.completed, self.can_blend = completed_trials(outcomes), blend
-        self.row_sample = evenly_spaced(len(scorer.targets), _MAX_SELECTION_ROWS)
-        self.scorer = scorer[self.row_sample]
-        self.families = np.array([outcome.plan.family for outcome, _ in self.completed])
-        self.predictions = [result.predictions[self.row_sample] for _, result in self.completed]
+        self.completed_trials, self.can_blend = completed_trials(outcomes), blend
+        self.row_sample_slice = evenly_spaced_slice(len(scorer.targets), _MAX_SELECTION_ROWS)
+        self.scorer = scorer[self.row_sample_slice]
+        self.trial_family_names = np.array(
+            [outcome.plan.family for outcome, _ in self.completed_trials]
+        )
+        self.trial_predictions = [
+            result.predictions[self.row_sample_slice] for _, result in self.completed_trials
+        ]
 
-    def weights(self, counts: Array | None = None, predictions: list[Array] | None = None) -> Array:
+    def fit_blend_weights(
+        self, counts: Array | None = None, predictions: list[Array] | None = None
+    ) -> Array:
         """Return each trial's blend weight. `counts` says how often a resample draws each row."""
-        scorer, predictions = self.scorer, predictions or self.predictions
+        scorer, predictions = self.scorer, predictions or self.trial_predictions
         weights = np.zeros(len(predictions))
         if not self.can_blend:
-            losses = [scorer.loss(scorer.loss_inputs(p), counts) for p in predictions]
+            losses = [
+                scorer.loss(scorer.reduce_predictions_for_loss(p), counts) for p in predictions
+            ]
             if scorer.is_metric_slow:
                 return np.eye(len(losses))[np.argmin(losses)]
             scores = [
@@ -94,9 +104,11 @@ class EnsembleSelector:
             ]
             weights[np.lexsort((losses, scorer.metric.sign * np.array(scores)))[0]] = 1
             return weights
-        statistics = np.stack([scorer.loss_inputs(p) for p in predictions])
-        short = _shortlist(scorer.loss(statistics, counts), self.families)
-        weights[short] = greedy_blend_weights(scorer, statistics[short], counts)
+        loss_inputs = np.stack([scorer.reduce_predictions_for_loss(p) for p in predictions])
+        short = _shortlisted_trial_indices(
+            scorer.loss(loss_inputs, counts), self.trial_family_names
+        )
+        weights[short] = greedy_blend_weights(scorer, loss_inputs[short], counts)
         return weights
 
     def clearly_beats(
@@ -104,43 +116,54 @@ class EnsembleSelector:
     ) -> bool:
         """Whether this selector's blend beats the other's by a margin that is both large enough to
         matter and statistically significant."""
-        scorer, clusters = self.scorer, np.unique(clusters[self.row_sample], return_inverse=True)[1]
+        scorer, clusters = (
+            self.scorer,
+            np.unique(clusters[self.row_sample_slice], return_inverse=True)[1],
+        )
         ours, theirs = (
-            scorer.loss_inputs(_weighted_sum(s.weights(), s.predictions)) for s in (self, other)
+            scorer.reduce_predictions_for_loss(
+                _weighted_sum(s.fit_blend_weights(), s.trial_predictions)
+            )
+            for s in (self, other)
         )
         loss = float(scorer.loss(theirs))
-        if not (gain := loss - float(scorer.loss(ours))) > _MIN_RELATIVE_GAIN * abs(loss):
+        if not (gain := loss - float(scorer.loss(ours))) > _CLEAR_WIN_RELATIVE_GAIN * abs(loss):
             return False
         draws = (
             rng.exponential(size=clusters.max() + 1)[clusters] for _ in range(_GAIN_BOOTSTRAP_DRAWS)
         )
         gains = [scorer.loss(theirs, counts) - scorer.loss(ours, counts) for counts in draws]
-        return bool(gain > _MIN_GAIN_STANDARD_ERRORS * np.std(gains))
+        return bool(gain > _CLEAR_WIN_STANDARD_ERRORS * np.std(gains))
 
-    def choose(self, clusters: Array, answer_seconds: float, rng: np.random.Generator) -> Ensemble:
+    def choose_ensemble(
+        self, clusters: Array, answer_seconds: float, rng: np.random.Generator
+    ) -> Ensemble:
         """Choose the final ensemble, aiming to predict a row in `answer_seconds` on one core."""
-        scorer, clusters = self.scorer, np.unique(clusters[self.row_sample], return_inverse=True)[1]
+        scorer, clusters = (
+            self.scorer,
+            np.unique(clusters[self.row_sample_slice], return_inverse=True)[1],
+        )
         count, rows = clusters.max() + 1, len(clusters)
         affordable = (
             _MAX_RESAMPLING_WORK_ROWS
             / (rows + _RESAMPLE_OVERHEAD_ROWS)
-            / min(len(self.completed), _MAX_TRIALS_IN_WORK_ESTIMATE)
+            / min(len(self.completed_trials), _MAX_TRIALS_IN_WORK_ESTIMATE)
         )
         resamples = int(np.clip(affordable, *_RESAMPLE_COUNT_RANGE))
-        statistics = [
-            scorer.loss_inputs(r.candidates) if len(r.candidates) > 1 else None
-            for _, r in self.completed
+        loss_inputs = [
+            scorer.reduce_predictions_for_loss(r.candidates) if len(r.candidates) > 1 else None
+            for _, r in self.completed_trials
         ]
-        all_weights, replays = [self.weights()], []
+        all_weights, replays = [self.fit_blend_weights()], []
         for _ in while_time_allows(range(resamples), _RESAMPLING_TIME_SHARE):
             counts = np.bincount(rng.integers(count, size=count), minlength=count)[clusters] * 1.0
             reselected = [
                 original if path is None else result.candidates[scorer.loss(path, counts).argmin()]
                 for original, path, (_, result) in zip(
-                    self.predictions, statistics, self.completed, strict=True
+                    self.trial_predictions, loss_inputs, self.completed_trials, strict=True
                 )
             ]
-            all_weights.append(self.weights(counts, reselected))
+            all_weights.append(self.fit_blend_weights(counts, reselected))
             replays.append((counts, _weighted_sum(all_weights[-1], reselected)))
         weights = (
             self._pruned_weights(np.mean(all_weights, axis=0), answer_seconds)
@@ -148,7 +171,7 @@ class EnsembleSelector:
             else all_weights[0]
         )
 
-        chosen = _weighted_sum(weights, self.predictions)
+        chosen = _weighted_sum(weights, self.trial_predictions)
         threshold, leads = scorer.best_threshold(chosen), list[Any]()
         for counts, replay in while_time_allows(replays, _RESAMPLING_TIME_SHARE):
             if (left_out := np.flatnonzero(counts == 0)).size:
@@ -160,22 +183,24 @@ class EnsembleSelector:
                 )
         optimism = np.ma.masked_invalid(leads or [[0.0, 0.0]]).mean(axis=0).filled(0.0)
         members = [
-            (*self.completed[i], float(weights[i]))
+            (*self.completed_trials[i], float(weights[i]))
             for i in map(int, np.argsort(-weights, kind="stable"))
             if weights[i]
         ]
-        return Ensemble(members, float(optimism[0]), float(optimism[1]), len(self.completed))
+        return Ensemble(members, float(optimism[0]), float(optimism[1]), len(self.completed_trials))
 
     def _pruned_weights(self, weights: Array, answer_seconds: float) -> Array:
         """Drop members with little weight, then any that slow prediction more than they help."""
         kept = np.argsort(-weights, kind="stable")[:_MAX_MEMBERS]
         kept = kept[weights[kept] >= min(_MIN_MEMBER_WEIGHT, weights.max())]
-        costs = np.array([result.answer_cost for _, result in self.completed])
-        statistics = {i: self.scorer.loss_inputs(self.predictions[i]) for i in kept}
+        costs = np.array([result.answer_cost for _, result in self.completed_trials])
+        loss_inputs = {
+            i: self.scorer.reduce_predictions_for_loss(self.trial_predictions[i]) for i in kept
+        }
 
         def penalised_loss(members: Array) -> float:
             shares = weights[members] / weights[members].sum()
-            loss = float(self.scorer.loss(_weighted_sum(shares, [statistics[i] for i in members])))
+            loss = float(self.scorer.loss(_weighted_sum(shares, [loss_inputs[i] for i in members])))
             return loss + abs(loss) * _LATENCY_PENALTY * np.log2(
                 max(1, costs[members].sum() / answer_seconds)
             )

@@ -18,8 +18,8 @@ from fivefold.runtime.links import Link
 from fivefold.runtime.pretrained_encoder import PretrainedEncoder
 from fivefold.scoring.scorer import Scorer
 from fivefold.selection.dataset import Dataset
-from fivefold.selection.stages import fit_in_stages
-from fivefold.selection.trials import fit_fold
+from fivefold.selection.staged_fitting import fit_in_stages
+from fivefold.selection.trials import fit_candidates_on_fold
 from fivefold.targets import Targets
 from fivefold.task import Task
 from fivefold.tuning.family import BaseFamily, Recipe
@@ -29,7 +29,7 @@ from fivefold.tuning.stats import DatasetStats
 
 # With this few predictions, choosing along a path adds optimism, so every candidate's are kept.
 _MAX_PREDICTIONS_TO_KEEP_PATH = 5000
-_MIN_RELATIVE_GAIN = 4e-4  # a smaller gain counts towards early stopping
+_EARLY_STOPPING_MIN_GAIN = 4e-4  # a smaller gain counts towards early stopping
 _SCORING_GRACE_SECONDS = 0.1  # fitted candidates are scored for this long, even past the deadline
 _FOLDS_BEFORE_ABANDONING = 2
 _REFIT_TIME_SAFETY_FACTOR = 1.3
@@ -41,9 +41,9 @@ class _TrialAbandoned(Exception):
 
 class _ScoredCandidate(NamedTuple):
     loss: float
-    position: int  # on the path
+    path_position: int  # on the path
     predictions: Array
-    learners: Callable[[], Sequence[Any]]
+    get_fold_learners: Callable[[], Sequence[Any]]
     link: Link
 
 
@@ -53,15 +53,15 @@ class TrialEvaluator:
 
     data: Dataset
     task: Task
-    design: SplitDesign
+    split_design: SplitDesign
     metric: Metric
     loss: Any  # the training loss
     families: Mapping[str, BaseFamily]
     seed: int
-    repeats: int = 1  # of cross-validation; `data` lists the folds of each repeat in turn
+    cv_repeat_count: int = 1  # of cross-validation; `data` lists the folds of each repeat in turn
     monotonic: dict[int, int] = field(default_factory=dict)
     text_encoder: PretrainedEncoder | None = None
-    metric_seconds: float = 0.0  # the time for one call of the metric, if it was measured
+    seconds_per_metric_call: float = 0.0  # the time for one call of the metric, if it was measured
     has_slow_metric: bool = False  # if so, the metric scores only each trial's best candidate
 
     @cached_property
@@ -69,7 +69,7 @@ class TrialEvaluator:
         data = self.data
         trained = [len(fold.train) for fold in data.folds]
         sizes = max(trained), min(trained), len(data.folds[-1].held)
-        stats = DatasetStats.of(
+        stats = DatasetStats.from_rows(
             data.X, self.targets_per_exposure, self.task, self.loss, sizes, self.monotonic
         )
         return replace(stats, text_encoder=self.text_encoder)
@@ -80,25 +80,29 @@ class TrialEvaluator:
         return self.data.targets.per_unit_exposure(self.loss)
 
     @cached_property
-    def held_out_rows(self) -> Array:
+    def held_out_row_indices(self) -> Array:
         """The row to which each out-of-fold prediction belongs."""
         return np.concatenate([fold.held for fold in self.data.folds])
 
     @cached_property
-    def first_occurrences(self) -> Array:
-        """The positions in `held_out_rows` at which each row first appears, as repeats list it
-        again."""
-        return np.sort(np.unique(self.held_out_rows, return_index=True)[1])
+    def first_position_of_each_row(self) -> Array:
+        """The positions in `held_out_row_indices` at which each row first appears, as repeats list
+        it again."""
+        return np.sort(np.unique(self.held_out_row_indices, return_index=True)[1])
 
     @cached_property
     def scorer(self) -> Scorer:
         return Scorer(
-            self.task, self.metric, self.data.targets[self.held_out_rows], self.has_slow_metric
+            self.task,
+            self.metric,
+            self.data.targets[self.held_out_row_indices],
+            self.has_slow_metric,
         )
 
     @cached_property
     def first_folds_slice(self) -> slice:
-        """The part of `held_out_rows` in the first folds, on which a poor trial is abandoned."""
+        """The part of `held_out_row_indices` in the first folds, on which a poor trial is
+        abandoned."""
         return slice(sum(len(fold.held) for fold in self.data.folds[:_FOLDS_BEFORE_ABANDONING]))
 
     @property
@@ -121,16 +125,16 @@ class TrialEvaluator:
         """Return the fold with at most about `rows` training rows. Every caller gets the same
         sample."""
         rng = np.random.default_rng([self.seed, *fold.held[:1]])
-        return self.data.cache.get(
+        return self.data.cache.get_or_compute(
             ("sample", fold, rows),
-            lambda: subsample_training_rows(fold, design or self.design, rows, rng),
+            lambda: subsample_training_rows(fold, design or self.split_design, rows, rng),
         )
 
     def run(self, plan: TrialPlan, budget: Budget) -> Outcome:
         watch, result, error = Stopwatch(), None, ""
         try:
             with serial_blas, budget.enforced(), np.errstate(all="ignore"):
-                link = self.link(plan, recipe := self.recipe(plan))
+                link = self.make_link(plan, recipe := self.recipe(plan))
                 result = self.best_on_path(
                     self._fit_path(recipe, link, plan, budget), plan, recipe, link
                 )
@@ -143,10 +147,14 @@ class TrialEvaluator:
         seconds = watch.elapsed() * min(allowed_threads(), len(self.data.folds))
         return Outcome(plan, seconds, result, error, cut_short=budget.seconds_left() <= 0)
 
-    def link(self, plan: TrialPlan, recipe: Recipe) -> Link:
+    def make_link(self, plan: TrialPlan, recipe: Recipe) -> Link:
         logged = bool(plan.settings.get("log_target"))
         return self.task.make_link(
-            self.targets_per_exposure, self.loss, recipe.class_form, logged, recipe.scales_target
+            self.targets_per_exposure,
+            self.loss,
+            recipe.classifier_output_form,
+            logged,
+            recipe.scales_target,
         )
 
     def best_on_path(
@@ -162,16 +170,16 @@ class TrialEvaluator:
             for learners, outputs in path:
                 if not np.isfinite(outputs).all():
                     raise ArithmeticError("its predictions are not finite")
-                link, predictions = self._calibrate(link, outputs, scorer.targets)
+                link, predictions = self._calibrate_link_and_predict(link, outputs, scorer.targets)
                 loss, predictions = (
                     scorer.loss_of_predictions(predictions),
-                    predictions.astype(task.precision),
+                    predictions.astype(task.out_of_fold_dtype),
                 )
                 scores.append(np.nan if self.has_slow_metric else self._checked_score(predictions))
                 kept += [predictions] if predictions.size <= _MAX_PREDICTIONS_TO_KEEP_PATH else []
                 stale = (
                     stale + 1
-                    if best and loss > best.loss - _MIN_RELATIVE_GAIN * abs(best.loss)
+                    if best and loss > best.loss - _EARLY_STOPPING_MIN_GAIN * abs(best.loss)
                     else 0
                 )
                 if best is None or loss < best.loss:
@@ -186,12 +194,12 @@ class TrialEvaluator:
                 raise
         assert best is not None
         if self.has_slow_metric:
-            scores[best.position] = self._checked_score(best.predictions)
-        fitted, values = best.learners(), list(recipe.values[: len(scores)])
+            scores[best.path_position] = self._checked_score(best.predictions)
+        fitted, values = best.get_fold_learners(), list(recipe.varied_setting_values[: len(scores)])
         shown = (
             plan.settings
             | recipe.reported_settings
-            | {recipe.varied_setting: values[best.position]}
+            | {recipe.varied_setting: values[best.path_position]}
         )
         shown |= {"rows": plan.rows} if plan.rows < self.stats.rows else {}
         return TrialResult(
@@ -199,7 +207,7 @@ class TrialEvaluator:
             recipe.varied_setting,
             values,
             scores,
-            best.position,
+            best.path_position,
             best.loss,
             best.predictions,
             np.stack(kept or [best.predictions]),
@@ -222,19 +230,23 @@ class TrialEvaluator:
     ) -> Iterator[tuple[Any, Array]]:
         """For each candidate, yield a function that returns its fold learners, and its out-of-fold
         outputs."""
-        data = self._with_linked_targets(self.data, self.design, link, plan)
+        data = self._dataset_with_learner_targets(self.data, self.split_design, link, plan)
         folds = [self.subsampled_fold(fold, plan.rows) for fold in data.folds]
         if recipe.patience:
             for stage in fit_in_stages(
-                recipe.candidates[0], data, folds, recipe.values, link.output
+                recipe.candidates[0],
+                data,
+                folds,
+                recipe.varied_setting_values,
+                link.learner_output_kind,
             ):
                 learners, outputs = zip(*stage, strict=True)
                 yield (lambda learners=learners: learners), np.concatenate(outputs)
             return
 
         def fit(fold: Fold) -> tuple[Any, Array]:
-            fits = fit_fold(recipe.candidates, data, fold)
-            return fits, fits.predict(link.output)
+            fits = fit_candidates_on_fold(recipe.candidates, data, fold)
+            return fits, fits.predict_held_out(link.learner_output_kind)
 
         def fit_or_give_up(fold: Fold) -> tuple[Any, Array]:
             """Fit one fold, then give up if the other folds could not finish in time."""
@@ -253,11 +265,11 @@ class TrialEvaluator:
             done += parallel_map(fit, folds[early:])
         for i in range(len(recipe.candidates)):
             yield (
-                lambda i=i: tuple(fits.learner(i) for fits, _ in done),
+                lambda i=i: tuple(fits.fitted_candidate(i) for fits, _ in done),
                 np.concatenate([outputs[i] for _, outputs in done]),
             )
 
-    def _with_linked_targets(
+    def _dataset_with_learner_targets(
         self, data: Dataset, design: SplitDesign, link: Link, plan: TrialPlan
     ) -> Dataset:
         """Return the dataset with the target and weights that learners train on under this link."""
@@ -268,9 +280,11 @@ class TrialEvaluator:
         data = replace(data, targets=self.task.impute_censored(data.targets))  # for the encoders
         return data.with_targets((link.form, half_life), targets, classes)
 
-    def _calibrate(self, link: Link, outputs: Array, targets: Targets) -> tuple[Link, Array]:
+    def _calibrate_link_and_predict(
+        self, link: Link, outputs: Array, targets: Targets
+    ) -> tuple[Link, Array]:
         """Calibrate the link on these rows' outputs, and return it with the rows' predictions."""
-        in_time_order = self.design.time is not None
+        in_time_order = self.split_design.time is not None
         link = self.task.calibrate_link(
             link, outputs, targets.per_unit_exposure(self.loss), self.loss, in_time_order
         )
@@ -281,13 +295,15 @@ class TrialEvaluator:
         scorer = self.scorer[self.first_folds_slice]
         for outputs in path:
             if (
-                not scorer.loss_of_predictions(self._calibrate(link, outputs, scorer.targets)[1])
+                not scorer.loss_of_predictions(
+                    self._calibrate_link_and_predict(link, outputs, scorer.targets)[1]
+                )
                 > plan.bar
             ):
                 return
         raise _TrialAbandoned
 
-    def refit(
+    def refit_best_candidate(
         self,
         plan: TrialPlan,
         result: TrialResult,
@@ -297,14 +313,20 @@ class TrialEvaluator:
     ) -> Bag:
         """Train the result's best candidate on another fold, of this dataset or of `data`."""
         recipe, link = self.recipe(plan), result.bag.link
-        data = self._with_linked_targets(data or self.data, design or self.design, link, plan)
+        data = self._dataset_with_learner_targets(
+            data or self.data, design or self.split_design, link, plan
+        )
         stop = result.values[result.best]
         fold = Fold(fold.train, fold.held[:0], fold.inner)
         with serial_blas, np.errstate(all="ignore"):
             if recipe.patience:
                 [(learner, _)] = next(
-                    fit_in_stages(recipe.candidates[0], data, [fold], [stop], link.output)
+                    fit_in_stages(
+                        recipe.candidates[0], data, [fold], [stop], link.learner_output_kind
+                    )
                 )
             else:
-                learner = fit_fold([recipe.candidates[result.best]], data, fold).learner(0)
+                learner = fit_candidates_on_fold(
+                    [recipe.candidates[result.best]], data, fold
+                ).fitted_candidate(0)
         return Bag((member_from_learner(learner),), link)

@@ -36,7 +36,7 @@ class Between:
     def _is_integer(self) -> bool:
         return isinstance(self.low, Integral) and isinstance(self.high, Integral)
 
-    def _grid(self, count: int) -> list[Any]:
+    def _descending_grid(self, count: int) -> list[Any]:
         """Return up to `count` evenly spaced values, highest first."""
         values = (np.geomspace if self.low > 0 else np.linspace)(self.high, self.low, count)
         return list(
@@ -51,16 +51,16 @@ SearchSpace: TypeAlias = dict[str, Between | tuple[Any, ...]]
 class Recipe:
     """The candidates of one trial, which differ only in `varied_setting` and so can share work.
 
-    There is one candidate for each of `values`. If `patience` is set, there is a single candidate
-    that grows: `values` are then its stopping points, and it stops after `patience` of them bring
-    no gain.
+    There is one candidate for each of `varied_setting_values`. If `patience` is set, there is a
+    single candidate that grows: those values are then its stopping points, and it stops after
+    `patience` of them bring no gain.
     """
 
     candidates: Sequence[Any]
     varied_setting: str
-    values: Sequence[Any]
+    varied_setting_values: Sequence[Any]
     answer_cost: Callable[[Any], float]  # seconds for one fitted learner to predict one row
-    class_form: ClassifierOutputForm = (
+    classifier_output_form: ClassifierOutputForm = (
         "logits"  # the form of the candidates' outputs in classification
     )
     scales_target: bool = True  # whether a numeric target is standardised for the candidates
@@ -69,9 +69,13 @@ class Recipe:
 
     def with_single_value(self, position: int) -> "Recipe":
         """Return the recipe with only the value at `position`."""
-        position = min(position, len(self.values) - 1)
+        position = min(position, len(self.varied_setting_values) - 1)
         candidates = self.candidates if self.patience else [self.candidates[position]]
-        return replace(self, candidates=candidates, values=[self.values[position]])
+        return replace(
+            self,
+            candidates=candidates,
+            varied_setting_values=[self.varied_setting_values[position]],
+        )
 
 
 class BaseFamily(ABC):
@@ -101,7 +105,7 @@ class BaseFamily(ABC):
     def supports(self, stats: DatasetStats) -> bool:
         return self.unsupported_reason(stats) is None
 
-    def priority(self, stats: DatasetStats) -> float:
+    def time_share_priority(self, stats: DatasetStats) -> float:
         """Return the family's relative weight in dividing the search time, before any results."""
         return 1.0
 
@@ -119,8 +123,8 @@ class BaseFamily(ABC):
         In a timed search, the family's measured times correct this estimate.
         """
         return (
-            stats.encoding_seconds(stats.width)
-            + _DEFAULT_FIT_SECONDS_PER_CELL * stats.rows * stats.width
+            stats.encoding_seconds(stats.one_hot_width)
+            + _DEFAULT_FIT_SECONDS_PER_CELL * stats.rows * stats.one_hot_width
         )
 
     def settings_for_more_rows(
@@ -148,8 +152,8 @@ class FamilyWrapper(BaseFamily):
     def unsupported_reason(self, stats: DatasetStats) -> str | None:
         return self.family.unsupported_reason(stats)
 
-    def priority(self, stats: DatasetStats) -> float:
-        return self.family.priority(stats)
+    def time_share_priority(self, stats: DatasetStats) -> float:
+        return self.family.time_share_priority(stats)
 
     def cost(self, settings: Settings, stats: DatasetStats, effort: float) -> float:
         return self.family.cost(settings, stats, effort)

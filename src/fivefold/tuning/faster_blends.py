@@ -6,12 +6,12 @@ from typing import TypeAlias
 
 import numpy as np
 
-from fivefold.encoding.relevance import evenly_spaced
+from fivefold.encoding.relevance import evenly_spaced_slice
 from fivefold.runtime.blend import Bag, Blend
 from fivefold.runtime.block_merging import Mergeable
 from fivefold.runtime.crosses import CrossTargetEncoding
 from fivefold.runtime.kernel_machine import KernelExpansion
-from fivefold.runtime.predictors import Estimator, PeriodicNetwork, TreeEnsemble
+from fivefold.runtime.predictors import PeriodicNetwork, TreeEnsemble, UserEstimatorPredictor
 from fivefold.runtime.text import DenseTextFeatures, NgramColumns
 from fivefold.runtime.text_embeddings import EmbeddingColumns
 from fivefold.runtime.wide_encoding import uses_derived_features
@@ -22,11 +22,17 @@ WeightedTrials: TypeAlias = list[tuple[Outcome, TrialResult, float]]
 
 # The time to predict one row is mostly the overhead of NumPy and SciPy calls.
 _SECONDS_PER_BAG = 2.5e-5  # for the bag's link
-_SECONDS_PER_STEP = 2.5e-5  # for a step of a learner that is not fused with others
-_SECONDS_PER_BLOCK = 3.5e-5  # for one encoding block, or for all the merged blocks of one kind
+_SECONDS_PER_UNFUSED_STEP = 2.5e-5  # for a step of a learner that is not fused with others
+_SECONDS_PER_ENCODING_BLOCK = (
+    3.5e-5  # for one encoding block, or for all the merged blocks of one kind
+)
 _SECONDS_PER_TEXT_BLOCK = 1e-3
 _DERIVED_FEATURE_SECONDS = 9e-5  # for calendar parts and pairs of numbers
-_STEPS_BY_PREDICTOR = {TreeEnsemble: 0, PeriodicNetwork: 3, KernelExpansion: 4}  # others have 1
+_UNFUSED_STEPS_BY_PREDICTOR = {
+    TreeEnsemble: 0,
+    PeriodicNetwork: 3,
+    KernelExpansion: 4,
+}  # others have 1
 _SECONDS_PER_USER_ESTIMATOR = 3e-4
 _SECONDS_PER_SUB_ESTIMATOR = 1e-4  # for each of the `estimators_` of a user's ensemble
 _SINGLE_ROW_SLOWDOWN = 15  # against a row in a batch, since a lone row fetches every weight itself
@@ -61,7 +67,7 @@ class BlendOption:
         kinds = {type(block) for block in blocks if isinstance(block, Mergeable)}
         return (
             sum(costs)
-            + _SECONDS_PER_BLOCK * len(kinds)
+            + _SECONDS_PER_ENCODING_BLOCK * len(kinds)
             + _DERIVED_FEATURE_SECONDS * any(map(uses_derived_features, blocks))
         )
 
@@ -69,19 +75,19 @@ class BlendOption:
 def _call_overhead_seconds(bag: Bag) -> float:
     """Estimate the call overhead, in seconds, of a bag's parts that are not fused with others."""
     member = bag.members[0]
-    steps = len(member.basis) + _STEPS_BY_PREDICTOR.get(type(member.predictor), 1)
+    steps = len(member.basis) + _UNFUSED_STEPS_BY_PREDICTOR.get(type(member.predictor), 1)
     blocks = sum(
         _SECONDS_PER_TEXT_BLOCK
         if isinstance(block, NgramColumns | DenseTextFeatures | EmbeddingColumns)
-        else _SECONDS_PER_BLOCK
+        else _SECONDS_PER_ENCODING_BLOCK
         for block in member.encoding.blocks
         if not isinstance(block, Mergeable)
         or isinstance(block, CrossTargetEncoding)  # merging shares only a cross's axes
     )
-    if isinstance(member.predictor, Estimator):
+    if isinstance(member.predictor, UserEstimatorPredictor):
         parts = getattr(member.predictor.fitted.value, "estimators_", ())
         blocks += _SECONDS_PER_USER_ESTIMATOR + _SECONDS_PER_SUB_ESTIMATOR * len(parts)
-    return len(bag.members) * (_SECONDS_PER_STEP * steps + blocks)
+    return len(bag.members) * (_SECONDS_PER_UNFUSED_STEP * steps + blocks)
 
 
 def blend_options(
@@ -93,14 +99,16 @@ def blend_options(
     """
     if not chosen.members:
         return []
-    some = evenly_spaced(len(chosen.evaluator.held_out_rows), _MAX_COMPARISON_ROWS)
+    some = evenly_spaced_slice(len(chosen.evaluator.held_out_row_indices), _MAX_COMPARISON_ROWS)
     scorer, done = chosen.evaluator.scorer[some], completed_trials(outcomes)
-    statistics = {result: scorer.loss_inputs(result.predictions[some]) for _, result in done}
+    loss_inputs = {
+        result: scorer.reduce_predictions_for_loss(result.predictions[some]) for _, result in done
+    }
 
     def choice(members: WeightedTrials) -> BlendOption:
         total = sum(weight for *_, weight in members)
         members = [(outcome, result, weight / total) for outcome, result, weight in members]
-        mixed = np.asarray(sum(weight * statistics[result] for _, result, weight in members))
+        mixed = np.asarray(sum(weight * loss_inputs[result] for _, result, weight in members))
         return BlendOption(members, may_bag, float(scorer.loss(mixed)))
 
     def pruned(whole: BlendOption) -> Iterator[BlendOption]:

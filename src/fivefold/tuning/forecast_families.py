@@ -10,7 +10,7 @@ from fivefold.encoding import Encoder
 from fivefold.encoding.encoder import FittedBlocks
 from fivefold.learners.base import SupervisedLearner
 from fivefold.runtime.predictors import Network as Layers
-from fivefold.series.framing import CLASSICAL_METHODS
+from fivefold.series.framing import CLASSICAL_METHOD_NAMES
 from fivefold.series.windows import OneColumnBlock
 from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
@@ -50,7 +50,7 @@ class PassthroughLearner(SupervisedLearner):
         return self.predictor()(Z)
 
 
-class ClassicalMethod(BaseFamily):
+class ClassicalMethodFamily(BaseFamily):
     """A classical forecasting method, whose forecast is already a column of the rows.
 
     The method was fitted to each window's past when the window was made, so all folds and trials
@@ -62,17 +62,17 @@ class ClassicalMethod(BaseFamily):
     def __init__(self, name: str) -> None:
         self.name = name
 
-    def priority(self, stats: DatasetStats) -> float:
+    def time_share_priority(self, stats: DatasetStats) -> float:
         return 0.1
 
     def portfolio(self, stats: DatasetStats) -> list[Settings]:
         return [{}]
 
     def cost(self, settings: Settings, stats: DatasetStats, effort: float) -> float:
-        return _BASE_SECONDS_PER_FOLD + _SECONDS_PER_ROW * (stats.rows + stats.held_out_rows)
+        return _BASE_SECONDS_PER_FOLD + _SECONDS_PER_ROW * (stats.rows + stats.held_out_row_count)
 
     def recipe(self, settings: Settings, stats: DatasetStats, effort: float, seed: int) -> Recipe:
-        learner = PassthroughLearner(Encoder([PickColumn(CLASSICAL_METHODS.index(self.name))]))
+        learner = PassthroughLearner(Encoder([PickColumn(CLASSICAL_METHOD_NAMES.index(self.name))]))
         return Recipe([learner], "method", [None], answer_cost=lambda _: _SECONDS_PER_ROW)
 
 
@@ -98,6 +98,6 @@ class WindowLinear(Linear):
 
 
 CLASSICAL_FAMILIES: dict[str, BaseFamily] = {
-    name: ClassicalMethod(name) for name in CLASSICAL_METHODS
+    name: ClassicalMethodFamily(name) for name in CLASSICAL_METHOD_NAMES
 }
 FORECAST_FAMILIES = CLASSICAL_FAMILIES | {"linear": WindowLinear(), "trees": WindowTrees()}

@@ -21,9 +21,9 @@ from fivefold.tables.rows import Kind
 from fivefold.tuning.outcome import Outcome, TrialPlan
 
 if TYPE_CHECKING:
-    from fivefold.related.derivation import PlannedDerivation
+    from fivefold.related.derivation import DerivationAndLeakyColumns
 
-_RESTARTED_MESSAGE = (
+_STALE_SCORES_MESSAGE = (
     "The scores in the journal {} came from different values than the table now gives, as when a "
     "misread cell is corrected. Those scores stay in the file but are not used. The settings of "
     "those trials are tried first."
@@ -42,7 +42,7 @@ class RecordedProblem:
     train: Array  # row positions in the table
     test: Array
     repeats: tuple[tuple[Fold, ...], ...]  # the folds of each cross-validation
-    features: "PlannedDerivation | None" = None  # if there are related tables
+    features: "DerivationAndLeakyColumns | None" = None  # if there are related tables
 
 
 @dataclass(frozen=True)
@@ -72,11 +72,11 @@ class SearchSettings:
 class JournalHead:
     """The choices that a resumed search keeps from its journal. The defaults suit a new search."""
 
-    families: list[str] | None = None
+    family_names: list[str] | None = None
     settings: SearchSettings = SearchSettings()
-    problem: RecordedProblem | None = None
-    windows: RecordedWindows | None = None
-    split: SplitColumns | None = None  # a refit also sets this, from the old model
+    recorded_problem: RecordedProblem | None = None
+    recorded_windows: RecordedWindows | None = None
+    split_columns: SplitColumns | None = None  # a refit also sets this, from the old model
     last_trained_time: float | None = None  # in a refit: where the old training rows end in time
 
     @classmethod
@@ -94,9 +94,9 @@ class JournalHead:
             raise InputError(f"Cannot keep the journal {path}: {error.strerror}.") from None
         subject, settings = head["journal"], SearchSettings(**head["settings"])
         if isinstance(head["problem"], RecordedWindows):
-            return cls(windows=head["problem"])
+            return cls(recorded_windows=head["problem"])
         split = SplitColumns(subject["time"], subject["group"], bool(subject.get("guessed")))
-        return cls(subject["families"], settings, head["problem"], split=split)
+        return cls(subject["families"], settings, head["problem"], split_columns=split)
 
 
 def _read_head(file: BinaryIO) -> dict[str, Any]:
@@ -125,7 +125,7 @@ class Journal:
         self._lock = FileLock(f"{self.path.resolve()}.lock")
         try:
             self._lock.acquire(timeout=0)
-            self._open(subject, problem)
+            self._load_or_create(subject, problem)
         except Timeout:
             raise InputError(f"Another run is writing the journal {path}.") from None
         except BaseException as error:
@@ -134,7 +134,9 @@ class Journal:
                 raise InputError(f"Cannot keep the journal {path}: {error.strerror}.") from None
             raise
 
-    def _open(self, subject: dict[str, Any], problem: RecordedProblem | RecordedWindows) -> None:
+    def _load_or_create(
+        self, subject: dict[str, Any], problem: RecordedProblem | RecordedWindows
+    ) -> None:
         if not self.path.exists() or (self.path.is_file() and self.path.stat().st_size == 0):
             self._write_head(subject, problem, b"")
         with open(self.path, "r+b") as file:
@@ -151,7 +153,9 @@ class Journal:
             self._write_head(subject, problem, self.path.read_bytes())
             self.superseded_plans |= {o.plan.number: o.plan for o in self.outcomes if o.result}
             self.outcomes = []
-            self.notices.append(Notice("journal_restarted", _RESTARTED_MESSAGE.format(self.path)))
+            self.notices.append(
+                Notice("journal_restarted", _STALE_SCORES_MESSAGE.format(self.path))
+            )
 
     def _write_head(
         self, subject: dict[str, Any], problem: RecordedProblem | RecordedWindows, earlier: bytes

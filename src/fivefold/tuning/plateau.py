@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 # A gain counts if it exceeds this × loss / √rows, which is a few hundredths of the score's standard
 # error. Choosing among more trials gains that much by chance.
-_MIN_GAIN_FACTOR = 0.06
+_MIN_GAIN_TIMES_SQRT_ROWS = 0.06
 _MAX_TRIALS_WITHOUT_GAIN = 30
 _MAX_TRIALS = 250  # more would use memory without improving the blend
 
@@ -15,15 +15,22 @@ class Plateau:
     """Tracks a search's last gain. The search has reached a plateau once many trials have brought
     no gain, and those trials took as long as all the earlier ones."""
 
-    rows: int
-    loss: float = math.inf  # at the last gain
+    row_count: int
+    loss_at_last_gain: float = math.inf  # at the last gain
     trials_at_last_gain: int = 0
     seconds_at_last_gain: float = 0.0
 
     def is_reached(self, loss: float, trials: int, seconds: float) -> bool:
         """Record the search's current state, and return whether it has reached a plateau."""
-        if loss + abs(loss) * _MIN_GAIN_FACTOR / math.sqrt(self.rows) < self.loss:
-            self.loss, self.trials_at_last_gain, self.seconds_at_last_gain = loss, trials, seconds
+        if (
+            loss + abs(loss) * _MIN_GAIN_TIMES_SQRT_ROWS / math.sqrt(self.row_count)
+            < self.loss_at_last_gain
+        ):
+            self.loss_at_last_gain, self.trials_at_last_gain, self.seconds_at_last_gain = (
+                loss,
+                trials,
+                seconds,
+            )
         stalled = (
             trials >= self.trials_at_last_gain + _MAX_TRIALS_WITHOUT_GAIN
             and seconds >= 2 * self.seconds_at_last_gain

@@ -25,15 +25,15 @@ from fivefold.runtime.conformal import ConformalIntervals
 from fivefold.runtime.links import NumberLink
 from fivefold.runtime.quantiles import QuantileHead, append_prediction_and_spread
 from fivefold.selection.dataset import Dataset
-from fivefold.selection.stages import fit_in_stages
+from fivefold.selection.staged_fitting import fit_in_stages
 from fivefold.storage import Deferred
 from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
 from fivefold.tuning.members import member_from_learner
 
 _MAX_ANCHOR_LEVELS = 5  # corrections change slowly with the level, so others are interpolated
-_FOLDS = 3  # enough to choose one number, the boosting rounds
-_STOPPING_ROUNDS = 3, 6, 10, 15, 22, 32, 45, 64, 90, 128, 180
+_FOLD_COUNT = 3  # enough to choose one number, the boosting rounds
+_CANDIDATE_ROUND_COUNTS = 3, 6, 10, 15, 22, 32, 45, 64, 90, 128, 180
 _EARLY_STOPPING_PATIENCE = 2
 _MIN_RELATIVE_GAIN = 1e-3  # a smaller gain is taken to be chance
 _LEAF_COUNT_RANGE = 6, 31
@@ -44,11 +44,11 @@ _HISTOGRAM_BINS = 63
 _SECONDS_PER_LEVEL = 0.03
 _SECONDS_PER_ROW = 1.5e-5
 _MAX_TRAINING_ROWS = 40_000
-_SHARE_OF_TIME_LEFT = 0.6
+_BOOSTING_TIME_SHARE = 0.6
 
 
 @dataclass(frozen=True)
-class _Pinball:
+class _UnitCurvaturePinball:
     """The pinball loss with a curvature of 1. The expected loss's curvature is the density at the
     quantile, and the residuals are scaled to make that density 1."""
 
@@ -87,7 +87,7 @@ def fit_quantile_head(
     residuals = ((targets.y - predictions) / spread)[:, None] - conformal.scaled_residual_quantiles(
         predictions, anchors
     )
-    folds = tuple(cross_validation_folds(design, _FOLDS, np.random.default_rng(seed)))
+    folds = tuple(cross_validation_folds(design, _FOLD_COUNT, np.random.default_rng(seed)))
     data = Dataset(append_prediction_and_spread(rows, predictions, spread), targets, 0, folds)
     weights = targets.weights * spread  # this puts the loss in the target's own units
     growing = [
@@ -98,7 +98,7 @@ def fit_quantile_head(
     with (
         suppress(Expired),
         current_pacing_budget()
-        .child(_SHARE_OF_TIME_LEFT * current_pacing_budget().seconds_left())
+        .child(_BOOSTING_TIME_SHARE * current_pacing_budget().seconds_left())
         .enforced(),
     ):
         for stage in zip_longest(*growing):
@@ -116,14 +116,18 @@ def _boost_corrections(
     if not data.folds or not (unit := _inverse_density(residuals, level)):
         return
     data = data.with_targets(level, replace(residuals, y=residuals.y / unit), 0)
-    held, loss = np.concatenate([fold.held for fold in data.folds]), _Pinball(level)
+    held, loss = np.concatenate([fold.held for fold in data.folds]), _UnitCurvaturePinball(level)
 
     def mean_loss(outputs: Array) -> float:
         return float(np.average(loss(outputs[held], data.y[held]), weights=residuals.weights[held]))
 
     least, stale = mean_loss(np.zeros(len(residuals))), 0
     for stage in fit_in_stages(
-        _make_boosted_trees(data.X, loss, seed), data, data.folds, _STOPPING_ROUNDS, "predictions"
+        _make_boosted_trees(data.X, loss, seed),
+        data,
+        data.folds,
+        _CANDIDATE_ROUND_COUNTS,
+        "predictions",
     ):
         learners, answers = zip(*stage, strict=True)
         outputs = np.zeros(len(residuals))
@@ -147,14 +151,14 @@ def _inverse_density(residuals: Targets, level: float) -> float:
     return float(mean_deviation * np.pi * np.exp(ndtri(level) ** 2 / 2))
 
 
-def _make_boosted_trees(rows: Rows, loss: _Pinball, seed: int) -> BoostedTrees:
+def _make_boosted_trees(rows: Rows, loss: _UnitCurvaturePinball, seed: int) -> BoostedTrees:
     settings: dict[str, Any] = _TREE_SETTINGS | {
         "num_leaves": int(np.clip(np.sqrt(len(rows)) / 5, *_LEAF_COUNT_RANGE)),
         "min_data_in_leaf": round(
             min(_MIN_TAIL_ROWS_PER_LEAF / (loss.level * (1 - loss.level)), len(rows))
         ),
     }
-    encoder, categories = Encoder([Unscaled(), Codes()]), len(rows.positions("category"))
+    encoder, categories = Encoder([Unscaled(), Codes()]), len(rows.column_positions("category"))
     return BoostedTrees(
-        encoder, loss, _STOPPING_ROUNDS[-1], _HISTOGRAM_BINS, categories, settings, seed
+        encoder, loss, _CANDIDATE_ROUND_COUNTS[-1], _HISTOGRAM_BINS, categories, settings, seed
     )

@@ -1,4 +1,4 @@
-"""Runners execute trials: on local threads, or (in `cluster.py`) on a Dask cluster's workers."""
+"""Runners execute trials: on local threads, or (in `dask_runner.py`) on a Dask cluster."""
 
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -42,7 +42,7 @@ class ThreadRunner:
     def __init__(self, evaluators: Sequence[TrialEvaluator]) -> None:
         evaluator = evaluators[0]
         threads, stats = allowed_threads(), evaluator.stats
-        large = stats.rows * stats.width > _LARGE_FOLD_CELLS
+        large = stats.rows * stats.one_hot_width > _LARGE_FOLD_CELLS
         self.threads_per_trial = (
             min(len(evaluator.data.folds), threads // 2) if large and threads >= 4 else 1
         )

@@ -11,7 +11,7 @@ _MAX_HISTORY_TRIALS = 40  # TPE slows as its history grows, so it sees only the 
 _RANDOM_STARTUP_TRIALS = 4  # settings are random until a family has this many trials
 
 
-def _distribution(options: Between | tuple[Any, ...]) -> Any:
+def _optuna_distribution(options: Between | tuple[Any, ...]) -> Any:
     from optuna import distributions
 
     if not isinstance(options, Between):
@@ -27,12 +27,12 @@ def _is_in_space(value: Any, options: Between | tuple[Any, ...]) -> bool:
     )
 
 
-def suggest(space: SearchSpace, past: list[tuple[Settings, float]], seed: int) -> Settings:
+def suggest_settings(space: SearchSpace, past: list[tuple[Settings, float]], seed: int) -> Settings:
     """Return settings to try next. They depend only on the arguments, so that a search can be
     reproduced and resumed."""
     import optuna
 
-    distributions = {name: _distribution(options) for name, options in space.items()}
+    distributions = {name: _optuna_distribution(options) for name, options in space.items()}
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.ERROR)  # or Optuna announces every study
     study = optuna.create_study(

@@ -15,8 +15,8 @@ from fivefold.tuning.family import BaseFamily
 from fivefold.tuning.first_trials import FIRST_TRIALS
 from fivefold.tuning.outcome import Outcome, Settings, TrialPlan, completed_trials
 from fivefold.tuning.plateau import Plateau
-from fivefold.tuning.sampler import suggest
-from fivefold.tuning.sizing import ROUNDING_TOLERANCE, plan_within_time
+from fivefold.tuning.sampler import suggest_settings
+from fivefold.tuning.trial_sizing import ROUNDING_TOLERANCE, plan_within_time
 
 # A family's first trial that could fit less than this share of the rows is only a probe, and gets
 # this share of its time limit.
@@ -26,10 +26,12 @@ _ABANDON_LOSS_RATIO = 1.15  # against the family's best trial, on the first fold
 # A family's share of the time is part earned by its weight in the blend, and part its priority.
 _TIME_SHARE_BY_BLEND_WEIGHT = 0.7
 _TIME_SHARE_BY_PRIORITY = 0.3
-_MAX_SHARE_PER_TRIAL = 0.45  # of a family's time, since several different trials blend better
+_MAX_FAMILY_SHARE_PER_TRIAL = (
+    0.45  # of a family's time, since several different trials blend better
+)
 _MAX_SHARE_OF_ONE_LONG_TRIAL = 0.9  # for many classes, or a family with no search space
 _MIN_OPENING_TRIAL_SHARE = 0.1  # of the whole search, allowed to each of `FIRST_TRIALS`
-_MAX_FAILED_TRIALS = 3  # a family is dropped after this many if it has never succeeded
+_FAILURES_TO_DROP_FAMILY = 3  # a family is dropped after this many if it has never succeeded
 _ASSUMED_PROGRESS_AT_TIMEOUT = 2 / 3  # the share of its work that a timed-out trial did
 _RECENT_TRIALS_FOR_TIMING = 3  # their measured times correct a family's cost model
 _RERUN_EFFORT_FACTOR = 3
@@ -60,20 +62,20 @@ class Schedule:
         self.families = families = [
             family for family in evaluator.families.values() if family.supports(evaluator.stats)
         ]
-        self.timed_out: list[Outcome] = []  # trials that ran out of time with no result
-        priority = np.array([family.priority(evaluator.stats) for family in families])
+        self.timed_out_outcomes: list[Outcome] = []  # trials that ran out of time with no result
+        priority = np.array([family.time_share_priority(evaluator.stats) for family in families])
         self.family_priorities = dict(
             zip((f.name for f in families), priority / priority.sum(), strict=True)
         )
-        self._plateau = Plateau(len(evaluator.first_occurrences))
-        self.update([])
+        self._plateau = Plateau(len(evaluator.first_position_of_each_row))
+        self.update_outcomes([])
 
-    def update(self, outcomes: list[Outcome]) -> None:
+    def update_outcomes(self, outcomes: list[Outcome]) -> None:
         """Replace the known outcomes with these, and recompute the blend's weights."""
-        self.outcomes, self.completed = outcomes, completed_trials(outcomes)
+        self.outcomes, self.completed_trials = outcomes, completed_trials(outcomes)
         self.blend_weights = (
-            EnsembleSelector(outcomes, self.evaluator.scorer, True).weights()
-            if self.completed
+            EnsembleSelector(outcomes, self.evaluator.scorer, True).fit_blend_weights()
+            if self.completed_trials
             else np.zeros(0)
         )
 
@@ -81,7 +83,7 @@ class Schedule:
         """Return the share of the search time that the family should get."""
         weights = [
             w
-            for (o, _), w in zip(self.completed, self.blend_weights, strict=True)
+            for (o, _), w in zip(self.completed_trials, self.blend_weights, strict=True)
             if o.plan.family == name
         ]
         reported = {outcome.plan.family for outcome in self.outcomes}
@@ -100,10 +102,10 @@ class Schedule:
         """Return the ratio of the family's measured time to its estimated time."""
         if not self.budget.is_timed:
             return 1.0
-        done = [o.seconds / o.plan.cost for o, _ in self.completed if o.plan.family == name]
+        done = [o.seconds / o.plan.cost for o, _ in self.completed_trials if o.plan.family == name]
         timed_out = [
             o.seconds / o.plan.cost / _ASSUMED_PROGRESS_AT_TIMEOUT
-            for o in self.timed_out
+            for o in self.timed_out_outcomes
             if o.plan.family == name
         ]
         return (
@@ -135,11 +137,13 @@ class Schedule:
 
         for family in sorted(self.families, key=queue_order):
             family_plans = [plan for plan in plans if plan.family == family.name]
-            if family_plans and self._is_suspended(family):
+            if family_plans and self._is_family_suspended(family):
                 continue
             seconds = min(
                 max_seconds,
-                self._max_share_per_trial(family) * self._family_time_share(family.name) * total,
+                self._max_family_share_per_trial(family)
+                * self._family_time_share(family.name)
+                * total,
             )
             slowness = self._family_slowness(family.name)
             # The cost of a user's estimator is only a guess, so it limits only a timed search.
@@ -154,7 +158,7 @@ class Schedule:
             if plan:
                 expected = max(seconds, plan.cost * slowness)
                 return replace(plan, patience=2 * expected + _TIMEOUT_MARGIN_SECONDS)
-        if self.budget.is_timed and not self.completed and np.isfinite(total):
+        if self.budget.is_timed and not self.completed_trials and np.isfinite(total):
             # With no model yet, an idle core is worse than a family that exceeds its share.
             return self.propose(number, plans, np.inf, max_seconds / 2)
         return None
@@ -178,10 +182,10 @@ class Schedule:
                 continue
             share = max(
                 _MIN_OPENING_TRIAL_SHARE,
-                self._max_share_per_trial(by_name[name]) * self._family_time_share(name),
+                self._max_family_share_per_trial(by_name[name]) * self._family_time_share(name),
             )
             seconds, slowness = min(max_seconds, share * total), self._family_slowness(name)
-            has_result = any(outcome.plan.family == name for outcome, _ in self.completed)
+            has_result = any(outcome.plan.family == name for outcome, _ in self.completed_trials)
             effort, max_cost = (
                 1.0 if has_result else by_name[name].first_trial_effort,
                 seconds / slowness,
@@ -193,23 +197,25 @@ class Schedule:
                 return replace(plan, patience=2 * seconds + _TIMEOUT_MARGIN_SECONDS)
         return None
 
-    def _max_share_per_trial(self, family: BaseFamily) -> float:
+    def _max_family_share_per_trial(self, family: BaseFamily) -> float:
         """Return the largest share of the family's time that one trial may take."""
         several = (
             family.search_space(self.evaluator.stats) and not self.evaluator.stats.has_many_classes
         )
-        return _MAX_SHARE_PER_TRIAL if several else _MAX_SHARE_OF_ONE_LONG_TRIAL
+        return _MAX_FAMILY_SHARE_PER_TRIAL if several else _MAX_SHARE_OF_ONE_LONG_TRIAL
 
-    def _is_suspended(self, family: BaseFamily) -> bool:
+    def _is_family_suspended(self, family: BaseFamily) -> bool:
         """Whether the family gets no trial now, because it only fails or might overrun the budget.
 
         In a timed search, a family that cannot be interrupted waits until one of its trials has
         ended in time, and is dropped if any of them has timed out.
         """
         ended = [outcome for outcome in self.outcomes if outcome.plan.family == family.name]
-        if len(ended) >= _MAX_FAILED_TRIALS and all(outcome.error for outcome in ended):
+        if len(ended) >= _FAILURES_TO_DROP_FAMILY and all(outcome.error for outcome in ended):
             return True
-        late = not ended or any(outcome.plan.family == family.name for outcome in self.timed_out)
+        late = not ended or any(
+            outcome.plan.family == family.name for outcome in self.timed_out_outcomes
+        )
         return late and self.budget.is_timed and not family.is_interruptible
 
     def _plan_first_of_family(
@@ -242,11 +248,13 @@ class Schedule:
         untried = [
             settings for settings in family.portfolio(stats) if _settings_key(settings) not in tried
         ]
-        done = [(o.plan, r) for o, r in self.completed if o.plan.family == family.name]
+        done = [(o.plan, r) for o, r in self.completed_trials if o.plan.family == family.name]
         best, result = min(done, key=lambda pair: pair[1].loss, default=(None, None))
         if best and (best.rows < stats.rows or not untried):
             for earlier in [best] if untried else [best, *self._heavily_weighted_plans(family)]:
-                if deeper := self._rerun_with_more_effort(earlier, number, family_plans, max_cost):
+                if deeper := self._plan_higher_effort_rerun(
+                    earlier, number, family_plans, max_cost
+                ):
                     return deeper
         settings = untried[0] if untried else self._suggest_settings(family, number, tried)
         effort = 1.0 if done else family.first_trial_effort
@@ -269,14 +277,14 @@ class Schedule:
     def _heavily_weighted_plans(self, family: BaseFamily) -> Iterator[TrialPlan]:
         """Yield the plans of the family's trials that have a large blend weight, heaviest first."""
         for position in np.argsort(-self.blend_weights, kind="stable"):
-            plan = self.completed[position][0].plan
+            plan = self.completed_trials[position][0].plan
             if (
                 plan.family == family.name
                 and self.blend_weights[position] >= _MIN_BLEND_WEIGHT_TO_RERUN
             ):
                 yield plan
 
-    def _rerun_with_more_effort(
+    def _plan_higher_effort_rerun(
         self, plan: TrialPlan, number: int, family_plans: list[TrialPlan], max_cost: float
     ) -> TrialPlan | None:
         """Plan a rerun of the same settings, if it can be given much more time than any earlier
@@ -297,7 +305,7 @@ class Schedule:
         """Estimate the seconds to refit the blend's members on all the rows, if the search ended
         now."""
         pairs, cost = (
-            zip(self.completed, self.blend_weights, strict=True),
+            zip(self.completed_trials, self.blend_weights, strict=True),
             self.evaluator.refit_time_ratio,
         )
         each = [cost * outcome.seconds for (outcome, _), weight in pairs if weight > 0] or [0.0]
@@ -305,7 +313,10 @@ class Schedule:
 
     def has_plateaued(self, seconds: float) -> bool:
         """Whether the blend's loss has stopped improving. Call this after each `update`."""
-        scorer, pairs = self.evaluator.scorer, zip(self.blend_weights, self.completed, strict=True)
+        scorer, pairs = (
+            self.evaluator.scorer,
+            zip(self.blend_weights, self.completed_trials, strict=True),
+        )
         parts = [weight * result.predictions for weight, (_, result) in pairs if weight]
         loss = scorer.loss_of_predictions(np.sum(parts, axis=0)) if parts else np.inf
         return self._plateau.is_reached(loss, len(self.outcomes), seconds)
@@ -315,7 +326,9 @@ class Schedule:
     ) -> Settings | None:
         """Return untried settings, or None if TPE and then a few random draws give only repeats."""
         past = [
-            (o.plan.settings, r.loss) for o, r in self.completed if o.plan.family == family.name
+            (o.plan.settings, r.loss)
+            for o, r in self.completed_trials
+            if o.plan.family == family.name
         ]
         space = family.search_space(self.evaluator.stats)
         seeds = (
@@ -324,7 +337,7 @@ class Schedule:
             .tolist()
         )
         for seed in seeds:
-            settings = suggest(space, past if seed == seeds[0] else [], seed)
+            settings = suggest_settings(space, past if seed == seeds[0] else [], seed)
             if _settings_key(settings) not in tried:
                 return settings
         return None

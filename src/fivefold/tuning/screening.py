@@ -35,26 +35,29 @@ def with_column_screening(
     screened: Callable[[BaseFamily], BaseFamily] = ScreenedFamily
     if len(derived) > 2 * _SMALL_DERIVED_SCREEN_COLUMNS:
         screened = partial(DerivedScreenedFamily, derived=derived)
-    elif len(rows.positions("number")) < _MIN_COLUMNS_TO_SCREEN:
+    elif len(rows.column_positions("number")) < _MIN_COLUMNS_TO_SCREEN:
         return families
     return {name: screened(one) if name in FAMILIES else one for name, one in families.items()}
 
 
 def _stats_after_screening(stats: DatasetStats, max_columns: int) -> DatasetStats:
     return replace(
-        stats, numeric_columns=min(max_columns or stats.numeric_columns, stats.numeric_columns)
+        stats,
+        numeric_column_count=min(
+            max_columns or stats.numeric_column_count, stats.numeric_column_count
+        ),
     )
 
 
 class ScreenedFamily(FamilyWrapper):
     """A family with one more setting, `screen`: the most numeric columns to use, or 0 for all."""
 
-    def priority(self, stats: DatasetStats) -> float:
-        favoured = self.name == "linear" and stats.numeric_columns > stats.rows
-        return self.family.priority(stats) * (_LINEAR_PRIORITY_FACTOR if favoured else 1)
+    def time_share_priority(self, stats: DatasetStats) -> float:
+        favoured = self.name == "linear" and stats.numeric_column_count > stats.rows
+        return self.family.time_share_priority(stats) * (_LINEAR_PRIORITY_FACTOR if favoured else 1)
 
     def portfolio(self, stats: DatasetStats) -> list[Settings]:
-        if stats.numeric_columns <= stats.rows:
+        if stats.numeric_column_count <= stats.rows:
             return self.family.portfolio(stats)
         few, many, every = (
             [settings | {"screen": max_columns} for settings in self.family.portfolio(narrowed)]
@@ -73,14 +76,14 @@ class ScreenedFamily(FamilyWrapper):
         space = self.family.search_space(stats)
         return (
             space | {"screen": (_SMALL_SCREEN_COLUMNS, _LARGE_SCREEN_COLUMNS, 0)}
-            if stats.numeric_columns > stats.rows
+            if stats.numeric_column_count > stats.rows
             else space
         )
 
     def cost(self, settings: Settings, stats: DatasetStats, effort: float) -> float:
         max_columns = settings.get("screen", 0)
         screening = (
-            _SCREEN_SECONDS_PER_CELL * stats.rows * stats.numeric_columns if max_columns else 0
+            _SCREEN_SECONDS_PER_CELL * stats.rows * stats.numeric_column_count if max_columns else 0
         )
         return screening + self.family.cost(
             settings, _stats_after_screening(stats, max_columns), effort
@@ -92,7 +95,7 @@ class ScreenedFamily(FamilyWrapper):
         recipe = self.family.recipe(
             settings, _stats_after_screening(stats, min_columns), effort, seed
         )
-        return _with_screen(recipe, min_columns, max_columns)
+        return _recipe_with_column_screen(recipe, min_columns, max_columns)
 
 
 class DerivedScreenedFamily(FamilyWrapper):
@@ -100,7 +103,7 @@ class DerivedScreenedFamily(FamilyWrapper):
 
     def __init__(self, family: BaseFamily, derived: tuple[int, ...]) -> None:
         super().__init__(family)
-        self.derived_columns = derived
+        self.derived_column_positions = derived
         self.screen_sizes = (_LARGE_DERIVED_SCREEN_COLUMNS, _SMALL_DERIVED_SCREEN_COLUMNS, 0)[
             len(derived) < 1.5 * _LARGE_DERIVED_SCREEN_COLUMNS :
         ]
@@ -126,7 +129,7 @@ class DerivedScreenedFamily(FamilyWrapper):
         screening = (
             _SCREEN_SECONDS_PER_CELL
             * min(stats.rows, MAX_SCREENING_ROWS)
-            * len(self.derived_columns)
+            * len(self.derived_column_positions)
             * bool(count)
         )
         return screening + self.family.cost(settings, self._screened_stats(stats, count), effort)
@@ -134,15 +137,15 @@ class DerivedScreenedFamily(FamilyWrapper):
     def recipe(self, settings: Settings, stats: DatasetStats, effort: float, seed: int) -> Recipe:
         count = settings.get("screen", 0)
         recipe = self.family.recipe(settings, self._screened_stats(stats, count), effort, seed)
-        return _with_screen(recipe, count, count, self.derived_columns)
+        return _recipe_with_column_screen(recipe, count, count, self.derived_column_positions)
 
     def _screened_stats(self, stats: DatasetStats, count: int) -> DatasetStats:
         return _stats_after_screening(
-            stats, count and count + stats.numeric_columns - len(self.derived_columns)
+            stats, count and count + stats.numeric_column_count - len(self.derived_column_positions)
         )
 
 
-def _with_screen(
+def _recipe_with_column_screen(
     recipe: Recipe, min_columns: int, max_columns: int, among: tuple[int, ...] = ()
 ) -> Recipe:
     if max_columns:  # the candidates of a trial share one encoder

@@ -12,7 +12,7 @@ from fivefold.tuning.journal import Journal
 from fivefold.tuning.outcome import Outcome, TrialPlan, completed_trials
 from fivefold.tuning.runners import Runner
 from fivefold.tuning.schedule import Schedule
-from fivefold.tuning.search_result import without_training_rows
+from fivefold.tuning.search_result import without_row_holding_learners
 from fivefold.tuning.target_schedules import TargetSchedules
 
 _TRIALS_IN_FIRST_ROUND = 8
@@ -21,18 +21,19 @@ _MAX_TRIAL_TIME_SHARE = 0.95  # a trial is planned to take at most this share of
 # With a count of trials, trial n is sized as if the whole search had base + n × per-trial seconds.
 _UNTIMED_BASE_SECONDS = 30
 _UNTIMED_SECONDS_PER_TRIAL = 2
-_MAX_UPDATE_TIME_SHARE = 0.05  # of the budget, for updating the blend after each trial
+_BLEND_UPDATE_TIME_SHARE = 0.05  # of the budget, for updating the blend after each trial
 # If the search would end with more of the budget unused than this, a family may exceed its share.
 _MAX_UNUSED_BUDGET_SHARE = 0.25
 _GRACE_SECONDS = 0.25  # the wait, after the deadline, for running trials to return results
 
 
-def trial_rounds(trials: int, grow: bool = True) -> Iterator[range]:
+def trial_numbers_by_round(trials: int, grow: bool = True) -> Iterator[range]:
     """Yield the trial numbers of each round. A round's trials depend only on earlier rounds, so
     they can run in parallel.
 
-    Each round is as long as all earlier rounds together, so a trial is proposed from the results of
-    at least half the trials before it.
+    With `grow`, each round is as long as all earlier rounds together, so a trial is proposed from
+    the results of at least half the trials before it. Otherwise all rounds are as long as the
+    first.
     """
     first = 0
     while first < trials:
@@ -74,7 +75,7 @@ class Search:
         self.outcomes: list[Outcome] = []
         self.resumed_outcomes: list[Outcome] = []
         self.converged = self.interrupted = False
-        self._running: dict[Future[Outcome], TrialPlan] = {}
+        self._running_plans: dict[Future[Outcome], TrialPlan] = {}
 
     def run(
         self, refits: int, blend: bool, more: Callable[[Schedule], float] | None = None
@@ -88,31 +89,33 @@ class Search:
         def timed() -> None:
             self._run_until_deadline(refits, blend)
             if more and not self.converged and (seconds := more(self.schedules.by_target[0])):
-                self.budget.reserves["earned"] = -seconds
+                self.budget.reserved_seconds["earned"] = -seconds
                 self._run_until_deadline(refits, blend)
 
         if self.budget.trials is None:
-            self._resume(math.inf)
+            self._load_journal_outcomes(math.inf)
             self.budget.stopwatch.add_seconds(
                 max((outcome.finished for outcome in self.outcomes), default=0)
             )
             self._run_and_wind_down(timed)
         else:
-            self._resume(trials := self.budget.trials * len(self.schedules.by_target))
-            self._run_and_wind_down(lambda: self._run_trial_count(trials))
+            self._load_journal_outcomes(
+                trials := self.budget.trials * len(self.schedules.by_target)
+            )
+            self._run_and_wind_down(lambda: self._run_fixed_trial_count(trials))
 
-    def replay(self, plans: list[TrialPlan]) -> None:
+    def run_given_plans(self, plans: list[TrialPlan]) -> None:
         """Run only these plans, the longest first."""
 
         def run() -> None:
             for plan in sorted(plans, key=lambda plan: -plan.cost):
-                self._start(plan)
-            while self._running:
+                self._submit_trial(plan)
+            while self._running_plans:
                 self._collect_finished(math.inf)
 
         self._run_and_wind_down(run)
 
-    def records(self) -> list[SearchRecord]:
+    def records_by_target(self) -> list[SearchRecord]:
         notices = [*(self.journal.notices if self.journal else ()), *self.runner.notices]
         return [
             SearchRecord(
@@ -126,7 +129,7 @@ class Search:
             for target, schedule in enumerate(self.schedules.by_target)
         ]
 
-    def _resume(self, below: float) -> None:
+    def _load_journal_outcomes(self, below: float) -> None:
         """Load the journal's trials whose numbers are less than `below`."""
         recorded = self.journal.outcomes if self.journal else []
         self.outcomes = [outcome for outcome in recorded if outcome.plan.number < below]
@@ -142,31 +145,31 @@ class Search:
                 self.interrupted = True
             self.budget.cancel()
             grace = Stopwatch()
-            while self._running and grace.elapsed() < _GRACE_SECONDS:
+            while self._running_plans and grace.elapsed() < _GRACE_SECONDS:
                 self._collect_finished(_GRACE_SECONDS - grace.elapsed())
-            for plan in self._running.values():
+            for plan in self._running_plans.values():
                 self.schedules.record_timeout(Outcome(plan, 0.0))
         finally:
             self.budget.cancel()
         self.outcomes.sort(key=lambda outcome: outcome.plan.number)
         self.budget.stop_request.has_model = True  # even if the model is only a constant guess
 
-    def _start(self, plan: TrialPlan, seconds: float = math.inf) -> None:
-        self._running[self.runner.submit(plan, self.budget.child(seconds))] = plan
+    def _submit_trial(self, plan: TrialPlan, seconds: float = math.inf) -> None:
+        self._running_plans[self.runner.submit(plan, self.budget.child(seconds))] = plan
 
     def _collect_finished(self, seconds: float) -> bool:
         """Wait up to `seconds` for trials to end, record them, and return whether any ended."""
         if self.budget.stop_request.is_requested and not self.interrupted:
             raise KeyboardInterrupt
-        ended, _ = wait(self._running, max(0, min(seconds, _POLL_SECONDS)), FIRST_COMPLETED)
+        ended, _ = wait(self._running_plans, max(0, min(seconds, _POLL_SECONDS)), FIRST_COMPLETED)
         for future in ended:
-            del self._running[future]
+            del self._running_plans[future]
             outcome = replace(future.result(), finished=self.budget.elapsed())
             if outcome.cut_short and outcome.result is None:
                 self.schedules.record_timeout(outcome)
                 continue
             if self.journal and not (outcome.cut_short and self.interrupted):
-                self.journal.record(without_training_rows(outcome))
+                self.journal.record(without_row_holding_learners(outcome))
             self.outcomes.append(outcome)
             self.budget.stop_request.has_model |= outcome.result is not None
         self.on_progress(self.outcomes)
@@ -181,15 +184,15 @@ class Search:
             return replace(earlier, bar=math.inf)
         return self.schedules.propose(number, plans, total, max_seconds)
 
-    def _run_trial_count(self, trials: int) -> None:
+    def _run_fixed_trial_count(self, trials: int) -> None:
         """Run a fixed count of trials. No plan depends on the clock, the workers or that count."""
-        for numbers in trial_rounds(
+        for numbers in trial_numbers_by_round(
             trials, grow=self.journal is None or self.journal.settings.rounds_grow
         ):
             known = {outcome.plan.number: outcome for outcome in self.outcomes}
             earlier = [known[number] for number in sorted(known) if number < numbers.start]
             plans = [outcome.plan for outcome in earlier]
-            self.schedules.update(earlier)
+            self.schedules.update_outcomes(earlier)
             for number in numbers:
                 if number in known:
                     plans.append(known[number].plan)
@@ -200,31 +203,33 @@ class Search:
                     math.inf,
                 ):
                     plans.append(plan)
-                    self._start(plan)
+                    self._submit_trial(plan)
                     self._collect_finished(0)  # a long round takes a while to propose
-            while self._running:
+            while self._running_plans:
                 self._collect_finished(math.inf)
 
     def _run_until_deadline(self, refits: int, blend: bool) -> None:
         """Keep every worker busy with trials until the time is up or the search converges."""
         runner, budget, schedules, has_new_results = self.runner, self.budget, self.schedules, True
-        plans = [*(outcome.plan for outcome in self.outcomes), *self._running.values()]
+        plans = [*(outcome.plan for outcome in self.outcomes), *self._running_plans.values()]
         refit_factor = 1 + refits * max(
             schedule.evaluator.refit_time_ratio for schedule in schedules.by_target
         )
         while True:
             if has_new_results:
-                with Budget(deadline=budget.share_in_seconds(_MAX_UPDATE_TIME_SHARE)).pacing():
-                    schedules.update(list(self.outcomes))
+                with Budget(
+                    deadline=budget.share_in_seconds(_BLEND_UPDATE_TIME_SHARE)
+                ).pacing_loops():
+                    schedules.update_outcomes(list(self.outcomes))
                 self.converged = schedules.have_plateaued(budget.elapsed())
-                budget.reserves["refits"] = refits * sum(
+                budget.reserved_seconds["refits"] = refits * sum(
                     s.refit_seconds(blend) for s in schedules.by_target
                 )
             if budget.seconds_left() <= 0:
                 return
             while (
                 has_new_results
-                and len(self._running) < runner.parallel_trials
+                and len(self._running_plans) < runner.parallel_trials
                 and not self.converged
             ):
                 total = (
@@ -242,16 +247,16 @@ class Search:
                 plan = self._propose(number, plans, total, max_seconds)
                 if (
                     plan is None
-                    and not self._running
+                    and not self._running_plans
                     and budget.seconds_left() > budget.share_in_seconds(_MAX_UNUSED_BUDGET_SHARE)
                 ):
                     plan = schedules.propose(number, plans, math.inf, max_seconds / 2)
                 if plan is None:
-                    if not self._running:
+                    if not self._running_plans:
                         self.converged = not schedules.propose(number, plans, math.inf, math.inf)
                     break
                 plans.append(plan)
-                self._start(plan, plan.patience / runner.threads_per_trial)
-            if not self._running:
+                self._submit_trial(plan, plan.patience / runner.threads_per_trial)
+            if not self._running_plans:
                 return
             has_new_results = self._collect_finished(budget.seconds_left())

@@ -9,13 +9,13 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.budget import Expired
-from fivefold.budget.loops import share_of_time_left
+from fivefold.budget.loops import budget_for_share_of_time_left
 from fivefold.errors import InputError
 from fivefold.folds import Fold, SplitDesign, with_inner_folds
 from fivefold.kernels.threads import parallel_map
-from fivefold.runtime.blend import Bag, Blend, Member
+from fivefold.runtime.blend import Bag, BagMember, Blend
 from fivefold.scoring.estimate import optimism_corrected_score
-from fivefold.selection.dataset import Dataset, features_key
+from fivefold.selection.dataset import Dataset, transformers_cache_key
 from fivefold.tables.rows import PredictFunction
 from fivefold.task import HeldOutPredictions
 from fivefold.tuning.ensemble import Ensemble, EnsembleSelector
@@ -30,7 +30,7 @@ _MAX_RELATIVE_EXCESS_LOSS = 0.25  # over the best trial's loss, for a blend memb
 _MIN_ROWS_PER_NEIGHBOUR = 3  # k-NN's candidates stop at a third of the rows
 # The blend aims to predict three times its training rows, up to 100,000, within a tenth of the
 # budget plus a second, on two cores with a margin.
-_PREDICTIONS_PER_TRAINING_ROW = 3
+_ASSUMED_PREDICT_TO_TRAIN_RATIO = 3
 _MAX_ASSUMED_PREDICTIONS = 100_000
 _ASSUMED_PREDICTION_CORES = 1.5
 
@@ -44,14 +44,14 @@ class SearchResult:
     ensemble: Ensemble
     blend: Blend  # made of the models that were trained on the folds
     out_of_fold: HeldOutPredictions
-    estimate: dict[str, float | None]
+    score_estimate: dict[str, float | None]
 
     @property
     def members(self) -> list[tuple[Outcome, TrialResult, float]]:
         return self.ensemble.members
 
     @property
-    def optimism(self) -> float:
+    def loss_optimism(self) -> float:
         """How much selection lowered the out-of-fold loss that guides the search."""
         return max(0.0, self.ensemble.loss_optimism)
 
@@ -59,16 +59,16 @@ class SearchResult:
         """Return the result for other members, recalibrated and rescored, at the same optimism."""
         return _build_search_result(self.evaluator, replace(self.ensemble, members=members))
 
-    def with_sample_trials(self) -> "SearchResult":
-        """Return the result with each member that was trained on all of a large table replaced by
-        the trial on the sample that the member repeats."""
+    def with_sample_trained_members(self) -> "SearchResult":
+        """Return the result with only members that were trained on the in-memory sample. A member
+        that was retrained on all of a large table is replaced by its original trial."""
         if not any(outcome.origin for outcome, *_ in self.members):
             return self
         origins = completed_trials([outcome.origin or outcome for outcome, *_ in self.members])
         pairs = zip(origins, self.members, strict=True)
         return self.with_members([(*trial, weight) for trial, (*_, weight) in pairs])
 
-    def constant_guess(self, data: Dataset | None = None) -> Blend:
+    def constant_guess_blend(self, data: Dataset | None = None) -> Blend:
         data = data or self.evaluator.data
         return constant_blend(self.evaluator.task, data.targets, self.evaluator.loss)
 
@@ -83,8 +83,8 @@ class SearchResult:
         """
         evaluator = self.evaluator
         if not self.members:
-            return self.constant_guess(data)
-        design = design or evaluator.design
+            return self.constant_guess_blend(data)
+        design = design or evaluator.split_design
         every = np.arange(len(design.unit_ids))
         fold = with_inner_folds(
             Fold(every, every[:0]), design, np.random.default_rng(evaluator.seed)
@@ -97,7 +97,9 @@ class SearchResult:
             sample = evaluator.subsampled_fold(fold, rows, design)
             if design.time is not None and result.varied == "rounds":
                 result = _with_more_rounds(result, len(every), evaluator.data.folds)
-            bags[position] = evaluator.refit(outcome.plan, result, sample, data, design)
+            bags[position] = evaluator.refit_best_candidate(
+                outcome.plan, result, sample, data, design
+            )
 
         with suppress(Expired):
             parallel_map(refit, [k for k, one in enumerate(self.members) if not one[0].origin])
@@ -113,7 +115,7 @@ class SearchResult:
         stops = evaluator.families[outcome.plan.family].is_interruptible
         return seconds if stops or seconds < spare else np.inf
 
-    def top_member_if_out_of_core(self) -> tuple[PredictFunction, int] | None:
+    def top_predictor_if_out_of_core(self) -> tuple[PredictFunction, int] | None:
         """Return the heaviest member's predict function and its count of training rows, if it was
         trained on more rows than are in memory."""
         for outcome, result, _ in self.members[:1]:
@@ -122,7 +124,8 @@ class SearchResult:
         return None
 
     def fit_top_member_on_sample(self, rows: int) -> tuple[Blend, Array]:
-        """Fit the heaviest member on about `rows` of the last fold; return it and those rows."""
+        """Fit the heaviest member on about `rows` of the last fold's training rows. Return that
+        model and the indices of the rows used."""
         (outcome, result, _), last = self.members[0], self.evaluator.data.folds[-1]
         fold = self.evaluator.subsampled_fold(last, min(rows, outcome.plan.rows))
         if rows >= min(outcome.plan.rows, len(last.train)):
@@ -130,7 +133,7 @@ class SearchResult:
         plan = replace(
             outcome.plan, rows=max(rows, _MIN_ROWS_PER_NEIGHBOUR * result.settings.get("k", 0))
         )
-        return Blend((self.evaluator.refit(plan, result, fold),)), fold.train
+        return Blend((self.evaluator.refit_best_candidate(plan, result, fold),)), fold.train
 
 
 def _with_more_rounds(result: TrialResult, rows: int, folds: Sequence[Fold]) -> TrialResult:
@@ -143,12 +146,12 @@ def _with_more_rounds(result: TrialResult, rows: int, folds: Sequence[Fold]) -> 
 def _bags_with_shared_encodings(ensemble: Ensemble) -> tuple[Bag, ...]:
     """Return the members' bags with equal encodings merged into one object. Equal encodings are
     separate objects only if a trial came from a worker or a journal."""
-    first: dict[Any, list[Any]] = {}
+    encoders_by_key: dict[Any, list[Any]] = {}
 
-    def shared(member: Member, fold: int, rows: int) -> Member:
+    def shared(member: BagMember, fold: int, rows: int) -> BagMember:
         learner = member.estimator.value
-        key = features_key(learner.features), fold, rows
-        learner.features_ = first.setdefault(key, learner.features_)
+        key = transformers_cache_key(learner.features), fold, rows
+        learner.features_ = encoders_by_key.setdefault(key, learner.features_)
         return replace(member, encoding=learner.features_[0].encoding_)
 
     return tuple(
@@ -164,7 +167,7 @@ def _holds_training_rows(outcome: Outcome) -> bool:
     return bag is not None and (not bag.members or Blend((bag,)).holds_rows)
 
 
-def without_training_rows(outcome: Outcome) -> Outcome:
+def without_row_holding_learners(outcome: Outcome) -> Outcome:
     """Return the trial as a journal keeps it: without its learners, if they hold training rows."""
     if outcome.result is None or not _holds_training_rows(outcome):
         return outcome
@@ -176,15 +179,15 @@ def with_learners_restored(evaluator: TrialEvaluator, outcome: Outcome) -> Outco
     if (result := outcome.result) is None or result.bag.members:
         return outcome
 
-    def member(fold: Fold) -> Member:
+    def member(fold: Fold) -> BagMember:
         sample = evaluator.subsampled_fold(fold, outcome.plan.rows)
-        return evaluator.refit(outcome.plan, result, sample).members[0]
+        return evaluator.refit_best_candidate(outcome.plan, result, sample).members[0]
 
     bag = Bag(tuple(parallel_map(member, evaluator.data.folds)), result.bag.link)
     return replace(outcome, result=replace(result, bag=bag))
 
 
-def eligible_for_blend(
+def trials_eligible_for_blend(
     evaluator: TrialEvaluator, outcomes: list[Outcome], blending: bool, may_hold_rows: bool
 ) -> list[Outcome]:
     """Return the trials that may join the blend. Trials whose learners hold training rows are left
@@ -201,11 +204,11 @@ def eligible_for_blend(
         )
     if not may_hold_rows:
         return rowless
-    with share_of_time_left(_BLEND_COMPARISON_TIME_SHARE).pacing():
+    with budget_for_share_of_time_left(_BLEND_COMPARISON_TIME_SHARE).pacing_loops():
         every, others = (
             EnsembleSelector(some, evaluator.scorer, blending) for some in (outcomes, rowless)
         )
-        clusters = evaluator.design[evaluator.held_out_rows].bootstrap_clusters()
+        clusters = evaluator.split_design[evaluator.held_out_row_indices].bootstrap_cluster_ids()
         is_better = every.clearly_beats(others, clusters, np.random.default_rng(evaluator.seed))
     return outcomes if is_better else rowless
 
@@ -228,17 +231,19 @@ def choose_final_blend(
         return _build_search_result(
             evaluator, Ensemble([(*done, w) for done, w in pairs], 0.0, 0.0)
         )
-    if evaluator.design.time is not None:
+    if evaluator.split_design.time is not None:
         outcomes = _trials_near_best_loss(outcomes)
     seconds_per_row = (
         _ASSUMED_PREDICTION_CORES
         * (seconds / 10 + 1)
-        / min(_PREDICTIONS_PER_TRAINING_ROW * len(evaluator.data.y), _MAX_ASSUMED_PREDICTIONS)
+        / min(_ASSUMED_PREDICT_TO_TRAIN_RATIO * len(evaluator.data.y), _MAX_ASSUMED_PREDICTIONS)
     )
-    clusters = evaluator.design[evaluator.held_out_rows].bootstrap_clusters()
-    with share_of_time_left(_BLEND_SELECTION_TIME_SHARE).pacing():
+    clusters = evaluator.split_design[evaluator.held_out_row_indices].bootstrap_cluster_ids()
+    with budget_for_share_of_time_left(_BLEND_SELECTION_TIME_SHARE).pacing_loops():
         selector = EnsembleSelector(outcomes, evaluator.scorer, blending)
-        ensemble = selector.choose(clusters, seconds_per_row, np.random.default_rng(evaluator.seed))
+        ensemble = selector.choose_ensemble(
+            clusters, seconds_per_row, np.random.default_rng(evaluator.seed)
+        )
     return _build_search_result(evaluator, ensemble)
 
 
@@ -255,7 +260,7 @@ def _trials_near_best_loss(outcomes: list[Outcome]) -> list[Outcome]:
 
 def _build_search_result(evaluator: TrialEvaluator, ensemble: Ensemble) -> SearchResult:
     data, task, scorer, metric = evaluator.data, evaluator.task, evaluator.scorer, evaluator.metric
-    clusters = evaluator.design[evaluator.held_out_rows].bootstrap_clusters()
+    clusters = evaluator.split_design[evaluator.held_out_row_indices].bootstrap_cluster_ids()
     if ensemble.members:
         whole = completed_trials(
             [with_learners_restored(evaluator, outcome) for outcome, *_ in ensemble.members]
@@ -277,8 +282,8 @@ def _build_search_result(evaluator: TrialEvaluator, ensemble: Ensemble) -> Searc
     else:
         threshold = task.default_threshold
         blend = constant_blend(task, data.targets, evaluator.loss)
-        predictions = blend.predict(data.X[evaluator.held_out_rows])
+        predictions = blend.predict(data.X[evaluator.held_out_row_indices])
     held = HeldOutPredictions(task, scorer.targets, predictions, clusters, threshold)
     held = replace(held, tail_heaviness=task.error_tail_heaviness(held))
-    estimate = optimism_corrected_score(held, metric, ensemble.optimism)
+    estimate = optimism_corrected_score(held, metric, ensemble.score_optimism)
     return SearchResult(evaluator, ensemble, blend, held, estimate)

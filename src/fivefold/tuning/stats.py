@@ -17,7 +17,7 @@ from fivefold.encoding import (
 from fivefold.encoding.crosses import MAX_CROSS_SCREENING_ROWS
 from fivefold.encoding.factors import MIN_IDENTIFIER_LEVELS
 from fivefold.encoding.numbers import MAX_DATES_WITH_PARTS
-from fivefold.encoding.relevance import MAX_ENCODED_CLASSES, evenly_spaced
+from fivefold.encoding.relevance import MAX_ENCODED_CLASSES, evenly_spaced_slice
 from fivefold.learners.custom_loss import with_usable_curvature
 from fivefold.runtime.pretrained_encoder import PretrainedEncoder
 from fivefold.tables.rows import Rows
@@ -27,7 +27,9 @@ from fivefold.task import Task
 HIGH_CARDINALITY_LEVELS = 24  # a category with this many is also target-encoded
 _MANY_CLASSES_THRESHOLD = 5  # past this, models that fit every class at once gain on trees
 _EXTREME_MEAN_TO_MEDIAN_RATIO = 4
-_MAX_SAMPLE_ROWS = 200  # for estimating the length of texts and the sparsity of numbers
+_TEXT_AND_SPARSITY_SAMPLE_ROWS = (
+    200  # for estimating the length of texts and the sparsity of numbers
+)
 _COLUMNS_PER_DATE = 8  # approximate, as is the next
 _COLUMNS_PER_TEXT = 32
 _TEXT_VECTOR_COMPONENTS = 48  # principal components, for families that need few columns
@@ -48,12 +50,12 @@ class DatasetStats:
     loss: Any  # the training loss, on the target as the link transforms it
     rows: int  # training rows of the largest fold
     min_train_rows: int  # of the smallest fold, which in time order has far fewer
-    held_out_rows: int  # of one fold
-    numeric_columns: int  # including the calendar parts of dates
+    held_out_row_count: int  # of one fold
+    numeric_column_count: int  # including the calendar parts of dates
     level_counts: tuple[int, ...]  # one for each category
-    text_columns: int
+    text_column_count: int
     characters_per_row: float  # the mean length of all the text in a row
-    numeric_density: float  # the share of numbers that differ from their column's median
+    non_median_value_share: float  # the share of numbers that differ from their column's median
     has_skewed_target: bool  # if so, a log target is worth trying
     has_positive_target: bool  # every target value is above zero
     has_extreme_skew: bool  # so skewed that a linear model needs a log target
@@ -61,7 +63,7 @@ class DatasetStats:
     text_encoder: PretrainedEncoder | None = None
 
     @classmethod
-    def of(
+    def from_rows(
         cls,
         rows: Rows,
         targets: Targets,
@@ -70,19 +72,24 @@ class DatasetStats:
         sizes: tuple[int, int, int],
         monotonic: dict[int, int],
     ) -> "DatasetStats":
-        sample, texts = rows[evenly_spaced(len(rows), _MAX_SAMPLE_ROWS)], rows.positions("text")
-        numbers = sample.values[:, rows.positions("number", "date")]
+        sample, texts = (
+            rows[evenly_spaced_slice(len(rows), _TEXT_AND_SPARSITY_SAMPLE_ROWS)],
+            rows.column_positions("text"),
+        )
+        numbers = sample.values[:, rows.column_positions("number", "date")]
         return cls(
             task,
             task.rescale_loss(loss, targets),
             *sizes,
-            numeric_columns=numbers.shape[1]
-            + _COLUMNS_PER_DATE * min(len(rows.positions("date")), MAX_DATES_WITH_PARTS),
-            level_counts=tuple(len(rows.columns[j].levels) for j in rows.positions("category")),
-            text_columns=len(texts),
+            numeric_column_count=numbers.shape[1]
+            + _COLUMNS_PER_DATE * min(len(rows.column_positions("date")), MAX_DATES_WITH_PARTS),
+            level_counts=tuple(
+                len(rows.columns[j].levels) for j in rows.column_positions("category")
+            ),
+            text_column_count=len(texts),
             characters_per_row=sum(len(text) for j in texts for text in sample.text_column(j))
             / len(sample),
-            numeric_density=float((numbers != np.median(numbers, axis=0)).mean())
+            non_median_value_share=float((numbers != np.median(numbers, axis=0)).mean())
             if numbers.size
             else 1.0,
             has_skewed_target=(skewed := task.should_try_log_target(targets.y, loss)),
@@ -97,19 +104,19 @@ class DatasetStats:
         return self.task.output_count > _MANY_CLASSES_THRESHOLD
 
     @property
-    def columns(self) -> int:
+    def ordinal_encoded_width(self) -> int:
         """The number of encoded columns when each category takes one column."""
-        return self.numeric_columns + len(self.level_counts) + self._encoded_text_width
+        return self.numeric_column_count + len(self.level_counts) + self._encoded_text_width
 
     @property
-    def width(self) -> int:
+    def one_hot_width(self) -> int:
         """The number of encoded columns when categories are one-hot encoded."""
         one_hot = sum(min(count, OneHot.most) for count in self.level_counts)
-        return self.numeric_columns + one_hot + self._encoded_text_width
+        return self.numeric_column_count + one_hot + self._encoded_text_width
 
     @property
     def _encoded_text_width(self) -> int:
-        return self.text_columns * (
+        return self.text_column_count * (
             _COLUMNS_PER_TEXT + _TEXT_VECTOR_COMPONENTS * (self.text_encoder is not None)
         )
 
@@ -124,7 +131,7 @@ class DatasetStats:
 
     def encoding_seconds(self, width: int) -> float:
         """Estimate the seconds to encode one fold into `width` dense columns."""
-        return _ENCODE_BASE_SECONDS + (self.rows + self.held_out_rows) * (
+        return _ENCODE_BASE_SECONDS + (self.rows + self.held_out_row_count) * (
             _ENCODE_SECONDS_PER_CELL * width + _ENCODE_SECONDS_PER_CHAR * self.characters_per_row
         )
 
@@ -134,14 +141,14 @@ class DatasetStats:
     def dense_text_steps(self) -> list[Step]:
         return (
             [DenseText(), *self.text_vector_steps(_TEXT_VECTOR_COMPONENTS)]
-            if self.text_columns
+            if self.text_column_count
             else []
         )
 
     def text_vector_steps(self, components: int) -> list[Step]:
         return [TextVectors(self.text_encoder, components)] if self.text_encoder else []
 
-    def category_steps(self) -> list[Step]:
+    def category_encoding_steps(self) -> list[Step]:
         """Return steps for one-hot columns, plus target means for categories with many levels."""
         many = any(count >= HIGH_CARDINALITY_LEVELS for count in self.level_counts)
         return [OneHot(), TargetEncoder(HIGH_CARDINALITY_LEVELS)] if many else [OneHot()]
@@ -151,7 +158,7 @@ class DatasetStats:
         """Whether at least two categories have enough levels for matrix factorisation."""
         return sum(count >= MIN_IDENTIFIER_LEVELS for count in self.level_counts) > 1
 
-    def cross_steps(self, crosses: int) -> list[Step]:
+    def feature_cross_steps(self, crosses: int) -> list[Step]:
         """Return steps for up to `crosses` feature crosses, plus latent factors if there is a pair
         of identifiers. There are no steps if `crosses` is 0."""
         return [Crosses(crosses), *[LatentFactors()] * self.has_identifier_pair] if crosses else []

@@ -26,14 +26,16 @@ class TargetSchedules:
             if outcome.plan.target_index(len(self.by_target)) == target
         ]
 
-    def update(self, outcomes: list[Outcome]) -> None:
+    def update_outcomes(self, outcomes: list[Outcome]) -> None:
         for target, schedule in enumerate(self.by_target):
             if len(known := self.outcomes_of_target(target, outcomes)) != len(schedule.outcomes):
-                schedule.update(known)
+                schedule.update_outcomes(known)
 
     def record_timeout(self, outcome: Outcome) -> None:
         """Record a trial that ran out of time with no result."""
-        self.by_target[outcome.plan.target_index(len(self.by_target))].timed_out.append(outcome)
+        self.by_target[outcome.plan.target_index(len(self.by_target))].timed_out_outcomes.append(
+            outcome
+        )
 
     def have_plateaued(self, seconds: float) -> bool:
         # Unlike `all`, `min` does not stop early, so every schedule is updated.
@@ -50,7 +52,7 @@ class TargetSchedules:
         ]
 
         def spent(target: int) -> float:
-            ended = self.by_target[target].outcomes + self.by_target[target].timed_out
+            ended = self.by_target[target].outcomes + self.by_target[target].timed_out_outcomes
             seconds = {outcome.plan.number: outcome.seconds for outcome in ended}
             return sum(
                 seconds.get(plan.number, plan.cost * slowness) for plan in target_plans[target]

@@ -19,7 +19,7 @@ from fivefold.task import Task
 from fivefold.tuning.evaluator import TrialEvaluator
 from fivefold.tuning.families import FAMILIES
 from fivefold.tuning.outcome import TrialPlan
-from fivefold.tuning.sampler import suggest
+from fivefold.tuning.sampler import suggest_settings
 
 _TOY_TABLE_ROWS = 60
 _TOY_TABLE_LEVELS = 30  # enough to exercise every kind of encoding block
@@ -72,10 +72,10 @@ def warm_up(evaluator: TrialEvaluator) -> None:
     stats, (task, y) = evaluator.stats, evaluator.task.warmup_example(_TOY_TABLE_ROWS)
     for name in evaluator.families:
         if name in FAMILIES:
-            _warm_up_family(name, task, tuple(y.tolist()), stats.text_columns > 0)
+            _warm_up_family(name, task, tuple(y.tolist()), stats.text_column_count > 0)
     if "linear" in evaluator.families:
         _warm_up_linear_kernels(lasso=task.kind == "regression")
-    suggest({"x": (0, 1)}, [], seed=0)
+    suggest_settings({"x": (0, 1)}, [], seed=0)
 
 
 @cache
@@ -87,7 +87,7 @@ def _warm_up_linear_kernels(lasso: bool) -> None:
     )
     problem = LinearProblem(X, weights.cumsum(), weights, None, 1, True, 0.0, 0.0)
     if Z := DesignMatrix.try_sparse(problem):
-        Z.gram(weights)
+        Z.weighted_gram(weights)
         Z.times(np.zeros((_TOY_TABLE_LEVELS + 1, 1)))
     if lasso:
         lasso_from_moments(problem_moments(problem), np.ones(1), np.zeros(1), X, 1e-6)

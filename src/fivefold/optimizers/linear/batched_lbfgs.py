@@ -32,29 +32,32 @@ class _ActiveCandidates:
     """The L-BFGS state of the candidates that have not converged, one per row of each array."""
 
     strength_index: Array  # each candidate's position in the list of L2 strengths
-    ridge: Array  # the diagonal of the penalty's Hessian
-    eigenvalues: Array  # the estimated diagonal of the loss's Hessian
-    point: Array
-    value: Array
+    penalty_hessian_diagonal: Array  # the diagonal of the penalty's Hessian
+    loss_hessian_diagonal: Array  # the estimated diagonal of the loss's Hessian
+    parameters: Array
+    objective_value: Array
     gradient: Array
     step_length: Array  # the multiple of the direction that the next step tries
     last_decrement: Array  # −gradient · direction, at the last step
-    pairs: list[tuple[Array, ...]]  # recent steps s, changes of gradient y, and 1 / (s·y)
+    curvature_pairs: list[tuple[Array, ...]]  # recent steps s, changes of gradient y, and 1 / (s·y)
 
     def subset(self, kept: Array) -> "_ActiveCandidates":
-        arrays = {f.name: getattr(self, f.name)[kept] for f in fields(self) if f.name != "pairs"}
+        arrays = {
+            f.name: getattr(self, f.name)[kept] for f in fields(self) if f.name != "curvature_pairs"
+        }
         return _ActiveCandidates(
-            **arrays, pairs=[tuple(part[kept] for part in pair) for pair in self.pairs]
+            **arrays,
+            curvature_pairs=[tuple(part[kept] for part in pair) for pair in self.curvature_pairs],
         )
 
-    def direction(self) -> Array:
+    def search_direction(self) -> Array:
         """Returns the search direction −H⁻¹ gradient, by the L-BFGS two-loop recursion."""
         direction, alphas = -self.gradient, []
-        for step, change, inverse in reversed(self.pairs):
+        for step, change, inverse in reversed(self.curvature_pairs):
             alphas.append(inverse * _dot_per_candidate(step, direction))
             direction -= alphas[-1] * change
-        direction /= self.eigenvalues + self.ridge
-        for step, change, inverse in self.pairs:
+        direction /= self.loss_hessian_diagonal + self.penalty_hessian_diagonal
+        for step, change, inverse in self.curvature_pairs:
             direction += (alphas.pop() - inverse * _dot_per_candidate(change, direction)) * step
         return direction
 
@@ -64,17 +67,19 @@ class _ActiveCandidates:
             self.step_length * direction,
             -_dot_per_candidate(self.gradient, direction),
         )
-        value, gradient = _penalised_loss_and_gradient(evaluate, self.point + step, self.ridge)
-        noise = FLOAT32_RELATIVE_ERROR * (1 + np.abs(self.value))
-        fell = value < self.value - 1e-4 * self.step_length * decrement - noise
+        value, gradient = _penalised_loss_and_gradient(
+            evaluate, self.parameters + step, self.penalty_hessian_diagonal
+        )
+        noise = FLOAT32_RELATIVE_ERROR * (1 + np.abs(self.objective_value))
+        fell = value < self.objective_value - 1e-4 * self.step_length * decrement - noise
         # Near the minimum, float32 cannot resolve a decrease in value, but can a flatter slope.
-        flattened = (value <= self.value + noise) & (
+        flattened = (value <= self.objective_value + noise) & (
             _dot_per_candidate(gradient, direction) <= 0.9 * decrement
         )
         taken = fell | flattened
         step, change = np.where(taken, step, 0), np.where(taken, gradient - self.gradient, 0)
-        self.point, self.gradient = self.point + step, self.gradient + change
-        self.value = np.where(taken, value, self.value)
+        self.parameters, self.gradient = self.parameters + step, self.gradient + change
+        self.objective_value = np.where(taken, value, self.objective_value)
         self.step_length = np.where(
             taken, np.minimum(4 * self.step_length, 1), self.step_length / 4
         )
@@ -82,18 +87,18 @@ class _ActiveCandidates:
 
     def _update_curvature(self, step: Array, change: Array) -> None:
         """Stores the new L-BFGS pair, and rescales the eigenvalues to the observed curvature."""
-        self.pairs = [
-            *self.pairs,
+        self.curvature_pairs = [
+            *self.curvature_pairs,
             (step, change, _safe_divide(1, _dot_per_candidate(step, change), 0)),
         ][-_MAX_LBFGS_PAIRS:]
-        loss_change = change - self.ridge * step
-        weighted = loss_change / (self.eigenvalues + self.ridge)
+        loss_change = change - self.penalty_hessian_diagonal * step
+        weighted = loss_change / (self.loss_hessian_diagonal + self.penalty_hessian_diagonal)
         factor = _safe_divide(
             _dot_per_candidate(weighted, loss_change),
-            _dot_per_candidate(weighted, self.eigenvalues * step),
+            _dot_per_candidate(weighted, self.loss_hessian_diagonal * step),
             1,
         )
-        self.eigenvalues = self.eigenvalues * np.clip(factor, 1 / 4, 4)
+        self.loss_hessian_diagonal = self.loss_hessian_diagonal * np.clip(factor, 1 / 4, 4)
 
 
 def _penalised_loss_and_gradient(
@@ -147,18 +152,18 @@ def fit_l2_strengths_together(
     histories, fits = [list[float]() for _ in l2], {}
     for iteration in range(passes + 1):
         check_deadline()
-        direction = batch.direction()
+        direction = batch.search_direction()
         decrement = -_dot_per_candidate(batch.gradient, direction)
         small = estimate_remaining_decrease(decrement, batch.last_decrement) <= tolerance * np.abs(
-            batch.value
+            batch.objective_value
         )
         batch.last_decrement = decrement
         done = small.ravel() & (iteration > 1)  # the first steps only scale the eigenvalues
         staying = ~done & (iteration < passes)
         for at, i in enumerate(batch.strength_index):
-            histories[i].append(batch.value[at].item())
+            histories[i].append(batch.objective_value[at].item())
             if not staying[at]:
-                last = batch.point[at] + direction[at] if done[at] else batch.point[at]
+                last = batch.parameters[at] + direction[at] if done[at] else batch.parameters[at]
                 fits[i] = LinearFit(rotation @ last.T, histories[i], bool(done[at]))
         if not staying.any():
             break

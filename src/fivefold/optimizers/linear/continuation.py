@@ -34,7 +34,9 @@ def can_fit_l2_path(problem: LinearProblem) -> bool:
     The caller must check that a classification loss is the cross-entropy.
     """
     rows, columns = problem.X.shape
-    few = problem.outputs == 1 or problem.outputs * (columns + 1) <= _MAX_SOFTMAX_PARAMETERS
+    few = (
+        problem.output_count == 1 or problem.output_count * (columns + 1) <= _MAX_SOFTMAX_PARAMETERS
+    )
     return few and problem.y.ndim == 1 and columns <= min(rows, MAX_GRAM_COLUMNS)
 
 
@@ -43,48 +45,50 @@ class _PathSolver:
 
     def __init__(self, problem: LinearProblem, Z: DesignMatrix) -> None:
         self.problem, self.Z = problem, Z
-        self.hessian_cost = min(
-            hessian_cost_in_passes(Z, problem.outputs), _MAX_STEPS_PER_STRENGTH / 4
+        self.hessian_cost_in_passes = min(
+            hessian_cost_in_passes(Z, problem.output_count), _MAX_STEPS_PER_STRENGTH / 4
         )
         self.rounding_error = 1e-6 if Z.X.dtype == np.float32 else 1e-13
-        self.penalty_mask = np.tile(np.append(np.ones(Z.X.shape[1]), 0), problem.outputs)
+        self.penalty_mask = np.tile(np.append(np.ones(Z.X.shape[1]), 0), problem.output_count)
         self.theta = np.zeros(len(self.penalty_mask))
-        self.current_loss = evaluate_loss(problem, np.zeros((problem.outputs, len(problem.y))))
-        self.gradient, self.min_objective_scale = (
-            self._gradient(self.current_loss),
-            1e-6 * abs(self.current_loss.value),
+        self.current_loss = evaluate_loss(problem, np.zeros((problem.output_count, len(problem.y))))
+        self.loss_gradient, self.min_objective_scale = (
+            self._loss_gradient(self.current_loss),
+            1e-6 * abs(self.current_loss.mean_loss),
         )
         self._rebuild_hessian()
 
     def _unflatten(self, flat: Array) -> Array:
-        return flat.reshape(self.problem.outputs, -1).T
+        return flat.reshape(self.problem.output_count, -1).T
 
     def _flatten(self, theta: Array) -> Array:
         """Flattens θ, removing any shift common to all classes, which only rounding introduces."""
-        if self.problem.outputs > 1:
+        if self.problem.output_count > 1:
             theta = theta - theta.mean(axis=1, keepdims=True)
         return theta.T.ravel()
 
-    def _gradient(self, at: LossAtScores) -> Array:
-        return self._flatten(self.Z.transposed_times(at.slope.T))
+    def _loss_gradient(self, at: LossAtScores) -> Array:
+        return self._flatten(self.Z.transposed_times(at.weighted_slopes.T))
 
     def _rebuild_hessian(self) -> None:
         self.hessian, self.extra_steps_since_hessian = (
             hessian_at(self.problem, self.Z, self.current_loss),
             0,
         )
-        if not self.problem.bias:  # the biases have no slope, so any curvature keeps them at zero
+        if (
+            not self.problem.has_bias
+        ):  # the biases have no slope, so any curvature keeps them at zero
             self.hessian += np.diag(1 - self.penalty_mask)
-        self.steps = self.gradient_changes = np.empty((0, len(self.theta)))
+        self.recent_steps = self.gradient_changes = np.empty((0, len(self.theta)))
 
     def _lbfgs_direction(self, gradient: Array, ridge: Array, factor: Array) -> Array:
         """Returns the L-BFGS direction −H⁻¹ gradient, with the stored Hessian as initial matrix.
 
         Each loop of the two-loop recursion is one triangular solve (Byrd and others, 1994).
         """
-        if len(self.steps) == 0:
+        if len(self.recent_steps) == 0:
             return lapack.dpotrs(factor, -gradient, lower=True)[0]
-        S, Y = self.steps, self.gradient_changes + ridge * self.steps
+        S, Y = self.recent_steps, self.gradient_changes + ridge * self.recent_steps
         SY = S @ Y.T
         alpha = lapack.dtrtrs(SY, S @ gradient)[0]
         direction = lapack.dpotrs(factor, alpha @ Y - gradient, lower=True)[0]
@@ -104,14 +108,16 @@ class _PathSolver:
                 self.theta + step,
                 evaluate_loss(self.problem, self.current_loss.scores + change),
             )
-            if at.value + theta @ (ridge * theta) / 2 <= value - 1e-4 * decrement:
-                gradient = self._gradient(at)
-                if step @ (gradient_change := gradient - self.gradient) > 0:
-                    self.steps = np.concatenate([self.steps[1 - _MAX_LBFGS_PAIRS :], step[None]])
+            if at.mean_loss + theta @ (ridge * theta) / 2 <= value - 1e-4 * decrement:
+                gradient = self._loss_gradient(at)
+                if step @ (gradient_change := gradient - self.loss_gradient) > 0:
+                    self.recent_steps = np.concatenate(
+                        [self.recent_steps[1 - _MAX_LBFGS_PAIRS :], step[None]]
+                    )
                     self.gradient_changes = np.concatenate(
                         [self.gradient_changes[1 - _MAX_LBFGS_PAIRS :], gradient_change[None]]
                     )
-                self.theta, self.current_loss, self.gradient = theta, at, gradient
+                self.theta, self.current_loss, self.loss_gradient = theta, at, gradient
                 return True
             step, change, decrement = step / 2, change / 2, decrement / 2
         return False
@@ -121,7 +127,7 @@ class _PathSolver:
         ridge, factor, history, decrement = 2 * l2 * self.penalty_mask, None, list[float](), 0.0
         for count in range(_MAX_STEPS_PER_STRENGTH):
             check_deadline()
-            if count > 0 and self.extra_steps_since_hessian >= self.hessian_cost:
+            if count > 0 and self.extra_steps_since_hessian >= self.hessian_cost_in_passes:
                 self._rebuild_hessian()
                 factor = None
             if (
@@ -132,8 +138,8 @@ class _PathSolver:
                 break
             penalty_gradient = ridge * self.theta
             gradient, value = (
-                self.gradient + penalty_gradient,
-                float(self.current_loss.value + self.theta @ penalty_gradient / 2),
+                self.loss_gradient + penalty_gradient,
+                float(self.current_loss.mean_loss + self.theta @ penalty_gradient / 2),
             )
             step = self._flatten(self._unflatten(self._lbfgs_direction(gradient, ridge, factor)))
             decrement, previous = -gradient @ step, decrement

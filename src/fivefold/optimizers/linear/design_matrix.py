@@ -13,24 +13,26 @@ from fivefold.kernels.sparse_rows import (
     add_half_gram,
     csr_matvec,
     csr_transposed_matvec,
-    fill_sparse_differences,
+    fill_csr_minus_typical_row,
 )
 from fivefold.kernels.threads import block_slices, parallel_map
 from fivefold.objective.linear import LinearProblem
-from fivefold.optimizers.linear.moments import cache_sized_chunks, sample_median_row
+from fivefold.optimizers.linear.moments import cache_sized_row_slices, sampled_column_medians
 
 _ROWS_PER_TASK = 10_000
 _MEAN_SAMPLE_CELLS = 100_000
 # The largest share of nonzero cells at which sparse form is faster, by the bytes in a cell.
-_MAX_DENSITY_BY_ITEMSIZE = {4: 0.25, 8: 0.45}
+_MAX_SPARSE_DENSITY_BY_ITEMSIZE = {4: 0.25, 8: 0.45}
 
 
 def _approximate_column_means(problem: LinearProblem) -> Array:
     """Estimates the column means from a sample of rows. A constant column's mean is exact."""
-    X, rows = problem.X, np.flatnonzero(problem.weights)
-    typical = sample_median_row(X, rows).astype(float)
+    X, rows = problem.X, np.flatnonzero(problem.row_weights)
+    typical = sampled_column_medians(X, rows).astype(float)
     some = rows[:: 1 + len(rows) // max(32, _MEAN_SAMPLE_CELLS // X.shape[1])]
-    return typical + problem.weights[some] @ (X[some] - typical) / problem.weights[some].sum()
+    return (
+        typical + problem.row_weights[some] @ (X[some] - typical) / problem.row_weights[some].sum()
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,15 +44,15 @@ class DesignMatrix:
     """
 
     X: Matrix
-    mean: Array  # the row that has been subtracted from X
+    column_offsets: Array  # the row that has been subtracted from X
     bias_column_value: float  # the value in the last column: 1, or 0 if there is no bias
 
     @classmethod
-    def of(cls, problem: LinearProblem, dtype: Any = np.float64) -> "DesignMatrix":
+    def from_problem(cls, problem: LinearProblem, dtype: Any = np.float64) -> "DesignMatrix":
         X, mean = problem.X, np.zeros(problem.X.shape[1])
         if sparse.issparse(X):
-            return cls(sparse.csr_array(X), mean, float(problem.bias))
-        if not problem.bias:
+            return cls(sparse.csr_array(X), mean, float(problem.has_bias))
+        if not problem.has_bias:
             return cls(np.ascontiguousarray(X, dtype), mean, 0.0)
         mean = _approximate_column_means(problem)
         centred = np.empty(X.shape, dtype)
@@ -67,32 +69,34 @@ class DesignMatrix:
         Subtracting the median row makes one-hot columns sparse again, even after z-scoring has made
         their zeros nonzero.
         """
-        X, one = problem.X, float(problem.bias)
+        X, one = problem.X, float(problem.has_bias)
         if sparse.issparse(X):
             return cls(sparse.csr_array(X, dtype=float), np.zeros(X.shape[1]), one)
-        typical = one * sample_median_row(X, np.flatnonzero(problem.weights)).astype(float)
+        typical = one * sampled_column_medians(X, np.flatnonzero(problem.row_weights)).astype(float)
         density = np.mean(X[:: 1 + len(X) // 500] != typical)
         capacity = int((1.2 * density + 0.01) * X.size) + X.shape[1]
-        if density > _MAX_DENSITY_BY_ITEMSIZE[X.itemsize] or capacity >= 2**31:
+        if density > _MAX_SPARSE_DENSITY_BY_ITEMSIZE[X.itemsize] or capacity >= 2**31:
             return None
         starts, columns = np.zeros(len(X) + 1, np.int32), np.empty(capacity, np.int32)
         values = np.empty(capacity)
-        if not fill_sparse_differences(np.ascontiguousarray(X), typical, starts, columns, values):
+        if not fill_csr_minus_typical_row(
+            np.ascontiguousarray(X), typical, starts, columns, values
+        ):
             return None
         return cls(sparse.csr_array((values, columns, starts), X.shape), typical, one)
 
     def select_columns(self, columns: Array) -> "DesignMatrix":
         """Returns the design matrix of the given columns of X, with the bias column."""
         X = self.X[:, columns] if sparse.issparse(self.X) else self.X.take(columns, axis=1)
-        return replace(self, X=X, mean=self.mean[columns])
+        return replace(self, X=X, column_offsets=self.column_offsets[columns])
 
     def to_uncentred_theta(self, theta: Array) -> Array:
         """Converts θ for the centred columns to the θ that gives the same scores from raw X."""
-        return np.vstack([theta[:-1], theta[-1] - self.mean @ theta[:-1]])
+        return np.vstack([theta[:-1], theta[-1] - self.column_offsets @ theta[:-1]])
 
     def to_centred_theta(self, theta: Array) -> Array:
         """Converts θ for raw X to the θ that gives the same scores from the centred columns."""
-        return np.vstack([theta[:-1], theta[-1] + self.mean @ theta[:-1]])
+        return np.vstack([theta[:-1], theta[-1] + self.column_offsets @ theta[:-1]])
 
     def times(self, theta: Array) -> Array:
         """Returns the scores Z θ, [rows, outputs]."""
@@ -131,7 +135,7 @@ class DesignMatrix:
         X = self.X
         return sparse.csr_array((X.data**2, X.indices, X.indptr), X.shape).T
 
-    def gram_diagonal(self, weights: Array) -> Array:
+    def weighted_gram_diagonal(self, weights: Array) -> Array:
         """Returns the diagonal of the weighted Gram matrix Zᵀ diag(weights) Z."""
         if sparse.issparse(self.X):
             sums = self._squared_transposed @ weights.astype(self.X.dtype)
@@ -139,7 +143,7 @@ class DesignMatrix:
             sums = np.einsum("ij,ij,i->j", self.X, self.X, weights)
         return np.append(sums, self.bias_column_value * weights.sum())
 
-    def gram(self, weights: Array) -> Array:
+    def weighted_gram(self, weights: Array) -> Array:
         """Returns the weighted Gram matrix Zᵀ diag(weights) Z. No weight may be negative."""
         size = self.X.shape[1] + 1
         if sparse.issparse(self.X):
@@ -152,7 +156,7 @@ class DesignMatrix:
 
         def piece(rows: slice) -> Array:
             X, root, total = self.X[rows], roots[rows].astype(self.X.dtype), np.zeros((size, size))
-            for cut in cache_sized_chunks(*X.shape):
+            for cut in cache_sized_row_slices(*X.shape):
                 check_deadline()
                 Z = np.empty((len(X[cut]), size), X.dtype)
                 np.multiply(X[cut], root[cut], out=Z[:, :-1])
@@ -174,15 +178,15 @@ class LazilyCentredDesignMatrix(DesignMatrix):
     """
 
     @classmethod
-    def of(cls, problem: LinearProblem, dtype: Any = np.float64) -> DesignMatrix:
-        if sparse.issparse(problem.X) or not problem.bias:
-            return DesignMatrix.of(problem, dtype)
+    def from_problem(cls, problem: LinearProblem, dtype: Any = np.float64) -> DesignMatrix:
+        if sparse.issparse(problem.X) or not problem.has_bias:
+            return DesignMatrix.from_problem(problem, dtype)
         return cls(problem.X, _approximate_column_means(problem), 1.0)
 
     def select_columns(self, columns: Array) -> DesignMatrix:
         X = take(self.X, columns, axis=1).astype(float, copy=False)
-        X -= self.mean[columns]
-        return DesignMatrix(X, self.mean[columns], self.bias_column_value)
+        X -= self.column_offsets[columns]
+        return DesignMatrix(X, self.column_offsets[columns], self.bias_column_value)
 
     def times(self, theta: Array) -> Array:
         return super().times(self.to_uncentred_theta(theta))
@@ -190,5 +194,5 @@ class LazilyCentredDesignMatrix(DesignMatrix):
     def transposed_times(self, R: Array) -> Array:
         sums = R.sum(axis=0, keepdims=True)
         products = super().transposed_times(R)
-        products[:-1] -= self.mean[:, None] * sums
+        products[:-1] -= self.column_offsets[:, None] * sums
         return products

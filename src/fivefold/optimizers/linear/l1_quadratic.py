@@ -6,7 +6,7 @@ from scipy.linalg import cho_solve
 from fivefold.arrays import Array
 from fivefold.budget import check_deadline
 from fivefold.kernels.active_set import RELATIVE_JITTER
-from fivefold.kernels.coordinate import coordinate_descent
+from fivefold.kernels.l1_coordinate_descent import coordinate_descent
 
 _MAX_ROUNDS = 200
 # When coordinate descent converges slowly, the objective may still fall by this many times the
@@ -43,7 +43,7 @@ def _newton_step_on_nonzeros(
         slope += moves[changes.argmin()] @ rows
 
 
-def minimize_quadratic(
+def minimize_l1_quadratic(
     hessian: Array, slope: Array, w: Array, l1: Array, ridge: float, min_decrease: float
 ) -> bool:
     """Minimises q(w) + Σ l1ⱼ|wⱼ| + ½ ridge Σwⱼ² in place, and returns whether it converged.

@@ -12,14 +12,16 @@ from fivefold.optimizers.linear.result import LinearFit
 
 def problem_moments(problem: LinearProblem) -> Moments:
     """Returns the moments of all the problem's rows, centred only if the model has a bias."""
-    if problem.known_moments is None:
-        moments = all_moments(problem.X, problem.y, problem.weights)
+    if problem.get_shared_moments is None:
+        moments = moments_of_all_rows(problem.X, problem.y, problem.row_weights)
     else:
-        moments = add_target_moments(problem.known_moments(), problem.X, problem.y, problem.weights)
-    return moments if problem.bias else moments.uncentred()
+        moments = add_target_moments(
+            problem.get_shared_moments(), problem.X, problem.y, problem.row_weights
+        )
+    return moments if problem.has_bias else moments.uncentred()
 
 
-def all_moments(X: Array, y: Array, weights: Array) -> Moments:
+def moments_of_all_rows(X: Array, y: Array, weights: Array) -> Moments:
     return moments_of_row_sets(X, y, weights if np.ptp(weights) > 0 else None, [np.arange(len(y))])[
         0
     ]

@@ -28,13 +28,13 @@ class LossAtScores:
     """The mean loss at given scores, with each row's slope multiplied by the row's weight."""
 
     scores: Array
-    value: float
-    slope: Array
+    mean_loss: float
+    weighted_slopes: Array
     probabilities: Array | None = None  # of each class; if binary, of the wrong class only
 
 
 def evaluate_loss(problem: LinearProblem, scores: Array) -> LossAtScores:
-    y, weights, loss = problem.y, problem.weights, problem.loss
+    y, weights, loss = problem.y, problem.row_weights, problem.loss
     if not getattr(loss, "classifies", False):
         slope, _ = loss.derivatives(scores[0], y)
         return LossAtScores(scores, weights @ loss(scores[0], y), (weights * slope)[None])
@@ -97,10 +97,10 @@ def hessian_at(problem: LinearProblem, Z: DesignMatrix, at: LossAtScores) -> Arr
     if at.probabilities is None:
         _, curvature = problem.loss.derivatives(at.scores[0], problem.y)
         fallback = 0.01 * np.mean(curvature) or 1.0  # for Huber's linear tails
-        return Z.gram(problem.weights * np.where(curvature > 0, curvature, fallback))
-    if problem.outputs > 1:
-        return _softmax_hessian(Z, at.probabilities, problem.weights)
-    return Z.gram(problem.weights * at.probabilities * (1 - at.probabilities))
+        return Z.weighted_gram(problem.row_weights * np.where(curvature > 0, curvature, fallback))
+    if problem.output_count > 1:
+        return _softmax_hessian(Z, at.probabilities, problem.row_weights)
+    return Z.weighted_gram(problem.row_weights * at.probabilities * (1 - at.probabilities))
 
 
 def regularised_cholesky(hessian: Array, ridge: Array, rounding: float) -> Array | None:

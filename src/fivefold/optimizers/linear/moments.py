@@ -14,12 +14,12 @@ _CELLS_PER_CHUNK = 2**16  # such a chunk is still in the CPU cache when BLAS rea
 _MAX_FLOAT64_GRAM_COLUMNS = 512  # a wider float32 X has its Gram matrix computed in float32
 
 
-def cache_sized_chunks(rows: int, columns: int) -> list[slice]:
+def cache_sized_row_slices(rows: int, columns: int) -> list[slice]:
     """Returns row slices that fit the CPU cache or, for a wide X, keep BLAS at full speed."""
     return block_slices(rows, max(_CELLS_PER_CHUNK // max(columns, 1), 2 * columns))
 
 
-def sample_median_row(X: Array, rows: Array) -> Array:
+def sampled_column_medians(X: Array, rows: Array) -> Array:
     """Returns each column's median over a small sample of `rows`.
 
     Subtracting this row leaves exact zeros in a constant column.
@@ -41,10 +41,10 @@ def gram_dtype(X: Array) -> type:
 class Moments:
     """The total weight of a set of rows, and the weighted mean and covariance of their [X y]."""
 
-    weight: float
+    total_weight: float
     mean: Array
     covariance: Array
-    columns: int  # the number of columns of X; the rest are outputs
+    feature_count: int  # the number of columns of X; the rest are outputs
 
     @property
     def nbytes(self) -> int:
@@ -57,7 +57,7 @@ class Moments:
 
     def standardized(self, mean: Array, scale: Array) -> "Moments":
         """Returns the moments of [(X − mean) / scale, y]."""
-        outputs = len(self.mean) - self.columns
+        outputs = len(self.mean) - self.feature_count
         mean, scale = np.append(mean, np.zeros(outputs)), np.append(scale, np.ones(outputs))
         covariance = self.covariance / np.outer(scale, scale)
         return replace(self, mean=(self.mean - mean) / scale, covariance=covariance)
@@ -67,16 +67,16 @@ class Moments:
 
         Each bias makes its fit pass through the mean of the rows.
         """
-        biases = self.mean[self.columns :] - self.mean[: self.columns] @ W
+        biases = self.mean[self.feature_count :] - self.mean[: self.feature_count] @ W
         return np.concatenate([W, biases[:, None]], axis=1)
 
-    def squared_errors(self, theta: Array) -> tuple[Array, Array]:
+    def mse_and_term_sizes(self, theta: Array) -> tuple[Array, Array]:
         """Returns the mean of (y − x W − b)², and the size of the terms that cancel in it.
 
         An error that is tiny beside those terms is inaccurate. θ is [candidates, columns + 1,
         outputs]; both results are [candidates, outputs].
         """
-        p, (count, _, outputs) = self.columns, theta.shape
+        p, (count, _, outputs) = self.feature_count, theta.shape
         W, variance = theta[:, :-1], np.diag(self.covariance)
         flat = W.transpose(1, 0, 2).reshape(p, count * outputs)
         spread = np.sum(flat * (self.covariance[:p, :p] @ flat), axis=0).reshape(count, outputs)
@@ -88,17 +88,17 @@ class Moments:
 
 def pool_moments(parts: Sequence[Moments]) -> Moments:
     """Combines the moments of disjoint sets of rows, by the law of total covariance."""
-    parts = [part for part in parts if part.weight > 0] or parts[:1]
+    parts = [part for part in parts if part.total_weight > 0] or parts[:1]
     if len(parts) == 1:
         return parts[0]
-    weights = np.array([part.weight for part in parts])
+    weights = np.array([part.total_weight for part in parts])
     shares = weights / weights.sum()
     offsets = np.array([part.mean for part in parts]) - parts[0].mean
     centre = shares @ offsets
     covariance = (shares * (offsets - centre).T) @ (offsets - centre)
     for share, part in zip(shares, parts, strict=True):
         covariance += share * part.covariance
-    return Moments(weights.sum(), parts[0].mean + centre, covariance, parts[0].columns)
+    return Moments(weights.sum(), parts[0].mean + centre, covariance, parts[0].feature_count)
 
 
 def add_target_moments(moments: Moments, X: Array, y: Array, weights: Array) -> Moments:
@@ -106,12 +106,12 @@ def add_target_moments(moments: Moments, X: Array, y: Array, weights: Array) -> 
 
     The row weights must sum to 1.
     """
-    Y, p = y.reshape(len(y), -1), moments.columns
+    Y, p = y.reshape(len(y), -1), moments.feature_count
     mean, centre = moments.mean[:p], weights @ Y
     weighted = (Y - centre) * weights[:, None]
-    cross: Any = sum((X[cut] - mean).T @ weighted[cut] for cut in cache_sized_chunks(len(Y), p))
+    cross: Any = sum((X[cut] - mean).T @ weighted[cut] for cut in cache_sized_row_slices(len(Y), p))
     corners = [[moments.covariance[:p, :p], cross], [cross.T, weighted.T @ (Y - centre)]]
-    return Moments(moments.weight, np.append(mean, centre), np.block(corners), p)
+    return Moments(moments.total_weight, np.append(mean, centre), np.block(corners), p)
 
 
 def _moments_of_rows(X: Array, Y: Array, weights: Array | None, rows: Array) -> Moments:
@@ -121,10 +121,10 @@ def _moments_of_rows(X: Array, Y: Array, weights: Array | None, rows: Array) -> 
         return Moments(0.0, np.zeros(size), np.zeros((size, size)), p)
     # Subtracting the median row avoids cancellation. A last column of ones makes the Gram matrix
     # hold the column sums and the total weight too.
-    shift: Array = np.concatenate([sample_median_row(X, rows), sample_median_row(Y, rows)]).astype(
-        dtype
-    )
-    cuts = cache_sized_chunks(len(rows), p)
+    shift: Array = np.concatenate(
+        [sampled_column_medians(X, rows), sampled_column_medians(Y, rows)]
+    ).astype(dtype)
+    cuts = cache_sized_row_slices(len(rows), p)
     buffer, sums = np.empty((cuts[0].stop, size + 1), dtype), np.zeros((size + 1, size + 1))
     unit = 1.0 if weights is None else weights[rows].mean()
     for cut in cuts:

@@ -11,13 +11,13 @@ from scipy.linalg import cho_solve
 from fivefold.arrays import Array
 from fivefold.budget import check_deadline
 from fivefold.optimizers.linear.design_matrix import DesignMatrix
-from fivefold.optimizers.linear.l1_quadratic import minimize_quadratic
+from fivefold.optimizers.linear.l1_quadratic import minimize_l1_quadratic
 
 MAX_GRAM_COLUMNS = 1500  # for a wider X, only Hessian-vector products are computed
 _MAX_HESSIAN_PRODUCTS = 1000
 # Limits on the dense block of columns that the preconditioner of a sparse X inverts exactly.
-_MAX_EXACT_BLOCK_COLUMNS = 200
-_MAX_EXACT_BLOCK_CELLS = 4_000_000
+_MAX_PRECONDITIONER_BLOCK_COLUMNS = 200
+_MAX_PRECONDITIONER_BLOCK_CELLS = 4_000_000
 # The share of the loss's curvature that a diagonal preconditioner includes. Including all of it
 # would scatter the many eigenvalues that equal the ridge (Hsia, Chiang and Lin, 2018).
 _PRECONDITIONER_LOSS_SHARE = 0.01
@@ -30,7 +30,7 @@ class Hessian:
     Z: DesignMatrix
     curvature: Array  # [rows, outputs], multiplied by the row weights
     softmax_coupling: Array | None  # √weight × the class probabilities for a softmax; else None
-    ridge: Array  # [columns + 1, 1]
+    ridge_diagonal: Array  # [columns + 1, 1]
 
     def times(self, direction: Array) -> Array:
         check_deadline()
@@ -41,7 +41,7 @@ class Hessian:
                 self.softmax_coupling
                 * np.einsum("ij,ij->i", self.softmax_coupling, change)[:, None]
             )
-        return self.Z.transposed_times(response) + self.ridge * direction
+        return self.Z.transposed_times(response) + self.ridge_diagonal * direction
 
     def row_curvature(self) -> Array:
         """Returns one curvature for each row: the mean over the outputs of the diagonal of C."""
@@ -52,15 +52,18 @@ class Hessian:
         )
         return np.maximum(diagonal.mean(axis=1), 0)
 
-    def matrix(self, share: float = 1.0) -> Array:
+    def dense_matrix(self, share: float = 1.0) -> Array:
         """Returns the Hessian as a dense matrix; for several outputs, its mean diagonal block."""
-        matrix = self.Z.gram(share * self.row_curvature())
-        np.einsum("ii->i", matrix)[:] += self.ridge[:, 0]
+        matrix = self.Z.weighted_gram(share * self.row_curvature())
+        np.einsum("ii->i", matrix)[:] += self.ridge_diagonal[:, 0]
         return matrix
 
     def diagonal(self, share: float = 1.0) -> Array:
         """Returns ridge + share × the loss's diagonal, [columns + 1, 1], with zeros set to 1."""
-        diagonal = self.ridge + share * self.Z.gram_diagonal(self.row_curvature())[:, None]
+        diagonal = (
+            self.ridge_diagonal
+            + share * self.Z.weighted_gram_diagonal(self.row_curvature())[:, None]
+        )
         return np.where(diagonal > 0, diagonal, 1)
 
 
@@ -71,20 +74,26 @@ def _preconditioner(hessian: Hessian) -> Callable[[Array], Array]:
     """
     Z, (rows, columns) = hessian.Z, hessian.Z.X.shape
     if columns <= min(max(rows, 100), 100 if sparse.issparse(Z.X) else MAX_GRAM_COLUMNS):
-        return _inverse_operator(hessian.matrix())
+        return _inverse_operator(hessian.dense_matrix())
     diagonal = hessian.diagonal(_PRECONDITIONER_LOSS_SHARE)
     # Dense numeric columns beside sparse text columns would slow conjugate gradients to thousands
     # of steps. So the columns with the largest diagonal are inverted exactly, as one block. The
     # block takes a few columns for each column whose scale is about 1, like the bias's.
     like_the_bias = np.count_nonzero(diagonal[:-1] > diagonal[-1] / 4)
-    count = min(8 * like_the_bias, _MAX_EXACT_BLOCK_COLUMNS, _MAX_EXACT_BLOCK_CELLS // rows)
+    count = min(
+        8 * like_the_bias,
+        _MAX_PRECONDITIONER_BLOCK_COLUMNS,
+        _MAX_PRECONDITIONER_BLOCK_CELLS // rows,
+    )
     if not (sparse.issparse(Z.X) and Z.bias_column_value and count):
         return lambda residual: residual / diagonal
     heavy = np.argsort(-diagonal[:-1, 0])[:count]
     block, at = Z.select_columns(heavy), np.append(heavy, -1)
     block = replace(block, X=block.X.astype(float).toarray())
     exact = _inverse_operator(
-        replace(hessian, Z=block, ridge=hessian.ridge[at]).matrix(_PRECONDITIONER_LOSS_SHARE)
+        replace(hessian, Z=block, ridge_diagonal=hessian.ridge_diagonal[at]).dense_matrix(
+            _PRECONDITIONER_LOSS_SHARE
+        )
     )
 
     def precondition(residual: Array) -> Array:
@@ -151,7 +160,7 @@ def coordinate_descent_step(
     This is for one output and few columns.
     """
     w = theta[:, 0].copy()
-    minimize_quadratic(matrix, gradient[:, 0].copy(), w, l1[:, 0].copy(), 0.0, min_decrease)
+    minimize_l1_quadratic(matrix, gradient[:, 0].copy(), w, l1[:, 0].copy(), 0.0, min_decrease)
     return w[:, None] - theta
 
 

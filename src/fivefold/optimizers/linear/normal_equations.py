@@ -10,7 +10,7 @@ from scipy.linalg import cho_solve, lapack
 from fivefold.arrays import Array
 from fivefold.budget import check_deadline
 from fivefold.kernels.active_set import lasso_path
-from fivefold.optimizers.linear.l1_quadratic import SLOW_CONVERGENCE_MARGIN, minimize_quadratic
+from fivefold.optimizers.linear.l1_quadratic import SLOW_CONVERGENCE_MARGIN, minimize_l1_quadratic
 from fivefold.optimizers.linear.moments import Moments, gram_dtype
 from fivefold.optimizers.linear.result import LinearFit
 
@@ -87,7 +87,7 @@ def _fits_if_accurate(
     They are inaccurate if they are NaN, or fit y so closely that rounding would show in the error.
     """
     theta = moments.append_biases(W)
-    errors, terms = moments.squared_errors(theta)
+    errors, terms = moments.mse_and_term_sizes(theta)
     accurate = (
         np.isfinite(errors) if X.dtype == np.float32 else errors >= CANCELLATION_THRESHOLD * terms
     )
@@ -104,7 +104,7 @@ def ridge_from_moments(
 
     A fit is None if its condition number exceeds `max_condition`.
     """
-    p = moments.columns
+    p = moments.feature_count
     gram, cross = moments.covariance[:p, :p], moments.covariance[:p, p:]
     if gram_dtype(X) == np.float32:
         W = np.stack([_ridge_from_float32_gram(gram, cross, strength) for strength in l2])
@@ -128,7 +128,7 @@ def lasso_from_moments(
     Each fit is warm-started from the one before. The active-set method is tried first, and
     coordinate descent takes over if that fails.
     """
-    p, order = moments.columns, np.lexsort((-l2, -l1))
+    p, order = moments.feature_count, np.lexsort((-l2, -l1))
     hessian, cross = 2 * moments.covariance[:p, :p], moments.covariance[:p, p:]
     W, path = np.empty((len(l1), *cross.shape)), np.empty((len(l1), p))
     for output in range(cross.shape[1]):
@@ -148,6 +148,8 @@ def lasso_from_moments(
             )
             W[order[:solved], :, output] = path[:solved]
         for i in order[solved:]:
-            done = minimize_quadratic(hessian, slope, w, np.full(p, l1[i]), 2 * l2[i], min_decrease)
+            done = minimize_l1_quadratic(
+                hessian, slope, w, np.full(p, l1[i]), 2 * l2[i], min_decrease
+            )
             W[i, :, output] = w if done else np.nan
     return _fits_if_accurate(moments, W, l1, l2, X)

@@ -29,12 +29,14 @@ def attainable_tolerance(tolerance: float, X: Array) -> float:
 
 def _scores_shaped_for_loss(problem: LinearProblem, scores: Array) -> Array:
     """Returns the scores in the shape that the loss expects: [rows] for a single output."""
-    return scores[:, 0] if problem.outputs == 1 and problem.y.ndim == 1 else scores
+    return scores[:, 0] if problem.output_count == 1 and problem.y.ndim == 1 else scores
 
 
 def _objective_value(problem: LinearProblem, theta: Array, scores: Array) -> float:
     with np.errstate(over="ignore", invalid="ignore"):  # a step that overflows will be shortened
-        loss = problem.weights @ problem.loss(_scores_shaped_for_loss(problem, scores), problem.y)
+        loss = problem.row_weights @ problem.loss(
+            _scores_shaped_for_loss(problem, scores), problem.y
+        )
     W = theta[:-1]
     return float(loss + problem.l1 * np.abs(W).sum() + problem.l2 * np.vdot(W, W))
 
@@ -56,10 +58,10 @@ def _gradient_and_hessian(
     problem: LinearProblem, Z: DesignMatrix, theta: Array, scores: Array, damping: float
 ) -> tuple[Array, Hessian]:
     """Returns the gradient and the Hessian of the objective without its L1 term."""
-    weights, ridge = problem.weights[:, None], _strengths_excluding_bias(2 * problem.l2, theta)
+    weights, ridge = problem.row_weights[:, None], _strengths_excluding_bias(2 * problem.l2, theta)
     slope, curvature = _loss_derivatives(problem, scores)
     gradient = Z.transposed_times(weights * slope) + ridge * theta
-    if problem.outputs > 1 and hasattr(problem.loss, "probabilities"):
+    if problem.output_count > 1 and hasattr(problem.loss, "probabilities"):
         p = problem.loss.probabilities(scores)
         return gradient, Hessian(Z, weights * p, np.sqrt(weights) * p, ridge)
     if not curvature.all():
@@ -98,12 +100,12 @@ class _NewtonSolver:
                 step = conjugate_gradient_step(
                     hessian, gradient, size, problem.is_least_squares * min_decrease
                 )
-            elif problem.outputs > 1 or len(theta) > MAX_GRAM_COLUMNS:
+            elif problem.output_count > 1 or len(theta) > MAX_GRAM_COLUMNS:
                 step = fista_step(hessian, gradient, theta, l1)
             else:
                 # The squared loss has constant curvature, so its matrix is built only once.
                 if not np.array_equal(hessian.curvature, built_for):
-                    matrix, built_for = hessian.matrix(), hessian.curvature
+                    matrix, built_for = hessian.dense_matrix(), hessian.curvature
                 step = coordinate_descent_step(matrix, gradient, theta, l1, min_decrease)
             added_penalty = np.sum(l1 * (np.abs(theta + step) - np.abs(theta)))
             decrement = -float(np.vdot(gradient, step) + added_penalty)
@@ -146,7 +148,7 @@ class _NewtonSolver:
         A column's weights stay at zero while that size is below l1.
         """
         slope, _ = _loss_derivatives(self.problem, scores)
-        gradient = self.Z.transposed_times(self.problem.weights[:, None] * slope)
+        gradient = self.Z.transposed_times(self.problem.row_weights[:, None] * slope)
         return np.abs(gradient[:-1]).max(axis=1)
 
     def solve_by_working_sets(
@@ -169,7 +171,7 @@ class _NewtonSolver:
             part, at = replace(self, Z=self.Z.select_columns(chosen)), np.append(chosen, -1)
             fit, scores = part.solve(theta[at], steps)
             theta, gradient_sizes = np.zeros_like(theta), self.column_gradient_sizes(scores)
-            theta[at], history = fit.theta, history + fit.history
+            theta[at], history = fit.theta, history + fit.objective_history
             excess = np.delete(gradient_sizes, chosen).max(initial=0) / self.problem.l1 - 1
             if excess <= 100 * self.tolerance or not fit.converged:
                 return LinearFit(theta, history, fit.converged), gradient_sizes
@@ -188,15 +190,17 @@ def newton_path(
 
     Each fit starts from its entry in `starts`, or else from the fit with the next stronger penalty.
     """
-    theta, fits, gradient_sizes = np.zeros((problem.X.shape[1] + 1, problem.outputs)), {}, None
+    theta, fits, gradient_sizes = np.zeros((problem.X.shape[1] + 1, problem.output_count)), {}, None
     by_sets = (l1 > 0) & (len(theta) > 2 * _MIN_WORKING_SET_GROWTH)
     # With L1 and one output, a step needs the whole Hessian, which is far faster from sparse rows.
-    by_matrix = l1.all() and problem.outputs == 1 and not sparse.issparse(problem.X)
+    by_matrix = l1.all() and problem.output_count == 1 and not sparse.issparse(problem.X)
     compact = (
         DesignMatrix.try_sparse(problem) if by_matrix and len(theta) <= MAX_GRAM_COLUMNS else None
     )
-    Z = compact or (LazilyCentredDesignMatrix if by_sets.all() else DesignMatrix).of(problem)
-    at_zero = _objective_value(problem, theta, np.zeros((len(problem.y), problem.outputs)))
+    Z = compact or (LazilyCentredDesignMatrix if by_sets.all() else DesignMatrix).from_problem(
+        problem
+    )
+    at_zero = _objective_value(problem, theta, np.zeros((len(problem.y), problem.output_count)))
     floor, tolerance = 1e-6 * abs(at_zero) or 1.0, attainable_tolerance(tolerance, problem.X)
     for i in np.lexsort((-l2, -l1)):
         solver = _NewtonSolver(replace(problem, l1=l1[i], l2=l2[i]), Z, tolerance, floor)

@@ -4,10 +4,10 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.budget import check_deadline
-from fivefold.kernels.compensated_sums import add_residual_products
+from fivefold.kernels.compensated_sums import add_residual_dot_products
 from fivefold.kernels.threads import block_slices
 from fivefold.objective.linear import LinearProblem
-from fivefold.optimizers.linear.moments import cache_sized_chunks, sample_median_row
+from fivefold.optimizers.linear.moments import cache_sized_row_slices, sampled_column_medians
 from fivefold.optimizers.linear.result import LinearFit
 
 _EPSILON = np.finfo(float).eps
@@ -16,12 +16,12 @@ _REFINEMENT_STEPS = 2
 
 def _column_means(values: Array, problem: LinearProblem) -> Array:
     """Returns the weighted column means, exact for a constant column; zeros if there is no bias."""
-    if not problem.bias:
+    if not problem.has_bias:
         return np.zeros(values.shape[1])
-    weights = problem.weights
-    shift = sample_median_row(values, np.flatnonzero(weights)).astype(float)
+    weights = problem.row_weights
+    shift = sampled_column_medians(values, np.flatnonzero(weights)).astype(float)
     return shift + sum(
-        weights[cut] @ (values[cut] - shift) for cut in cache_sized_chunks(*values.shape)
+        weights[cut] @ (values[cut] - shift) for cut in cache_sized_row_slices(*values.shape)
     )
 
 
@@ -35,7 +35,7 @@ def _blockwise_r_factor(X: Array, Y: Array, weights: Array, mean: Array) -> Arra
     return R
 
 
-def _pseudo_inverse(A: Array, mean: Array, X: Array) -> tuple[Array, Array]:
+def _pseudo_inverse_factors(A: Array, mean: Array, X: Array) -> tuple[Array, Array]:
     """Returns B and U such that B Uᵀ y is the minimum-norm w that minimises ‖A w − y‖.
 
     B Bᵀ is the pseudo-inverse of AᵀA. The rank is judged on columns of unit length, so that their
@@ -59,11 +59,11 @@ def _refine_solution(problem: LinearProblem, y: Array, theta: Array, B: Array, m
     The gradient is computed in twice the working precision.
     """
     total, compensation = np.zeros((2, len(theta)))
-    for cut in cache_sized_chunks(*problem.X.shape):
+    for cut in cache_sized_row_slices(*problem.X.shape):
         rows = np.empty((cut.stop - cut.start, len(theta)))
-        rows[:, :-1], rows[:, -1] = problem.X[cut], problem.bias
-        weights = np.array(problem.weights[cut], float)
-        add_residual_products(
+        rows[:, :-1], rows[:, -1] = problem.X[cut], problem.has_bias
+        weights = np.array(problem.row_weights[cut], float)
+        add_residual_dot_products(
             rows, np.array(y[cut], float), weights, theta.copy(), total, compensation
         )
     total += compensation
@@ -76,10 +76,12 @@ def _solve_tall(
 ) -> list[Array]:
     """Returns θ for each L2 strength by QR, for an X with at least as many rows as columns."""
     X, p, thetas = problem.X, len(mean), []
-    R = _blockwise_r_factor(X, Y, problem.weights, np.append(mean, y_mean))
+    R = _blockwise_r_factor(X, Y, problem.row_weights, np.append(mean, y_mean))
     for strength in l2:
         check_deadline()
-        B, U = _pseudo_inverse(np.vstack([R[:p, :p], np.sqrt(strength) * np.eye(p)]), mean, X)
+        B, U = _pseudo_inverse_factors(
+            np.vstack([R[:p, :p], np.sqrt(strength) * np.eye(p)]), mean, X
+        )
         W = B @ (U[:p].T @ R[:p, p:])
         thetas.append(np.vstack([W, y_mean - mean @ W]))
         if strength == 0:
@@ -96,7 +98,7 @@ def _solve_wide(
     W = V S (S² + l2)⁻¹ Uᵀ y, where U S Vᵀ is the SVD of A, the centred and weighted X. If the
     penalty is strong enough, U and S² come more cheaply from the small matrix A Aᵀ.
     """
-    root = np.sqrt(problem.weights)[:, None]
+    root = np.sqrt(problem.row_weights)[:, None]
     A, target = problem.X - mean, root * (Y - y_mean)
     A *= root
     squares, U = np.linalg.eigh(A @ A.T)
@@ -116,7 +118,7 @@ def ridge_by_qr_or_svd(problem: LinearProblem, l2: Array) -> list[LinearFit]:
     solve = _solve_wide if X.shape[1] > X.shape[0] else _solve_tall
     thetas = np.stack(solve(problem, Y, l2, _column_means(X, problem), _column_means(Y, problem)))
     values = l2 * np.square(thetas[:, :-1]).sum(axis=(1, 2))
-    for cut in cache_sized_chunks(*X.shape):
+    for cut in cache_sized_row_slices(*X.shape):
         residuals = Y[cut] - X[cut] @ thetas[:, :-1] - thetas[:, -1:]
-        values += np.square(residuals).sum(axis=2) @ problem.weights[cut]
+        values += np.square(residuals).sum(axis=2) @ problem.row_weights[cut]
     return [LinearFit(theta, [value]) for theta, value in zip(thetas, values.tolist(), strict=True)]

@@ -23,11 +23,11 @@ class LinearFit:
     """A linear model's fitted parameters θ, and the objective after each of the solver's steps."""
 
     theta: Array
-    history: list[float]
+    objective_history: list[float]
     converged: bool = True
 
-    def solution(self, optimizer: Optimizer, bias: bool) -> Solution:
+    def to_solution(self, optimizer: Optimizer, bias: bool) -> Solution:
         parameters = (self.theta if bias else self.theta[:-1]).flatten()
-        history = np.array(self.history)
+        history = np.array(self.objective_history)
         steps = len(history)
         return Solution(parameters, float(history[-1]), steps, self.converged, optimizer, history)

@@ -21,7 +21,7 @@ from fivefold.report.style import (
 )
 
 
-def _binary_inputs(y: Any, scores: Any, sample_weight: Any) -> tuple[Array, Array, Array]:
+def _check_binary_inputs(y: Any, scores: Any, sample_weight: Any) -> tuple[Array, Array, Array]:
     y, scores, weights = check_row_arrays(y, scores, sample_weight)
     labels = np.unique(y)
     if len(labels) > 2:
@@ -30,19 +30,19 @@ def _binary_inputs(y: Any, scores: Any, sample_weight: Any) -> tuple[Array, Arra
     return y == positive, scores.astype(float), weights
 
 
-def counts_at_thresholds(y: Any, scores: Any, sample_weight: Any) -> tuple[Array, Array]:
+def thresholds_and_tp_fp_counts(y: Any, scores: Any, sample_weight: Any) -> tuple[Array, Array]:
     """Returns the distinct scores, highest first, and the true and false positives at each
     threshold.
 
     These are the weights of the positive and of the negative rows at or above it, [2, thresholds].
     """
-    positive, scores, weights = _binary_inputs(y, scores, sample_weight)
+    positive, scores, weights = _check_binary_inputs(y, scores, sample_weight)
     thresholds, place = np.unique(-scores, return_inverse=True)
     totals = [np.bincount(place, weights * side).cumsum() for side in (positive, ~positive)]
     return -thresholds, np.array(totals)
 
 
-def _cumulative_rates(totals: Array) -> Array:
+def _rates_from_cumulative_counts(totals: Array) -> Array:
     return np.append(0, totals) / (totals[-1] or np.nan)
 
 
@@ -51,10 +51,10 @@ def roc(y: Any, scores: Any, ax: Axes | None = None, *, sample_weight: Any = Non
 
     To compare models, call it again on the same axis.
     """
-    _, (true, false) = counts_at_thresholds(y, scores, sample_weight)
+    _, (true, false) = thresholds_and_tp_fp_counts(y, scores, sample_weight)
     ax = label_axes(axis_or_new(ax), "false positive rate", "true positive rate")
     ax.plot([0, 1], [0, 1], **REFERENCE_LINE_STYLE)
-    ax.plot(_cumulative_rates(false), _cumulative_rates(true))
+    ax.plot(_rates_from_cumulative_counts(false), _rates_from_cumulative_counts(true))
     return set_unit_square_limits(ax)
 
 
@@ -62,11 +62,15 @@ def precision_recall(
     y: Any, scores: Any, ax: Axes | None = None, *, sample_weight: Any = None
 ) -> Axes:
     """Plots precision against recall. The dashed line is the share of rows that are positive."""
-    _, (true, false) = counts_at_thresholds(y, scores, sample_weight)
+    _, (true, false) = thresholds_and_tp_fp_counts(y, scores, sample_weight)
     precision = true / np.maximum(true + false, 1e-300)
     ax = label_axes(axis_or_new(ax), "recall", "precision")
     ax.plot([0, 1], [precision[-1]] * 2, **REFERENCE_LINE_STYLE)
-    ax.plot(_cumulative_rates(true), np.append(precision[0], precision), drawstyle="steps-pre")
+    ax.plot(
+        _rates_from_cumulative_counts(true),
+        np.append(precision[0], precision),
+        drawstyle="steps-pre",
+    )
     return set_unit_square_limits(ax)
 
 
@@ -74,7 +78,7 @@ def scores_by_threshold(
     y: Any, probabilities: Any, ax: Axes | None = None, *, sample_weight: Any = None
 ) -> Axes:
     """Plots precision, recall and F1 when the rows at or above each threshold count as positive."""
-    thresholds, (true, false) = counts_at_thresholds(y, probabilities, sample_weight)
+    thresholds, (true, false) = thresholds_and_tp_fp_counts(y, probabilities, sample_weight)
     scores = precision_recall_f1(true, np.full_like(true, true[-1]), true + false)
     ax = label_axes(axis_or_new(ax), "threshold")
     lines = [
@@ -92,7 +96,7 @@ def calibration(
 
     A bin with more rows has a larger dot.
     """
-    positive, probabilities, weights = _binary_inputs(y, probabilities, sample_weight)
+    positive, probabilities, weights = _check_binary_inputs(y, probabilities, sample_weight)
     place = np.digitize(probabilities, np.arange(1, bins) / bins)
     sums = np.array([np.bincount(place, weights * v) for v in (1, probabilities, positive)])
     sizes, predicted, observed = sums[:, sums[0] > 0]

@@ -24,7 +24,7 @@ from fivefold.report.style import (
 )
 
 MAX_CLASSES_DRAWN = 30
-_MAX_CLASSES_WITH_COUNTS = 10
+_MAX_CLASSES_TO_WRITE_COUNTS = 10
 _CELL_CORNERS = 0.47 * np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)])
 
 
@@ -47,7 +47,7 @@ def precision_recall_f1(correct: Array, actual: Array, predicted: Array) -> Arra
     return tops / np.where(bottoms > 0, bottoms, np.nan)
 
 
-def _write_counts(ax: Axes, counts: Array, shares: Array) -> None:
+def _annotate_cells_with_counts(ax: Axes, counts: Array, shares: Array) -> None:
     roomy, size = len(counts) <= 4, min(13, 4 + 30 / len(counts))
     for (i, j), count in np.ndenumerate(counts):
         whole = 10 <= count < (1e7 if roomy else 1e4)
@@ -76,7 +76,7 @@ def confusion_matrix(
     counts, shares, shown = counts[np.ix_(kept, kept)], shares[np.ix_(kept, kept)], shown[kept]
     ax, few = (
         label_axes(axis_or_new(ax), "predicted", "actual"),
-        len(kept) <= _MAX_CLASSES_WITH_COUNTS,
+        len(kept) <= _MAX_CLASSES_TO_WRITE_COUNTS,
     )
 
     actual, predicted = np.nonzero(few | (counts > 0))
@@ -89,7 +89,7 @@ def confusion_matrix(
     tints = 1 - (0.08 + 0.92 * depth[:, None]) * (1 - colours)
     ax.add_collection(PolyCollection(list(cells), facecolors=tints.clip(0, 1)))
     if few:
-        _write_counts(ax, counts, shares)
+        _annotate_cells_with_counts(ax, counts, shares)
 
     small = {} if len(kept) <= 16 else {"size": 7}
     crowded = len(kept) * max(len(truncate(name, 18)) for name in shown) > (30 if few else 32)

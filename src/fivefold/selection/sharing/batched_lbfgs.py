@@ -28,7 +28,7 @@ _SUBSAMPLING_FACTOR = 8  # the starting points are fitted on one row in this man
 _MAX_ABS_LOGIT = 40  # exp(−40) is negligible, yet far above the denormals that stall BLAS
 
 
-def _cross_entropy(scores: Array, y: Array) -> tuple[Array, Array]:
+def _cross_entropy_and_slope(scores: Array, y: Array) -> tuple[Array, Array]:
     """Return the cross-entropy and its slope from one exponential, overwriting the scores."""
     if scores.shape[1] == 1:
         sign = (1 - 2 * y).astype(scores.dtype)
@@ -51,7 +51,7 @@ def _cross_entropy(scores: Array, y: Array) -> tuple[Array, Array]:
 def _loss_and_slope(problem: LinearProblem, scores: Array, y: Array) -> tuple[Array, Array]:
     """Return the loss [candidates, rows] and its slope, for scores [candidates, outputs, rows]."""
     if type(problem.loss) is CrossEntropy:
-        return _cross_entropy(scores, y)
+        return _cross_entropy_and_slope(scores, y)
     flat, repeated = scores.ravel(), np.tile(y, len(scores))
     slope, _ = problem.loss.derivatives(flat, repeated)
     loss = problem.loss(flat, repeated).reshape(len(scores), -1)
@@ -68,8 +68,8 @@ class _BatchObjective:
     def subsampled(self) -> "_BatchObjective":
         problem = self.problem
         rows = np.random.default_rng(0).random(len(problem.y)) < 1 / _SUBSAMPLING_FACTOR
-        weights = problem.weights[rows] / problem.weights[rows].sum()
-        few = replace(problem, y=problem.y[rows], weights=weights)
+        weights = problem.row_weights[rows] / problem.row_weights[rows].sum()
+        few = replace(problem, y=problem.y[rows], row_weights=weights)
         return _BatchObjective(few, replace(self.Z, X=self.Z.X[rows]))
 
     def loss_and_gradient(self, theta: Array) -> tuple[Array, Array]:
@@ -84,7 +84,7 @@ class _BatchObjective:
             for start in range(rows.start, rows.stop, at_once):
                 cut = slice(start, min(start + at_once, rows.stop))
                 scores = np.add((X[cut] @ W).T, b, order="C")  # BLAS is quicker this way round
-                weights = self.problem.weights[cut].astype(np.float32)
+                weights = self.problem.row_weights[cut].astype(np.float32)
                 loss, slope = _loss_and_slope(
                     self.problem, scores.reshape(count, outputs, -1), y[cut]
                 )
@@ -104,13 +104,15 @@ class _BatchObjective:
         given = scores[:, 0] if len(theta) == 1 else scores
         _, curvature = self.problem.loss.derivatives(given, self.problem.y)
         curvature = np.maximum(curvature, 0).reshape(len(scores), -1).mean(axis=1)
-        return self.Z.gram(self.problem.weights * (curvature + (0.01 * curvature.mean() or 1)))
+        return self.Z.weighted_gram(
+            self.problem.row_weights * (curvature + (0.01 * curvature.mean() or 1))
+        )
 
 
 def _starting_points(objective: _BatchObjective, l2: Array) -> Array:
     """Return cheap starting points: fits on a sample if there are plenty of rows, or else zeros."""
-    start = np.zeros((len(l2), objective.problem.outputs, objective.Z.X.shape[1] + 1))
-    if np.count_nonzero(objective.problem.weights) < _SUBSAMPLING_FACTOR * max(
+    start = np.zeros((len(l2), objective.problem.output_count, objective.Z.X.shape[1] + 1))
+    if np.count_nonzero(objective.problem.row_weights) < _SUBSAMPLING_FACTOR * max(
         500, 20 * start[0].size
     ):
         return start
@@ -138,8 +140,8 @@ def fit_l2_batch(problem: LinearProblem, l2: Array) -> list[LinearFit | None]:
     """Return a fit for each L2 strength, or None for a strength that is not worth trying. A fit
     counts as converged only if float32 is precise enough to confirm it."""
     objective, many = (
-        _BatchObjective(problem, DesignMatrix.of(problem, np.float32)),
-        problem.outputs > 1,
+        _BatchObjective(problem, DesignMatrix.from_problem(problem, np.float32)),
+        problem.output_count > 1,
     )
     tolerance = attainable_tolerance(Newton().tolerance, problem.X)
     passes, fits = (
@@ -161,7 +163,7 @@ def fit_l2_batch(problem: LinearProblem, l2: Array) -> list[LinearFit | None]:
     for i, fit in zip(tried, found, strict=True):
         fits[i] = LinearFit(
             objective.Z.to_uncentred_theta(fit.theta),
-            fit.history,
+            fit.objective_history,
             fit.converged and bool(precise[i]),
         )
     return fits

@@ -9,10 +9,10 @@ from fivefold.arrays import Array, OutputKind
 class FoldFits(Protocol):
     """A trial's candidates, fitted on one fold."""
 
-    def predict(self, output: OutputKind) -> Array:
+    def predict_held_out(self, output: OutputKind) -> Array:
         """Predict the held-out rows: [candidates, rows], then classes or outputs if several."""
 
-    def learner(self, index: int) -> Any:
+    def fitted_candidate(self, index: int) -> Any:
         """Return the fitted learner of one candidate."""
 
 

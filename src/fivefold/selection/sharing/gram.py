@@ -36,9 +36,9 @@ from fivefold.selection.sharing.linear import (
     DEFAULT_NEWTON,
     LinearFits,
     has_bias,
+    l1_and_l2_strengths,
     learner_from_fit,
     linear_scores,
-    penalty_strengths,
 )
 
 _MAX_FOLDS = 50
@@ -74,14 +74,16 @@ def _held_out_moments(data: Dataset) -> tuple[Array, list[Moments]] | None:
     X = np.ascontiguousarray(X, np.float32 if X.dtype == np.float32 else np.float64)
     with np.errstate(all="ignore"):  # on missing values, the per-fold route raises the error
         blocks = moments_of_row_sets(X, data.y, data.targets.weight, [fold.held for fold in folds])
-    usable = all(block.weight > 0 and np.isfinite(block.covariance).all() for block in blocks)
+    usable = all(block.total_weight > 0 and np.isfinite(block.covariance).all() for block in blocks)
     return (X, blocks) if usable else None
 
 
 def _mean_and_scale(moments: Moments) -> tuple[Array, Array]:
     """Return the `mean_` and `scale_` that `Standardize` would learn, given the rows' moments."""
-    mean = moments.mean[: moments.columns]
-    return mean, safe_standard_deviations(mean, np.diag(moments.covariance)[: moments.columns])
+    mean = moments.mean[: moments.feature_count]
+    return mean, safe_standard_deviations(
+        mean, np.diag(moments.covariance)[: moments.feature_count]
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,22 +94,22 @@ class SharedGram:
     candidates: Sequence[Any]
     data: Dataset
     X: Array
-    fold_moments: list[Moments]
+    held_out_moments: list[Moments]
 
     @classmethod
     def if_applicable(cls, candidates: Sequence[Any], data: Dataset) -> "SharedGram | None":
         """Return the shortcut, or None if it does not suit these candidates, rows or folds."""
         first = candidates[0]
-        if LinearFits.key(first) is None or type(first.loss or Squared()) is not Squared:
+        if LinearFits.sharing_key(first) is None or type(first.loss or Squared()) is not Squared:
             return None
         if [type(step) for step in as_transformer_list(first.features)] not in ([], [Standardize]):
             return None
-        found = data.cache.get(
-            ("blocks", data.folds, data.target_key), lambda: _held_out_moments(data)
+        found = data.cache.get_or_compute(
+            ("blocks", data.folds, data.target_cache_key), lambda: _held_out_moments(data)
         )
         return None if found is None else cls(candidates, data, *found)
 
-    def _fit(
+    def _solve_from_moments(
         self, moments: Moments, l1: Array, l2: Array, max_condition: float
     ) -> list[LinearFit | None]:
         """Solve for each candidate's θ on the transformed columns. A fit is None where the moments
@@ -130,27 +132,27 @@ class SharedGram:
             fits.update(zip(lassos, path, strict=True))
         return [fits[i] for i in range(len(l1))]
 
-    def _score(self, theta: Array, k: int, metric: Metric) -> Array:
+    def _score_held_out_fold(self, theta: Array, k: int, metric: Metric) -> Array:
         """Score fold k's held-out rows, for θ [candidates, columns + 1, outputs]."""
-        block, data, held = self.fold_moments[k], self.data, self.data.folds[k].held
+        block, data, held = self.held_out_moments[k], self.data, self.data.folds[k].held
         if metric in (mse, rmse, r2):
-            errors, terms = block.squared_errors(theta)
-            variance = np.diag(block.covariance)[block.columns :]
+            errors, terms = block.mse_and_term_sizes(theta)
+            variance = np.diag(block.covariance)[block.feature_count :]
             if np.all(errors > CANCELLATION_THRESHOLD * terms) and variance.all():
                 errors = np.sqrt(errors) if metric == rmse else errors
                 return np.mean(1 - errors / variance if metric == r2 else errors, axis=1)
         predictions = linear_scores(self.X[held], theta, data.y.ndim == 1)
         return data.score(metric, held, predictions)
 
-    def scores(self, metric: Metric) -> tuple[Array, Array]:
+    def scores_and_unsolved_mask(self, metric: Metric) -> tuple[Array, Array]:
         """Return scores [candidates, folds], and a mask of those that need a stabler solver."""
-        l1, l2 = penalty_strengths(self.candidates)
-        scores = np.full((len(l1), len(self.fold_moments)), np.nan)
+        l1, l2 = l1_and_l2_strengths(self.candidates)
+        scores = np.full((len(l1), len(self.held_out_moments)), np.nan)
         unsolved = np.ones(scores.shape, bool)
 
         def score(k: int) -> None:
-            moments = pool_moments(self.fold_moments[:k] + self.fold_moments[k + 1 :])
-            fits = self._fit(moments, l1, l2, MAX_CONDITION_FOR_SCORING)
+            moments = pool_moments(self.held_out_moments[:k] + self.held_out_moments[k + 1 :])
+            fits = self._solve_from_moments(moments, l1, l2, MAX_CONDITION_FOR_SCORING)
             unsolved[:, k] = [fit is None for fit in fits]
             if unsolved[:, k].all():
                 return
@@ -159,15 +161,15 @@ class SharedGram:
                 mean, scale = _mean_and_scale(moments)
                 theta[:, :-1] /= scale[:, None]
                 theta[:, -1] -= mean @ theta[:, :-1]
-            scores[~unsolved[:, k], k] = self._score(theta, k, metric)
+            scores[~unsolved[:, k], k] = self._score_held_out_fold(theta, k, metric)
 
-        parallel_map(score, range(len(self.fold_moments)))
+        parallel_map(score, range(len(self.held_out_moments)))
         return scores, unsolved
 
     def refit(self, candidate: Any) -> Any:
         """Fit the candidate on all rows, or return None if the moments would lose precision."""
-        moments, (l1, l2) = pool_moments(self.fold_moments), penalty_strengths([candidate])
-        [fit] = self._fit(moments, l1, l2, max_condition_for_coefficients(l2[0]))
+        moments, (l1, l2) = pool_moments(self.held_out_moments), l1_and_l2_strengths([candidate])
+        [fit] = self._solve_from_moments(moments, l1, l2, max_condition_for_coefficients(l2[0]))
         if fit is None:
             return None
         learner = learner_from_fit(candidate, fit, self.X, self.data.y, None)

@@ -18,7 +18,11 @@ from fivefold.losses import CrossEntropy, Gamma, Hazard, Huber, Poisson, Squared
 from fivefold.objective.linear import LinearProblem
 from fivefold.optimizers.linear.continuation import can_fit_l2_path, fit_l2_path
 from fivefold.optimizers.linear.design_matrix import DesignMatrix
-from fivefold.optimizers.linear.least_squares import all_moments, problem_moments, ridge_path
+from fivefold.optimizers.linear.least_squares import (
+    moments_of_all_rows,
+    problem_moments,
+    ridge_path,
+)
 from fivefold.optimizers.linear.newton_steps import MAX_GRAM_COLUMNS
 from fivefold.optimizers.linear.normal_equations import (
     MAX_CONDITION_FOR_SCORING,
@@ -28,7 +32,7 @@ from fivefold.optimizers.linear.proximal_newton import attainable_tolerance, new
 from fivefold.optimizers.linear.result import LinearFit
 from fivefold.optimizers.newton import Analytic, Newton
 from fivefold.penalties import L1, L2, ElasticNet
-from fivefold.selection.dataset import Dataset, features_key
+from fivefold.selection.dataset import Dataset, transformers_cache_key
 from fivefold.selection.sharing.batched_lbfgs import fit_l2_batch
 from fivefold.selection.sharing.fits import FoldFits, unfitted_copy
 from fivefold.selection.sharing.separate import SeparateFits
@@ -38,7 +42,7 @@ _SMOOTH_LOSSES = Squared, CrossEntropy, Huber, Poisson, Gamma, Tweedie, Hazard, 
 _MIN_CELLS_FOR_BATCHING = 2_000_000  # batching helps once the rows outgrow the CPU cache
 
 
-def penalty_strengths(candidates: Sequence[Any]) -> Array:
+def l1_and_l2_strengths(candidates: Sequence[Any]) -> Array:
     """Return each candidate's l1 and l2 strengths: [2, candidates]."""
     penalties = [candidate.penalty or L2(0) for candidate in candidates]
     return np.array([[p.l1 for p in penalties], [p.l2 for p in penalties]], float)
@@ -56,7 +60,7 @@ def learner_from_fit(
     optimizer = candidate.optimizer or default_optimizer(
         Linear(), candidate.loss or Squared(), candidate.penalty, sparse.issparse(Z)
     )
-    learner, solution = unfitted_copy(candidate), fit.solution(optimizer, has_bias(candidate))
+    learner, solution = unfitted_copy(candidate), fit.to_solution(optimizer, has_bias(candidate))
     learner.set_solution(solution, Z.shape[1], fit.theta.shape[1], classes)
     learner.target_shape_ = y.shape[1:]
     return learner
@@ -78,11 +82,14 @@ def _fit_smooth_l2_path(
     """Fit each L2 strength of a smooth loss. A large dense table is tried by batched L-BFGS, and
     the strengths that remain are fitted by following the path."""
     Z, fits = DesignMatrix.try_sparse(problem), list[LinearFit | None]([None] * len(l2))
-    if Z is None and problem.outputs == 1 and problem.X.size >= _MIN_CELLS_FOR_BATCHING:
+    if Z is None and problem.output_count == 1 and problem.X.size >= _MIN_CELLS_FOR_BATCHING:
         fits = [fit if fit and fit.converged else None for fit in fit_l2_batch(problem, l2)]
     if all(fits):
         return fits
-    Z, left = Z or DesignMatrix.of(problem, problem.X.dtype), l2[[fit is None for fit in fits]]
+    Z, left = (
+        Z or DesignMatrix.from_problem(problem, problem.X.dtype),
+        l2[[fit is None for fit in fits]],
+    )
     followed = iter(fit_l2_path(problem, Z, left, tolerance))
     return [fit or next(followed) for fit in fits]
 
@@ -131,13 +138,17 @@ def _solve_all_strengths(
     return [fits[i] for i in range(len(l1))]
 
 
-def _shared_moments(features: Any, data: Dataset, fold: Fold, X: Matrix, weights: Array) -> Any:
+def _shared_moments_getter(
+    features: Any, data: Dataset, fold: Fold, X: Matrix, weights: Array
+) -> Any:
     """Return a function that gives the Gram matrix, cached for all the targets that share these
     features' output; or None if no other target shares it."""
-    if (cache := data.cache_for(features)) is data.cache:
+    if (cache := data.cache_for_features(features)) is data.cache:
         return None
-    key = "moments", features_key(features), fold, hash(weights.tobytes())
-    return lambda: cache.get(key, lambda: all_moments(X, np.zeros(len(weights)), weights))
+    key = "moments", transformers_cache_key(features), fold, hash(weights.tobytes())
+    return lambda: cache.get_or_compute(
+        key, lambda: moments_of_all_rows(X, np.zeros(len(weights)), weights)
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,13 +157,13 @@ class LinearFits:
 
     candidates: Sequence[Any]
     fits: list[LinearFit]
-    features: list[Any]
+    fitted_transformers: list[Any]
     held_out_X: Matrix
     training_classes: Array | None  # the classes among the training rows
     data: Dataset
 
     @staticmethod
-    def key(candidate: Any) -> Hashable:
+    def sharing_key(candidate: Any) -> Hashable:
         """Return a key that is equal for candidates that can share a path if their features are
         equal, or None if this candidate cannot share."""
         if type(candidate) is not Learner:
@@ -172,39 +183,41 @@ class LinearFits:
         return None
 
     @classmethod
-    def of(cls, candidates: Sequence[Any], data: Dataset, fold: Fold) -> FoldFits:
+    def fit_on_fold(cls, candidates: Sequence[Any], data: Dataset, fold: Fold) -> FoldFits:
         first, y, known = candidates[0], data.y[fold.train], None
         encoded, loss = data.encode_fold(first.features, fold), first.loss or Squared()
         X, outputs, weights = (
-            validate_encoded_features(encoded.train),
+            validate_encoded_features(encoded.train_X),
             y[0].size,
             data.targets[fold.train].weight,
         )
         if getattr(loss, "classifies", False):
             present = np.bincount(y) > 0
             known, y = np.flatnonzero(present), (np.cumsum(present) - 1)[y]
-            known = known if data.labels is None else data.labels[known]
+            known = known if data.class_labels is None else data.class_labels[known]
             outputs = len(known) if len(known) > 2 else len(known) - 1
         if outputs == 0 or (sparse.issparse(X) and first.optimizer == Analytic()):
-            return SeparateFits.of(candidates, data, fold)  # the learner handles these cases
+            return SeparateFits.fit_on_fold(
+                candidates, data, fold
+            )  # the learner handles these cases
         if hasattr(loss, "check_targets"):
             loss.check_targets(y)
         weights = np.full(len(y), 1 / len(y)) if weights is None else weights / weights.sum()
-        shared = _shared_moments(first.features, data, fold, X, weights)
+        shared = _shared_moments_getter(first.features, data, fold, X, weights)
         problem = LinearProblem(X, y, weights, loss, outputs, has_bias(first), 0.0, 0.0, shared)
         newton = first.optimizer if type(first.optimizer) is Newton else DEFAULT_NEWTON
-        l1, l2 = penalty_strengths(candidates)
+        l1, l2 = l1_and_l2_strengths(candidates)
         fits = _solve_all_strengths(problem, l1, l2, newton)
         return cls(
             candidates,
             fits,
-            encoded.features,
-            validate_encoded_features(encoded.held_out),
+            encoded.fitted_transformers,
+            validate_encoded_features(encoded.held_out_X),
             known,
             data,
         )
 
-    def predict(self, output: OutputKind) -> Array:
+    def predict_held_out(self, output: OutputKind) -> Array:
         loss, outputs = self.candidates[0].loss, self.fits[0].theta.shape[1]
         thetas = [fit.theta for fit in self.fits]
         scores = linear_scores(self.held_out_X, thetas, outputs == 1 and self.data.y.ndim == 1)
@@ -214,12 +227,12 @@ class LinearFits:
             scores = (scores > 0).astype(np.intp) if outputs == 1 else scores.argmax(axis=-1)
         elif output == "probabilities":
             scores = np.stack([loss.probabilities(each) for each in scores])
-        return self.data.among_all(scores, self.training_classes, output)
+        return self.data.outputs_for_all_classes(scores, self.training_classes, output)
 
-    def learner(self, index: int) -> Any:
+    def fitted_candidate(self, index: int) -> Any:
         candidate, fit = self.candidates[index], self.fits[index]
         learner = learner_from_fit(
             candidate, fit, self.held_out_X, self.data.y, self.training_classes
         )
-        learner.features_ = self.features
+        learner.features_ = self.fitted_transformers
         return learner

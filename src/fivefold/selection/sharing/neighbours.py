@@ -23,7 +23,7 @@ class NeighbourFits:
     data: Dataset
 
     @staticmethod
-    def key(candidate: Any) -> Hashable:
+    def sharing_key(candidate: Any) -> Hashable:
         """Return a key that is equal for candidates that can share a search if their features are
         equal, or None if this candidate cannot share."""
         if type(candidate) in (KNNClassifier, KNNRegressor):
@@ -31,24 +31,26 @@ class NeighbourFits:
         return None
 
     @classmethod
-    def of(cls, candidates: Sequence[Any], data: Dataset, fold: Fold) -> "NeighbourFits":
+    def fit_on_fold(cls, candidates: Sequence[Any], data: Dataset, fold: Fold) -> "NeighbourFits":
         fitted = unfitted_copy(candidates[0])
         encoded = data.encode_fold(fitted.features, fold)
-        fitted.features_ = encoded.features
-        targets = data.labelled_targets(fold.train)
-        fitted.fit_encoded(validate_encoded_features(encoded.train), targets.y, targets.weight)
+        fitted.features_ = encoded.fitted_transformers
+        targets = data.targets_with_class_labels(fold.train)
+        fitted.fit_encoded(validate_encoded_features(encoded.train_X), targets.y, targets.weight)
         return cls(
             fitted,
             [candidate.k for candidate in candidates],
-            validate_encoded_features(encoded.held_out),
+            validate_encoded_features(encoded.held_out_X),
             data,
         )
 
-    def predict(self, output: OutputKind) -> Array:
+    def predict_held_out(self, output: OutputKind) -> Array:
         answers = self.fitted_learner.predict_for_each_k(self.held_out_X, self.k_values, output)
-        return self.data.among_all(answers, fitted_classes(self.fitted_learner), output)
+        return self.data.outputs_for_all_classes(
+            answers, fitted_classes(self.fitted_learner), output
+        )
 
-    def learner(self, index: int) -> Any:
+    def fitted_candidate(self, index: int) -> Any:
         learner = copy.copy(self.fitted_learner)
         learner.k = self.k_values[index]
         return learner

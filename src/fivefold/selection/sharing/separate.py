@@ -54,11 +54,11 @@ def _fit_encoded(candidate: Any, encoded: EncodedFold, targets: Targets) -> Any:
     """Return a fitted clone of one of our learners, reusing the fold's fitted features."""
     learner, y, weights = clone(candidate).set_params(features=None), targets.y, targets.weight
     if isinstance(learner, Learner) and np.any(y != y[0]):
-        learner.fit(encoded.train, y, weights)  # unlike `fit_encoded`, it checks the settings
+        learner.fit(encoded.train_X, y, weights)  # unlike `fit_encoded`, it checks the settings
         del learner.n_features_in_
     else:
-        learner.fit_encoded(validate_encoded_features(encoded.train), y, weights)
-    learner.features, learner.features_ = candidate.features, encoded.features
+        learner.fit_encoded(validate_encoded_features(encoded.train_X), y, weights)
+    learner.features, learner.features_ = candidate.features, encoded.fitted_transformers
     return learner
 
 
@@ -71,20 +71,20 @@ class SeparateFits:
     data: Dataset
 
     @classmethod
-    def of(cls, candidates: Sequence[Any], data: Dataset, fold: Fold) -> "SeparateFits":
-        targets, learners, held = data.labelled_targets(fold.train), [], []
+    def fit_on_fold(cls, candidates: Sequence[Any], data: Dataset, fold: Fold) -> "SeparateFits":
+        targets, learners, held = data.targets_with_class_labels(fold.train), [], []
         for candidate in candidates:
             check_deadline()
             if _uses_shared_encoding(candidate):
                 encoded = data.encode_fold(candidate.features, fold)
                 learners.append(_fit_encoded(candidate, encoded, targets))
-                held.append(validate_encoded_features(encoded.held_out))
+                held.append(validate_encoded_features(encoded.held_out_X))
             else:
                 learners.append(fit_clone(candidate, take_rows(data.X, fold.train), targets))
                 held.append(take_rows(data.X, fold.held))
         return cls(learners, held, data)
 
-    def predict(self, output: OutputKind) -> Array:
+    def predict_held_out(self, output: OutputKind) -> Array:
         pairs = zip(self.learners, self.held_out_X, strict=True)
         return np.stack([self._predict(learner, held, output) for learner, held in pairs])
 
@@ -94,10 +94,10 @@ class SeparateFits:
         else:
             answers = _sklearn_output(learner, held, output)
         if (known := fitted_classes(learner)) is not None:
-            return self.data.among_all(answers, known, output)
+            return self.data.outputs_for_all_classes(answers, known, output)
         return answers.reshape(len(answers), *self.data.y.shape[1:])
 
-    def learner(self, index: int) -> Any:
+    def fitted_candidate(self, index: int) -> Any:
         return self.learners[index]
 
 

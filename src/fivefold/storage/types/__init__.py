@@ -16,7 +16,14 @@ from typing import TypeVar
 from fivefold.storage.types import cells, forecaster, learners, model, reading, related
 from fivefold.storage.types.declaring import USER_ATTRIBUTES_FIELD, StoredType, declare_type
 
-__all__ = ["NAMES", "TYPES", "USER_ATTRIBUTES_FIELD", "find", "stored", "stored_classes"]
+__all__ = [
+    "STORED_NAMES_BY_CLASS",
+    "TYPES",
+    "USER_ATTRIBUTES_FIELD",
+    "find_stored_type",
+    "stored",
+    "stored_class_paths",
+]
 
 Class = TypeVar("Class", bound=type)
 TYPES = {
@@ -55,7 +62,7 @@ def find_stored_type(name: str) -> StoredType:
     return TYPES[name]
 
 
-def stored_classes() -> set[str]:
+def stored_class_paths() -> set[str]:
     """Returns the dotted names of all classes that a file may hold."""
     with suppress(LookupError):
         find_stored_type("")  # no type has this name, so every runtime module is imported

@@ -5,30 +5,30 @@ from typing import Any
 from fivefold.storage.types.declaring import declare_type
 
 # The fields of the number readers, with the values implied where formats 1 and 2 lack them.
-NUMBER_READER_DEFAULTS: dict[str, Any] = {
+OLD_FORMAT_NUMBER_READER_DEFAULTS: dict[str, Any] = {
     "scaled": False,
     "credit": 0,
     "m": None,
     "pair": "",
     "mark": None,
 }
-NUMBER_READER_DEFAULTS |= {
+OLD_FORMAT_NUMBER_READER_DEFAULTS |= {
     "grouped": False,
     "units": (),
     "bare": True,
     "fractions": 1,
     "pooled": True,
 }
-NUMBER_READER_DEFAULTS |= {"stray_percent": False}
+OLD_FORMAT_NUMBER_READER_DEFAULTS |= {"stray_percent": False}
 
 TYPES = {
     "StringCells": declare_type("tables.cells.strings.StringReader", "errors_are_missing missing"),
     "BooleanCells": declare_type("tables.cells.boolean.BooleanReader"),
     "NumberCells": declare_type(
-        "tables.cells.number.NumberReader", " ".join(NUMBER_READER_DEFAULTS)
+        "tables.cells.number.NumberReader", " ".join(OLD_FORMAT_NUMBER_READER_DEFAULTS)
     ),
     "QuantityCells": declare_type(
-        "tables.cells.number.QuantityReader", " ".join(NUMBER_READER_DEFAULTS)
+        "tables.cells.number.QuantityReader", " ".join(OLD_FORMAT_NUMBER_READER_DEFAULTS)
     ),
     "BoundCells": declare_type("tables.cells.bounded_number.BoundedNumberReader", "amount"),
     "TimeCells": declare_type("tables.cells.time_of_day.TimeOfDayReader"),

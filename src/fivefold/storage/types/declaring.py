@@ -8,7 +8,7 @@ USER_ATTRIBUTES_FIELD = "notes"  # holds the attributes that a user added to an 
 @dataclass(frozen=True)
 class StoredType:
     class_path: str  # a dotted name; the class is imported only when a file holds one
-    fields: tuple[str, ...]
+    required_fields: tuple[str, ...]
     fitted_fields: tuple[str, ...]  # present together once the object is fitted, or all absent
     optional_fields: tuple[str, ...]
     unsaved_attributes: tuple[str, ...]  # left out of the file

@@ -1,7 +1,7 @@
 """The stored types of a forecaster."""
 
 from fivefold.storage.types.declaring import USER_ATTRIBUTES_FIELD, declare_estimator, declare_type
-from fivefold.storage.types.model import RUN
+from fivefold.storage.types.model import SHARED_SUMMARY_FIELDS
 
 TYPES = {
     "Forecaster": declare_type(
@@ -12,8 +12,8 @@ TYPES = {
     ),
     "ForecastSummary": declare_type(
         "summary.ForecastSummary",
-        f"{RUN} time series known series_count horizon step dated season seasons seed backtest "
-        "test weights",
+        f"{SHARED_SUMMARY_FIELDS} time series known series_count horizon step dated season seasons "
+        "seed backtest test weights",
         optional="encoding absent holidays totals peers pretrained",
     ),
     "SeriesSource": declare_type(

@@ -91,7 +91,7 @@ TYPES = {
     "DenseText": declare_type("encoding.texts.DenseText"),
     "TextVectors": declare_type("encoding.texts.TextVectors", "encoder count"),
     "Crosses": declare_type("encoding.crosses.Crosses", "count smoothing"),
-    "WithoutTrend": declare_type("encoding.trends.WithoutTrend", "positions steps"),
+    "WithoutTrend": declare_type("encoding.trends.HideTrendingColumns", "positions steps"),
     "Factors": declare_type("encoding.factors.LatentFactors", "rank"),
     "Screen": declare_type("encoding.screening.ColumnScreen", "fewest most steps among"),
     # Hypotheses, losses and penalties

@@ -3,7 +3,7 @@
 from fivefold.storage.types.declaring import USER_ATTRIBUTES_FIELD, declare_type
 
 # The stored fields that a model's summary and a forecaster's summary share.
-RUN = (
+SHARED_SUMMARY_FIELDS = (
     "task target table rows metric higher_is_better trials leaderboard warnings seconds version "
     "extras"
 )
@@ -23,8 +23,8 @@ TYPES = {
     ),
     "Summary": declare_type(
         "summary.Summary",
-        f"{RUN} task_reason classes positive threshold training_rows columns folds test estimate "
-        "resumed_trials winner refit_all importance diagnosis options objects",
+        f"{SHARED_SUMMARY_FIELDS} task_reason classes positive threshold training_rows columns "
+        "folds test estimate resumed_trials winner refit_all importance diagnosis options objects",
         optional="encoding own_metric costs fitted_threshold scored_threshold readings quantiles "
         "converged holds_rows latency split other_uses by_period trained_through related cut_offs "
         "audit previous",

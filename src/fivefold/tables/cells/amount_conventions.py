@@ -13,7 +13,7 @@ from fivefold.tables.units import NO_UNIT, SECONDS_PER_DAY, Unit, parse_unit
 
 _MAX_STRAY_PERCENT_SHARE = 0.1  # with fewer % signs, the column does not hold percentages
 _MAX_UNKNOWN_UNITS = 3  # in one column; with more, they are probably the letters of codes
-_HOURS_NAME = re.compile(r"(?i)hour|hrs|hh|stunde|heure|hora")
+_HOURS_COLUMN_NAME_PATTERN = re.compile(r"(?i)hour|hrs|hh|stunde|heure|hora")
 
 
 def infer_decimal_mark(
@@ -24,8 +24,8 @@ def infer_decimal_mark(
     In new rows, other cells can resolve an ambiguity or raise one, but they cannot overturn a mark
     that is likely.
     """
-    context, (shown, ambiguous) = cells.context, cells.tokenised.decimal_mark_evidence
-    proven = shown or context.mark
+    context, (shown, ambiguous) = cells.context, cells.amount_strings.decimal_mark_evidence
+    proven = shown or context.decimal_mark
     if not ambiguous or (context.is_fitting and proven):
         return proven or fitted
     written_mark, separator = ambiguous[0][-4], context.separator
@@ -37,7 +37,7 @@ def infer_decimal_mark(
         else None
     )
     known = fitted if fitted in (written_mark, ".") or grouped else None
-    if fitted and context.separator_changed:  # another kind of file may use another mark
+    if fitted and context.separator_differs_from_fit:  # another kind of file may use another mark
         likely = None if known and usual and known != usual else known or usual
     elif fitted:
         likely = known
@@ -52,7 +52,7 @@ def infer_decimal_mark(
             fitted if written_mark == fitted and not context.has_decimal_commas else None
         )
     # A program that writes 894 without decimals would not write 1.25 as 1.250.
-    whole = cells.tokenised.numerals.str.contains(r"^[1-9]\d{0,2}$").any()
+    whole = cells.amount_strings.numerals.str.contains(r"^[1-9]\d{0,2}$").any()
     padded = context.is_fitting and whole and any(figure[-1] == "0" for figure in ambiguous)
     return (
         "."
@@ -65,7 +65,7 @@ def infer_decimal_mark(
 
 def infer_conventions(cells: ColumnCells) -> AmountConventions:
     """Infers what a column's suffixes mean: K and M as multipliers, CR and DR as signs, or time."""
-    forms = [form for form in cells.tokenised.templates if "0" in form]
+    forms = [form for form in cells.amount_strings.templates if "0" in form]
     if durations := _duration_conventions(cells):
         return durations
     ends = [found[1] if (found := re.search(r"([a-zA-Z]+)\W*$", form)) else "" for form in forms]
@@ -73,7 +73,7 @@ def infer_conventions(cells: ColumnCells) -> AmountConventions:
     indian, credit = bool(words & {"l", "lac", "lakh"}), 0
     if "cr" in words and ("dr" in words or ("CR" in ends and not indian)):
         credit = -1
-    elif "dr" in words and cells.tokenised.has_point_or_comma:  # 4 dr is a car's doors
+    elif "dr" in words and cells.amount_strings.has_point_or_comma:  # 4 dr is a car's doors
         credit = 1 if "" in ends else -1  # a statement marks only what is overdrawn
     # 5m may be metres or minutes, and 12B a flat. Only K, or M with no space, proves a multiplier.
     scaled = any(re.search(r"0[kKM](?![\w/])", form) for form in forms) or words > {"k"}
@@ -84,7 +84,7 @@ def infer_conventions(cells: ColumnCells) -> AmountConventions:
 
 def _duration_conventions(cells: ColumnCells) -> AmountConventions | None:
     """Infers how to read 5m and 59:11 if the column holds durations, or else returns None."""
-    written = cells.tokenised
+    written = cells.amount_strings
     each = zip(
         written.templates,
         written.parse_templates(AmountConventions(m="min", pair="h")),
@@ -97,7 +97,7 @@ def _duration_conventions(cells: ColumnCells) -> AmountConventions | None:
     most = 2 * written.mask_by_template([form in spans for form in written.templates]).sum()
     if not certain or decades or most <= cells.distinct.count():
         return None
-    sizes = {abs(factor) * one.unit.size for one in certain for factor in one.factors}
+    sizes = {abs(factor) * one.unit.size for one in certain for factor in one.numeral_factors}
     short, long = min(sizes) < SECONDS_PER_DAY, max(sizes) > SECONDS_PER_DAY
     clocks = {form.strip("-+()") for form in spans}
     if clocks == {"0:0"}:  # times of day that run past midnight are padded, as 08:30 is
@@ -105,7 +105,7 @@ def _duration_conventions(cells: ColumnCells) -> AmountConventions | None:
             cells.share_matching(r"^0\d:") > 0
             and not cells.distinct.str.contains(r"^[3-9]\d:").any()
         )
-        pair = "h" if late or _HOURS_NAME.search(cells.name) else "min"
+        pair = "h" if late or _HOURS_COLUMN_NAME_PATTERN.search(cells.name) else "min"
     elif clocks & {"0:0:0", "0:0 min"}:  # a stopwatch leaves out the hours when there are none
         pair = "min"
     else:
@@ -118,9 +118,9 @@ def unit_counts(cells: ColumnCells, conventions: AmountConventions) -> Counter[U
     """Counts the rows that are written with each unit."""
     found, rows = (
         Counter[Unit](),
-        np.bincount(cells.tokenised.template_index, cells.distinct_counts),
+        np.bincount(cells.amount_strings.template_index_by_string, cells.distinct_counts),
     )
-    for amount, count in zip(cells.tokenised.parse_templates(conventions), rows, strict=True):
+    for amount, count in zip(cells.amount_strings.parse_templates(conventions), rows, strict=True):
         if amount:
             found[amount.unit] += int(count)
     return found
@@ -141,21 +141,23 @@ def infer_units(cells: ColumnCells, conventions: AmountConventions) -> list[Unit
     if conventions.m is not None:
         alone = len({unit.size for unit in found if unit.dimension == "time"}) == 1
         return [parse_unit(commonest["time"].name.lower() if alone else "s")]
-    evident = {unit.dimension for unit in found if unit.is_recognised and not _is_letter(unit)}
+    evident = {
+        unit.dimension for unit in found if unit.is_recognised and not _is_single_letter_unit(unit)
+    }
     doubtful = [unit for dimension, unit in commonest.items() if dimension not in evident]
-    figures, fractional = cells.tokenised.numerals, cells.tokenised.has_point_or_comma
+    figures, fractional = cells.amount_strings.numerals, cells.amount_strings.has_point_or_comma
     trusted = cells.kind_is_declared or figures.n_unique() > MAX_CATEGORY_LIKE_VALUES
-    capitals = {unit.size for unit in found if _is_letter(unit) and unit.name.isupper()}
+    capitals = {unit.size for unit in found if _is_single_letter_unit(unit) and unit.name.isupper()}
     if len(doubtful) == len(commonest) == 1 >= len(capitals):  # S and H are debit and credit
         spaced = cells.share_matching(r"\d\s") == 1 and len(figures) == cells.column.count()
         trusted |= spaced or (doubtful[0].is_currency and fractional)
     else:
-        few = len(doubtful) <= _MAX_UNKNOWN_UNITS and not any(map(_is_letter, doubtful))
+        few = len(doubtful) <= _MAX_UNKNOWN_UNITS and not any(map(_is_single_letter_unit, doubtful))
         trusted &= few and fractional
     coded = is_named_like_code(cells.name) or figures.str.contains(r"^0\d").any()
     trusted &= 2 * found[NO_UNIT] <= found.total() and (cells.kind_is_declared or not coded)
     return [unit for unit in commonest.values() if trusted or unit not in doubtful]
 
 
-def _is_letter(unit: Unit) -> bool:
+def _is_single_letter_unit(unit: Unit) -> bool:
     return len(unit.name) == 1 and unit.name.isalpha()

@@ -31,7 +31,7 @@ _TRAILING_PLUS_PATTERN = r"^([^+]*\d[^+\d]*?)\s?\+(\s*[^+\d]*)$"  # 15+, 10+ yea
 _ANY_BOUND_PATTERN = f"{_LESS_THAN_PATTERN}|{_MORE_THAN_PATTERN}|{_TRAILING_PLUS_PATTERN}|^[＜＞]"
 _NOT_DETECTED_PATTERN = r"(?i)^n\.?d\.?$"
 # Measurements come near a detection limit if the largest is this many times the smallest.
-_MIN_RANGE_RATIO_NEAR_ZERO = 3
+_MIN_SPREAD_FOR_DETECTION_LIMIT = 3
 
 
 @dataclass(frozen=True)
@@ -47,14 +47,16 @@ class BoundedNumberReader(CellReader):
 
     @classmethod
     def detect(cls, cells: ColumnCells) -> Self | None:
-        if not cells.has_digits or (is_named_like_code(cells.name) and not cells.kind_is_declared):
-            return None
-        if (
-            not (cells.looks_numeric or cells.share_matching(_ANY_BOUND_PATTERN))
-            or (cells.cached(_bound_directions) == 0).all()
+        if not cells.most_have_digits or (
+            is_named_like_code(cells.name) and not cells.kind_is_declared
         ):
             return None
-        trial = cells.without_warnings().with_values(_strip_bound_signs(cells))
+        if (
+            not (cells.looks_like_amounts or cells.share_matching(_ANY_BOUND_PATTERN))
+            or (cells.compute_once(_bound_directions) == 0).all()
+        ):
+            return None
+        trial = cells.without_warnings().with_raw_cells(_strip_bound_signs(cells))
         amount = first_matching_reader(
             trial, [sort for sort in readers_for_kind("number") if sort is not cls]
         )
@@ -67,11 +69,13 @@ class BoundedNumberReader(CellReader):
         )
         # Among exchange rates, which are never near 0, ND is "no data".
         only_nd = (
-            cells.distinct.filter(cells.cached(_bound_directions) != 0)
+            cells.distinct.filter(cells.compute_once(_bound_directions) != 0)
             .str.contains(_NOT_DETECTED_PATTERN)
             .all()
         )
-        near_zero = len(values) and 0 <= _MIN_RANGE_RATIO_NEAR_ZERO * values.min() <= values.max()
+        near_zero = (
+            len(values) and 0 <= _MIN_SPREAD_FOR_DETECTION_LIMIT * values.min() <= values.max()
+        )
         return (
             None
             if (only_nd and not near_zero) or (levels and not cells.kind_is_declared)
@@ -80,8 +84,8 @@ class BoundedNumberReader(CellReader):
 
     def parse(self, cells: ColumnCells) -> dict[str, pl.Series]:
         if cells.column.dtype == pl.String:
-            values = self.amount.parse(cells.with_values(_strip_bound_signs(cells)))
-            sides = cells.expand_to_rows(cells.cached(_bound_directions))
+            values = self.amount.parse(cells.with_raw_cells(_strip_bound_signs(cells)))
+            sides = cells.expand_to_rows(cells.compute_once(_bound_directions))
             undetected = cells.expand_to_rows(cells.distinct.str.contains(BELOW_DETECTION_PATTERN))
             values[MAIN_VALUE_KEY] = values[MAIN_VALUE_KEY].set(undetected.fill_null(False), 0)
         else:

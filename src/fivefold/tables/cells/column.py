@@ -13,7 +13,7 @@ from fivefold.arrays import Array
 from fivefold.errors import Notice
 from fivefold.tables import numbers
 from fivefold.tables.amount_grammar import AmountStrings
-from fivefold.tables.column_names import cell_count_notice, column_notice
+from fivefold.tables.column_names import affected_cells_notice, column_notice
 from fivefold.tables.frames import to_simple_dtype, to_strings
 from fivefold.tables.options import ReadSettings
 
@@ -38,14 +38,16 @@ _T = TypeVar("_T")
 class ParseContext:
     """The settings that all columns of a table are parsed with, and the warnings that arise."""
 
-    reading: ReadSettings
+    read_settings: ReadSettings
     separator: str | None = None
-    mark: str | None = None  # the decimal mark of the table as a whole
+    decimal_mark: str | None = None  # the decimal mark of the table as a whole
     has_decimal_commas: bool = False  # in any column, even if others have points
     is_fitting: bool = True
-    separator_changed: bool = False  # from that of the file that was fitted on
+    separator_differs_from_fit: bool = False  # from that of the file that was fitted on
     unreadable_cells: dict[str, pl.Series] = field(default_factory=dict, init=False)
-    warned_columns: dict[tuple[str, str], dict[str, None]] = field(default_factory=dict, init=False)
+    columns_by_warning: dict[tuple[str, str], dict[str, None]] = field(
+        default_factory=dict, init=False
+    )
 
     def notices(self) -> list[Notice]:
         counts = {name: len(cells) for name, cells in self.unreadable_cells.items()}
@@ -56,8 +58,8 @@ class ParseContext:
             f"held something shaped like {shape!r} in place of a number, date or boolean, taken as "
             "missing. Correct the table, or fit with the missing or kinds option."
         )
-        notices = cell_count_notice("unreadable", counts, message)
-        for (code, message), names in self.warned_columns.items():
+        notices = affected_cells_notice("unreadable", counts, message)
+        for (code, message), names in self.columns_by_warning.items():
             notices += column_notice(code, names, message)
         return notices
 
@@ -78,7 +80,7 @@ class ColumnCells:
 
         The name is removed, because Polars might expand it as a pattern.
         """
-        column, markers = to_simple_dtype(self.raw.alias("")), self.context.reading.missing
+        column, markers = to_simple_dtype(self.raw.alias("")), self.context.read_settings.missing
         if markers and column.dtype == pl.String:
             return null_where(column, column.str.strip_chars().is_in(markers))
         return column
@@ -87,7 +89,7 @@ class ColumnCells:
     def plain_numbers(self) -> pl.Series | None:
         """The parsed numbers if every cell is a plain numeric string such as -1.5, or else None."""
         # Not a cached_property: in Python 3.11 its lock would make threads wait for each other.
-        return self.cached(ColumnCells._parse_plain_numbers)
+        return self.compute_once(ColumnCells._parse_plain_numbers)
 
     def _parse_plain_numbers(self) -> pl.Series | None:
         if self.column.dtype != pl.String:
@@ -107,7 +109,9 @@ class ColumnCells:
         """Whether the table is known to have decimal commas, and no cell of this column has a
         point."""
         known = (
-            self.context.is_fitting and self.context.mark == "," and self.column.dtype == pl.String
+            self.context.is_fitting
+            and self.context.decimal_mark == ","
+            and self.column.dtype == pl.String
         )
         return known and not self.column.str.contains(".", literal=True).any()
 
@@ -128,22 +132,22 @@ class ColumnCells:
         return int(self.sample.str.contains(pattern).sum()) / cells if cells else 0
 
     @cached_property
-    def has_digits(self) -> bool:
+    def most_have_digits(self) -> bool:
         """Whether most cells contain a digit. If not, number and date readers skip the column."""
         return (digits := self.share_matching(r"\d")) > 0 and digits + self.share_matching(
             BELOW_DETECTION_PATTERN
         ) >= 0.5
 
     @cached_property
-    def looks_numeric(self) -> bool:
+    def looks_like_amounts(self) -> bool:
         """Whether most of the sampled cells could be amounts, such as $5 or 12 kg."""
-        if not self.has_digits:
+        if not self.most_have_digits:
             return False
         stated = null_where(self.sample, self.sample.str.contains(BELOW_DETECTION_PATTERN))
         return 2 * AmountStrings(stated).count_possible_amounts() > stated.count()
 
     @cached_property
-    def tokenised(self) -> AmountStrings:
+    def amount_strings(self) -> AmountStrings:
         """Each distinct cell, split into its digits and the pattern of text around them."""
         return AmountStrings(self.distinct)
 
@@ -166,7 +170,7 @@ class ColumnCells:
         """The number of rows that hold each of the `distinct` cells."""
         return np.bincount(self._distinct_and_inverse[1], minlength=len(self.distinct))
 
-    def count_rows(self, mask: pl.Series) -> int:
+    def count_rows_where(self, mask: pl.Series) -> int:
         """Counts the rows whose cell is selected by `mask`, a mask over the `distinct` cells."""
         return int(self.distinct_counts[mask.fill_null(False).to_numpy()].sum())
 
@@ -180,21 +184,21 @@ class ColumnCells:
 
         `values` has an entry for each of the `distinct` cells. `excused` marks cells not to count.
         """
-        read = self.count_rows(values.is_not_null())
+        read = self.count_rows_where(values.is_not_null())
         undetected = self.distinct.str.contains(BELOW_DETECTION_PATTERN) & (
             values.n_unique() > MAX_CATEGORY_LIKE_VALUES
         )
-        cells = self.count_rows(self.distinct.is_not_null() & ~(undetected | excused))
+        cells = self.count_rows_where(self.distinct.is_not_null() & ~(undetected | excused))
         return read > 0 if self.kind_is_declared else unparsed_are_typos(values, read, cells)
 
-    def cached(self, work: Callable[["ColumnCells"], _T]) -> _T:
+    def compute_once(self, work: Callable[["ColumnCells"], _T]) -> _T:
         """Returns `work(self)`, cached so that `detect` and `parse` compute it only once."""
         if work not in self._cache:
             self._cache[work] = work(self)
         result: _T = self._cache[work]
         return result
 
-    def with_values(self, pieces: pl.Series) -> "ColumnCells":
+    def with_raw_cells(self, pieces: pl.Series) -> "ColumnCells":
         """Returns a column of pieces of these cells, with the same name, for another reader."""
         return replace(self, raw=pieces)
 
@@ -204,7 +208,7 @@ class ColumnCells:
 
     def warn(self, code: str, message: str) -> None:
         """Records a warning about this column. Column names replace the {} in `message`."""
-        self.context.warned_columns.setdefault((code, message), {})[self.name] = None
+        self.context.columns_by_warning.setdefault((code, message), {})[self.name] = None
 
 
 def unparsed_are_typos(values: pl.Series, read: int, cells: int) -> bool:

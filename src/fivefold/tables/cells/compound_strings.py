@@ -18,7 +18,7 @@ _SEPARATORS = (";", "|", ",", "\t", " - ", "/", ">", ":", "_", "-", ".", " ")
 _NEVER_SPLIT_PATTERN = r"(?i)^v?\d+\.\d+[.-]|^[\da-f]{8}(?:-[\da-f]{4}){3}-|://|@"
 # A name followed by a reference number: Acme Ltd #48213, AMAZON*2K4L17.
 _NAME_AND_REFERENCE_PATTERN = r"^(.*?\p{L})(\d*(?:[\W_]+(?:[A-Z]*|[a-z]*)\d[^\W_]*)*)\W*$"
-_MIN_CELLS = 20  # fewer cells may all differ by chance
+_MIN_CELLS_TO_SPLIT = 20  # fewer cells may all differ by chance
 _MAX_PARTS = 12
 _MAX_MEAN_WORDS_PER_PART = 3  # longer parts are clauses of free text
 _MIN_SAME_SHAPE_SHARE = 0.9  # of the cells must have the usual number of parts
@@ -40,19 +40,20 @@ class CompoundStringReader(CellReader):
     @classmethod
     def detect(cls, cells: ColumnCells) -> Self | None:
         sample = cells.sample
-        if len(sample) < _MIN_CELLS or sample.n_unique() < max(
-            _MIN_CELLS, _MIN_DISTINCT_SHARE * len(sample)
+        if len(sample) < _MIN_CELLS_TO_SPLIT or sample.n_unique() < max(
+            _MIN_CELLS_TO_SPLIT, _MIN_DISTINCT_SHARE * len(sample)
         ):
             return None
         if cells.share_matching(_NEVER_SPLIT_PATTERN) > 0.5:
             return None
-        first = sample.head(_MIN_CELLS).to_list()
+        first = sample.head(_MIN_CELLS_TO_SPLIT).to_list()
         min_repeating = 2 if is_named_like_code(cells.name) or is_named_like_id(cells.name) else 1
         for separator in _SEPARATORS:
             usual = 2 * sum(separator in cell for cell in first) > len(first)
-            if usual and (count := _part_count(sample, separator, min_repeating)):
+            if usual and (count := _part_count_if_splittable(sample, separator, min_repeating)):
                 parts = map(
-                    cells.without_warnings().with_values, _split_into_parts(cells, separator, count)
+                    cells.without_warnings().with_raw_cells,
+                    _split_into_parts(cells, separator, count),
                 )
                 return cls(separator, tuple(map(_reader_for_part, parts)))
         return (
@@ -65,7 +66,7 @@ class CompoundStringReader(CellReader):
         values = {MAIN_VALUE_KEY: to_strings(cells.column)}
         parts = _split_into_parts(cells, self.separator, len(self.readers))
         for j, (reader, part) in enumerate(zip(self.readers, parts, strict=True)):
-            for key, column in reader.read(cells.with_values(part)).items():
+            for key, column in reader.read(cells.with_raw_cells(part)).items():
                 values[f"{j} {key}".strip()] = column
         return values
 
@@ -99,7 +100,7 @@ def _are_names_with_references(cells: ColumnCells) -> bool:
     names, references = (part.drop_nulls() for part in _split_into_parts(cells, "", 2))
     numbered = references.str.contains(r"\d(?:\p{L}*\d){2}").sum()
     worded = names.str.contains(r"\p{L}{3}|\p{Lo}").sum()
-    rows = cells.count_rows(cells.distinct.is_not_null())
+    rows = cells.count_rows_where(cells.distinct.is_not_null())
     return 2 * min(numbered, worded) > rows and 2 <= names.n_unique() <= rows / 4
 
 
@@ -117,7 +118,7 @@ def _reader_for_part(part: ColumnCells) -> CellReader:
     )
 
 
-def _part_count(sample: pl.Series, separator: str, min_repeating: int) -> int:
+def _part_count_if_splittable(sample: pl.Series, separator: str, min_repeating: int) -> int:
     """Returns the number of parts in a cell, or 0 if the cells should not be split at `separator`.
 
     At least `min_repeating` of the parts must have values that repeat, and one of those must be a

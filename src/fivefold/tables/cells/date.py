@@ -42,7 +42,7 @@ class DateReader(CellReader):
 
     @classmethod
     def detect(cls, cells: ColumnCells) -> Self | None:
-        dtype, pattern = cells.column.dtype, cells.context.reading.date_pattern
+        dtype, pattern = cells.column.dtype, cells.context.read_settings.date_pattern
         if cells.kind_is_declared or dtype.is_temporal():
             return cls.fit(cells)
         if pattern and (dtype == pl.String or dtype.is_integer()):
@@ -50,9 +50,13 @@ class DateReader(CellReader):
             values = dates.parse_with_format(sample, pattern)
             if unparsed_are_typos(values, values.count(), sample.count()):
                 return cls.fit(cells)
-        if not cells.has_digits or cells.share_matching(_DATE_LIKE_PATTERN) < 0.5:
+        if not cells.most_have_digits or cells.share_matching(_DATE_LIKE_PATTERN) < 0.5:
             return None
-        values = dates.parse_fields(cells.sample).select(pl.coalesce(FIELD_ORDERS)).to_series()
+        values = (
+            dates.parse_in_every_field_order(cells.sample)
+            .select(pl.coalesce(FIELD_ORDERS))
+            .to_series()
+        )
         return (
             cls.fit(cells)
             if unparsed_are_typos(values, values.count(), len(cells.sample))
@@ -62,11 +66,14 @@ class DateReader(CellReader):
     @classmethod
     def fit(cls, cells: ColumnCells) -> Self:
         """Fits a reader to a column that is known to hold dates."""
-        if (moments := cells.cached(_typed_or_iso_dates)) is not None:
+        if (moments := cells.compute_once(_typed_or_iso_dates)) is not None:
             zone = getattr(cells.raw.dtype, "time_zone", None)
             local = bool(zone and _has_several_offsets(time_zones.utc_offsets(moments, zone)))
             return cls(None, local, zone if local else None, _end_of_centred_century(moments))
-        fields, order = cells.cached(_parse_in_every_order), cls()._day_month_year_order(cells)
+        fields, order = (
+            cells.compute_once(_parse_in_every_order),
+            cls()._day_month_year_order(cells),
+        )
         moments, names = fields[order or DAY_FIRST], set(fields["zone"].drop_nulls())
         usual = (
             name
@@ -88,7 +95,7 @@ class DateReader(CellReader):
         )
 
     def parse(self, cells: ColumnCells) -> dict[str, pl.Series]:
-        if (moments := cells.cached(_typed_or_iso_dates)) is None:
+        if (moments := cells.compute_once(_typed_or_iso_dates)) is None:
             moments, offsets = map(cells.expand_to_rows, self._utc_times_and_offsets(cells))
         else:
             offsets = pl.zeros(len(moments), eager=True)
@@ -113,9 +120,11 @@ class DateReader(CellReader):
 
     def _day_month_year_order(self, cells: ColumnCells) -> str | None:
         """Returns the order of day, month and year, if it is known or the cells prove it."""
-        if known := self.order or dates.field_order_of_format(cells.context.reading.date_pattern):
+        if known := self.order or dates.field_order_of_format(
+            cells.context.read_settings.date_pattern
+        ):
             return known
-        fields = cells.cached(_parse_in_every_order)
+        fields = cells.compute_once(_parse_in_every_order)
         day, month, year = (fields[order].count() for order in FIELD_ORDERS)
         if year > max(day, month):
             return YEAR_FIRST
@@ -145,7 +154,7 @@ class DateReader(CellReader):
 
     def _utc_times_and_offsets(self, cells: ColumnCells) -> tuple[pl.Series, pl.Series]:
         """Returns each distinct cell's time in UTC, and its offset. Raises if any is ambiguous."""
-        fields, order = cells.cached(_parse_in_every_order), self._day_month_year_order(cells)
+        fields, order = cells.compute_once(_parse_in_every_order), self._day_month_year_order(cells)
         ambiguous = fields["cell"].filter(fields[DAY_FIRST] != fields[MONTH_FIRST])
         if order is None and len(ambiguous):
             raise _ambiguous_date_error(
@@ -210,7 +219,9 @@ def _typed_or_iso_dates(cells: ColumnCells) -> pl.Series | None:
     """Returns each row's timestamp if the column is typed or in ISO 8601, or else None."""
     if cells.column.dtype.is_temporal():
         return cells.column
-    moments = None if cells.context.reading.date_pattern else dates.parse_if_all_iso(cells.distinct)
+    moments = (
+        None if cells.context.read_settings.date_pattern else dates.parse_if_all_iso(cells.distinct)
+    )
     return (
         None if moments is None else cells.expand_to_rows(dates.to_dates_if_all_midnight(moments))
     )
@@ -223,9 +234,9 @@ def _parse_in_every_order(cells: ColumnCells) -> pl.DataFrame:
     """
     # 20240304 and 2024 are numbers, unless the column is known to hold dates.
     strings = cells.distinct.str.replace(r"^(\d{4})(\d\d)(\d\d)$", "$1-$2-$3")
-    fields = dates.parse_fields(strings.str.replace(r"^(\d{4})$", "$1-01-01"))
+    fields = dates.parse_in_every_field_order(strings.str.replace(r"^(\d{4})$", "$1-01-01"))
     fields = fields.with_columns(cell=cells.distinct)
-    if (pattern := cells.context.reading.date_pattern) is None:
+    if (pattern := cells.context.read_settings.date_pattern) is None:
         return fields
     given = dates.parse_with_format(cells.distinct, pattern)
     if "%z" in pattern.replace(":", ""):  # parsing with %z has applied the offset already
@@ -251,7 +262,7 @@ def _latest_two_digit_year(cells: ColumnCells, short: pl.Series) -> int:
         return _MAX_TWO_DIGIT_YEAR
     # If 24-Sep-13 and 24-Oct-30 are misread as day first, the days hardly vary while the years
     # spread from 2001 to 2031.
-    days, unasked = short.dt.day(), not cells.context.reading.date_pattern
+    days, unasked = short.dt.day(), not cells.context.read_settings.date_pattern
     like_days = years.is_between(2001, 2031).all() and (years > now).any() and (days > 1).all()
     if (
         unasked

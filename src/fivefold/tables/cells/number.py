@@ -29,7 +29,9 @@ from fivefold.tables.units import NO_UNIT, parse_unit
 
 _CERTAIN_DECIMAL_POINT = re.compile(r"\.(?!\d{3}$)|^-?0?\.")
 # Codes that contain digits, such as V45.1, C-536, 250A and 1.2.3.
-_CODE_PATTERN = r"^(?:[A-Za-z]{1,4}[-.]?\d[\w.-]*|\d[\d.-]*[A-Za-z][\w.-]*|\d+(?:\.\d+){2,})$"
+_CODE_NOT_AMOUNT_PATTERN = (
+    r"^(?:[A-Za-z]{1,4}[-.]?\d[\w.-]*|\d[\d.-]*[A-Za-z][\w.-]*|\d+(?:\.\d+){2,})$"
+)
 _MAX_CODE_LIKE_SHARE = 0.005  # fewer code-like cells are taken for typos
 # Numbers with no unit are taken to be in the column's unit if within this factor of the others.
 _MAX_UNITLESS_SIZE_RATIO = 10
@@ -56,7 +58,7 @@ class QuantityReader(AmountConventions, CellReader):
     def detect(cls, cells: ColumnCells) -> Self | None:
         if cells.raw.dtype == pl.Duration:
             return cls(m="min", units=("s",))
-        reader = cells.cached(_fit_amount_reader) if cells.looks_numeric else None
+        reader = cells.compute_once(_fit_amount_reader) if cells.looks_like_amounts else None
         return reader if isinstance(reader, cls) and not isinstance(reader, NumberReader) else None
 
     def parse(self, cells: ColumnCells) -> dict[str, pl.Series]:
@@ -67,7 +69,7 @@ class QuantityReader(AmountConventions, CellReader):
             self._check_percent_unambiguous(cells, values)
             units = pl.repeat(first, len(values), eager=True) if others else None
         else:
-            values, units = self._parse_strings(cells)
+            values, units = self._parse_amounts_and_units(cells)
         if not others or units is None:
             return {MAIN_VALUE_KEY: values}
         if cells.context.is_fitting:
@@ -93,9 +95,9 @@ class QuantityReader(AmountConventions, CellReader):
             return f"duration{units}"
         return f"number{units}" + ", with K for thousand and M for million" * self.scaled
 
-    def _parse_strings(self, cells: ColumnCells) -> tuple[pl.Series, pl.Series]:
+    def _parse_amounts_and_units(self, cells: ColumnCells) -> tuple[pl.Series, pl.Series]:
         """Parses strings into each row's amount and unit. Raises if they may be misread."""
-        if (ambiguous := cells.tokenised.decimal_mark_evidence[1]) and not infer_decimal_mark(
+        if (ambiguous := cells.amount_strings.decimal_mark_evidence[1]) and not infer_decimal_mark(
             cells, self.mark, self.grouped
         ):
             taken = "decimal" if "." in ambiguous[0] else "between thousands"
@@ -105,8 +107,8 @@ class QuantityReader(AmountConventions, CellReader):
                 "between thousands. Write the numbers with a decimal point and no other mark, "
                 f"in a file with commas between cells{asking * cells.context.is_fitting}."
             )
-        values, units = self.convert_distinct_cells(cells)
-        bare = cells.tokenised.has_unit(NO_UNIT) & (values != 0)
+        values, units = self.distinct_amounts_and_units(cells)
+        bare = cells.amount_strings.mask_by_unit(NO_UNIT) & (values != 0)
         self._check_percent_unambiguous(cells, values.filter(bare))
         if not (self.units or self.stray_percent or cells.context.is_fitting) and _has_percent(
             cells
@@ -120,7 +122,7 @@ class QuantityReader(AmountConventions, CellReader):
             cells.warn("mixed_units", f"Numbers in {{}} with no unit are taken to be in {unit}.")
         return cells.expand_to_rows(values), cells.expand_to_rows(units)
 
-    def convert_distinct_cells(self, cells: ColumnCells) -> tuple[pl.Series, pl.Series]:
+    def distinct_amounts_and_units(self, cells: ColumnCells) -> tuple[pl.Series, pl.Series]:
         """Returns each distinct cell's converted amount (null if unreadable) and its unit."""
         targets = {parse_unit(name).dimension: (name, parse_unit(name).size) for name in self.units}
         first = self.units[0] if self.units else ""
@@ -129,21 +131,25 @@ class QuantityReader(AmountConventions, CellReader):
             unit = amount.unit if amount else NO_UNIT
             if amount and unit.dimension in targets:
                 name, size = targets[unit.dimension]
-                return name, [factor * unit.size / size for factor in amount.factors]
+                return name, [factor * unit.size / size for factor in amount.numeral_factors]
             # A column with no units also accepts a currency, and 59:11 if `pair` gives its unit.
             spare = (unit.is_currency and unit.is_recognised) or (self.pair and ":" in form)
             fits = self.bare if unit == NO_UNIT else spare and not first
-            return first, amount.factors if amount and fits else ()
+            return first, amount.numeral_factors if amount and fits else ()
 
-        each = list(map(placed, cells.tokenised.templates, cells.tokenised.parse_templates(self)))
+        each = list(
+            map(placed, cells.amount_strings.templates, cells.amount_strings.parse_templates(self))
+        )
         names, factors = [name for name, _ in each], [own for _, own in each]
-        values = cells.tokenised.evaluate(
+        values = cells.amount_strings.compute_amounts(
             factors, infer_decimal_mark(cells, self.mark, self.grouped) or "."
         )
         if cells.distinct.str.contains(r"(?i)^[-+]?inf(?:inity)?$").any():
             values = values.fill_null(numbers.parse_unformatted(cells.distinct))
         values = values.cast(pl.Float64) if type(self) is QuantityReader else values
-        return values, pl.Series(names, dtype=pl.String).gather(cells.tokenised.template_index)
+        return values, pl.Series(names, dtype=pl.String).gather(
+            cells.amount_strings.template_index_by_string
+        )
 
     def _check_percent_unambiguous(self, cells: ColumnCells, bare: pl.Series) -> None:
         if self.units[:1] == ("%",) and 0 < (largest := _max_absolute(bare)) <= self.fractions:
@@ -176,11 +182,11 @@ class NumberReader(QuantityReader):
                 return cls(
                     mark="."
                     if values.dtype.is_float() and not cells.has_decimal_commas
-                    else cells.context.mark
+                    else cells.context.decimal_mark
                 )
-        elif not (cells.kind_is_declared or cells.looks_numeric):
+        elif not (cells.kind_is_declared or cells.looks_like_amounts):
             return None
-        reader = cells.cached(_fit_amount_reader)
+        reader = cells.compute_once(_fit_amount_reader)
         return reader if isinstance(reader, cls) else cls() if cells.kind_is_declared else None
 
     def parse(self, cells: ColumnCells) -> dict[str, pl.Series]:
@@ -198,7 +204,7 @@ class NumberReader(QuantityReader):
     def _unambiguous_plain_numbers(self, cells: ColumnCells) -> pl.Series | None:
         """Returns the numbers if all cells are plain and the decimal mark is certain, or None."""
         context, values = cells.context, cells.plain_numbers
-        marks = {self.mark, context.mark} - {None}
+        marks = {self.mark, context.decimal_mark} - {None}
         point_is_decimal = marks == {"."} or not (
             marks or context.has_decimal_commas or context.separator == ";"
         )
@@ -211,7 +217,11 @@ def _fit_amount_reader(cells: ColumnCells) -> QuantityReader | None:
 
     Returns None if the cells look like codes, or if too many are unreadable to be typos.
     """
-    conventions, mark, forms = infer_conventions(cells), infer_decimal_mark(cells), cells.tokenised
+    conventions, mark, forms = (
+        infer_conventions(cells),
+        infer_decimal_mark(cells),
+        cells.amount_strings,
+    )
     units = infer_units(cells, conventions)
     grouped = (
         mark is not None
@@ -220,34 +230,41 @@ def _fit_amount_reader(cells: ColumnCells) -> QuantityReader | None:
     reader = QuantityReader(
         **asdict(conventions), mark=mark, grouped=grouped, units=tuple(u.name for u in units)
     )
-    values = reader.convert_distinct_cells(cells)[0]
-    bare, amounts = forms.has_unit(NO_UNIT), list(filter(None, forms.parse_templates(conventions)))
+    values = reader.distinct_amounts_and_units(cells)[0]
+    bare, amounts = (
+        forms.mask_by_unit(NO_UNIT),
+        list(filter(None, forms.parse_templates(conventions))),
+    )
     if units and units[0].name == "%":
         largest = _max_absolute(values.filter(~bare))  # bounds what a fraction could be
         reader = replace(reader, fractions=float(f"{max(min(1, largest / 10), largest / 50):.1g}"))
     elif units and not units[0].is_currency and (bare & (values != 0)).any():
         # Among 2 kg and 3 kg, 4 is in kg; but 1200 is not, nor is any number among kg and g.
         low, high = sorted(_max_absolute(values.filter(side)) for side in (bare, ~bare))
-        one = len({(a.unit.dimension, a.unit.size, len(a.factors)) for a in amounts}) == 2
+        one = len({(a.unit.dimension, a.unit.size, len(a.numeral_factors)) for a in amounts}) == 2
         if not (one and high <= _MAX_UNITLESS_SIZE_RATIO * low and cells.share_matching(":") == 0):
-            few = 2 * cells.count_rows(bare) < cells.count_rows(values.is_not_null())
+            few = 2 * cells.count_rows_where(bare) < cells.count_rows_where(values.is_not_null())
             reader = (
                 replace(reader, bare=False) if few else QuantityReader(mark=mark, grouped=grouped)
             )
-    scales = any(abs(one.factors[0]) != 1 for one in amounts if one.unit.dimension != "time")
+    scales = any(
+        abs(one.numeral_factors[0]) != 1 for one in amounts if one.unit.dimension != "time"
+    )
     sign = len(units) == 1 and (units[0].is_currency or units[0].name == "%")
     if not scales and (sign or not reader.units):
         reader = NumberReader(
             **asdict(replace(reader, scaled=False, stray_percent=_has_percent(cells)))
         )
-    values = reader.convert_distinct_cells(cells)[0]
+    values = reader.distinct_amounts_and_units(cells)[0]
     if reader.m is None and not forms.has_point_or_comma:  # whole numbers are more often codes
         values = values.cast(pl.Int64, strict=False).fill_null(values.sign().cast(pl.Int64))
     if values.dtype.is_integer() and numbers.are_zero_padded_codes(
         cells.distinct, cells.expand_to_rows(values)
     ):
         return None
-    codes = cells.count_rows(values.is_null() & cells.distinct.str.contains(_CODE_PATTERN))
+    codes = cells.count_rows_where(
+        values.is_null() & cells.distinct.str.contains(_CODE_NOT_AMOUNT_PATTERN)
+    )
     few_codes = cells.kind_is_declared or codes < max(2, _MAX_CODE_LIKE_SHARE * len(cells.column))
     return (
         reader
@@ -257,20 +274,20 @@ def _fit_amount_reader(cells: ColumnCells) -> QuantityReader | None:
 
 
 def _has_percent(cells: ColumnCells) -> bool:
-    return cells.tokenised.has_unit(parse_unit("%")).any()
+    return cells.amount_strings.mask_by_unit(parse_unit("%")).any()
 
 
 def _max_absolute(values: pl.Series) -> float:
     return float(np.nanmax(np.abs(values.cast(pl.Float64).to_numpy()), initial=0))
 
 
-def table_decimal_marks(
+def table_decimal_mark_and_commas(
     columns: Mapping[str, pl.Series], known: Mapping[str, CellReader]
 ) -> tuple[str | None, bool]:
     """Returns the table's decimal mark, if its columns agree, and whether any has decimal commas.
 
-    A column whose reader in `known` already has the mark that it shows is not counted for the
-    first.
+    A column has no say in the table's mark if its reader in `known` already uses the mark that it
+    shows.
     """
     marks, commas = set(), False
     for name, column in columns.items():
@@ -299,7 +316,7 @@ def _proven_decimal_mark(sample: pl.Series) -> str | None:
     if (mark := forms.decimal_mark_evidence[0]) is None:
         return None
     amounts = forms.parse_templates(AmountConventions())
-    values = forms.evaluate(
-        [a.factors if a and a.unit.is_recognised else () for a in amounts], mark
+    values = forms.compute_amounts(
+        [a.numeral_factors if a and a.unit.is_recognised else () for a in amounts], mark
     )
     return mark if unparsed_are_typos(values, values.count(), sample.count()) else None

@@ -37,7 +37,7 @@ class NumberListReader(CellReader):
 
     @classmethod
     def detect(cls, cells: ColumnCells) -> Self | None:
-        if not cells.has_digits or cells.looks_numeric:
+        if not cells.most_have_digits or cells.looks_like_amounts:
             return None
         if cells.share_matching(r"\d[^,;|/x×*\s]*[,;|/x×*\s]\D*\d|^\[") < 0.5:
             return None

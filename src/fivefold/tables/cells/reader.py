@@ -63,7 +63,7 @@ class CellReader:
             if len(unread := cells.expand_to_rows(cells.distinct).filter(failed).drop_nulls()):
                 cells.context.unreadable_cells[cells.name] = unread
         if (
-            (markers := cells.context.reading.missing)
+            (markers := cells.context.read_settings.missing)
             and self.kind == "number"
             and MAIN_VALUE_KEY in values
         ):

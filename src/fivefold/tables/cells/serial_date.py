@@ -12,13 +12,13 @@ from fivefold.tables.cells.date import DateReader
 from fivefold.tables.cells.number import NumberReader
 from fivefold.tables.cells.reader import MAIN_VALUE_KEY, CellReader
 
-_DATE_WORDS = {
+_DATE_COLUMN_NAME_WORDS = {
     *("date", "dates", "datetime", "day", "dt", "timestamp", "when", "datum", "fecha", "deadline"),
     *("dob", "born", "birthday", "created", "updated", "ordered", "shipped", "joined", "expiry"),
 }
 _PLAUSIBLE_DAY_RANGE = 7306, 73051  # the days of 1920 to 2099
 _MIN_PLAUSIBLE_SHARE = 0.9
-_DAYS_TO_1970 = 25_569
+_SERIAL_DAY_OF_UNIX_EPOCH = 25_569
 _MAX_SERIAL_DAY = 2_958_465  # 31 December 9999
 
 
@@ -36,7 +36,7 @@ class SerialDateReader(CellReader):
 
     @classmethod
     def detect(cls, cells: ColumnCells) -> Self | None:
-        excel = cells.context.reading.date_format == dates.EXCEL_DATE_FORMAT
+        excel = cells.context.read_settings.date_format == dates.EXCEL_DATE_FORMAT
         if not (excel if cells.kind_is_declared else _is_named_as_date(cells.name)):
             return None
         if (
@@ -68,12 +68,16 @@ class SerialDateReader(CellReader):
         if cells.column.dtype.is_temporal():
             return {MAIN_VALUE_KEY: cells.column}
         days = self.number.parse(cells)[MAIN_VALUE_KEY].cast(pl.Float64)
-        marked = [float(m) for m in cells.context.reading.missing if re.fullmatch(r"-?\d+", m)]
+        marked = [
+            float(m) for m in cells.context.read_settings.missing if re.fullmatch(r"-?\d+", m)
+        ]
         real = days.is_between(1, _MAX_SERIAL_DAY) & ~days.is_in(marked)
-        seconds = ((days.set(~real.fill_null(False), None) - _DAYS_TO_1970) * 86_400).round()
+        seconds = (
+            (days.set(~real.fill_null(False), None) - _SERIAL_DAY_OF_UNIX_EPOCH) * 86_400
+        ).round()
         moments = (seconds.cast(pl.Int64) * 1_000_000).cast(pl.Datetime("us"))
         if cells.column.dtype == pl.String and moments.count() < cells.column.count():
-            rest = cells.with_values(cells.column.set(days.is_not_null(), None))
+            rest = cells.with_raw_cells(cells.column.set(days.is_not_null(), None))
             moments = moments.fill_null(
                 DateReader().parse(rest)[MAIN_VALUE_KEY].cast(moments.dtype)
             )
@@ -90,5 +94,7 @@ def _is_named_as_date(name: str) -> bool:
         return False
     ending = words[-1].endswith(("date", "datum")) and not words[-1].endswith(("update", "idate"))
     return (
-        ending or bool(_DATE_WORDS & set(words)) or (len(words) > 1 and words[-1] in ("at", "on"))
+        ending
+        or bool(_DATE_COLUMN_NAME_WORDS & set(words))
+        or (len(words) > 1 and words[-1] in ("at", "on"))
     )

@@ -12,7 +12,9 @@ from fivefold.tables.cells.reader import MAIN_VALUE_KEY, CellReader
 
 # A time needs a colon, am, pm or Uhr, since 8.30 alone is a number.
 _TIME_PATTERN = r"(?i)^\d\d?(?::\d|[.\d]*\s*(?:[ap]\.?\s?m\b|uhr))"
-_DURATION_PATTERN = r"^-?(?:2[5-9]|[3-9]\d|\d{3}):[0-5]\d|^\d+:\d\d\.\d+$"  # 25:00, 1:02.5
+_DURATION_NOT_CLOCK_TIME_PATTERN = (
+    r"^-?(?:2[5-9]|[3-9]\d|\d{3}):[0-5]\d|^\d+:\d\d\.\d+$"  # 25:00, 1:02.5
+)
 _TIME_RANGE_PATTERN = r"^\d\d?:\d\d ?-"  # 09:00-17:00 is a range, not a time with a UTC offset
 
 
@@ -27,21 +29,23 @@ class TimeOfDayReader(CellReader):
         if cells.raw.dtype == pl.Time:
             return cls()
         if (
-            not cells.has_digits
+            not cells.most_have_digits
             or cells.share_matching(_TIME_PATTERN) <= 0.5
             or cells.share_matching(_TIME_RANGE_PATTERN) > 0.5
         ):
             return None
-        if cells.distinct.str.contains(_DURATION_PATTERN).any() or _look_like_elapsed_times(
-            cells.distinct
-        ):
+        if cells.distinct.str.contains(
+            _DURATION_NOT_CLOCK_TIME_PATTERN
+        ).any() or _look_like_elapsed_times(cells.distinct):
             return None
-        return cls() if cells.is_mostly_parsed(cells.cached(_seconds_since_midnight)) else None
+        return (
+            cls() if cells.is_mostly_parsed(cells.compute_once(_seconds_since_midnight)) else None
+        )
 
     def parse(self, cells: ColumnCells) -> dict[str, pl.Series]:
         if cells.column.dtype.is_numeric():
             return {MAIN_VALUE_KEY: cells.column}
-        seconds = cells.cached(_seconds_since_midnight)
+        seconds = cells.compute_once(_seconds_since_midnight)
         if not cells.context.is_fitting:
             if _look_like_elapsed_times(cells.distinct) and cells.share_matching(r"^\d+:\d\d$") > 0:
                 raise InputError(
@@ -75,6 +79,6 @@ def _seconds_since_midnight(cells: ColumnCells) -> pl.Series:
     return (
         strings.select(fields)[:, 0]
         .struct.unnest()
-        .select(dates.seconds_since_midnight())
+        .select(dates.seconds_since_midnight_expr())
         .to_series()
     )

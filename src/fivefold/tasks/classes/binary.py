@@ -12,7 +12,7 @@ from fivefold.folds import SplitDesign
 from fivefold.metrics.metric import BuiltinMetric, Metric
 from fivefold.options import Options
 from fivefold.runtime.heads import DEFAULT_THRESHOLD, BinaryHead, Head
-from fivefold.scoring.baselines import CONSTANT_GRID_POINTS, best_constant_on_grid
+from fivefold.scoring.baselines import CONSTANT_GRID_SIZE, best_constant_on_grid
 from fivefold.tables import Table, Target
 from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
@@ -42,7 +42,7 @@ class Binary(Classification):
     )
     allows_several_targets = True
     default_metric = metrics.auc
-    class_count, row_shape = 2, ()
+    class_count, prediction_shape = 2, ()
 
     fixed: float | None = None  # a threshold that the user set, or that the costs or loss imply
     share: float | None = None  # the share of rows to predict positive: `flag_share`
@@ -118,10 +118,12 @@ class Binary(Classification):
             metric,
             targets,
             class_shares,
-            np.linspace(PROBABILITY_EPSILON, 1 - PROBABILITY_EPSILON, CONSTANT_GRID_POINTS),
+            np.linspace(PROBABILITY_EPSILON, 1 - PROBABILITY_EPSILON, CONSTANT_GRID_SIZE),
         )
 
-    def pseudo_rows(self, held: HeldOutPredictions) -> tuple[PseudoRows, PseudoRows]:
+    def bad_and_perfect_pseudo_rows(
+        self, held: HeldOutPredictions
+    ) -> tuple[PseudoRows, PseudoRows]:
         bad, perfect = self._pseudo_rows_for_classes(held, np.arange(2))
         bad.predictions[0] = max(bad.predictions[0], (1 + held.threshold) / 2)
         return bad, perfect

@@ -19,12 +19,12 @@ from fivefold.metrics.metric import BuiltinMetric, Metric, reported_metrics
 from fivefold.options import Options
 from fivefold.runtime.heads import DEFAULT_THRESHOLD, Head
 from fivefold.runtime.links import ClassifierOutputForm, ClassLink, SmoothedClassLink
-from fivefold.scoring.baselines import best_constant_index, thin_targets
+from fivefold.scoring.baselines import best_constant_index, subsample_targets_by_rank
 from fivefold.scoring.ranks import normal_scores
 from fivefold.tables import Table, Target
 from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
-from fivefold.task import HeadScores, HeldOutPredictions, PseudoRows
+from fivefold.task import ExtraOutputScores, HeldOutPredictions, PseudoRows
 from fivefold.tasks.classes.calibration import calibrate_class_link
 from fivefold.tasks.classes.performance import ClassPerformance, class_performance
 from fivefold.tasks.classes.pseudo_rows import class_pseudo_rows
@@ -37,7 +37,7 @@ _MIN_PROBABILITY = 1e-7  # keeps logits finite in float32
 _PROBABILITY_CLIP_RANGE = 1e-30, 1 - _MIN_PROBABILITY
 _MAX_CONSTANT_GUESS_CLASSES = 20  # only the commonest classes are tried as the constant guess
 PROBABILITY_EPSILON = 1e-6  # taken off a probability of 1, so that every log is finite
-_MIN_ROWS_FOR_FULL_WEIGHT = 10  # in the verdict, a class with fewer rows has less weight
+_CLASS_ROWS_FOR_VERDICT_WEIGHT = 10  # in the verdict, a class with fewer rows has less weight
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +45,7 @@ class Classification(CustomLossTask):
     kind = "classification"
     least_noisy_metric = log_loss
     standard_metrics = _REPORTED_METRICS
-    precision = np.float32
+    out_of_fold_dtype = np.float32
 
     costs: tuple[float, ...] | None = None  # the cost of misclassifying a row, indexed by its y
 
@@ -83,7 +83,9 @@ class Classification(CustomLossTask):
             predictions = predictions.clip(*_PROBABILITY_CLIP_RANGE)  # keeps a user's logs finite
         return super().score(metric, targets, predictions, threshold)
 
-    def is_degenerate(self, metric: Metric, y: Array, predictions: Array, threshold: float) -> bool:
+    def varies_too_little_to_score(
+        self, metric: Metric, y: Array, predictions: Array, threshold: float
+    ) -> bool:
         """Whether y or the predictions are constant, or some class is absent or is never predicted
         correctly."""
         right = (
@@ -145,7 +147,7 @@ class Classification(CustomLossTask):
         return np.log(predictions.clip(_MIN_PROBABILITY, 1 - _MIN_PROBABILITY))
 
     def probe_predictions(self, y: Array, log_link: bool) -> list[Array]:
-        return [np.zeros((len(y), *self.row_shape))]
+        return [np.zeros((len(y), *self.prediction_shape))]
 
     def synthetic_targets(self, values: Array) -> Array:
         return np.arange(len(values)) % self.class_count
@@ -181,8 +183,8 @@ class Classification(CustomLossTask):
     ) -> ClassLink:
         """The calibrated link. A user-defined loss that weights some class more has biased the
         logits, and calibration removes that bias."""
-        is_custom = link.form == "logits" and hasattr(loss, "implied_costs")
-        if is_custom and np.ptp(costs := loss.implied_costs(self.class_count)):
+        is_custom = link.form == "logits" and hasattr(loss, "implied_class_costs")
+        if is_custom and np.ptp(costs := loss.implied_class_costs(self.class_count)):
             untilting = replace(link, shares=1 / costs / (1 / costs).sum())
             return calibrate_class_link(untilting, outputs, targets, intercept=1.0)
         return calibrate_class_link(link, outputs, targets)
@@ -205,10 +207,10 @@ class Classification(CustomLossTask):
     def estimate_head_seconds(self, rows: int) -> float:
         return 0.0
 
-    def head_scores(
+    def score_extra_outputs(
         self, head: Any, rows: Rows, held: HeldOutPredictions, training: Targets | None
-    ) -> HeadScores:
-        return HeadScores()
+    ) -> ExtraOutputScores:
+        return ExtraOutputScores()
 
     def best_constant(self, metric: Metric, training: Targets) -> Array:
         class_shares, needs_labels = (
@@ -217,7 +219,7 @@ class Classification(CustomLossTask):
         )
         if metric in self.standard_metrics and not needs_labels:
             return class_shares
-        some = thin_targets(training)
+        some = subsample_targets_by_rank(training)
         commonest = np.argsort(-np.bincount(some.y, some.weight, self.class_count))[
             :_MAX_CONSTANT_GUESS_CLASSES
         ]
@@ -259,14 +261,14 @@ class Classification(CustomLossTask):
             held.predictions
         )
 
-    def fit_verdict_inputs(
+    def inputs_for_overfit_check(
         self, targets: Targets, predictions: Array
     ) -> tuple[Array, Array, Array]:
         y, weights = targets.y, targets.weights
         truth = self.to_prediction_shape(np.eye(self.class_count)[y]).reshape(len(y), -1)
         even = (
             weights
-            * np.minimum(np.bincount(y)[y], _MIN_ROWS_FOR_FULL_WEIGHT)
+            * np.minimum(np.bincount(y)[y], _CLASS_ROWS_FOR_VERDICT_WEIGHT)
             / np.bincount(y, weights)[y]
         )
         return truth, predictions.reshape(len(y), -1).astype(float), even

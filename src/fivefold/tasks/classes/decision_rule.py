@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.budget.loops import evaluate_within_budget
+from fivefold.budget.loops import evaluate_grid_within_budget
 from fivefold.errors import InputError, Notice
 from fivefold.metrics.metric import Metric
 from fivefold.tables import Target
@@ -17,7 +17,9 @@ from fivefold.task import HeldOutPredictions
 from fivefold.tasks.custom_losses import CustomLossTask, wrap_custom_loss
 
 _THRESHOLD_GRID_SIZE = 60  # evenly spaced in log odds
-_MAX_BUDGET_SHARE = 0.3  # the share of the remaining budget that tuning the threshold may use
+_THRESHOLD_TUNING_TIME_SHARE = (
+    0.3  # the share of the remaining budget that tuning the threshold may use
+)
 _MIN_THRESHOLDS_TRIED = 8  # even if no time is left
 _GRID_END_QUANTILES = (0.01, 0.999)  # positives may be very rare
 _THRESHOLD_LIMITS = (1e-4, 1 - 1e-4)
@@ -62,8 +64,8 @@ def best_threshold(metric: Metric, targets: Targets, predictions: Array) -> floa
         return np.nan_to_num(metric.sign * scores, nan=np.inf)
 
     least = _THRESHOLD_GRID_SIZE if metric.vectorised else _MIN_THRESHOLDS_TRIED
-    tried, losses = evaluate_within_budget(
-        losses_at, _THRESHOLD_GRID_SIZE, _MAX_BUDGET_SHARE, least
+    tried, losses = evaluate_grid_within_budget(
+        losses_at, _THRESHOLD_GRID_SIZE, _THRESHOLD_TUNING_TIME_SHARE, least
     )
     losses = np.interp(np.arange(_THRESHOLD_GRID_SIZE), tried, losses)
     smooth = np.convolve(
@@ -78,7 +80,7 @@ def costs_implied_by_loss(loss: Any, task: CustomLossTask) -> tuple[float, ...] 
     calibrated, so a loss's class weights can take effect only in the decision rule."""
     if loss is None:
         return None
-    costs = wrap_custom_loss(loss, task, Targets(np.arange(task.class_count))).implied_costs(
+    costs = wrap_custom_loss(loss, task, Targets(np.arange(task.class_count))).implied_class_costs(
         task.class_count
     )
     return tuple(costs.tolist()) if np.ptp(costs) else None

@@ -15,16 +15,16 @@ from fivefold.tasks.classes.performance import ClassPerformance, ProbabilityBins
 
 
 def _curve_plotter(
-    plot: Callable[..., Axes], tallies: tuple[ProbabilityBins, ...], names: Sequence[str]
+    plot: Callable[..., Axes], bins_by_curve: tuple[ProbabilityBins, ...], names: Sequence[str]
 ) -> Any:
     """A function that draws `plot` for each set of bins. Several curves get a legend."""
 
     def draw(ax: Axes) -> None:
         lines = []
-        for tally in tallies:
-            plot(tally.truth, tally.probabilities, ax, sample_weight=tally.weights)
+        for bins in bins_by_curve:
+            plot(bins.truth, bins.probabilities, ax, sample_weight=bins.weights)
             lines.append(ax.lines[-1])
-        if len(tallies) > 1:
+        if len(bins_by_curve) > 1:
             add_legend(ax, lines, names)
             for chance in set(ax.lines) - set(lines) if plot is plots.precision_recall else ():
                 chance.remove()  # one chance line for each class would clutter the plot

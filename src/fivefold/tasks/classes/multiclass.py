@@ -50,7 +50,7 @@ class Multiclass(Classification):
         return self.count
 
     @property
-    def row_shape(self) -> tuple[int, ...]:
+    def prediction_shape(self) -> tuple[int, ...]:
         return (self.count,)
 
     def warmup_example(self, rows: int) -> tuple[Task, Array]:
@@ -85,7 +85,9 @@ class Multiclass(Classification):
         candidates = np.concatenate([[class_shares], certain])
         return candidates[best_constant_index(self, metric, targets, candidates)]
 
-    def pseudo_rows(self, held: HeldOutPredictions) -> tuple[PseudoRows, PseudoRows]:
+    def bad_and_perfect_pseudo_rows(
+        self, held: HeldOutPredictions
+    ) -> tuple[PseudoRows, PseudoRows]:
         return self._pseudo_rows_for_classes(held, np.unique(held.targets.y))
 
     def score_notices(

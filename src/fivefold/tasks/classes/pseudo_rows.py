@@ -14,7 +14,7 @@ def class_pseudo_rows(held: HeldOutPredictions, y: Array) -> tuple[PseudoRows, P
     """One badly predicted and one perfectly predicted pseudo-row for each class in y, with a
     probability for every class. The bad rows are wrong, and as confident as the model ever is."""
     given = true_class_probability(held.targets.y, held.predictions, held.task.class_count)
-    surest = max(1 - float(given.max()), 1 / 2 / (int(held.clusters.max()) + 1))
+    surest = max(1 - float(given.max()), 1 / 2 / (int(held.cluster_ids.max()) + 1))
     least = min(float(given.min()), surest, _MAX_TRUE_CLASS_PROBABILITY, held.threshold / 2)
     right = np.eye(held.task.class_count)[y]
     wrong = least * right + (1 - least) * np.roll(right, 1, axis=0)
@@ -32,8 +32,8 @@ def _pseudo_row_weight(held: HeldOutPredictions, given: Array) -> float:
     """A typical row's weight times the design effect, which estimates how many rows of a cluster go
     wrong together."""
     weights = held.targets.weights
-    totals = np.bincount(held.clusters, weights)
+    totals = np.bincount(held.cluster_ids, weights)
     apart = weights * (given - np.average(given, weights=weights))
-    together = np.bincount(held.clusters, apart)
+    together = np.bincount(held.cluster_ids, apart)
     effect = together @ together / (apart @ apart) if np.ptp(given) > 0 else np.inf
     return float(min(max(effect, 1) * weights @ weights, totals @ totals) / weights.sum())

@@ -8,7 +8,7 @@ import numpy as np
 from markupsafe import Markup
 
 from fivefold.diagnosis import Evidence
-from fivefold.diagnosis.phrases import IMBALANCED_CLASS_SHARE, join_words
+from fivefold.diagnosis.phrases import IMBALANCED_MAJORITY_SHARE, join_words
 from fivefold.report.page import format_html
 from fivefold.report.sections import BaselineComparison, TaskSections
 from fivefold.report.style import format_number, format_percent, truncate
@@ -30,7 +30,7 @@ _MAX_CLASSES_NAMED = 4  # more such classes are counted, not named
 
 class ClassSections(TaskSections):
     prediction_limits, higher_is_better = (0.0, 1.0), True
-    error_heading, segment_heading = "Chance given to actual", "Wrong"
+    worst_rows_error_heading, segment_error_heading = "Chance given to actual", "Wrong"
 
     def __init__(
         self, summary: Summary, evidence: Evidence, readers: Mapping[str, CellReader]
@@ -53,7 +53,7 @@ class ClassSections(TaskSections):
             "<b>{}</b>, one of {:,} classes", self.summary.target, len(self.class_names)
         )
 
-    def prediction_label(self) -> str:
+    def prediction_axis_label(self) -> str:
         return "probability"
 
     def sentence_subject(self, k: int | None) -> str:
@@ -71,7 +71,7 @@ class ClassSections(TaskSections):
             self._correct_counts.sum() / every,
             self._actual_counts.max() / every,
         )
-        if scores[1] >= IMBALANCED_CLASS_SHARE and np.count_nonzero(self._actual_counts) > 1:
+        if scores[1] >= IMBALANCED_MAJORITY_SHARE and np.count_nonzero(self._actual_counts) > 1:
             return self._imbalanced_comparison()
         clause = "it gets <b>{}</b> right. Always giving the commonest answer gets <b>{}</b>."
         return self._build_comparison(
@@ -128,7 +128,7 @@ class BinarySections(ClassSections):
     def describe_target(self) -> Markup:
         return format_html("whether <b>{}</b> is “{}”", self.summary.target, self.class_names[1])
 
-    def prediction_label(self) -> str:
+    def prediction_axis_label(self) -> str:
         return f"probability of {truncate(self.class_names[1], 18)}"
 
     def baseline_comparison(self) -> BaselineComparison:
@@ -146,29 +146,29 @@ class BinarySections(ClassSections):
                 f"The model flags {format_percent(recall)} of the {name} rows, and "
                 f"{format_percent(precision)} of its flags are right."
             )
-        return replace(usual, clause=format_html("{} {}", usual.clause, flags))
+        return replace(usual, sentence_ending=format_html("{} {}", usual.sentence_ending, flags))
 
     def _imbalanced_comparison(self) -> BaselineComparison:
-        [tally], rare = self.performance.rankings, int(self._actual_counts.argmin())
+        [bins], rare = self.performance.rankings, int(self._actual_counts.argmin())
         if not rare:
-            tally = replace(tally, truth=1 - tally.truth, probabilities=1 - tally.probabilities)
+            bins = replace(bins, truth=1 - bins.truth, probabilities=1 - bins.probabilities)
         clause = (
             "the {1} of rows that it ranks likeliest hold <b>{0}</b> of all the {2} rows. "
             "Picking at random finds <b>{1}</b>."
         )
         measure, scores = (
             f"found in the likeliest {TOP_ROW_SHARE:.0%}",
-            (float(cumulative_gains(tally, TOP_ROW_SHARE)), TOP_ROW_SHARE),
+            (float(cumulative_gains(bins, TOP_ROW_SHARE)), TOP_ROW_SHARE),
         )
         return self._build_comparison(
             measure, "picking at random", clause, scores, "", self._quoted_class_name(rare)
         )
 
     def performance_figures(self) -> list[Markup]:
-        summary, names, [tally] = self.summary, self.class_names, self.performance.rankings
-        threshold = summary.scored_at
+        summary, names, [bins] = self.summary, self.class_names, self.performance.rankings
+        threshold = summary.threshold_of_scores
         figures = binary_figures(self.performance, names, threshold)
-        figures += gains_and_lift_figures(tally, names[1])
+        figures += gains_and_lift_figures(bins, names[1])
         if costs := summary.costs:
-            figures.append(cost_figure(tally, names[1], costs[names[0]], costs[names[1]]))
+            figures.append(cost_figure(bins, names[1], costs[names[0]], costs[names[1]]))
         return figures

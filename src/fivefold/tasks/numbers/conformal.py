@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from fivefold.arrays import Array
-from fivefold.encoding.trends import trending_columns, without_trend
+from fivefold.encoding.trends import hide_trending_columns, trending_column_positions
 from fivefold.folds import SplitDesign
 from fivefold.runtime.conformal import ConformalIntervals
 from fivefold.runtime.links import RangeClip
@@ -26,7 +26,7 @@ _MIN_ROWS_AT_LIMIT = 5
 _NOISELESS_RELATIVE_ERROR = 0.02
 
 
-def possible_range(targets: Targets, errors: Array) -> RangeClip:
+def prediction_clip_range(targets: Targets, errors: Array) -> RangeClip:
     """The range to clip predictions to. A target that has one sign keeps that sign.
 
     A noisy target also stays below 1 if it is a share, and within any extreme at which its values
@@ -55,10 +55,10 @@ def fit_conformal(
     period = None
     if design and design.time is not None:
         rows, period = (
-            without_trend(rows, trending_columns(rows, design.time)),
-            design.bootstrap_clusters(),
+            hide_trending_columns(rows, trending_column_positions(rows, design.time)),
+            design.bootstrap_cluster_ids(),
         )
-    possible = possible_range(targets, targets.y - predictions)
+    possible = prediction_clip_range(targets, targets.y - predictions)
     residuals, weights = targets.y - predictions, targets.weights
     spread = fit_spread(rows, predictions, residuals)
     ratios = residuals / spread(rows, predictions)

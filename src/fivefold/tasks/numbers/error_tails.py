@@ -11,7 +11,7 @@ from fivefold.task import HeldOutPredictions, PseudoRows
 # From a tail index of ½ up, the variance of the losses is infinite. Among n normal errors the
 # estimate seldom exceeds 0.55 + 30 / n; at a further 0.2 the tail is certainly heavy.
 _HEAVY_TAIL_INDEX = 0.55
-_SMALL_SAMPLE_MARGIN = 30
+_TAIL_INDEX_SMALL_SAMPLE_MARGIN = 30
 _TAIL_INDEX_RAMP_WIDTH = 0.2
 # A score is uncertain if this many rows account for more than this share of the loss.
 _WORST_ROW_COUNT = 3
@@ -24,20 +24,20 @@ _PSEUDO_ROW_ERROR_FACTOR = 1.3
 _HEAVY_TAIL_ERROR_FACTOR = 5.0
 
 
-def squared_errors(held: HeldOutPredictions) -> Array:
+def weighted_squared_errors(held: HeldOutPredictions) -> Array:
     return held.targets.weights * (held.targets.y - held.predictions) ** 2
 
 
 def tail_heaviness(held: HeldOutPredictions) -> float:
     """How heavy the tail of the errors is, from 0 (light) to 1, by Hill's estimator."""
-    losses = np.bincount(held.clusters, squared_errors(held))
+    losses = np.bincount(held.cluster_ids, weighted_squared_errors(held))
     losses = np.sort(losses[losses > 0])
     if not (count := min(int(2 * np.sqrt(len(losses))), len(losses) // 3)):
         return 0.0
     index = np.log(losses[-count:] / losses[-count - 1]).mean()
     return float(
         np.clip(
-            (index - _HEAVY_TAIL_INDEX - _SMALL_SAMPLE_MARGIN / len(losses))
+            (index - _HEAVY_TAIL_INDEX - _TAIL_INDEX_SMALL_SAMPLE_MARGIN / len(losses))
             / _TAIL_INDEX_RAMP_WIDTH,
             0,
             1,
@@ -56,19 +56,19 @@ def number_pseudo_rows(held: HeldOutPredictions) -> tuple[PseudoRows, PseudoRows
     y, weights, predictions = held.targets.y, held.targets.weights, held.predictions
 
     def top_cluster(values: Array) -> Array:
-        return held.clusters == np.bincount(held.clusters, values).argmax()
+        return held.cluster_ids == np.bincount(held.cluster_ids, values).argmax()
 
     def as_one(rows: Array, truth: Array, predicted: Array) -> PseudoRows:
         return PseudoRows(
             Targets(truth, weights[rows]), predicted, np.zeros(len(truth), int), np.ones(1)
         )
 
-    worst = top_cluster(squared_errors(held))
+    worst = top_cluster(weighted_squared_errors(held))
     most_extreme = top_cluster(weights * (predictions - np.average(y, weights=weights)) ** 2)
     hidden = (
         max(held.tail_heaviness, tail_heaviness(held))
         * _HEAVY_TAIL_ERROR_FACTOR
-        / (held.clusters.max() + 1) ** 0.25
+        / (held.cluster_ids.max() + 1) ** 0.25
     )
     beyond = (_PSEUDO_ROW_ERROR_FACTOR + hidden - 1) * (y - predictions)[worst]
     # The target is moved, so that a constant guess also scores worse. But a target that is never

@@ -100,7 +100,7 @@ def _fit_factor_or_shift(
         return replace(link, factor=link.factor * loss.best_constant(ratios, weights))
     if hasattr(loss, "best_constant"):
         return replace(link, shift=link.shift - loss.best_constant(y - predictions, weights))
-    of_predictions = getattr(loss, "of_predictions", loss)
+    of_predictions = getattr(loss, "losses_in_original_units", loss)
 
     def best(moved: Callable[[float], Array], low: float, high: float) -> float:
         found = minimize_scalar(

@@ -24,7 +24,7 @@ class NumberPerformance:
     actual: Array  # for a sample of the rows
     predicted: Array
     levels: Array
-    coverage: Array  # the share of all rows inside their interval, at each level
+    coverage: Array  # at each level, the share of a larger sample of rows inside their interval
     errors: tuple[float, float] | None  # the model's MAE and the constant's; None in format 1
     quantiles: Array | None = None  # [some of the sample, levels], if the model has any
 

@@ -36,7 +36,7 @@ def quantile_scores(
     losses = Targets(pinball_losses(y, quantiles, levels).mean(axis=1), weights)
     inside = Targets(is_covered(y, quantiles).astype(np.intp), weights)
     as_errors = replace(held, targets=losses, predictions=np.zeros(len(y)))
-    as_calls = HeldOutPredictions(Binary(), inside, np.ones(len(y)), held.clusters)
+    as_calls = HeldOutPredictions(Binary(), inside, np.ones(len(y)), held.cluster_ids)
     return {
         "pinball": score_intervals(as_errors, [metrics.mae])["mae"],
         "coverage": score_intervals(as_calls, [metrics.accuracy])["accuracy"],

@@ -9,7 +9,7 @@ from fivefold.runtime.heads import Head
 from fivefold.tables import Target
 from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
-from fivefold.task import HeadScores, HeldOutPredictions, Task
+from fivefold.task import ExtraOutputScores, HeldOutPredictions, Task
 from fivefold.tasks.numbers.conformal import fit_conformal
 from fivefold.tasks.numbers.quantile_scores import (
     constant_guess_scores,
@@ -43,11 +43,11 @@ class Quantiles(Regression):
 
         return quantile_head_seconds(self.levels, rows)
 
-    def head_scores(
+    def score_extra_outputs(
         self, head: Head, rows: Rows, held: HeldOutPredictions, training: Targets | None
-    ) -> HeadScores:
+    ) -> ExtraOutputScores:
         quantiles = head.quantiles(rows, held.predictions)
-        return HeadScores(
+        return ExtraOutputScores(
             quantile_scores(held, quantiles, self.levels),
             {} if training is None else constant_guess_scores(held.targets, training, self.levels),
             {"quantiles": scores_by_level(held.targets, quantiles, self.levels)},

@@ -17,15 +17,19 @@ from fivefold.metrics.metric import Metric, ParametrisedMetric, reported_metrics
 from fivefold.options import Options
 from fivefold.runtime.heads import DEFAULT_THRESHOLD, Head, RegressionHead
 from fivefold.runtime.links import ClassifierOutputForm, NumberLink, RangeClip
-from fivefold.scoring.baselines import CONSTANT_GRID_POINTS, best_constant_on_grid, thin_targets
+from fivefold.scoring.baselines import (
+    CONSTANT_GRID_SIZE,
+    best_constant_on_grid,
+    subsample_targets_by_rank,
+)
 from fivefold.scoring.ranks import normal_scores
 from fivefold.tables import Table, Target
 from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
-from fivefold.task import HeadScores, HeldOutPredictions, PseudoRows, Task
+from fivefold.task import ExtraOutputScores, HeldOutPredictions, PseudoRows, Task
 from fivefold.tasks.custom_losses import CustomLossTask
 from fivefold.tasks.numbers import error_tails, links
-from fivefold.tasks.numbers.conformal import fit_conformal, possible_range
+from fivefold.tasks.numbers.conformal import fit_conformal, prediction_clip_range
 from fivefold.tasks.numbers.performance import NumberPerformance, number_performance
 
 _LOSS_BY_METRIC = {
@@ -34,9 +38,9 @@ _LOSS_BY_METRIC = {
     metrics.poisson_deviance: losses.Poisson(),
     metrics.gamma_deviance: losses.Gamma(),
 }
-_LOSS_BY_ADJUSTABLE_METRIC = {
-    metrics.pinball.series: losses.Quantile,
-    metrics.tweedie_deviance.series: losses.Tweedie,
+_LOSS_BY_PARAMETRISED_METRIC = {
+    metrics.pinball.build_for_parameter: losses.Quantile,
+    metrics.tweedie_deviance.build_for_parameter: losses.Tweedie,
 }
 _REPORTED_METRICS = reported_metrics("regression")
 _EXTREME_PROBE_DISTANCE = 100  # in ranges of y: a user's loss must be higher there than at the mean
@@ -61,14 +65,14 @@ class Regression(CustomLossTask):
     default_metric = metrics.rmse
     least_noisy_metric = metrics.mae
     standard_metrics = _REPORTED_METRICS
-    precision = float
-    class_count, row_shape, default_threshold = 0, (), DEFAULT_THRESHOLD
+    out_of_fold_dtype = float
+    class_count, prediction_shape, default_threshold = 0, (), DEFAULT_THRESHOLD
 
     @classmethod
     def read_target(cls, table: Table, name: str, options: Options, reason: str) -> Target:
         target = Target.for_regression(table, name, cls.name, reason)
         declared = table.layout.kinds.get(name) == "number"
-        return target if declared else OutlierScreenedTarget.of(target, table)
+        return target if declared else OutlierScreenedTarget.from_target(target, table)
 
     @classmethod
     def from_options(cls, target: Target, options: Options) -> Task:
@@ -103,7 +107,7 @@ class Regression(CustomLossTask):
 
     def default_loss(self, metric: Metric) -> Any:
         if isinstance(metric, ParametrisedMetric):
-            return _LOSS_BY_ADJUSTABLE_METRIC[metric.series](metric.parameter)
+            return _LOSS_BY_PARAMETRISED_METRIC[metric.build_for_parameter](metric.parameter)
         return next(
             (loss for known, loss in _LOSS_BY_METRIC.items() if known is metric), losses.Squared()
         )
@@ -171,7 +175,7 @@ class Regression(CustomLossTask):
     def fit_final_link(
         self, predictions: Array, targets: Targets, training: Targets, calibrate: bool
     ) -> RangeClip:
-        return possible_range(training, targets.y - predictions)
+        return prediction_clip_range(training, targets.y - predictions)
 
     def choose_threshold(self, metric: Metric, targets: Targets, predictions: Array) -> float:
         return DEFAULT_THRESHOLD
@@ -187,18 +191,18 @@ class Regression(CustomLossTask):
     def estimate_head_seconds(self, rows: int) -> float:
         return 0.0
 
-    def head_scores(
+    def score_extra_outputs(
         self, head: Any, rows: Rows, held: HeldOutPredictions, training: Targets | None
-    ) -> HeadScores:
-        return HeadScores()
+    ) -> ExtraOutputScores:
+        return ExtraOutputScores()
 
     def best_constant(self, metric: Metric, training: Targets) -> Array:
         usual = self.constant_for_loss(training, self.default_loss(metric))
         if metric in self.standard_metrics:
             return usual
-        some = thin_targets(training)
+        some = subsample_targets_by_rank(training)
         grid = np.quantile(
-            some.y / some.exposure, np.linspace(0, 1, CONSTANT_GRID_POINTS), method="nearest"
+            some.y / some.exposure, np.linspace(0, 1, CONSTANT_GRID_SIZE), method="nearest"
         )
         return best_constant_on_grid(self, metric, some, usual, np.unique(grid))
 
@@ -208,17 +212,21 @@ class Regression(CustomLossTask):
     def row_errors(self, y: Array, predictions: Array, threshold: float) -> Array:
         return abs(predictions - y)
 
-    def is_degenerate(self, metric: Metric, y: Array, predictions: Array, threshold: float) -> bool:
+    def varies_too_little_to_score(
+        self, metric: Metric, y: Array, predictions: Array, threshold: float
+    ) -> bool:
         return not (np.ptp(y) and np.ptp(predictions))
 
-    def pseudo_rows(self, held: HeldOutPredictions) -> tuple[PseudoRows, PseudoRows]:
+    def bad_and_perfect_pseudo_rows(
+        self, held: HeldOutPredictions
+    ) -> tuple[PseudoRows, PseudoRows]:
         return error_tails.number_pseudo_rows(held)
 
     def error_tail_heaviness(self, held: HeldOutPredictions) -> float:
         return error_tails.tail_heaviness(held)
 
     def row_influences(self, held: HeldOutPredictions, *rivals: HeldOutPredictions) -> list[Array]:
-        return list(map(error_tails.squared_errors, (held, *rivals)))
+        return list(map(error_tails.weighted_squared_errors, (held, *rivals)))
 
     def rank_test_inputs(self, held: HeldOutPredictions) -> tuple[Array, Array]:
         y, exposure = held.targets.y, held.targets.exposure
@@ -236,7 +244,7 @@ class Regression(CustomLossTask):
     ) -> list[Notice]:
         return error_tails.uncertain_score_notices(out_of_fold, test, metric)
 
-    def fit_verdict_inputs(
+    def inputs_for_overfit_check(
         self, targets: Targets, predictions: Array
     ) -> tuple[Array, Array, Array]:
         """The targets and predictions are winsorised and scaled to [0, 1], to limit the effect of

@@ -25,12 +25,12 @@ from fivefold.tasks.numbers.performance import NumberPerformance
 class NumberSections(TaskSections):
     prediction_limits = -np.inf, np.inf
     class_names, higher_is_better = (), False
-    error_heading, segment_heading = "Off by", "Off by, on average"
+    worst_rows_error_heading, segment_error_heading = "Off by", "Off by, on average"
 
     def describe_target(self) -> Markup:
         return format_html("<b>{}</b>", self.summary.target)
 
-    def prediction_label(self) -> str:
+    def prediction_axis_label(self) -> str:
         return f"predicted {truncate(self.summary.target, 22)}"
 
     def sentence_subject(self, k: int | None) -> str:

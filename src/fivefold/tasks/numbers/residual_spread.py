@@ -34,10 +34,10 @@ _FISHER_SCORING_STEPS = 6  # after each new shape
 class _BinnedColumn:
     """One column cut into bins. An extra last bin, which has no knot, holds the missing values."""
 
-    column: int | None
+    column_position: int | None
     knots: Array
-    bins: Array  # each row's bin
-    shapes: Array  # [shapes, bins]; the first is the trend
+    row_bins: Array  # each row's bin
+    basis_functions: Array  # [shapes, bins]; the first is the trend
 
     @classmethod
     def from_values(cls, column: int | None, values: Array, ordered: bool) -> "_BinnedColumn":
@@ -67,41 +67,43 @@ def fit_spread(rows: Rows, predictions: Array, residuals: Array) -> ResidualSpre
         _BinnedColumn.from_values(j, rows.values[:, j], rows.columns[j].kind != "category")
         for j in _most_correlated_columns(rows, sizes)
     ]
-    coefficients = _forward_selection(
+    coefficients = _forward_select_coefficients(
         columns, sizes / sizes.mean() + _RESIDUAL_FLOOR, len(rows.columns) + 1
     )
-    curves, cuts = [], np.cumsum([len(column.shapes) for column in columns])[:-1]
+    curves, cuts = [], np.cumsum([len(column.basis_functions) for column in columns])[:-1]
     for column, own in zip(columns, np.split(coefficients, cuts), strict=True):
         if own.any():
-            heights = own @ column.shapes
+            heights = own @ column.basis_functions
             curves.append(
-                SpreadCurve(column.column, column.knots, heights[:-1], float(heights[-1]))
+                SpreadCurve(column.column_position, column.knots, heights[:-1], float(heights[-1]))
             )
     return ResidualSpreadModel(tuple(curves))
 
 
 def _most_correlated_columns(rows: Rows, sizes: Array) -> list[int]:
     """The positions of the columns that are most correlated with the residuals' sizes."""
-    positions = np.array(rows.positions("number", "date", "category"), int)
+    positions = np.array(rows.column_positions("number", "date", "category"), int)
     values = np.nan_to_num(rows.values[:, positions])
     values -= values.mean(axis=0)
     strength = np.abs(sizes @ values) / np.maximum(np.linalg.norm(values, axis=0), 1e-300)
     return sorted(positions[np.argsort(-strength)[:_MAX_COLUMNS]].tolist())
 
 
-def _forward_selection(columns: list[_BinnedColumn], sizes: Array, columns_tried: int) -> Array:
+def _forward_select_coefficients(
+    columns: list[_BinnedColumn], sizes: Array, columns_tried: int
+) -> Array:
     """The coefficient of each shape of each column, which is zero unless the shape is selected.
     `columns` are the best of `columns_tried` columns."""
-    shapes = sparse.block_diag([column.shapes for column in columns], "csr")
-    firsts = np.cumsum([0] + [column.shapes.shape[1] for column in columns[:-1]])
-    bins = np.stack([column.bins for column in columns]) + firsts[:, None]
+    shapes = sparse.block_diag([column.basis_functions for column in columns], "csr")
+    firsts = np.cumsum([0] + [column.basis_functions.shape[1] for column in columns[:-1]])
+    bins = np.stack([column.row_bins for column in columns]) + firsts[:, None]
 
     def totals(values: Array) -> Array:
         """The sum of `values` in each bin of each column."""
         return np.bincount(bins.ravel(), np.tile(values, len(bins)), shapes.shape[1])
 
     # Trends are the likeliest shapes and the fewest, so their critical value is lower.
-    is_trend = np.concatenate([np.arange(len(column.shapes)) == 0 for column in columns])
+    is_trend = np.concatenate([np.arange(len(column.basis_functions)) == 0 for column in columns])
     critical = (
         ndtri(_SIGNIFICANCE_LEVEL / 2 / columns_tried * np.where(is_trend, 1, is_trend.mean())) ** 2
     )

@@ -101,21 +101,23 @@ class _NegativeLogLikelihood:
     """
 
     def __init__(self, baseline: BaselineSurvival, scores: Array, targets: Targets) -> None:
-        self.periods, self.weights = baseline.periods, targets.weights
-        self.last_interval, share = baseline.interval_and_fraction(
+        self.period_of_interval, self.weights = baseline.periods, targets.weights
+        self.last_interval, share = baseline.interval_and_drop_share(
             baseline_steps_observed(baseline, targets.y)
         )
-        self.last_interval_share, self.event_rows = (
+        self.last_interval_share, self.event_row_indices = (
             share * (targets.y < 0),
             np.flatnonzero(targets.y >= 0),
         )
-        self.scores = np.broadcast_to(scores.T, (self.periods[-1] + 1, len(scores)))
+        self.scores_by_period = np.broadcast_to(
+            scores.T, (self.period_of_interval[-1] + 1, len(scores))
+        )
 
     def _sum_over_rows_at_risk(self, values: Array) -> Array:
         """The sum of `values`, for each interval, over the rows that survived the interval. A row
         that was censored within the interval counts in part."""
         leaving, partly = (
-            np.bincount(self.last_interval, own, len(self.periods))
+            np.bincount(self.last_interval, own, len(self.period_of_interval))
             for own in (values, values * self.last_interval_share)
         )
         return np.append(np.cumsum(leaving[:0:-1])[::-1], 0) + partly
@@ -124,16 +126,21 @@ class _NegativeLogLikelihood:
         """The value, gradient and Hessian, with respect to the log hazards and then the slopes."""
         count, hazards = len(logs), np.exp(logs)
         expected = np.empty((3, count))  # Σ μ, Σ μ s and Σ μ s²
-        for period, (slope, scores) in enumerate(zip(slopes, self.scores, strict=True)):
-            values, own = self.weights * np.exp(slope * scores), self.periods == period
+        for period, (slope, scores) in enumerate(zip(slopes, self.scores_by_period, strict=True)):
+            values, own = self.weights * np.exp(slope * scores), self.period_of_interval == period
             for power in range(3):
                 expected[power, own], values = (
                     (hazards * self._sum_over_rows_at_risk(values))[own],
                     values * scores,
                 )
-        interval, weights = self.last_interval[self.event_rows], self.weights[self.event_rows]
-        scores = self.scores[self.periods[interval], self.event_rows]
-        mu = np.minimum(hazards[interval] * np.exp(slopes[self.periods[interval]] * scores), 500)
+        interval, weights = (
+            self.last_interval[self.event_row_indices],
+            self.weights[self.event_row_indices],
+        )
+        scores = self.scores_by_period[self.period_of_interval[interval], self.event_row_indices]
+        mu = np.minimum(
+            hazards[interval] * np.exp(slopes[self.period_of_interval[interval]] * scores), 500
+        )
         pull = mu / np.expm1(mu)
 
         def totals(values: Array, powers: int) -> Array:
@@ -141,7 +148,7 @@ class _NegativeLogLikelihood:
             return np.array([np.bincount(interval, own, count) for own in each])
 
         first, second = expected[:2] - totals(pull, 2), expected + totals(pull * (mu + pull - 1), 3)
-        within = np.eye(len(slopes))[self.periods]  # [intervals, periods]
+        within = np.eye(len(slopes))[self.period_of_interval]  # [intervals, periods]
         mixed = second[1][:, None] * within
         hessian = np.block([[np.diag(second[0]), mixed], [mixed.T, np.diag(second[2] @ within)]])
         value = expected[0].sum() - weights @ np.log(-np.expm1(-mu))

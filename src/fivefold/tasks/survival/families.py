@@ -23,10 +23,10 @@ class PerPeriodHazardFamily(FamilyWrapper):
     """A family extended with the setting `by_period`. When that is off, a column has the same
     effect at all times, as in Cox's model, and fewer rows are needed."""
 
-    def priority(self, stats: DatasetStats) -> float:
+    def time_share_priority(self, stats: DatasetStats) -> float:
         """Favours the linear family, because events are few and so a linear model is often as good
         as any."""
-        return self.family.priority(stats) * (3 if self.name == "linear" else 1)
+        return self.family.time_share_priority(stats) * (3 if self.name == "linear" else 1)
 
     def portfolio(self, stats: DatasetStats) -> list[Settings]:
         """The family's usual settings, each tried first without `by_period` and a little later with
@@ -48,4 +48,6 @@ class PerPeriodHazardFamily(FamilyWrapper):
 
     def recipe(self, settings: Settings, stats: DatasetStats, effort: float, seed: int) -> Recipe:
         recipe = self.family.recipe(settings, stats, effort, seed)
-        return replace(recipe, class_form="periods") if settings["by_period"] else recipe
+        return (
+            replace(recipe, classifier_output_form="periods") if settings["by_period"] else recipe
+        )

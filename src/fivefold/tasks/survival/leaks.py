@@ -9,7 +9,7 @@ from fivefold.checks.repeated_keys import repeated_key_notices
 from fivefold.checks.target_distances import LabelDistance, RankDistance
 from fivefold.errors import Notice
 from fivefold.folds import SplitDesign
-from fivefold.metrics.survival import durations
+from fivefold.metrics.survival import unsigned_durations
 from fivefold.tables.column_names import column_notice
 from fivefold.tables.rows import Rows
 
@@ -19,8 +19,8 @@ _MIN_CORRELATION_ROWS = 30
 _MIN_LEAK_CORRELATION = 0.75  # a rank correlation with the duration
 
 
-def survival_notices(name: str, rows: Rows, y: Array, design: SplitDesign) -> list[Notice]:
-    happened, times = (y >= 0).astype(np.intp), durations(y)
+def survival_leak_notices(name: str, rows: Rows, y: Array, design: SplitDesign) -> list[Notice]:
+    happened, times = (y >= 0).astype(np.intp), unsigned_durations(y)
     leaks = leak_notices(rows, happened, happened, LabelDistance())
     leaks += leak_notices(rows, times, np.zeros_like(happened), RankDistance())
     warned = {column for notice in leaks for column in notice.columns}
@@ -41,14 +41,14 @@ def _running_total_columns(rows: Rows, y: Array) -> list[str]:
     A real cause predicts only the event times, and a start date only the censoring times. Only a
     value that grew while the row was observed predicts both.
     """
-    columns, rng = rows.positions("number", "date"), np.random.default_rng(0)
+    columns, rng = rows.column_positions("number", "date"), np.random.default_rng(0)
     sides = [
         rng.permutation(np.flatnonzero(side))[:_MAX_CORRELATION_ROWS] for side in (y >= 0, y < 0)
     ]
     found = []
     for j in columns:
         correlations = [
-            _rank_correlation(rows.values[side, j], durations(y[side])) for side in sides
+            _rank_correlation(rows.values[side, j], unsigned_durations(y[side])) for side in sides
         ]
         if (
             min(correlations) >= _MIN_LEAK_CORRELATION

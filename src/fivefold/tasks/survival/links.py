@@ -6,7 +6,7 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.losses import Hazard
-from fivefold.metrics.survival import LifeTable, durations
+from fivefold.metrics.survival import LifeTable, unsigned_durations
 from fivefold.runtime.survival import BaselineSurvival, HazardLink
 from fivefold.targets import Targets
 
@@ -33,7 +33,7 @@ def fit_baseline(targets: Targets) -> BaselineSurvival:
     )
     survival = table.survival[falls + 1]
     knots = _knot_positions(survival, int(np.clip(count // _MIN_EVENTS_PER_KNOT, 1, _MAX_KNOTS)))
-    events = np.diff(np.cumsum(table.events)[falls[knots]], prepend=0)
+    events = np.diff(np.cumsum(table.event_weight_by_time)[falls[knots]], prepend=0)
     middles = (np.cumsum(events) - events / 2) / events.sum()
     periods = (middles * np.clip(count // _MIN_EVENTS_PER_PERIOD, 1, _MAX_PERIODS)).astype(np.intp)
     periods = np.unique(periods, return_inverse=True)[1]
@@ -63,7 +63,7 @@ def make_hazard_link(baseline: BaselineSurvival, logged: bool, timed: bool) -> H
 def baseline_steps_observed(baseline: BaselineSurvival, y: Array) -> Array:
     """The number of the baseline's steps for which each row was observed. An event between two
     steps is counted at the later step."""
-    steps = baseline.count_steps_until(durations(y))
+    steps = baseline.count_steps_until(unsigned_durations(y))
     between = (y >= 0) & (baseline.times[steps - 1] != y)
     return np.minimum(steps + between, len(baseline.times))
 

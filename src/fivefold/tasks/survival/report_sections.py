@@ -34,14 +34,14 @@ _RISK_GROUP_STYLES = {
 class SurvivalSections(TaskSections):
     prediction_limits = 0, np.inf
     class_names, higher_is_better = (), True
-    error_heading, segment_heading = "Off by, at least", "Off by, on average"
+    worst_rows_error_heading, segment_error_heading = "Off by, at least", "Off by, on average"
 
     def describe_target(self) -> Markup:
         summary = self.summary
         parts = summary.target, summary.extras["event"], quoted(summary.positive)
         return format_html("the <b>{}</b> until <b>{}</b> is {}", *parts)
 
-    def prediction_label(self) -> str:
+    def prediction_axis_label(self) -> str:
         return f"expected {truncate(self.summary.target, 22)}"
 
     def sentence_subject(self, k: int | None) -> str:

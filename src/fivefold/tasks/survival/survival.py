@@ -16,9 +16,9 @@ from fivefold.metrics.survival import (
     LifeTable,
     brier_times,
     concordance,
-    durations,
     integrated_brier_score,
     inverse_probability_weights,
+    unsigned_durations,
 )
 from fivefold.options import Options
 from fivefold.runtime.heads import DEFAULT_THRESHOLD, Head
@@ -33,10 +33,10 @@ from fivefold.scoring.ranks import normal_scores
 from fivefold.tables import Table, Target
 from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
-from fivefold.task import HeadScores, HeldOutPredictions, PseudoRows, Task
+from fivefold.task import ExtraOutputScores, HeldOutPredictions, PseudoRows, Task
 from fivefold.tasks.survival import calibration, links, outcomes
 from fivefold.tasks.survival.families import with_by_period_setting
-from fivefold.tasks.survival.leaks import survival_notices
+from fivefold.tasks.survival.leaks import survival_leak_notices
 from fivefold.tasks.survival.performance import SurvivalPerformance, survival_performance
 from fivefold.tasks.survival.target import DurationTarget
 
@@ -62,7 +62,7 @@ class Survival(Task):
     accepted_options, allows_several_targets = frozenset({"event", "positive"}), False
     standard_metrics = _REPORTED_METRICS
     default_metric, least_noisy_metric = _REPORTED_METRICS
-    class_count, default_threshold, precision = 0, DEFAULT_THRESHOLD, np.float32
+    class_count, default_threshold, out_of_fold_dtype = 0, DEFAULT_THRESHOLD, np.float32
 
     @classmethod
     def read_target(cls, table: Table, name: str, options: Options, reason: str) -> Target:
@@ -86,7 +86,7 @@ class Survival(Task):
         return Survival(links.fit_baseline(training), design.time is not None)
 
     @property
-    def row_shape(self) -> tuple[int, ...]:
+    def prediction_shape(self) -> tuple[int, ...]:
         return self.baseline.knots.shape
 
     @property
@@ -116,10 +116,10 @@ class Survival(Task):
         design: SplitDesign,
         test: Targets | None,
     ) -> list[Notice]:
-        return survival_notices(target.name, rows, training.y, design)
+        return survival_leak_notices(target.name, rows, training.y, design)
 
     def journal_settings(self, target: Target) -> dict[str, Any]:
-        return {"event": target.columns[1]}
+        return {"event": target.source_columns[1]}
 
     def warmup_example(self, rows: int) -> tuple[Task, Array]:
         return _warmup_example(rows)
@@ -195,10 +195,10 @@ class Survival(Task):
         The head itself is quick to fit."""
         return _SCORING_SECONDS_PER_ROW * rows
 
-    def head_scores(
+    def score_extra_outputs(
         self, head: Any, rows: Rows, held: HeldOutPredictions, training: Targets | None
-    ) -> HeadScores:
-        return HeadScores()
+    ) -> ExtraOutputScores:
+        return ExtraOutputScores()
 
     def metrics_to_report(self, chosen: Metric | None) -> list[Metric]:
         by_name = {metric.name: metric for metric in self.standard_metrics}
@@ -238,10 +238,10 @@ class Survival(Task):
     def perfect_predictions(self, y: Array) -> Array:
         """Curves that drop to zero in the interval of each row's event. A censored row's curve
         stays at 1."""
-        interval = self.baseline.interval_and_fraction(
+        interval = self.baseline.interval_and_drop_share(
             links.baseline_steps_observed(self.baseline, y)
         )[0]
-        return 1.0 * ((y < 0)[:, None] | (np.arange(*self.row_shape) < interval[:, None]))
+        return 1.0 * ((y < 0)[:, None] | (np.arange(*self.prediction_shape) < interval[:, None]))
 
     def residuals(self, y: Array, predictions: Array) -> Array:
         return self.point_predictions(predictions, DEFAULT_THRESHOLD) - outcomes.impute_censored(
@@ -251,16 +251,20 @@ class Survival(Task):
     def row_errors(self, y: Array, predictions: Array, threshold: float) -> Array:
         return outcomes.absolute_errors(self.baseline, y, predictions)
 
-    def is_degenerate(self, metric: Metric, y: Array, predictions: Array, threshold: float) -> bool:
+    def varies_too_little_to_score(
+        self, metric: Metric, y: Array, predictions: Array, threshold: float
+    ) -> bool:
         return not (y >= 0).any()
 
-    def pseudo_rows(self, held: HeldOutPredictions) -> tuple[PseudoRows, PseudoRows]:
+    def bad_and_perfect_pseudo_rows(
+        self, held: HeldOutPredictions
+    ) -> tuple[PseudoRows, PseudoRows]:
         """Pseudo-rows of an early event and a long survivor, given the safest and the riskiest
         predicted curve. The bad rows have the curves the wrong way round, and the perfect rows the
         right way."""
         y, expected = held.targets.y, self.point_predictions(held.predictions, DEFAULT_THRESHOLD)
         early = np.quantile(y[y >= 0], 0.25, method="lower") if (y >= 0).any() else 0.0
-        rows = Targets(np.array([early, -max(durations(y).max(), early, 1e-30)]))
+        rows = Targets(np.array([early, -max(unsigned_durations(y).max(), early, 1e-30)]))
         curves = held.predictions[[expected.argmax(), expected.argmin()]]
         halves = np.arange(2), np.full(2, 0.5)
         return PseudoRows(rows, curves, *halves), PseudoRows(rows, curves[::-1], *halves)
@@ -286,7 +290,7 @@ class Survival(Task):
     ) -> list[Notice]:
         return []
 
-    def fit_verdict_inputs(
+    def inputs_for_overfit_check(
         self, targets: Targets, predictions: Array
     ) -> tuple[Array, Array, Array]:
         """Whether each row survived to each quartile of the training rows' event times, beside the
@@ -303,7 +307,7 @@ class Survival(Task):
             baseline.survival_at(predictions, times),
         )
         later, censoring_weights = (
-            durations(y)[:, None] > times,
+            unsigned_durations(y)[:, None] > times,
             inverse_probability_weights(table.uncensored_probability),
         )
         ended = ((y >= 0) * censoring_weights[table.row_time_indices])[:, None]
@@ -312,7 +316,7 @@ class Survival(Task):
 
     def mistake_severities(self, held: HeldOutPredictions) -> tuple[Array, Array]:
         y, expected = held.targets.y, self.point_predictions(held.predictions, DEFAULT_THRESHOLD)
-        shortfall = durations(y).clip(max=self.baseline.longest) - expected
+        shortfall = unsigned_durations(y).clip(max=self.baseline.longest) - expected
         return (np.where(y >= 0, abs(shortfall), shortfall.clip(0)),) * 2
 
     def summarise_performance(

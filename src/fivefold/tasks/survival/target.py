@@ -8,7 +8,7 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.checks.survival_columns import event_label_position
-from fivefold.checks.target_outliers import OutlierScreenedTarget, find_outliers
+from fivefold.checks.target_outliers import OutlierScreenedTarget, find_outlier_values
 from fivefold.errors import InputError
 from fivefold.metrics.survival import signed_durations
 from fivefold.tables import Table, Target
@@ -16,7 +16,7 @@ from fivefold.tables.column_names import quoted_list
 from fivefold.tables.target import label_counts
 
 # If a larger share of rows has an extreme duration, that duration is the end of observation.
-_MAX_OUTLIER_SHARE = 0.01
+_MAX_DURATION_OUTLIER_SHARE = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,9 +31,9 @@ class DurationTarget(OutlierScreenedTarget):
             raise InputError("event must be a column of its own, beside the target's durations.")
         event = _read_event_column(table, column, task, positive)
         times = _read_durations(Target.for_regression(table, name, task, ""), table)
-        far = find_outliers(times, table.frame.drop(name))
+        far = find_outlier_values(times, table.frame.drop(name))
         if table.layout.kinds.get(name) == "number" or (
-            np.isin(times, far).sum() > max(2, _MAX_OUTLIER_SHARE * len(times))
+            np.isin(times, far).sum() > max(2, _MAX_DURATION_OUTLIER_SHARE * len(times))
         ):
             far = far[:0]
         found = cls(name, task, None, None, "", tuple(far.tolist()), (-np.inf, np.inf), event)
@@ -44,7 +44,7 @@ class DurationTarget(OutlierScreenedTarget):
         return replace(found, reason=reason)
 
     @property
-    def columns(self) -> tuple[str, ...]:
+    def source_columns(self) -> tuple[str, ...]:
         return self.name, self.event.name
 
     @property
@@ -86,7 +86,7 @@ def _read_event_column(table: Table, name: str, task: str, positive: Any) -> Tar
         )
     if not len(labels):
         raise InputError(f"The event column {name!r} is empty in every row.")
-    event = Target.with_classes(name, task, labels, None, "")
+    event = Target.from_class_labels(name, task, labels, None, "")
     assert event.classes is not None
     if positive is not None:
         try:
@@ -108,7 +108,7 @@ def _read_event_column(table: Table, name: str, task: str, positive: Any) -> Tar
             f"Which label of {name!r} says that the event has happened: {labels[0]!r} or "
             f"{labels[1]!r}? Name it as positive (--positive)."
         )
-    if len(labels) == 1 and table.frame[name].null_count() > len(table.non_data_rows):
+    if len(labels) == 1 and table.frame[name].null_count() > len(table.non_data_row_positions):
         raise InputError(
             f"{name!r} is either {labels[0]!r} or empty. An empty cell counts as unknown, which "
             "would leave only the rows that had the event. Fill in 0 or no for the rest."

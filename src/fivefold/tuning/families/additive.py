@@ -18,9 +18,9 @@ _MAX_PAIR_TERMS = 8
 _LARGE_TABLE_ROWS = 5000  # more rows than this can support less smooth curves
 # The cost model for one boosting round.
 _SECONDS_PER_ROUND = 1e-4
-_SECONDS_PER_TERM = 1e-5
-_SECONDS_PER_ROW = 4e-8
-_SECONDS_PER_CELL = 4e-9
+_ROUND_SECONDS_PER_TERM = 1e-5
+_ROUND_SECONDS_PER_ROW = 4e-8
+_ROUND_SECONDS_PER_CELL = 4e-9
 _PREDICT_SECONDS_PER_TERM = 5e-8
 
 
@@ -30,7 +30,11 @@ class Additive(BaseFamily):
     monotonic = True
 
     def unsupported_reason(self, stats: DatasetStats) -> str | None:
-        return None if stats.numeric_columns or stats.level_counts else "has no term for free text"
+        return (
+            None
+            if stats.numeric_column_count or stats.level_counts
+            else "has no term for free text"
+        )
 
     def _log_target_options(self, stats: DatasetStats) -> tuple[bool, ...]:
         """Allow a log target only if every value is positive. The exp of a sum is as easy to work
@@ -60,11 +64,11 @@ class Additive(BaseFamily):
         }
 
     def cost(self, settings: Settings, stats: DatasetStats, effort: float) -> float:
-        terms = stats.numeric_columns + len(stats.level_counts) + settings["pairs"]
+        terms = stats.numeric_column_count + len(stats.level_counts) + settings["pairs"]
         per_round = (
             _SECONDS_PER_ROUND
-            + _SECONDS_PER_TERM * terms
-            + stats.rows * (_SECONDS_PER_ROW + _SECONDS_PER_CELL * terms)
+            + _ROUND_SECONDS_PER_TERM * terms
+            + stats.rows * (_ROUND_SECONDS_PER_ROW + _ROUND_SECONDS_PER_CELL * terms)
         )
         rounds = _TYPICAL_ROUNDS_TIMES_RATE * effort / _LEARNING_RATE
         return 10 * stats.encoding_seconds(terms) + rounds * per_round * stats.task.output_count

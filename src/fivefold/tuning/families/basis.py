@@ -36,7 +36,7 @@ _SOLVE_SECONDS_PER_FLOP = 1e-10
 class Basis(BaseFamily):
     name, min_effort = "basis", 1 / 64
 
-    def priority(self, stats: DatasetStats) -> float:
+    def time_share_priority(self, stats: DatasetStats) -> float:
         return 1.0 if stats.has_many_classes else 0.3
 
     def portfolio(self, stats: DatasetStats) -> list[Settings]:
@@ -47,16 +47,20 @@ class Basis(BaseFamily):
             "log_target": stats.has_skewed_target,
         }
         if stats.has_many_classes:
-            widths = (0.75, 0.6) if stats.width <= _WIDE_TABLE_COLUMNS else (1.1, 0.9)
+            widths = (0.75, 0.6) if stats.one_hot_width <= _WIDE_TABLE_COLUMNS else (1.1, 0.9)
             return [radial | {"scaling": "range", "width": width} for width in widths]
         products = (
-            [radial | {"basis": "polynomial"}] if stats.width <= _MAX_POLYNOMIAL_COLUMNS else []
+            [radial | {"basis": "polynomial"}]
+            if stats.one_hot_width <= _MAX_POLYNOMIAL_COLUMNS
+            else []
         )
         return [radial | {"scaling": "log"}, radial | {"width": 2.0}, *products]
 
     def search_space(self, stats: DatasetStats) -> SearchSpace:
         return {
-            "basis": ("rbf", "polynomial") if stats.width <= _MAX_POLYNOMIAL_COLUMNS else ("rbf",),
+            "basis": ("rbf", "polynomial")
+            if stats.one_hot_width <= _MAX_POLYNOMIAL_COLUMNS
+            else ("rbf",),
             "scaling": ("standard", "robust", "log", "range"),
             "width": Between(0.4, 3.0),
             "log_target": stats.log_target_options(),
@@ -64,7 +68,7 @@ class Basis(BaseFamily):
 
     def _feature_count(self, settings: Settings, stats: DatasetStats, effort: float) -> int:
         if settings["basis"] == "polynomial":
-            return stats.width * (stats.width + 3) // 2
+            return stats.one_hot_width * (stats.one_hot_width + 3) // 2
         max_centres = min(
             _RBF_CENTRES_MANY_CLASSES if stats.has_many_classes else _RBF_CENTRES,
             stats.rows * _MAX_CENTRES_PER_ROW,
@@ -76,19 +80,23 @@ class Basis(BaseFamily):
         if rows * size > _MAX_CELLS_PER_FOLD:
             return np.inf
         expand = (
-            (rows + stats.held_out_rows)
+            (rows + stats.held_out_row_count)
             * size
-            * (_EXPAND_SECONDS_PER_FEATURE + _DISTANCE_SECONDS_PER_FLOP * stats.width)
+            * (_EXPAND_SECONDS_PER_FEATURE + _DISTANCE_SECONDS_PER_FLOP * stats.one_hot_width)
         )
         return (
-            stats.encoding_seconds(stats.width)
+            stats.encoding_seconds(stats.one_hot_width)
             + expand
             + _GRAM_SECONDS_PER_FLOP * rows * size**2
             + _SOLVE_SECONDS_PER_FLOP * size**3
         )
 
     def recipe(self, settings: Settings, stats: DatasetStats, effort: float, seed: int) -> Recipe:
-        steps = [Scaled(settings["scaling"]), *stats.category_steps(), *stats.dense_text_steps()]
+        steps = [
+            Scaled(settings["scaling"]),
+            *stats.category_encoding_steps(),
+            *stats.dense_text_steps(),
+        ]
         size = self._feature_count(settings, stats, effort)
         shown: Settings
         if settings["basis"] == "polynomial":
@@ -107,8 +115,9 @@ class Basis(BaseFamily):
             "strength",
             strengths,
             answer_cost=lambda _: (
-                size * (_PREDICT_SECONDS_PER_FEATURE + _DISTANCE_SECONDS_PER_FLOP * stats.width)
+                size
+                * (_PREDICT_SECONDS_PER_FEATURE + _DISTANCE_SECONDS_PER_FLOP * stats.one_hot_width)
             ),
-            class_form="indicators",
+            classifier_output_form="indicators",
             reported_settings=shown,
         )

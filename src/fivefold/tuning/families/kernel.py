@@ -6,8 +6,8 @@ from fivefold.encoding import Encoder, Scaled
 from fivefold.learners.kernel_ridge import (
     MAX_PRINCIPAL_COMPONENTS,
     KernelMachine,
-    cell_count_and_size,
-    distance_batch_size,
+    metric_learning_batch_size,
+    region_count_and_size,
 )
 from fivefold.tuning.family import BaseFamily, Recipe, SearchSpace
 from fivefold.tuning.outcome import Settings
@@ -16,7 +16,7 @@ from fivefold.tuning.stats import DatasetStats
 # At an effort of 1: the rows in each separately solved cell, and the steps to learn the distance.
 _ROWS_PER_LOCAL_SOLVE = 1500
 _DISTANCE_LEARNING_STEPS = 40
-_STOPPING_ROUNDS = [1, 2, 4, 8]
+_CANDIDATE_ROUND_COUNTS = [1, 2, 4, 8]
 _MAX_STORED_VALUES = 2e7  # in the rows that the model holds, or in their coefficients
 _WIDE_TABLE_COLUMNS = 100  # more columns than this probably share a unit, as pixels do
 _MAX_COLUMNS = 1500
@@ -34,11 +34,11 @@ class Kernel(BaseFamily):
     name, min_effort, max_effort = "kernel", 1 / 8, 8
     holds_rows = True
 
-    def priority(self, stats: DatasetStats) -> float:
+    def time_share_priority(self, stats: DatasetStats) -> float:
         return 4.0 if stats.has_many_classes else 1.5
 
     def portfolio(self, stats: DatasetStats) -> list[Settings]:
-        scaling = "range" if stats.numeric_columns > _WIDE_TABLE_COLUMNS else "robust"
+        scaling = "range" if stats.numeric_column_count > _WIDE_TABLE_COLUMNS else "robust"
         first = {"scaling": scaling, "mixing": 0.0, "log_target": stats.has_skewed_target}
         changes: list[Settings] = [
             {},
@@ -55,21 +55,28 @@ class Kernel(BaseFamily):
             "log_target": stats.log_target_options(),
         }
 
-    def _solve_rows_and_steps(self, effort: float) -> tuple[int, int]:
+    def _cell_rows_and_distance_steps(self, effort: float) -> tuple[int, int]:
         return round(_ROWS_PER_LOCAL_SOLVE * effort**0.5), round(
             _DISTANCE_LEARNING_STEPS * min(effort**0.35, effort**0.2)
         )
 
     def _seconds_per_row_pair(self, stats: DatasetStats) -> float:
         return _SECONDS_PER_ROW_PAIR + _SECONDS_PER_DIMENSION * (
-            min(stats.width, MAX_PRINCIPAL_COMPONENTS) + stats.task.output_count
+            min(stats.one_hot_width, MAX_PRINCIPAL_COMPONENTS) + stats.task.output_count
         )
 
     def cost(self, settings: Settings, stats: DatasetStats, effort: float) -> float:
-        (size, steps), rows, width = self._solve_rows_and_steps(effort), stats.rows, stats.width
+        (size, steps), rows, width = (
+            self._cell_rows_and_distance_steps(effort),
+            stats.rows,
+            stats.one_hot_width,
+        )
         if rows * max(width, stats.task.output_count) > _MAX_STORED_VALUES or width > _MAX_COLUMNS:
             return np.inf
-        (cells, size), batch = cell_count_and_size(rows, size), min(distance_batch_size(size), rows)
+        (cells, size), batch = (
+            region_count_and_size(rows, size),
+            min(metric_learning_batch_size(size), rows),
+        )
         step = _SECONDS_PER_DISTANCE_STEP + batch**2 * _PASSES_PER_DISTANCE_STEP * (
             _SECONDS_PER_ROW_PAIR + _SECONDS_PER_DIMENSION * width / 2
         )
@@ -81,28 +88,35 @@ class Kernel(BaseFamily):
         solve = size**2 * self._seconds_per_row_pair(stats) + _FACTORISE_SECONDS_PER_FLOP * size**3
         solve += (
             size**2
-            * _STOPPING_ROUNDS[-1]
+            * _CANDIDATE_ROUND_COUNTS[-1]
             * _MATMUL_SECONDS_PER_FLOP
             * (10 + stats.task.output_count)
         )
         placing = _MATMUL_SECONDS_PER_FLOP * width**2 * (rows + 10 * width)
         answers = (
-            len(_STOPPING_ROUNDS) * stats.held_out_rows * size * self._seconds_per_row_pair(stats)
+            len(_CANDIDATE_ROUND_COUNTS)
+            * stats.held_out_row_count
+            * size
+            * self._seconds_per_row_pair(stats)
         )
         return stats.encoding_seconds(width) + steps * step + placing + cells * solve + answers
 
     def recipe(self, settings: Settings, stats: DatasetStats, effort: float, seed: int) -> Recipe:
-        steps = [Scaled(settings["scaling"]), *stats.category_steps(), *stats.dense_text_steps()]
+        steps = [
+            Scaled(settings["scaling"]),
+            *stats.category_encoding_steps(),
+            *stats.dense_text_steps(),
+        ]
         machine = KernelMachine(
-            Encoder(steps), 1, *self._solve_rows_and_steps(effort), settings["mixing"], seed
+            Encoder(steps), 1, *self._cell_rows_and_distance_steps(effort), settings["mixing"], seed
         )
-        cells, size = cell_count_and_size(stats.rows, machine.size)
+        cells, size = region_count_and_size(stats.rows, machine.size)
         return Recipe(
             [machine],
             "rounds",
-            _STOPPING_ROUNDS,
+            _CANDIDATE_ROUND_COUNTS,
             answer_cost=lambda _: size * self._seconds_per_row_pair(stats),
-            class_form="indicators",
+            classifier_output_form="indicators",
             patience=1,
             reported_settings={"cells": cells},
         )

@@ -20,7 +20,7 @@ _SECONDS_PER_STORED_CELL = 2.5e-11
 class Neighbours(BaseFamily):
     name, holds_rows = "knn", True
 
-    def priority(self, stats: DatasetStats) -> float:
+    def time_share_priority(self, stats: DatasetStats) -> float:
         return 0.2
 
     def portfolio(self, stats: DatasetStats) -> list[Settings]:
@@ -36,15 +36,15 @@ class Neighbours(BaseFamily):
 
     def _predict_seconds_per_row(self, stats: DatasetStats) -> float:
         return _SECONDS_PER_QUERY + stats.rows * (
-            _SECONDS_PER_STORED_ROW + _SECONDS_PER_STORED_CELL * stats.width
+            _SECONDS_PER_STORED_ROW + _SECONDS_PER_STORED_CELL * stats.one_hot_width
         )
 
     def cost(self, settings: Settings, stats: DatasetStats, effort: float) -> float:
-        if stats.rows * stats.width > _MAX_STORED_CELLS:
+        if stats.rows * stats.one_hot_width > _MAX_STORED_CELLS:
             return np.inf
         return stats.encoding_seconds(
-            stats.width
-        ) + stats.held_out_rows * self._predict_seconds_per_row(stats)
+            stats.one_hot_width
+        ) + stats.held_out_row_count * self._predict_seconds_per_row(stats)
 
     def recipe(self, settings: Settings, stats: DatasetStats, effort: float, seed: int) -> Recipe:
         encoder = Encoder([Scaled(settings["scaling"]), OneHot(), *stats.dense_text_steps()])
@@ -57,5 +57,5 @@ class Neighbours(BaseFamily):
             "k",
             counts,
             answer_cost=lambda _: self._predict_seconds_per_row(stats),
-            class_form="votes",
+            classifier_output_form="votes",
         )

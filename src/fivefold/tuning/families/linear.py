@@ -19,9 +19,9 @@ _TEXT_VECTOR_COMPONENTS = 192  # principal components of a pretrained encoder's 
 _WORD_NGRAMS_PER_CHAR = 0.4
 # Each path is the strongest and the weakest strength times the rows (for L1, times their square
 # root), then the count of strengths.
-_L1_PATH = 2, 0.01, 8
-_L2_PATH = 1000.0, 0.1, 7
-_RIDGE_PATH = 1e4, 1e-4, 17  # each further strength is nearly free
+_L1_PATH_ENDS_AND_COUNT = 2, 0.01, 8
+_L2_PATH_ENDS_AND_COUNT = 1000.0, 0.1, 7
+_RIDGE_PATH_ENDS_AND_COUNT = 1e4, 1e-4, 17  # each further strength is nearly free
 # Cross-entropy has far less curvature than the regression losses, so it needs weaker penalties.
 _TEXT_L2_PATHS = {"classification": (10.0, 0.1, 3), "regression": (1000.0, 1.0, 4)}
 # On a user's loss Newton's method converges only linearly, so it is stopped sooner.
@@ -43,18 +43,18 @@ _PREDICT_SECONDS_PER_CHAR = 2e-7
 class Linear(BaseFamily):
     name, supports_out_of_core = "linear", True
 
-    def priority(self, stats: DatasetStats) -> float:
-        return 4.0 if stats.text_columns else 0.9 if not stats.has_many_classes else 0.15
+    def time_share_priority(self, stats: DatasetStats) -> float:
+        return 4.0 if stats.text_column_count else 0.9 if not stats.has_many_classes else 0.15
 
     def portfolio(self, stats: DatasetStats) -> list[Settings]:
         plain = {"knots": 0, "scaling": "standard", "penalty": "l2"}
-        plain |= {"characters": 4} if stats.text_columns else {}
-        if stats.has_many_classes and not stats.text_columns:  # one solve fits every class
+        plain |= {"characters": 4} if stats.text_column_count else {}
+        if stats.has_many_classes and not stats.text_column_count:  # one solve fits every class
             return [plain | {"indicators": True}, plain]
         sparse_splines = {
             "knots": 4,
             "scaling": "log",
-            "penalty": "l2" if stats.text_columns else "l1",
+            "penalty": "l2" if stats.text_column_count else "l1",
         }
         changes: list[Settings] = [{}, sparse_splines, {"knots": 8}]
         if stats.has_skewed_target:
@@ -62,23 +62,27 @@ class Linear(BaseFamily):
             changes[first:] = [change | {"log_target": True} for change in changes[first:]]
         return [
             plain | change
-            for change in changes[: 3 if 0 < stats.numeric_columns <= _MAX_SPLINE_COLUMNS else 1]
+            for change in changes[
+                : 3 if 0 < stats.numeric_column_count <= _MAX_SPLINE_COLUMNS else 1
+            ]
         ]
 
     def search_space(self, stats: DatasetStats) -> SearchSpace:
         space: SearchSpace = {
-            "knots": (0, 4, 8, 16) if 0 < stats.numeric_columns <= _MAX_SPLINE_COLUMNS else (0,),
-            "scaling": ("standard", "log") if stats.numeric_columns else ("standard",),
+            "knots": (0, 4, 8, 16)
+            if 0 < stats.numeric_column_count <= _MAX_SPLINE_COLUMNS
+            else (0,),
+            "scaling": ("standard", "log") if stats.numeric_column_count else ("standard",),
             "penalty": ("l2", "l1"),
             "log_target": stats.log_target_options(),
         }
-        if stats.text_columns:
+        if stats.text_column_count:
             space["characters"] = (0, 3, 4, 5)
         return space
 
     def _encoded_width(self, settings: Settings, stats: DatasetStats) -> int:
-        vectors = _TEXT_VECTOR_COMPONENTS * stats.text_columns if stats.text_encoder else 0
-        return stats.width + settings["knots"] * stats.numeric_columns + vectors
+        vectors = _TEXT_VECTOR_COMPONENTS * stats.text_column_count if stats.text_encoder else 0
+        return stats.one_hot_width + settings["knots"] * stats.numeric_column_count + vectors
 
     def cost(self, settings: Settings, stats: DatasetStats, effort: float) -> float:
         width, rows = self._encoded_width(settings, stats), stats.rows
@@ -86,12 +90,14 @@ class Linear(BaseFamily):
             stats.characters_per_row
             * (settings["characters"] + _WORD_NGRAMS_PER_CHAR)
             * _DISTINCT_NGRAM_SHARE
-            if stats.text_columns
+            if stats.text_column_count
             else 0
         )
         if rows * (width + 4 * terms) > _MAX_CELLS_PER_FOLD:
             return np.inf
-        if stats.text_columns or (width > rows and not settings.get("indicators")):  # matrix-free
+        if stats.text_column_count or (
+            width > rows and not settings.get("indicators")
+        ):  # matrix-free
             solve = (
                 _MATRIX_FREE_SECONDS_PER_CELL
                 * rows
@@ -112,21 +118,25 @@ class Linear(BaseFamily):
         )
 
     def recipe(self, settings: Settings, stats: DatasetStats, effort: float, seed: int) -> Recipe:
-        steps = [Scaled(settings["scaling"]), *stats.category_steps()]
+        steps = [Scaled(settings["scaling"]), *stats.category_encoding_steps()]
         steps += [LinearSpline(settings["knots"])] if settings["knots"] else []
-        steps += [Ngrams(settings["characters"])] if stats.text_columns else []
+        steps += [Ngrams(settings["characters"])] if stats.text_column_count else []
         steps += stats.text_vector_steps(_TEXT_VECTOR_COMPONENTS)
         encoder, indicators = Encoder(steps), settings.get("indicators")
         loss = Squared() if indicators else stats.smooth_loss
         penalty: type[L1 | L2]
         if settings["penalty"] == "l1":
-            penalty, strengths = L1, np.geomspace(*_L1_PATH) / np.sqrt(stats.rows)
+            penalty, strengths = L1, np.geomspace(*_L1_PATH_ENDS_AND_COUNT) / np.sqrt(stats.rows)
         else:
-            path = _RIDGE_PATH if getattr(loss, "quadratic", False) else _L2_PATH
-            path = _TEXT_L2_PATHS[stats.task.kind] if stats.text_columns else path
+            path = (
+                _RIDGE_PATH_ENDS_AND_COUNT
+                if getattr(loss, "quadratic", False)
+                else _L2_PATH_ENDS_AND_COUNT
+            )
+            path = _TEXT_L2_PATHS[stats.task.kind] if stats.text_column_count else path
             penalty, strengths = L2, np.geomspace(*path) / stats.rows
         width = self._encoded_width(settings, stats)
-        optimizer = _NEWTON_FOR_NGRAMS if stats.text_columns else None
+        optimizer = _NEWTON_FOR_NGRAMS if stats.text_column_count else None
         optimizer = _NEWTON_FOR_CUSTOM_LOSS if isinstance(loss, CustomLoss) else optimizer
         return Recipe(
             [Learner(encoder, None, loss, penalty(s), optimizer) for s in strengths.tolist()],
@@ -136,5 +146,5 @@ class Linear(BaseFamily):
                 _PREDICT_SECONDS_PER_CELL * width
                 + _PREDICT_SECONDS_PER_CHAR * stats.characters_per_row
             ),
-            class_form="indicators" if indicators else "logits",
+            classifier_output_form="indicators" if indicators else "logits",
         )

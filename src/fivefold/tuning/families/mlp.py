@@ -25,7 +25,7 @@ from fivefold.learners.periodic_mlp import (
 )
 from fivefold.optimizers import Adam, CosineDecay
 from fivefold.optimizers.soap import Soap
-from fivefold.runtime.categories import MISSING_AND_UNSEEN_SLOTS
+from fivefold.runtime.categories import MISSING_AND_UNSEEN_SLOT_COUNT
 from fivefold.tuning.family import BaseFamily, Between, Recipe, SearchSpace
 from fivefold.tuning.outcome import Settings
 from fivefold.tuning.stats import HIGH_CARDINALITY_LEVELS, DatasetStats
@@ -43,7 +43,7 @@ _MAX_CELLS_PER_FOLD = 8e7
 _SOAP_TRAINING_STEPS = 800
 _SOAP_EPOCH_RANGE = 15, 60
 # The values of the settings that a trial, such as one from a journal, does not give.
-_DEFAULT_SETTINGS: Settings = {"kind": "gentle", "waves": 0.0, "crosses": 0}
+_FALLBACK_FOR_ABSENT_SETTINGS: Settings = {"kind": "gentle", "waves": 0.0, "crosses": 0}
 # The cost model for one optimiser step. SOAP adds the last two.
 _SECONDS_PER_STEP = 1e-4
 _UPDATE_SECONDS_PER_WEIGHT = 1e-9
@@ -61,19 +61,19 @@ class Network(BaseFamily):
     name, min_effort, max_effort = "mlp", 1 / 16, 8
     supports_out_of_core = True
 
-    def priority(self, stats: DatasetStats) -> float:
+    def time_share_priority(self, stats: DatasetStats) -> float:
         return 4.0 if stats.has_many_classes else 2.0
 
     def portfolio(self, stats: DatasetStats) -> list[Settings]:
-        embedded = 0 < stats.numeric_columns <= _MAX_EMBEDDED_NUMBERS
-        gentle = _DEFAULT_SETTINGS | {
+        embedded = 0 < stats.numeric_column_count <= _MAX_EMBEDDED_NUMBERS
+        gentle = _FALLBACK_FOR_ABSENT_SETTINGS | {
             "units": 128,
             "layers": 2,
             "dropout": 0.15,
             "learning_rate": 0.005,
             "weight_decay": 2.0,
             "epochs": 20,
-            "scaling": "robust" if stats.numeric_columns <= _MAX_EMBEDDED_NUMBERS else "range",
+            "scaling": "robust" if stats.numeric_column_count <= _MAX_EMBEDDED_NUMBERS else "range",
             "knots": 8 * embedded,
             "log_target": stats.has_skewed_target,
         }
@@ -97,7 +97,7 @@ class Network(BaseFamily):
         ]
 
     def search_space(self, stats: DatasetStats) -> SearchSpace:
-        embedded = 0 < stats.numeric_columns <= _MAX_EMBEDDED_NUMBERS
+        embedded = 0 < stats.numeric_column_count <= _MAX_EMBEDDED_NUMBERS
         return {
             "kind": ("gentle", "close"),
             "units": (64, 128, 256),
@@ -120,13 +120,13 @@ class Network(BaseFamily):
         return settings | {"dropout": round(settings["dropout"] / growth, 3), "means": means}
 
     def _periodic_feature_count(self, settings: Settings, stats: DatasetStats) -> int:
-        return FREQUENCIES_PER_COLUMN * stats.numeric_columns * bool(settings["waves"])
+        return FREQUENCIES_PER_COLUMN * stats.numeric_column_count * bool(settings["waves"])
 
     def _input_width(self, settings: Settings, stats: DatasetStats) -> int:
         for_each = settings["knots"] + EMBEDDINGS_PER_COLUMN * bool(settings["waves"])
         return (
-            stats.width
-            + for_each * stats.numeric_columns
+            stats.one_hot_width
+            + for_each * stats.numeric_column_count
             + stats.cross_column_count(settings["crosses"])
         )
 
@@ -149,7 +149,7 @@ class Network(BaseFamily):
         return 2 * usual if kind == "close" else usual
 
     def cost(self, settings: Settings, stats: DatasetStats, effort: float) -> float:
-        settings = _DEFAULT_SETTINGS | settings
+        settings = _FALLBACK_FOR_ABSENT_SETTINGS | settings
         width, weights = self._input_width(settings, stats), self._weight_count(settings, stats)
         if stats.rows * width > _MAX_CELLS_PER_FOLD:
             return np.inf
@@ -161,20 +161,20 @@ class Network(BaseFamily):
         epoch = steps * step + stats.rows * (_TRAIN_SECONDS_PER_WEIGHT * weights + waves)
         checks = (
             _STOPPING_POINT_COUNT
-            * stats.held_out_rows
+            * stats.held_out_row_count
             * (_VALIDATE_SECONDS_PER_WEIGHT * weights + waves)
         )
         encoding = stats.encoding_seconds(width) + stats.cross_fit_seconds(settings["crosses"])
         return encoding + self._epochs(settings, effort) * epoch + checks
 
     def recipe(self, settings: Settings, stats: DatasetStats, effort: float, seed: int) -> Recipe:
-        settings, epochs = _DEFAULT_SETTINGS | settings, self._epochs(settings, effort)
+        settings, epochs = _FALLBACK_FOR_ABSENT_SETTINGS | settings, self._epochs(settings, effort)
         steps: list[Step] = [Scaled(settings["scaling"]), OneHot(below=HIGH_CARDINALITY_LEVELS)]
-        steps += [*stats.dense_text_steps(), *stats.cross_steps(settings["crosses"])]
+        steps += [*stats.dense_text_steps(), *stats.feature_cross_steps(settings["crosses"])]
         steps += [TargetEncoder(_MAX_EMBEDDED_LEVELS)] if settings.get("means") else []
         steps += [LinearSpline(settings["knots"])] if settings["knots"] else []
         embedded = [
-            min(n + MISSING_AND_UNSEEN_SLOTS, _MAX_EMBEDDED_LEVELS)
+            min(n + MISSING_AND_UNSEEN_SLOT_COUNT, _MAX_EMBEDDED_LEVELS)
             for n in stats.level_counts
             if n >= HIGH_CARDINALITY_LEVELS
         ]
@@ -188,7 +188,7 @@ class Network(BaseFamily):
         )
         network = Learner(
             Encoder([*steps, Codes(_MAX_EMBEDDED_LEVELS, least=HIGH_CARDINALITY_LEVELS)]),
-            PeriodicMLP(layers, stats.numeric_columns, waves) if waves else layers,
+            PeriodicMLP(layers, stats.numeric_column_count, waves) if waves else layers,
             stats.loss,
             optimizer=(Soap if close else Adam)(
                 CosineDecay(settings["learning_rate"], warmup=0.1),
@@ -202,7 +202,7 @@ class Network(BaseFamily):
         answer = _PREDICT_SECONDS_PER_WEIGHT * self._weight_count(
             settings, stats
         ) + _SECONDS_PER_PERIODIC_FEATURE * self._periodic_feature_count(settings, stats)
-        answer += _PREDICT_SECONDS_PER_CELL * stats.width + stats.cross_predict_seconds(
+        answer += _PREDICT_SECONDS_PER_CELL * stats.one_hot_width + stats.cross_predict_seconds(
             settings["crosses"]
         )
         return Recipe(

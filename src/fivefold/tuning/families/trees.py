@@ -46,7 +46,7 @@ class Trees(BaseFamily):
     name, min_effort, first_trial_effort = "trees", 1 / 10, 1 / 3
     max_effort, monotonic, supports_out_of_core = 4, True, True
 
-    def priority(self, stats: DatasetStats) -> float:
+    def time_share_priority(self, stats: DatasetStats) -> float:
         return (
             1.5
             if stats.has_many_classes or stats.characters_per_row > _LONG_TEXT_CHARACTERS
@@ -67,7 +67,7 @@ class Trees(BaseFamily):
             "crosses": 0,
             "log_target": False,
         }
-        pairs = _PAIR_FEATURE_COUNT if stats.numeric_columns > 1 else 0
+        pairs = _PAIR_FEATURE_COUNT if stats.numeric_column_count > 1 else 0
         extra = {"kind": "extra", "column_share": 0.8, "leaf_rows": 3, "categories": "one_hot"}
         paired = {"pairs": pairs, "log_target": stats.has_skewed_target}
         rates = paired | {
@@ -100,7 +100,7 @@ class Trees(BaseFamily):
             "row_share": (0.7, 1.0),
             "l2": Between(0.01, 30.0),
             "categories": ("native", "one_hot", "rates") if stats.level_counts else ("native",),
-            "pairs": (0, _PAIR_FEATURE_COUNT) if stats.numeric_columns > 1 else (0,),
+            "pairs": (0, _PAIR_FEATURE_COUNT) if stats.numeric_column_count > 1 else (0,),
             "crosses": (0, _FEATURE_CROSS_COUNT),
             "log_target": stats.log_target_options(),
         }
@@ -123,8 +123,8 @@ class Trees(BaseFamily):
         }
 
     def cost(self, settings: Settings, stats: DatasetStats, effort: float) -> float:
-        columns = stats.columns - stats.numeric_columns * (
-            1 - max(stats.numeric_density, _MIN_EFFECTIVE_DENSITY)
+        columns = stats.ordinal_encoded_width - stats.numeric_column_count * (
+            1 - max(stats.non_median_value_share, _MIN_EFFECTIVE_DENSITY)
         )
         columns += settings["pairs"] + stats.cross_column_count(settings["crosses"])
         used, leaves = (
@@ -142,7 +142,7 @@ class Trees(BaseFamily):
             + _BINNING_SECONDS_PER_CELL * stats.rows * columns
         )
         return (
-            stats.encoding_seconds(stats.columns)
+            stats.encoding_seconds(stats.ordinal_encoded_width)
             + stats.cross_fit_seconds(settings["crosses"])
             + binning
             + rounds * tree * stats.task.output_count**0.8
@@ -152,7 +152,7 @@ class Trees(BaseFamily):
         steps = [
             Unscaled(settings["pairs"]),
             *stats.dense_text_steps(),
-            *stats.cross_steps(settings["crosses"]),
+            *stats.feature_cross_steps(settings["crosses"]),
         ]
         native, min_levels = (
             settings["categories"] == "native",
@@ -166,7 +166,9 @@ class Trees(BaseFamily):
             "learning_rate": rate,
             "num_leaves": settings["leaves"],
             "min_data_in_leaf": min(settings["leaf_rows"], max(1, stats.rows // 10)),
-            "feature_fraction": max(settings["column_share"], min(1.0, 2 / stats.columns)),
+            "feature_fraction": max(
+                settings["column_share"], min(1.0, 2 / stats.ordinal_encoded_width)
+            ),
             "bagging_fraction": settings["row_share"],
             "bagging_freq": 1,
             "lambda_l2": settings["l2"],
@@ -177,7 +179,7 @@ class Trees(BaseFamily):
         trees = BoostedTrees(
             Encoder(steps),
             stats.loss,
-            bins=255 if stats.numeric_columns <= _MAX_COLUMNS_FOR_FINE_BINS else 63,
+            bins=255 if stats.numeric_column_count <= _MAX_COLUMNS_FOR_FINE_BINS else 63,
             categories=len(stats.level_counts) if native else 0,
             settings=parameters,
             random_state=seed,
@@ -195,7 +197,7 @@ class Trees(BaseFamily):
                     len(fitted.forest_.value)
                     + _TREE_OVERHEAD_IN_LEAVES * len(fitted.forest_.splits)
                 )
-                + _PREDICT_SECONDS_PER_CELL * stats.columns
+                + _PREDICT_SECONDS_PER_CELL * stats.ordinal_encoded_width
                 + stats.cross_predict_seconds(settings["crosses"])
             ),
             patience=2 if stats.rows > _SMALL_TABLE_ROWS else 3,

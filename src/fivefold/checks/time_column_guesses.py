@@ -13,7 +13,7 @@ from fivefold.tables.column_names import name_as_words
 from fivefold.tables.table import to_float_array
 
 # Names of dates that are useless to split by: a birth, or something after the row's own time.
-_UNUSABLE_DATE_NAME = re.compile(
+_DATE_NAME_NEVER_SPLIT_BY = re.compile(
     r"birth|geburt|geboorte|naissance|nacimiento|nasci|expir|\b(born|dob|bday|due|until|last|next"
     r"|deadline|maturity|death|died|cancel\w*|churn\w*|renewal|retire\w*|built|remod\w*)\b"
 )
@@ -32,14 +32,16 @@ _TIMESTAMP_NAME = re.compile(
 YEAR_RANGE = 1700, 2100
 # Numbers in these ranges are times if the column's name agrees: 202401, 20240131, and seconds or
 # milliseconds since 1970.
-TIMESTAMP_RANGES = (190001, 210012), (19000101, 21001231), (3e8, 4e9), (3e11, 4e12)
+NUMERIC_TIMESTAMP_RANGES = (190001, 210012), (19000101, 21001231), (3e8, 4e9), (3e11, 4e12)
 _MIN_DISTINCT_TIMES = 4
 _MIN_TIMES_FOR_CONFIDENCE = 5  # distinct times
 _MAX_MISSING_SHARE = 0.02
 _MAX_SHARE_AT_ONE_TIME = 0.5  # of the rows
 _MIN_SORTEDNESS = 0.6  # the mean sign of row-to-row steps, as in sorted runs of five or more
-_MIN_DATE_CORRELATION = 0.9  # two dates this correlated would give much the same split
-_MAX_SPAN_SECONDS = 30 * 365 * 86_400  # a longer span is more like that of birth dates
+_MIN_CORRELATION_WITH_OTHER_DATES = 0.9  # two dates this correlated would give much the same split
+_MAX_SPAN_SECONDS_FOR_CONFIDENCE = (
+    30 * 365 * 86_400
+)  # a longer span is more like that of birth dates
 _MAX_COLUMNS_TRIED = 12
 _MAX_CORRELATION_ROWS = 20_000
 
@@ -56,7 +58,11 @@ def guess_time_columns(frame: pl.DataFrame, names: Iterable[str]) -> list[TimeCo
     """
     names = list(names)
     timed = [name for name in names if holds_times(frame[name])][:_MAX_COLUMNS_TRIED]
-    candidates = {name: times for name in timed if _can_split(times := to_float_array(frame[name]))}
+    candidates = {
+        name: times
+        for name in timed
+        if _can_split_by_these_times(times := to_float_array(frame[name]))
+    }
     row_dates = [name for name in candidates if not ENTITY_DATE_NAME.search(name_as_words(name))]
 
     def likelihood(name: str) -> tuple[float, ...]:
@@ -79,9 +85,9 @@ def guess_time_columns(frame: pl.DataFrame, names: Iterable[str]) -> list[TimeCo
         confident = True
     else:
         rivals = [candidates[name] for name in row_dates if not _are_years(candidates[name])]
-        brief = np.nanmax(times) - np.nanmin(times) < _MAX_SPAN_SECONDS
+        brief = np.nanmax(times) - np.nanmin(times) < _MAX_SPAN_SECONDS_FOR_CONFIDENCE
         confident = brief and all(
-            _correlation(times, other) > _MIN_DATE_CORRELATION for other in rivals
+            _correlation(times, other) > _MIN_CORRELATION_WITH_OTHER_DATES for other in rivals
         )
     confident = (
         confident
@@ -93,18 +99,18 @@ def guess_time_columns(frame: pl.DataFrame, names: Iterable[str]) -> list[TimeCo
 
 def holds_times(column: pl.Series) -> bool:
     name, dtype = name_as_words(column.name), column.dtype
-    if not (dtype.is_temporal() or dtype.is_numeric()) or _UNUSABLE_DATE_NAME.search(name):
+    if not (dtype.is_temporal() or dtype.is_numeric()) or _DATE_NAME_NEVER_SPLIT_BY.search(name):
         return False
     if dtype.is_temporal():
         return True
     spans = [
         *[YEAR_RANGE] * bool(_YEAR_NAME.search(name)),
-        *TIMESTAMP_RANGES * bool(_TIMESTAMP_NAME.search(name)),
+        *NUMERIC_TIMESTAMP_RANGES * bool(_TIMESTAMP_NAME.search(name)),
     ]
     return any(column.drop_nans().is_between(*span).all() for span in spans)
 
 
-def _can_split(times: Array) -> bool:
+def _can_split_by_these_times(times: Array) -> bool:
     known = times[np.isfinite(times)]
     if len(known) < (1 - _MAX_MISSING_SHARE) * len(times):
         return False

@@ -1,16 +1,16 @@
-"""The tree prediction kernels: `replay_splits` for `Forest`, `walk_nodes` for `LinkedForest`."""
+"""The tree prediction kernels: one for a `Forest`, and one for a `LinkedForest`."""
 
 import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.kernels.forest import BITSET_WORDS
-from fivefold.kernels.jit import exact_kernel, kernel
+from fivefold.kernels.jit import jit_kernel, strict_math_kernel
 
 _ROWS_PER_BLOCK = 256
 
 
-@exact_kernel
-def replay_splits(
+@strict_math_kernel
+def predict_by_replaying_splits(
     X: Array,
     total: Array,
     splits: Array,
@@ -71,8 +71,8 @@ def replay_splits(
                 total[output, np.uint64(start + r)] += value[np.uint64(first_leaf + row_leaf[r])]
 
 
-@kernel
-def walk_nodes(
+@jit_kernel
+def predict_by_walking_nodes(
     X: Array, sums: Array, splits: Array, levels: Array, value: Array, roots: Array, starts: Array
 ) -> None:
     """Writes a `LinkedForest`'s predictions to `sums`, by walking each row down all the trees."""

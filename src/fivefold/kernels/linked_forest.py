@@ -2,8 +2,8 @@
 
 All the trees of an output descend one level at a time, together. No step then waits for the one
 before, and there are no branches for the processor to mispredict. The walk is written in NumPy here
-and in Numba in `trees.py`, because a process that predicts only once would spend longer loading
-Numba than Numba would save.
+and in Numba in `tree_prediction.py`, because a process that predicts only once would spend longer
+loading Numba than Numba would save.
 """
 
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ _MAX_WALK_ROWS_WITHOUT_NUMBA = 100  # walking this many in NumPy costs as much a
 _is_avoiding_numba = ContextVar("is_avoiding_numba", default=False)
 
 
-def max_small_batch_rows() -> int:
+def max_rows_for_tree_walk() -> int:
     """Returns the largest number of rows that `LinkedForest` predicts faster than `Forest`."""
     return _MAX_WALK_ROWS_WITHOUT_NUMBA if _is_avoiding_numba.get() else _MAX_WALK_ROWS
 
@@ -42,14 +42,16 @@ class LinkedForest:
     that sends missing values its way.
     """
 
-    splits: Array  # int32 [splits, 5]: column; threshold's bits; row of `levels`; left, right links
-    levels: Array  # uint32 [1 + categorical splits, BITSET_WORDS]; numeric splits use empty row 0
-    value: Array  # float32 [leaves]
+    split_nodes: Array  # int32 [splits, 5]: column, threshold bits, bitset row, two links
+    category_bitsets: Array  # uint32 [bitsets, BITSET_WORDS]; numeric splits use empty row 0
+    leaf_values: Array  # float32 [leaves]
     roots: Array  # int32 [trees]: the link to each tree's root, grouped by output
-    output_starts: Array  # [outputs + 1]: where each output's trees start in `roots`
+    first_tree_of_each_output: Array  # [outputs + 1]: positions in `roots`
 
     @classmethod
-    def of(cls, forests: Sequence[tuple[Forest, int, Array]], width: int) -> "LinkedForest":
+    def from_forests(
+        cls, forests: Sequence[tuple[Forest, int, Array]], width: int
+    ) -> "LinkedForest":
         """Merges forests into one linked structure, for rows that have `width` columns.
 
         Each forest comes with its number of outputs and the positions of its columns in a row.
@@ -73,11 +75,17 @@ class LinkedForest:
 
     def __call__(self, X: Array) -> Array:
         """Returns every output of every forest, [rows, outputs]. X must be float32."""
-        sums = np.empty((len(X), len(self.output_starts) - 1))
+        sums = np.empty((len(X), len(self.first_tree_of_each_output) - 1))
         if _is_avoiding_numba.get():
             return np.stack([self._walk_in_numpy(row) for row in X], out=sums)
-        import_kernels("trees").walk_nodes(
-            X, sums, self.splits, self.levels, self.value, self.roots, self.output_starts
+        import_kernels("tree_prediction").predict_by_walking_nodes(
+            X,
+            sums,
+            self.split_nodes,
+            self.category_bitsets,
+            self.leaf_values,
+            self.roots,
+            self.first_tree_of_each_output,
         )
         return sums
 
@@ -86,21 +94,21 @@ class LinkedForest:
         codes = twice.clip(0, 32 * BITSET_WORDS - 1).astype(np.uint32)
         at, moving = self.roots.copy(), np.flatnonzero(self.roots >= 0)
         while len(moving):
-            column, threshold, levels, left, right = self.splits.take(at[moving], axis=0).T
+            column, threshold, levels, left, right = self.split_nodes.take(at[moving], axis=0).T
             level = codes[column]
-            bit = self.levels[levels, level >> 5] >> (level & 31) & 1
+            bit = self.category_bitsets[levels, level >> 5] >> (level & 31) & 1
             links = np.where((twice[column] > threshold.view(np.float32)) | (bit > 0), right, left)
             at[moving] = links
             moving = moving[links >= 0]
-        count = len(self.output_starts) - 1
-        sums = np.repeat(np.arange(count), np.diff(self.output_starts))
-        return np.bincount(sums, self.value[~at], count)
+        count = len(self.first_tree_of_each_output) - 1
+        sums = np.repeat(np.arange(count), np.diff(self.first_tree_of_each_output))
+        return np.bincount(sums, self.leaf_values[~at], count)
 
 
 def load_tree_walk_kernel() -> None:
     """Compiles or loads the tree-walking kernel in advance, so that no timed step pays for it."""
     stump = Forest.constant(np.zeros(1))
-    LinkedForest.of([(stump, 1, np.arange(1))], 1)(np.zeros((1, 1), np.float32))
+    LinkedForest.from_forests([(stump, 1, np.arange(1))], 1)(np.zeros((1, 1), np.float32))
 
 
 def _child_and_root_links(forest: Forest) -> tuple[Array, Array, Array]:

@@ -1,10 +1,10 @@
 """Coordinate descent on a quadratic with an L1 penalty."""
 
 from fivefold.arrays import Array
-from fivefold.kernels.jit import kernel
+from fivefold.kernels.jit import jit_kernel
 
 
-@kernel
+@jit_kernel
 def coordinate_descent(
     hessian: Array,
     slope: Array,

@@ -11,22 +11,22 @@ from fivefold.errors import InputError
 from fivefold.tables import limits
 from fivefold.tables.column_names import match_columns, quoted_list
 
-Records: TypeAlias = dict[str, Sequence[Any]]  # the cells of each column, of equal length
+CellsByColumn: TypeAlias = dict[str, Sequence[Any]]  # the cells of each column, of equal length
 
 _SCALAR_TYPES = frozenset({str, int, float, bool, type(None)})
 
 
-def to_records(source: Any, needed: Collection[str]) -> Records | None:
+def to_cells_by_column(source: Any, needed: Collection[str]) -> CellsByColumn | None:
     """Converts Python objects to a dict of columns. Returns None for other sources, such as a path
     or frame.
 
     Rows may differ in their keys, except for the keys that are `needed`.
     """
     if type(source) is dict or isinstance(source, Mapping):
-        return _from_mapping(source)
+        return _columns_from_mapping(source)
     if isinstance(source, list | tuple):
-        return _from_rows(source, needed)
-    return _from_row(source) if _is_pandas_series(source) else None
+        return _columns_from_rows(source, needed)
+    return _columns_from_row(source) if _is_pandas_series(source) else None
 
 
 def _is_pandas_series(value: Any) -> bool:
@@ -41,11 +41,11 @@ def _is_column(value: Any) -> bool:
     return isinstance(value, list | tuple | range | pl.Series) or _is_pandas_series(value)
 
 
-def _from_row(row: Any) -> Records:
+def _columns_from_row(row: Any) -> CellsByColumn:
     return {str(name): (cell,) for name, cell in row.items()}
 
 
-def _from_mapping(source: Mapping[Any, Any]) -> Records:
+def _columns_from_mapping(source: Mapping[Any, Any]) -> CellsByColumn:
     """Reads a mapping as columns if every value is a list, and otherwise as one row, which may hold
     lists."""
     if len(source) > 1 and all(type(cell) is dict for cell in source.values()):
@@ -54,7 +54,7 @@ def _from_mapping(source: Mapping[Any, Any]) -> Records:
             "or a dict of lists."
         )
     if not (source and all(map(_is_column, source.values()))):
-        return _from_row(source)
+        return _columns_from_row(source)
     first, rows = next((name, len(cells)) for name, cells in source.items())
     for name, cells in source.items():
         if len(cells) != rows:
@@ -66,7 +66,7 @@ def _from_mapping(source: Mapping[Any, Any]) -> Records:
     return {str(name): list(cells) for name, cells in source.items()}
 
 
-def _from_rows(rows: Sequence[Any], needed: Collection[str]) -> Records:
+def _columns_from_rows(rows: Sequence[Any], needed: Collection[str]) -> CellsByColumn:
     limits.check_limit("rows", len(rows), "The table")
     keys: dict[Any, Any] = {}
     for number, row in enumerate(rows, start=1):

@@ -15,7 +15,7 @@ from fivefold.tuning.dask_client import (
     WORKER_POLL_SECONDS,
     await_a_worker,
     check_versions,
-    client_for,
+    optional_client_context,
 )
 from fivefold.tuning.evaluator import TrialEvaluator
 from fivefold.tuning.outcome import Outcome, TrialPlan
@@ -48,7 +48,7 @@ class DaskRunner:
         with budget.stopwatch.paused():
             distributed = import_optional("distributed", "dask")
         self._exit_stack = ExitStack()
-        self._client = self._exit_stack.enter_context(client_for(scheduler))
+        self._client = self._exit_stack.enter_context(optional_client_context(scheduler))
         self._plugin_name, self._local_runner = (
             f"fivefold-{uuid.uuid4().hex}",
             ThreadRunner(evaluators),
@@ -69,24 +69,24 @@ class DaskRunner:
             with budget.stopwatch.paused():  # the workers load their kernels, too
                 check_versions(self._client)
                 self._client.register_plugin(EvaluatorPlugin(evaluators), name=self._plugin_name)
-            self._count_workers()
+            self._refresh_worker_thread_count()
         except BaseException:
             self.close()
             raise
         threading.Thread(
-            target=self._monitor_workers, name="fivefold-roll-call", daemon=True
+            target=self._run_locally_if_workers_leave, name="fivefold-roll-call", daemon=True
         ).start()
 
-    def _count_workers(self) -> None:
-        self._worker_threads = sum(self._client.nthreads().values())
-        self.parallel_trials = self._worker_threads or self._local_runner.parallel_trials
+    def _refresh_worker_thread_count(self) -> None:
+        self._worker_thread_count = sum(self._client.nthreads().values())
+        self.parallel_trials = self._worker_thread_count or self._local_runner.parallel_trials
 
-    def _monitor_workers(self) -> None:
+    def _run_locally_if_workers_leave(self) -> None:
         """Run pending trials locally once all workers have left, as Dask would wait for ever."""
         while not self._closed.wait(WORKER_POLL_SECONDS):
             with suppress(Exception):  # a lost scheduler shows in the trials' futures
-                self._count_workers()
-                for remote in [] if self._worker_threads else list(self._pending_trials):
+                self._refresh_worker_thread_count()
+                for remote in [] if self._worker_thread_count else list(self._pending_trials):
                     if trial := self._pending_trials.pop(remote, None):
                         self._run_locally(*trial)
                         remote.cancel()
@@ -94,12 +94,12 @@ class DaskRunner:
     def _run_locally(self, answer: Future[Outcome], plan: TrialPlan, budget: Budget) -> None:
         self.notices = [_NO_WORKERS_NOTICE]
         self._local_runner.submit(plan, budget).add_done_callback(
-            lambda done: _forward_result(done, answer)
+            lambda done: _copy_result_to_future(done, answer)
         )
 
     def submit(self, plan: TrialPlan, budget: Budget) -> Future[Outcome]:
         answer: Future[Outcome] = Future()
-        if not self._worker_threads:
+        if not self._worker_thread_count:
             self._run_locally(answer, plan, budget)
             return answer
         remote = self._client.submit(
@@ -111,7 +111,7 @@ class DaskRunner:
 
     def _deliver_outcome(self, remote: Any) -> None:
         if trial := self._pending_trials.pop(remote, None):
-            _forward_result(remote, trial[0])
+            _copy_result_to_future(remote, trial[0])
 
     def close(self) -> None:
         self._closed.set()
@@ -122,7 +122,7 @@ class DaskRunner:
         self._exit_stack.close()
 
 
-def _forward_result(done: Any, answer: Future[Outcome]) -> None:
+def _copy_result_to_future(done: Any, answer: Future[Outcome]) -> None:
     try:
         answer.set_result(done.result())
     except UndefinedMetricError as refusal:

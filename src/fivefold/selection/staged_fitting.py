@@ -13,7 +13,7 @@ from fivefold.folds import Fold
 from fivefold.kernels.threads import parallel_map
 from fivefold.learners.base import fitted_classes
 from fivefold.learners.trees import BoostedTrees
-from fivefold.selection.dataset import Dataset, features_key
+from fivefold.selection.dataset import Dataset, transformers_cache_key
 
 
 def _grow_on_fold(
@@ -21,13 +21,21 @@ def _grow_on_fold(
 ) -> Iterator[tuple[Any, Array | None]]:
     encoded = data.encode_fold(candidate.features, fold)
     targets = data.targets[fold.train]
-    Z, y, weights = encoded.train, targets.y, targets.weight
+    Z, y, weights = encoded.train_X, targets.y, targets.weight
     candidate = copy(candidate)
-    candidate.features_ = encoded.features
+    candidate.features_ = encoded.fitted_transformers
     if isinstance(candidate, BoostedTrees):
-        key = ("binned", features_key(candidate.features), fold, data.target_key, candidate.bins)
-        stages = candidate.grow(
-            data.cache.get(key, lambda: candidate.binned_dataset(Z, y, weights)), y, stops
+        key = (
+            "binned",
+            transformers_cache_key(candidate.features),
+            fold,
+            data.target_cache_key,
+            candidate.bins,
+        )
+        stages = candidate.staged_fits_on_binned(
+            data.cache.get_or_compute(key, lambda: candidate.binned_dataset(Z, y, weights)),
+            y,
+            stops,
         )
     else:
         stages = candidate.stages(Z, y, weights, stops)
@@ -35,8 +43,8 @@ def _grow_on_fold(
         if len(fold.held) == 0:
             yield learner, None
             continue
-        answers = learner.predict_encoded(encoded.held_out, output)
-        yield learner, data.among_all(answers, fitted_classes(learner), output)
+        answers = learner.predict_encoded(encoded.held_out_X, output)
+        yield learner, data.outputs_for_all_classes(answers, fitted_classes(learner), output)
 
 
 def fit_in_stages(
