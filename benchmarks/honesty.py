@@ -80,14 +80,14 @@ def methods(kind, sizes, draws):
     def one(rows):
         frame, best = kind.table(rng, rows * 4 // 5)
         train, test = held_out(kind, frame, best), held_out(kind, *kind.table(rng, rows // 5))
-        test = HeldOutPredictions(**vars(test) | {"heaviness": tail_heaviness(train)})
+        test = HeldOutPredictions(**vars(test) | {"tail_heaviness": tail_heaviness(train)})
         found = {
             "warnings": [notice.code for notice in uncertain_score_notices(train, test, metric)]
         }
         for name, held in (("test", test), ("estimate", train)):
             if np.ptp(held.targets.y):
                 found |= judged(name, score_intervals(held, [metric])[metric.name], truth)
-        if not train.task.classes:
+        if not train.task.class_count:
             conformal = fit_conformal(rows_of(frame), train.targets, best)
             found |= predicted(conformal(rows_of(fresh), expected, LEVEL), new, fresh)
         return found

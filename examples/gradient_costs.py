@@ -18,7 +18,7 @@ sizes = [3, 10, 30, 100, 300, 1000]
 
 def milliseconds(way, size):
     learner = ff.Learner(loss=CrossEntropy(), gradient=way)
-    objective = learner.objective_for(X[:, : size - 1].copy(), y, None)
+    objective = learner.build_objective(X[:, : size - 1].copy(), y, None)
     parameters = rng.normal(0, 0.01, size)
     # The best of several leaves out the first, in which SymPy derives its formula.
     times = repeat(lambda: objective.value_and_gradient(parameters), number=1, repeat=5)

@@ -204,11 +204,14 @@ def test_a_newer_log_under_another_name_is_still_the_log(views):
     views.start_run(number, views._question_form(number).default_answers() | {"budget": "1"})
     run = ended(Run.by_number(views.workspace, 1))
     newer = dropped(views, **{"orders (1)": tables["orders"]})
-    job = ended(run.predict(views.workspace.upload_by_number(newer)))
+    job = ended(run.start_prediction_job(views.workspace.upload_by_number(newer)))
     assert "'orders=runs/1/predictions/1/rows/orders (1).csv'" in job.command
     assert len(pl.read_csv(job.path / "predictions.csv")) == len(people)
     wrong = ended(
-        run.predict(views.workspace.upload_by_number(dropped(views, other=b"a,b\n1,2\n"))), "failed"
+        run.start_prediction_job(
+            views.workspace.upload_by_number(dropped(views, other=b"a,b\n1,2\n"))
+        ),
+        "failed",
     )
     assert "other.csv" in wrong.error and "runs/" not in wrong.error
 

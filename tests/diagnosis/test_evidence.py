@@ -67,7 +67,7 @@ def test_the_effect_of_a_column_has_its_slope(line):
 def test_test_rows_reach_only_the_performance_and_the_segments(line):
     spoiled = replace(
         line,
-        evaluation_set=replace(
+        evaluation_predictions=replace(
             line.evaluation_predictions, targets=Targets(-line.evaluation_predictions.targets.y)
         ),
     )
@@ -100,7 +100,7 @@ def test_past_the_deadline_there_is_a_verdict_and_the_rest_is_named(line):
 
 
 def test_a_slow_leader_gets_smaller_refits_or_none(line):
-    slow = replace(line, leader_fit_seconds=10.0)
+    slow = replace(line, top_member_fit_seconds=10.0)
     assert curve_training_sizes(slow, math.inf) == [1800, 900, 450, 225]
     assert curve_training_sizes(slow, 3.0)[:2] == [1800, 112]
     assert curve_training_sizes(slow, 0.1) == []
@@ -118,7 +118,7 @@ def test_a_refit_that_fails_loses_only_its_point(line):
             raise ValueError("too few rows")
         return line.refit_top_member(size)
 
-    curve = gather_evidence(replace(line, refit_leader=fussy), Budget()).curve
+    curve = gather_evidence(replace(line, refit_top_member=fussy), Budget()).curve
     assert [point.rows for point in curve] == [450, 900, 1800]
 
 
@@ -132,7 +132,7 @@ def test_a_metric_that_is_undefined_still_leaves_a_verdict(line):
 def test_a_sample_keeps_a_rare_class_and_weights_it_back():
     study = study_of(LogisticRegression(), X, 1 * (Y > 7))
     sample = draw_predicted_sample(study, study.fold_train_indices, 100, study.fold_predict)
-    every = study.targets.y[study.fold_train_indices]
+    every = study.training_targets.y[study.fold_train_indices]
     assert sample.targets.y.sum() == every.sum() < 50
     assert np.average(sample.targets.y, weights=sample.targets.weights) == pytest.approx(
         every.mean()
@@ -159,7 +159,7 @@ def test_the_confusion_matrix_and_the_worst_rows_are_exact():
     given = study.evaluation_predictions.predictions[np.arange(len(y)), y]
     assert (
         gather_evidence(study, Budget()).mistakes.positions.tolist()
-        == study.positions[np.argsort(given)[:10]].tolist()
+        == study.evaluation_row_positions[np.argsort(given)[:10]].tolist()
     )
 
 

@@ -31,9 +31,9 @@ def segments(rows, y, task=None, clusters=None, weights=None, tested=True):
     inputs = replace(
         some_inputs(),
         rows=rows,
-        evaluation_set=held[last],
+        evaluation_predictions=held[last],
         evaluation_rows=rows[last],
-        out_of_fold=out_of_fold,
+        oof_indices_and_predictions=out_of_fold,
     )
     return weak_segments(inputs, list(range(len(rows.columns))))
 

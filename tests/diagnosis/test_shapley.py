@@ -93,8 +93,8 @@ def test_features_of_one_column_are_explained_and_shuffled_together():
     X = np.random.default_rng(0).standard_normal((300, 3))
     study = study_of(LinearRegression(), X, X @ [1.0, 2, 3])
     columns = Column("at[0]", "number", source="at"), Column("b", "number")
-    rows = replace(study.rows, columns=(*columns, Column("at[1]", "number", source="at")))
-    evidence = gather_evidence(replace(study, rows=rows), Budget())
+    rows = replace(study.training_rows, columns=(*columns, Column("at[1]", "number", source="at")))
+    evidence = gather_evidence(replace(study, training_rows=rows), Budget())
     assert list(evidence.importance) == ["at", "b"]
     shares = explain(study.fold_predict, rows[:5], evidence)
     moved = X[:5] - evidence.background.values.mean(axis=0)

@@ -98,7 +98,7 @@ def panel():
 def test_with_group_and_time_the_test_is_later_and_of_other_customers():
     frame = panel()
     found = sealed(frame, group="who", time="month")
-    train, test = frame[found.train.positions], frame[found.test_rows]
+    train, test = frame[found.train.positions], frame[found.test_positions]
     assert train["month"].max() < test["month"].min()
     assert not set(train["who"]) & set(test["who"])
     assert len(test) / (len(test) + len(train)) == pytest.approx(0.2, abs=0.03)
@@ -120,8 +120,8 @@ def test_one_moment_cannot_be_split_by_group_and_time():
 def test_format_1_holds_a_group_out_from_its_first_moment():
     frame = panel().with_columns(month=pl.col("month") + WHO)
     old = sealed(frame, settings=SearchSettings(by_first_moment=True), group="who", time="month")
-    assert old.test_rows.tolist() == list(range(240 * 12, 3600))
-    assert old.train.design.splits_groups_by_start
+    assert old.test_positions.tolist() == list(range(240 * 12, 3600))
+    assert old.train.split_design.splits_groups_by_start
 
 
 def test_columns_far_outside_their_training_range_are_named(tmp_path):

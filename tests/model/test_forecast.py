@@ -105,16 +105,18 @@ def test_changing_the_future_changes_no_feature_or_scale_before_it():
     ours, theirs = lessons(table), lessons(table.assign(units=table.units.where(~later, -1e6)))
     before = ours.origin_steps_from_end >= 20
     assert before.any()
-    for name in ("features", "classical_forecast", "expected_error", "scale", "floor"):
+    for name in ("features", "classical_forecast", "expected_error", "naive_error_scale", "floor"):
         first, second = getattr(ours.windows, name), getattr(theirs.windows, name)
         assert_array_equal(first[before], second[before])
         assert not np.array_equal(first[~before], second[~before])
     windows = ours.windows
-    folds = ours.problem(seed=0).folds
+    folds = ours.search_problem(seed=0).folds
     assert folds
     for fold in folds:
         for series in range(6):
-            train, held = (rows[windows.series[rows] == series] for rows in (fold.train, fold.held))
+            train, held = (
+                rows[windows.series_indices[rows] == series] for rows in (fold.train, fold.held)
+            )
             assert (windows.origin + windows.step_ahead)[train].max() < windows.origin[held].min()
 
 

@@ -45,7 +45,7 @@ def codes(sealed):
 
 def test_a_splitter_gets_the_training_rows_and_their_groups():
     sealed, folds = split(folds=sk.GroupKFold(3), group="shop")
-    rows = TABLE[np.setdiff1d(np.arange(200), sealed.test_rows)]
+    rows = TABLE[np.setdiff1d(np.arange(200), sealed.test_positions)]
     expected = sk.GroupKFold(3).split(rows, groups=rows["shop"].to_numpy())
     for fold, (train, held) in zip(folds, expected, strict=True):
         assert (list(fold.train), list(fold.held)) == (list(train), list(held))
@@ -116,7 +116,7 @@ def test_rows_may_be_held_out_often_or_never_and_the_line_repeats_the_run(splitt
 def test_the_gap_is_left_out_before_every_held_part(time, gap):
     sealed, folds = split(time=time, gap=gap)
     days = DAYS[sealed.train.positions]
-    leads = [DAYS[sealed.test_rows].min() - days.max()]
+    leads = [DAYS[sealed.test_positions].min() - days.max()]
     for fold in folds:
         leads.append(days[fold.held].min() - days[fold.train].max())
         inner = days[fold.train]

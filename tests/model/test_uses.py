@@ -80,8 +80,8 @@ def test_a_guess_can_be_turned_off_and_yields_to_what_the_user_says():
     assert uses(frame, group="customer") == (None, "customer", ["date"])
     assert uses(frame, test=frame[:20]) == (None, None, [])
     assert uses(frame, drop=["date", "customer"]) == (None, None, [])
-    random = sealed(frame, time=False, group=False).test_rows
-    assert_array_equal(random, sealed(PLAIN).test_rows)
+    random = sealed(frame, time=False, group=False).test_positions
+    assert_array_equal(random, sealed(PLAIN).test_positions)
 
 
 def test_a_guess_that_leaves_nothing_to_test_is_not_made():
@@ -97,7 +97,7 @@ def test_no_guess_refuses_a_table_or_loses_a_row(data):
 
     frame = pl.DataFrame({"x": X[:45], "date": DAYS[column(8)], "id": column(20)})
     problem = sealed(frame.with_columns(y=np.append([0, 1] * 3, column(1)[6:])))
-    assert sorted([*problem.train.positions, *problem.test_rows]) == list(range(45))
+    assert sorted([*problem.train.positions, *problem.test_positions]) == list(range(45))
 
 
 @pytest.fixture(scope="module")

@@ -99,7 +99,7 @@ def test_every_statistic_is_the_plain_loops(events, rows):
     asked += [(name, 10 * DAY) for name in [*spanned, "rate", *WINDOWED]]
 
     def measure(own):
-        past, amounts = TimingStatistics(own, DAY, 0), values[own.positions]
+        past, amounts = TimingStatistics(own, DAY, 0), values[own.table_positions]
         coded = ValueStatistics(own, np.nan_to_num(amounts, nan=-1))
         subjects = dict.fromkeys(TIMING_STATISTICS, past) | {"last code": coded, "distinct": coded}
         every = TIMING_STATISTICS | VALUE_STATISTICS

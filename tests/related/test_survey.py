@@ -27,7 +27,7 @@ def flat(table=CUSTOMERS, target="orders", related=None, **given):
 
 
 def said(found, key):
-    return {name: one[key] for name, one in found.flattening.tables.items()}
+    return {name: one[key] for name, one in found.flattening.table_summaries.items()}
 
 
 def warned(found):
@@ -217,7 +217,7 @@ def test_times_may_be_numbers(time, within):
 def test_stray_and_missing_times_move_no_cut_off():
     odd = pl.Series("ordered_at", ["2099-01-01 10:00", "1970-01-01 10:00", None]).str.to_datetime()
     found = flat(related={"orders": pl.concat([ORDERS, ORDERS[:3].with_columns(odd)])})
-    assert found.flattening.cut_offs["times"] == flat().flattening.cut_offs["times"]
+    assert found.flattening.cut_off_summary["times"] == flat().flattening.cut_off_summary["times"]
     assert warned(found).keys() == {"stray_events", "undated_events"}
 
 

@@ -95,7 +95,7 @@ def test_hundreds_of_classes_and_many_rows_make_a_small_page():
     y, chances = rng.integers(300, size=20_000), rng.random((20_000, 300), np.float32) / 150
     study = replace(
         study_of(LogisticRegression(), rng.random((50, 1)), np.arange(50) % 2),
-        evaluation_set=HeldOutPredictions(
+        evaluation_predictions=HeldOutPredictions(
             task_of(range(300)), Targets(y), chances, np.arange(len(y))
         ),
         positions=np.arange(len(y)),

@@ -93,7 +93,7 @@ class Crosses:
         yield block, encoded.reshape(len(rows), -1)
 
     def _means_and_counts(self, sums: Array, share: float) -> Array:
-        """Return each cell's shrunk target means and log count. `sums` cover `share` of the rows."""
+        """Return each cell's shrunk means and log count. `sums` cover `share` of the rows."""
         counts = sums[..., -1:]
         means = TARGET_MEAN_SCALE * sums[..., :-1] / (counts + self.smoothing)
         return np.concatenate([means, np.log1p(counts / share) / 4], axis=-1)

@@ -66,7 +66,7 @@ def _most_seasonal_dates(rows: Rows, y: Array, dates: Array) -> Array:
 
 
 def _is_target_independent(rows: Rows, pairs: int) -> bool:
-    """Whether `choose_numeric_features` ignores the target, as it has no pairs or dates to choose."""
+    """Whether `choose_numeric_features` ignores the target, having no pairs or dates to pick."""
     return pairs == 0 and len(rows.column_positions("date")) <= MAX_DATES_WITH_PARTS
 
 

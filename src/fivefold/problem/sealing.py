@@ -61,7 +61,7 @@ def read_table_for_fit(
 def build_problem_from_flat_table(
     flat: FlatTable, head: JournalHead = _EMPTY_JOURNAL_HEAD
 ) -> TableProblem:
-    """Does what `build_sealed_problem` does, for a flat table that was built from related tables."""
+    """Does what `build_sealed_problem` does, for a flat table built from related tables."""
     derivation, head = (
         flat.flattening.derivation,
         replace(head, split_columns=head.split_columns or flat.guessed_split),

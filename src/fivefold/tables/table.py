@@ -190,7 +190,7 @@ class Table:
         )
 
     def original_positions(self) -> Array:
-        """Returns each row's position in the whole table, of which this may be a batch or a sample."""
+        """Returns each row's position in the whole table, of which this may be only a part."""
         return np.arange(len(self.frame)) if self.positions is None else self.positions
 
     def without_non_data_rows(self) -> "Table":
