@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from fivefold.budget import Budget
-from fivefold.fitting.search_driver import evaluators_for
+from fivefold.fitting.search_driver import evaluator_for_each_target
 from fivefold.kernels.threads import limit_threads
 from fivefold.options import Options
 from fivefold.problem.folding import with_folds
@@ -58,7 +58,7 @@ class Corpus:
         )
         [target] = problem.targets
         self.name, self.folder = table.name, Path(folder) / table.name
-        self.evaluator = evaluators_for(problem, FAMILIES, options.seed)[0]
+        self.evaluator = evaluator_for_each_target(problem, FAMILIES, options.seed)[0]
         self.rows = problem.schema.to_rows(target.test.table)[0]
         self.judge = Scorer(target.task, target.metric, target.test.targets)
         self.folder.mkdir(parents=True, exist_ok=True)

@@ -50,9 +50,9 @@ def main():
     }.items():
         record("first_trials", name, summary(ratios))
     source = Path(first_trials.__file__)
-    kept = source.read_text().partition("FIRST_TRIALS = ")[0]
+    kept = source.read_text().partition("OPENING_FAMILY_AND_INDEX_PAIRS = ")[0]
     lines = "".join(f'    ("{family}", {place}),\n' for family, place in greedy(replays))
-    source.write_text(f"{kept}FIRST_TRIALS = [\n{lines}]\n")
+    source.write_text(f"{kept}OPENING_FAMILY_AND_INDEX_PAIRS = [\n{lines}]\n")
 
 
 if __name__ == "__main__":

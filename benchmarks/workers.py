@@ -19,7 +19,7 @@ from timing import record
 
 from fivefold.budget import Budget
 from fivefold.fitting.families import chosen_families
-from fivefold.fitting.search_driver import evaluators_for
+from fivefold.fitting.search_driver import evaluator_for_each_target
 from fivefold.kernels.threads import limit_threads, serial_blas
 from fivefold.options import Options
 from fivefold.problem.folding import with_folds
@@ -94,7 +94,7 @@ def main(data):
             budget,
             JournalHead(),
         )
-        [evaluator] = evaluators_for(problem, chosen_families(None), options.seed)
+        [evaluator] = evaluator_for_each_target(problem, chosen_families(None), options.seed)
         warm_up(evaluator)
         timed = Timed(evaluator, budget)
         search = Search([evaluator], timed, budget, None, lambda outcomes: None)

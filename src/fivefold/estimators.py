@@ -184,7 +184,7 @@ class AutoRegressor(RegressorMixin, _AutoEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         y, known = _known_targets_and_mask(y, float)
         self._run_search(X, y, known, sample_weight, groups, task="regression")
-        if far := getattr(self.model_._single_target().roles.target, "far", ()):
+        if far := getattr(self.model_._single_target().roles.sole_target_spec, "far", ()):
             warnings.warn(
                 f"Rows whose y is {quoted_list(far)} were left out, as it looks like a typo or a "
                 "code for a missing value. If it is real, give keep_far_targets=True.",

@@ -44,7 +44,7 @@ class Exploration:
 
     summary: dict[str, Any]
     test_rows: Array  # positions of the sealed rows in the table
-    _survey: TableSurvey
+    _column_statistics: TableSurvey
     _cell_readers: Mapping[str, CellReader]
 
     def report(self, path: str | os.PathLike[str]) -> None:
@@ -55,7 +55,7 @@ class Exploration:
         return notebook_html(self._html())
 
     def _html(self) -> str:
-        return explore_page(self.summary, self._survey, self._cell_readers)
+        return explore_page(self.summary, self._column_statistics, self._cell_readers)
 
     def __repr__(self) -> str:
         summary = self.summary
@@ -135,7 +135,7 @@ def _read_and_seal(options: Options) -> TableProblem:
 
 def _explorable_training_rows(problem: TableProblem) -> _ExplorableData:
     [target] = problem.targets
-    labels = target.task.class_labels(target.roles.target)
+    labels = target.task.class_labels(target.roles.sole_target_spec)
     survey_target = SurveyTarget(
         target.name,
         target.task.impute_censored(target.training_targets).y,

@@ -39,13 +39,14 @@ _ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
 class _SparseDenseMatrix:
     """Sparse columns beside dense columns, which act as one matrix with neither converted."""
 
-    sparse_columns: Matrix
-    dense_columns: Any
+    sparse_submatrix: Matrix
+    dense_submatrix: Any
 
     def matmul(self, W: Any) -> Any:
-        split = self.sparse_columns.shape[1]
+        split = self.sparse_submatrix.shape[1]
         return (
-            _matmul(self.sparse_columns, W[..., :split, :]) + self.dense_columns @ W[..., split:, :]
+            _matmul(self.sparse_submatrix, W[..., :split, :])
+            + self.dense_submatrix @ W[..., split:, :]
         )
 
 

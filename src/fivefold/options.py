@@ -396,7 +396,7 @@ class Options(SearchOptions, RelatedOptions, ProblemOptions, ReadingOptions):
         if is_url(self.journal):
             raise InputError("journal must be a local file, not a URL.")
         check_count("seed", self.seed, 0)
-        check_rows_option(self.rows)
+        check_keep_rows_flag(self.rows)
         if not isinstance(self.budget, Real) or not 0 < self.budget < math.inf:
             raise InputError(f"budget must be a number of seconds above 0, not {self.budget!r}.")
         if (limit := self.max_latency) is not None and (
@@ -455,7 +455,7 @@ class Options(SearchOptions, RelatedOptions, ProblemOptions, ReadingOptions):
             )
 
 
-def check_rows_option(rows: Any) -> None:
+def check_keep_rows_flag(rows: Any) -> None:
     if not isinstance(rows, bool | None):
         raise InputError(
             f"rows must be True or False, not {rows!r:.60}. For a sample, give max_rows."

@@ -152,12 +152,10 @@ class Summary(RunSummary):
     positive: Any = None
     costs: dict[str, float] | None = _field_omitted_if_default()
     threshold: float | None = None
-    fitted_threshold: float | None = (
-        _field_omitted_if_default()
-    )  # the original, if the user has changed it
-    scored_threshold: float | None = (
-        _field_omitted_if_default()
-    )  # the scores', in a file too old to rescore
+    # the original, if the user has changed it
+    fitted_threshold: float | None = _field_omitted_if_default()
+    # the scores', in a file too old to rescore
+    scored_threshold: float | None = _field_omitted_if_default()
     training_rows: int
     columns: dict[str, str]
     readings: dict[str, str] | None = None
@@ -199,7 +197,7 @@ class Summary(RunSummary):
         return (self.split or self.options).get(role)
 
     @property
-    def threshold_of_scores(self) -> Any:
+    def threshold_of_reported_metrics(self) -> Any:
         """The decision threshold at which the scores were computed."""
         return self.threshold if self.scored_threshold is None else self.scored_threshold
 

@@ -78,7 +78,7 @@ class Performance(Protocol):
     """A summary of a model's held-out predictions for the report. Its size does not grow with the
     number of rows."""
 
-    def without_rows(self) -> Self:
+    def without_per_row_predictions(self) -> Self:
         """A copy that holds no individual row's actual or predicted value."""
 
 
@@ -92,7 +92,7 @@ class Task(ABC):
 
     name: ClassVar[str]  # the value of `task` in the options and the summary
     kind: ClassVar[str]  # which metrics and learners suit the task: regression or classification
-    accepted_options: ClassVar[frozenset[str]]  # a subset of `TASK_SPECIFIC_OPTIONS`
+    accepted_options: ClassVar[frozenset[str]]  # keys of `TARGET_PHRASE_BY_TASK_OPTION`
     allows_several_targets: ClassVar[bool]  # whether one fit can have several such targets
     default_metric: ClassVar[Metric]
     least_noisy_metric: ClassVar[Metric]  # needs the fewest rows to detect a change in quality
@@ -127,7 +127,7 @@ class Task(ABC):
         """The shape of one row's prediction."""
 
     @abstractmethod
-    def encode_target(self, values: Array, target: Target) -> Array:
+    def target_values_to_y(self, values: Array, target: Target) -> Array:
         """Converts the result of `target.values` into y, the array that models are trained on."""
 
     @abstractmethod
@@ -156,7 +156,7 @@ class Task(ABC):
         match."""
 
     @abstractmethod
-    def warmup_example(self, rows: int) -> tuple["Task", Array]:
+    def warmup_task_and_y(self, rows: int) -> tuple["Task", Array]:
         """A small task of this kind and a synthetic y, used to warm up the Numba kernels."""
 
     # The loss, and the link between learners' outputs and predictions
@@ -171,7 +171,7 @@ class Task(ABC):
         built-in `metric`."""
 
     @abstractmethod
-    def to_loss_input(self, predictions: Array) -> Array:
+    def to_custom_loss_input(self, predictions: Array) -> Array:
         """Converts predictions to the form that a user-defined loss receives."""
 
     @abstractmethod
@@ -202,7 +202,7 @@ class Task(ABC):
         """The loss, adjusted to the rescaled target that a learner sees behind the link."""
 
     @abstractmethod
-    def learner_targets(self, link: Any, targets: Targets) -> tuple[Targets, int]:
+    def learner_targets_and_class_count(self, link: Any, targets: Targets) -> tuple[Targets, int]:
         """The targets that a learner behind the link is trained on, and their number of classes."""
 
     @abstractmethod
@@ -290,7 +290,7 @@ class Task(ABC):
         dominate the score."""
 
     @abstractmethod
-    def rank_test_inputs(self, held: HeldOutPredictions) -> tuple[Array, Array]:
+    def rank_test_y_and_predictions(self, held: HeldOutPredictions) -> tuple[Array, Array]:
         """The targets and predictions, transformed so that their correlation tests whether the
         model ranks rows better than chance."""
 
@@ -307,14 +307,14 @@ class Task(ABC):
     # Evidence and the report
 
     @abstractmethod
-    def inputs_for_overfit_check(
+    def overfit_y_predictions_and_weights(
         self, targets: Targets, predictions: Array
     ) -> tuple[Array, Array, Array]:
         """The targets and predictions as [rows, outputs], and row weights, for the verdict on
         underfitting or overfitting."""
 
     @abstractmethod
-    def mistake_severities(self, held: HeldOutPredictions) -> tuple[Array, Array]:
+    def mistake_severities_and_values(self, held: HeldOutPredictions) -> tuple[Array, Array]:
         """Two values per row: the severity of its mistake (0 if correct), and the number to show
         for it in the report."""
 

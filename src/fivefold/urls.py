@@ -101,7 +101,7 @@ def redact_driver_message(message: str, url: "URL") -> str:
     return message
 
 
-def redact_argument_urls(message: str, arguments: Iterable[str]) -> str:
+def redact_typed_urls_in_message(message: str, arguments: Iterable[str]) -> str:
     """`message`, with the secrets removed from any URL among a command's `arguments`. An error may
     quote a URL that was typed in the wrong place."""
     for typed in filter(is_url, (re.sub(r"^--[\w-]+=", "", one) for one in arguments)):

@@ -50,7 +50,9 @@ def outcome(work):
 
 def whole_answers(model, path):
     rows = model._parse_rows(path)
-    return pl.DataFrame(model._output_columns(rows, model._pipeline.predict(rows), None, None))
+    return pl.DataFrame(
+        model._output_values_by_column(rows, model._pipeline.raw_predictions(rows), None, None)
+    )
 
 
 def as_if_whole(model, path):
@@ -230,8 +232,8 @@ def test_a_failure_part_way_writes_nothing(run, model, monkeypatch, out):
             raise InputError("The disk has gone.")
         return answer(self, batch)
 
-    answer = PredictionRequest._predict_batch
-    monkeypatch.setattr(PredictionRequest, "_predict_batch", failing)
+    answer = PredictionRequest._batch_output_and_warnings
+    monkeypatch.setattr(PredictionRequest, "_batch_output_and_warnings", failing)
     monkeypatch.setattr("fivefold.cli.table_output._MAX_IN_MEMORY_BYTES", 10)
     typed().write_csv("new.csv")
     Path("p.csv").write_text("yesterday's")
@@ -283,7 +285,7 @@ def test_the_reason_for_a_text_is_the_word_that_mattered(run):
     pipeline = ff.load("model.ff")._pipeline
     rows = pipeline.read_rows("n.csv")
     assert (
-        most_influential_words(pipeline, rows, 0, pipeline.predict(rows), np.ones(3))[1][0]
+        most_influential_words(pipeline, rows, 0, pipeline.raw_predictions(rows), np.ones(3))[1][0]
         == "refund"
     )
 

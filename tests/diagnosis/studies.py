@@ -29,7 +29,7 @@ def study_of(model, X, y, metric=None):
         def predict(rows):
             if not task.class_count:
                 return fitted.predict(rows.values)
-            return task.to_prediction_shape(fitted.predict_proba(rows.values))
+            return task.positive_or_all_class_columns(fitted.predict_proba(rows.values))
 
         return predict, train[:size]
 
@@ -47,7 +47,7 @@ def study_of(model, X, y, metric=None):
             task, targets[test], predict(rows[test]), np.arange(len(test))
         ),
         evaluation_row_positions=test,
-        head=Head()
+        prediction_head=Head()
         if task.class_count
         else RegressionHead(fit_conformal(rows[held], targets[held], predict(rows[held]))),
         evaluation_rows=rows[test],

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.dummy import DummyRegressor
 
-from fivefold.diagnosis.segments import Condition, _candidate_conditions, weak_segments
+from fivefold.diagnosis.segments import Condition, _row_bins_and_candidate_conditions, weak_segments
 from fivefold.tables.rows import Column, Rows
 from fivefold.targets import Targets
 from fivefold.task import HeldOutPredictions
@@ -30,7 +30,7 @@ def segments(rows, y, task=None, clusters=None, weights=None, tested=True):
     out_of_fold = (first, held[first]) if tested else None
     inputs = replace(
         some_inputs(),
-        rows=rows,
+        training_rows=rows,
         evaluation_predictions=held[last],
         evaluation_rows=rows[last],
         oof_indices_and_predictions=out_of_fold,
@@ -89,6 +89,6 @@ def test_a_weakness_that_the_test_does_not_bear_out_is_not_named():
 @given(st.lists(st.sampled_from([np.nan, 0, 1]) | st.floats(-1e38, 1e38), min_size=1, max_size=60))
 def test_a_condition_holds_for_just_the_rows_of_its_bins(values):
     rows = Rows(NUMBERS[:1], np.array(values, float)[:, None])
-    bins, candidates = _candidate_conditions(rows, 0)
+    bins, candidates = _row_bins_and_candidate_conditions(rows, 0)
     for condition, run in candidates:
         assert (condition.row_mask(rows) == ((run.start <= bins) & (bins < run.stop))).all()

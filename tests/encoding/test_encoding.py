@@ -21,8 +21,8 @@ from fivefold.encoding import (
 from fivefold.encoding.numbers import choose_numeric_features
 from fivefold.folds import SplitDesign, cross_validation_folds
 from fivefold.runtime.categories import MISSING_AND_UNSEEN_SLOT_COUNT
+from fivefold.runtime.merged_encodings import MergedEncodings
 from fivefold.runtime.numbers import calendar_parts
-from fivefold.runtime.wide_encoding import WideEncoding
 from fivefold.tables.rows import UNSEEN_LEVEL, Column, Rows
 
 BLOCKS = [
@@ -150,7 +150,7 @@ def test_merged_blocks_give_each_encoding_s_own_columns():
         ]:
             encodings.append(Encoder(blocks).fit(rows[fold], y[fold], inner=inner).encoding_)
     rows.values[0, :6] = [3e38, -3e38, 1e-300, 2e11, UNSEEN_LEVEL, np.nan]
-    wide = WideEncoding(encodings, rows[:1])
+    wide = MergedEncodings(encodings, rows[:1])
     assert len(wide.encoders_with_output_slices) < len(encodings) / 2 + 1
     together = wide(rows)
     for encoding in encodings:

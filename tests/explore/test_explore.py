@@ -56,7 +56,7 @@ def test_one_far_value_does_not_squeeze_the_histogram():
     x = np.r_[np.linspace(0, 1, 500), 1e30]
     found = profile_column(Rows((Column("x", "number"),), x[:, None]), 0)
     assert (
-        found.histogram_range.is_clipped_at_ends == (False, True)
+        found.histogram_range.low_and_high_clipped_flags == (False, True)
         and found.row_share_by_bar.max() < 0.1
     )
 
@@ -67,7 +67,7 @@ def test_related_columns_of_any_kind_are_found():
     )
     pairs = {
         (p.first_column, p.second_column): p.strength
-        for p in ff.explore(frame.drop("y"))._survey.related_pairs
+        for p in ff.explore(frame.drop("y"))._column_statistics.related_pairs
     }
     assert pairs == {
         ("a", "falling"): pytest.approx(spearmanr(frame["a"], frame["falling"])[0]),
@@ -113,7 +113,7 @@ def test_the_page_shows_each_column_in_a_captioned_figure(task, tmp_path):
     assert not re.search(r"\bnan\b|https?://", html)
     assert len(exploration.test_rows) == pytest.approx(60 if task else 0, rel=0.05)
     assert exploration._repr_html_().startswith("<iframe")
-    assert not task or exploration._survey.profiles[0].name == "a"
+    assert not task or exploration._column_statistics.profiles[0].name == "a"
 
 
 def test_names_are_shown_as_typed(tmp_path):
@@ -138,7 +138,7 @@ def test_a_text_shows_its_telling_words(tmp_path):
     note = pl.format("the {} one is {}", "colour", pl.col("y").replace({"yes": "Fine", "no": ""}))
     frame = mixed().select("y", note=note)
     exploration = ff.explore(frame, "y", kinds={"note": "text"})
-    assert exploration._survey.word_profiles["note"].levels[0] == "fine"
+    assert exploration._column_statistics.word_profiles["note"].levels[0] == "fine"
     assert "Words of note" in page(exploration, tmp_path)
 
 

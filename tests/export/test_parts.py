@@ -22,7 +22,7 @@ from fivefold.encoding import (
     TargetEncoder,
     Unscaled,
 )
-from fivefold.encoding.categories import level_slots
+from fivefold.encoding.categories import lay_out_level_slots
 from fivefold.errors import InputError
 from fivefold.export.blend import convert_blend
 from fivefold.export.encoders import convert_encoding
@@ -41,7 +41,7 @@ from fivefold.runtime.blend import Bag, BagMember, Blend
 from fivefold.runtime.categories import SLOTS_PER_CROSSED_COLUMN, TargetEncoding
 from fivefold.runtime.encoding import Encoding
 from fivefold.runtime.links import ClassLink, NumberLink
-from fivefold.runtime.wide_encoding import WideEncoding
+from fivefold.runtime.merged_encodings import MergedEncodings
 from fivefold.tables.rows import UNSEEN_LEVEL, Column, Rows
 from fivefold.targets import Targets
 from fivefold.tasks import Regression
@@ -140,13 +140,13 @@ def test_blocks_agree_to_the_last_bit(block):
 def test_format_1_s_means_of_pairs_are_the_same_alone_merged_and_exported():
     left, right = (
         replace(slots, sizes=np.minimum(slots.sizes, SLOTS_PER_CROSSED_COLUMN))
-        for slots in (level_slots(ROWS, [j]) for j in ROWS.column_positions("category")[:2])
+        for slots in (lay_out_level_slots(ROWS, [j]) for j in ROWS.column_positions("category")[:2])
     )
     tables = np.random.default_rng(0).random(
         (2, left.sizes[0] + SLOTS_PER_CROSSED_COLUMN**2, 2), np.float32
     )
     encodings = [Encoding((TargetEncoding(left, left, right, table),)) for table in tables]
-    wide = WideEncoding(encodings, NEW[:1])
+    wide = MergedEncodings(encodings, NEW[:1])
     cells = (
         left.sizes[0]
         + left.slots_within_column(NEW) * SLOTS_PER_CROSSED_COLUMN

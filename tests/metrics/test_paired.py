@@ -8,9 +8,9 @@ from scipy.stats import ttest_rel
 
 from fivefold import metrics
 from fivefold.metrics.metric import BUILTIN_METRICS
-from fivefold.scoring.baselines import with_constant_guess
+from fivefold.scoring.baselines import with_constant_predictions
 from fivefold.scoring.intervals import score_intervals
-from fivefold.scoring.paired import paired_difference
+from fivefold.scoring.paired import paired_difference_interval
 from fivefold.targets import Targets
 from fivefold.task import HeldOutPredictions
 from fivefold.tasks import Binary, Regression
@@ -33,7 +33,7 @@ def test_for_a_mean_it_is_the_paired_t_interval(seed, rows):
     a, b = two_models(seed, rows)
     errors = [np.abs(held.predictions - held.targets.y) for held in (a, b)]
     low, high = ttest_rel(*errors).confidence_interval()
-    found = paired_difference(a, b, metrics.mae)
+    found = paired_difference_interval(a, b, metrics.mae)
     assert found["value"] == pytest.approx((low + high) / 2)
     assert found["high"] - found["low"] == pytest.approx(high - low, rel=0.2)
 
@@ -44,17 +44,19 @@ def test_copies_of_a_row_in_one_cluster_add_no_evidence():
     copied = (
         HeldOutPredictions(m.task, m.targets[rows], m.predictions[rows], rows) for m in (a, b)
     )
-    assert paired_difference(*copied, metrics.rmse) == pytest.approx(
-        paired_difference(a, b, metrics.rmse)
+    assert paired_difference_interval(*copied, metrics.rmse) == pytest.approx(
+        paired_difference_interval(a, b, metrics.rmse)
     )
 
 
 def test_each_side_keeps_its_threshold_and_an_undefined_score_has_no_interval():
     y = np.arange(40) % 2
     a = HeldOutPredictions(Binary(), Targets(y), 0.1 + 0.2 * y, np.arange(40), threshold=0.2)
-    assert paired_difference(a, replace(a, threshold=0.5), metrics.accuracy)["value"] == 0.5
+    assert (
+        paired_difference_interval(a, replace(a, threshold=0.5), metrics.accuracy)["value"] == 0.5
+    )
     alike = replace(a, targets=Targets(0 * y))
-    assert set(paired_difference(alike, alike, metrics.auc).values()) == {None}
+    assert set(paired_difference_interval(alike, alike, metrics.auc).values()) == {None}
 
 
 def against_a_guess(metric, rows, sureness):
@@ -66,10 +68,10 @@ def against_a_guess(metric, rows, sureness):
         said = 1 / (1 + np.exp(2 - sureness * x))
         task, y = Binary(), (rng.random(rows) < said) * 1
     held = HeldOutPredictions(task, Targets(y), said, np.arange(rows))
-    guess = with_constant_guess(held, np.asarray(y.mean()))
+    guess = with_constant_predictions(held, np.asarray(y.mean()))
     return (
         score_intervals(held, [metric])[metric.name],
-        paired_difference(held, guess, metric),
+        paired_difference_interval(held, guess, metric),
         guess.score(metric),
     )
 
@@ -93,4 +95,4 @@ def test_no_lead_carries_a_score_past_what_is_possible(metric):
 
 def test_a_model_does_not_differ_from_itself():
     a, _ = two_models(0, 30)
-    assert set(paired_difference(a, a, metrics.rmse).values()) == {0}
+    assert set(paired_difference_interval(a, a, metrics.rmse).values()) == {0}

@@ -92,7 +92,7 @@ def test_a_change_counts_when_its_g_statistic_is_large_enough(counts):
     below, above = (
         [*_largest_shifts(view, 1, np.exp(-g / 2 + slack), 1)] for slack in (1e-6, -1e-6)
     )
-    assert max((one.distance for one in below), default=0) == pytest.approx(
+    assert max((one.absolute_share_difference for one in below), default=0) == pytest.approx(
         abs(old[0] / old.sum() - new[0] / new.sum())
     )
     assert above == []

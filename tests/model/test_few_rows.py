@@ -15,13 +15,13 @@ from internals import with_blend
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fivefold as ff
-from fivefold.encoding.categories import level_slots
+from fivefold.encoding.categories import lay_out_level_slots
 from fivefold.runtime.additive import AdditiveTerm, CategoryBinner, NumberBinner
 from fivefold.runtime.blend import Bag, Blend
 from fivefold.runtime.crosses import CrossTargetEncoding
 from fivefold.runtime.encoding import Encoding
 from fivefold.runtime.fused_blend import FusedBlend
-from fivefold.runtime.wide_encoding import WideEncoding
+from fivefold.runtime.merged_encodings import MergedEncodings
 
 COMMAND = """
 import sys
@@ -94,7 +94,8 @@ def test_merged_terms_and_crosses_are_each_ones_own(multiclass, seed):
     rng, rows = np.random.default_rng(seed), multiclass._parse_rows(mixed(rows=40))
     rows.values[rng.random(rows.values.shape) < 0.1] = np.nan
     axes = [
-        CategoryBinner(s := level_slots(rows, [j]), rng.permutation(s.sizes[0])) for j in (2, 3)
+        CategoryBinner(s := lay_out_level_slots(rows, [j]), rng.permutation(s.sizes[0]))
+        for j in (2, 3)
     ]
     for j, part in (0, None), (1, None), (4, None), (4, 0), (4, 2):
         values = NumberBinner(j, part, np.empty(0)).values_to_bin(
@@ -116,7 +117,7 @@ def test_merged_terms_and_crosses_are_each_ones_own(multiclass, seed):
         Encoding((AdditiveTerm(some(1)), cross(), AdditiveTerm(some(2))))
         for _ in range(seed % 3 + 1)
     ]
-    wide = WideEncoding(encodings, rows[:1])
+    wide = MergedEncodings(encodings, rows[:1])
     assert len(wide.encoders_with_output_slices) == 2
     for encoding in encodings:
         assert_array_equal(wide(rows)[:, wide.positions_by_encoding[encoding]], encoding(rows))

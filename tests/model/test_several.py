@@ -16,9 +16,9 @@ from sklearn.metrics import r2_score
 
 import fivefold as ff
 from fivefold.budget import Budget
-from fivefold.budget.loops import divide_among_targets
+from fivefold.budget.loops import amount_per_target
 from fivefold.encoding import Encoder
-from fivefold.fitting.search_driver import evaluators_for
+from fivefold.fitting.search_driver import evaluator_for_each_target
 from fivefold.folds import SplitDesign, cross_validation_folds, restrict_folds_to_rows
 from fivefold.optimizers.linear.least_squares import moments_of_all_rows
 from fivefold.optimizers.linear.moments import add_target_moments
@@ -217,16 +217,16 @@ def test_under_a_budget_every_target_gets_trials(table, monkeypatch):
 def test_a_trial_beyond_its_family_s_share_leaves_the_other_targets_their_time(table, monkeypatch):
     reaches = []
     monkeypatch.setattr(Schedule, "propose", lambda *arguments: reaches.append(arguments[-1]))
-    evaluators = evaluators_for(problem_of(table, NAMES), FAMILIES, 0)
+    evaluators = evaluator_for_each_target(problem_of(table, NAMES), FAMILIES, 0)
     TargetSchedules(evaluators, Budget()).propose(0, [], math.inf, 6.0)
     assert reaches == [3.0, 3.0]
 
 
 def test_many_targets_share_the_least_that_a_closing_step_gets():
     with Budget.for_fit(30, trials=5).per_target(4).pacing_loops():
-        assert divide_among_targets(1.0) == 1.0  # no clock may decide under `trials`
+        assert amount_per_target(1.0) == 1.0  # no clock may decide under `trials`
     with Budget.for_fit(30, None).per_target(4).pacing_loops():
-        assert divide_among_targets(1.0) == 0.25
+        assert amount_per_target(1.0) == 0.25
 
 
 def test_the_commands(run, table, tmp_path):

@@ -61,9 +61,9 @@ def known(old, new):
         return Rows(tuple(Column(str(j), "number") for j in table[0, :-1]), table[:, :-1])
 
     design = SplitDesign(np.zeros(len(old), int), np.arange(len(old)))
-    return TrainingHashes.from_rows(rows(old), Targets(old[:, -1]), design).find_training_rows(
-        rows(new), new[:, -1], None
-    )
+    return TrainingHashes.from_rows(
+        rows(old), Targets(old[:, -1]), design
+    ).trained_mask_and_new_outcome_count(rows(new), new[:, -1], None)
 
 
 @settings(max_examples=40)

@@ -17,7 +17,7 @@ from fivefold.problem.sealing import build_sealed_problem, read_table_for_fit
 from fivefold.runtime.links import NumberLink
 from fivefold.tables.rows import Column, Rows
 from fivefold.targets import Targets
-from fivefold.tasks.numbers.links import calibrate_link
+from fivefold.tasks.numbers.links import link_adjusted_to_minimise_loss
 
 QUICK = {"trials": 1, "families": "linear", "folds": 3, "threads": 1}
 N, RNG = 300, np.random.default_rng(0)
@@ -243,6 +243,7 @@ def test_a_log_target_is_corrected_for_its_noise_and_not_for_its_drift():
     outputs, noise = RNG.normal(size=(2, 50_000))
     targets, link = Targets(np.exp(outputs + 0.3 + 0.5 * noise)), NumberLink(logged=True, factor=2)
     factors = [
-        calibrate_link(link, outputs, targets, Squared(), later).factor for later in (True, False)
+        link_adjusted_to_minimise_loss(link, outputs, targets, Squared(), later).factor
+        for later in (True, False)
     ]
     assert_allclose(factors, np.exp([0.5**2 / 2, 0.3 + 0.5**2 / 2]), rtol=0.02)

@@ -187,7 +187,7 @@ def test_a_stop_during_it_leaves_a_model(tmp_path, monkeypatch):
 
 def test_under_a_budget_a_long_frame_is_sampled_too(monkeypatch):
     monkeypatch.setattr(sampling, "_SEARCH_ROWS_RANGE", (2000, 2000))
-    monkeypatch.setattr(learning_curve, "_MAX_EXTRA_SEARCH_SHARE", 0)
+    monkeypatch.setattr(learning_curve, "_MAX_EXTRA_SEARCH_BUDGET_SHARE", 0)
     frame = TABLE.to_pandas().assign(y=lambda rows: (1 * (rows.y > 0)).astype("category"))
     model = ff.fit(frame, "y", families="linear", budget=30)
     assert len(model.out_of_fold) < 400 and model.summary["training_rows"] > 0.78 * ROWS

@@ -30,12 +30,15 @@ def test_a_spools_batches_hold_each_row_once(sizes, count):
         spool.append(RowBlock({"y": y, "values": values}, pl.DataFrame({"0": y.astype(str)})))
     batches = [spool.read_batch(k, count) for k in range(count)]
     assert [len(one) for one in batches] == [spool.batch_size(k, count) for k in range(count)]
-    assert sorted(np.concatenate([one.arrays_by_name["y"] for one in batches])) == list(
-        range(ends[-1])
-    )
+    assert sorted(
+        np.concatenate([one.feature_target_and_fold_arrays["y"] for one in batches])
+    ) == list(range(ends[-1]))
     for one in batches:
-        assert_array_equal(one.arrays_by_name["values"][:, 1], 2 * one.arrays_by_name["y"])
-        assert_array_equal(one.texts["0"].cast(int), one.arrays_by_name["y"])
+        assert_array_equal(
+            one.feature_target_and_fold_arrays["values"][:, 1],
+            2 * one.feature_target_and_fold_arrays["y"],
+        )
+        assert_array_equal(one.texts["0"].cast(int), one.feature_target_and_fold_arrays["y"])
     spool.close()
 
 

@@ -4,7 +4,7 @@ from sales import sales
 
 from fivefold.budget import Budget
 from fivefold.fitting.learning_curve import extra_search_seconds, extrapolated_loss_reduction
-from fivefold.fitting.search_driver import evaluators_for
+from fivefold.fitting.search_driver import evaluator_for_each_target
 from fivefold.fitting.steps import read_and_seal_problem
 from fivefold.options import Options
 from fivefold.problem import sampling
@@ -32,7 +32,7 @@ def test_the_search_goes_on_only_if_more_rows_would_buy_little(level, monkeypatc
     problem = with_folds(
         read_and_seal_problem(options, budget, head, lambda: read)[0], options, budget, head
     )
-    [evaluator] = evaluators_for(problem, {"linear": FAMILIES["linear"]}, 0)
+    [evaluator] = evaluator_for_each_target(problem, {"linear": FAMILIES["linear"]}, 0)
     schedule = Schedule(evaluator, budget)
     schedule.update_outcomes([evaluator.run(schedule.propose(0, [], 100, 100), budget)])
     seconds = extra_search_seconds(problem, budget, schedule)

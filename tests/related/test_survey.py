@@ -31,7 +31,7 @@ def said(found, key):
 
 
 def warned(found):
-    return {one.code: one.columns for one in found.cells.notices}
+    return {one.code: one.columns for one in found.raw_table.notices}
 
 
 def test_a_shop_needs_no_links_and_no_times():
@@ -63,7 +63,7 @@ def test_keys_match_however_they_are_named_and_written(ours, theirs):
     )
     found, plain = flat(CUSTOMERS.select(ours), related={"orders": orders}), flat()
     for name in ("orders", "number of orders"):
-        assert found.cells.frame[name].equals(plain.cells.frame[name])
+        assert found.raw_table.frame[name].equals(plain.raw_table.frame[name])
 
 
 def test_links_that_are_equally_likely_are_left_to_the_user():
@@ -89,7 +89,7 @@ def test_a_table_may_be_linked_in_two_roles_and_by_keys_that_repeat_on_both_side
         "weather": weather.with_columns(wind=RNG.random(len(weather))),
     }
     found = flat(pl.DataFrame(trips), "late", related | {"orders": None})
-    frame = found.cells.frame
+    frame = found.raw_table.frame
     assert found.guessed_split.time == "leaves_at" and len(frame) == count
     assert {"ports[origin].height", "ports[dest].height"} <= set(frame.columns)
     known = frame.join_asof(
@@ -108,7 +108,7 @@ def test_a_many_to_many_link_follows_only_the_last_key():
     orders = ORDERS.with_columns(store_id=RNG.integers(1, 6, len(ORDERS)))
     visits = {"store_id": RNG.integers(1, 6, 900), "at": stamps(RNG.uniform(0, 240, 900))}
     visits = pl.DataFrame(visits)
-    frame = flat(related={"orders": orders, "visits": visits}).cells.frame
+    frame = flat(related={"orders": orders, "visits": visits}).raw_table.frame
     for row in frame.sample(10, seed=0).rows(named=True):
         own = orders.filter(col("ordered_at") < row["cut-off"], buyer=row["customer_id"])
         expected = visits.filter(col("at") < row["cut-off"], store_id=own["store_id"][-1])
@@ -124,7 +124,7 @@ def test_a_look_up_needs_no_time_and_many_rows_are_summed_up():
         {"district": [f"d{n}" for n in RNG.integers(0, 25, 90)], "mark": RNG.random(90)}
     )
     related = {"orders": None, "districts": districts, "schools": schools}
-    frame = flat(houses, "price", related).cells.frame
+    frame = flat(houses, "price", related).raw_table.frame
     means = schools.group_by("district").agg(col("mark").mean())
     expected = houses.join(districts, "district", maintain_order="left")
     expected = expected.join(means, "district", "left", maintain_order="left")
@@ -136,7 +136,7 @@ def test_a_look_up_needs_no_time_and_many_rows_are_summed_up():
 def test_a_row_of_a_dated_table_is_unknown_until_its_date(name):
     ended = {"customer_id": np.arange(1, 61), name: stamps(RNG.uniform(30, 240, 60))}
     ended = pl.DataFrame(ended | {"fee": RNG.random(60)})
-    frame = flat(related={"ended": ended}).cells.frame.join(ended, "customer_id", "left")
+    frame = flat(related={"ended": ended}).raw_table.frame.join(ended, "customer_id", "left")
     known = (frame[name] < frame["cut-off"]).fill_null(False)
     assert frame["ended.fee"].is_not_null().equals(known) and known.any()
 
@@ -160,7 +160,9 @@ def test_columns_that_were_updated_later_are_left_out_whatever_their_names():
     late = "a", "b", "c", "d", "last_login"
     found = flat(whole, related={"orders": orders}, kinds={"b": "number"})
     assert warned(found) == {"updated_later": tuple(name for name in late if name != "b")}
-    assert found.options.kinds["c"] == "ignored" and "days since first_order" in found.cells.frame
+    assert (
+        found.options.kinds["c"] == "ignored" and "days since first_order" in found.raw_table.frame
+    )
     rows = labelled(customers, orders)
     related = {"orders": orders, "people": whole}
     assert said(flat(rows, "regular", related), "features")["people"] == []  # `a` seems its time
@@ -190,8 +192,8 @@ def test_earlier_labels_are_events_only_once_a_gap_says_that_they_are_known():
     assert [*said(flat(rows, "regular", {"past": rows}, time="applied_at"), "link")] == ["orders"]
     wider = flat(rows.drop("id"), "regular", {"past": rows}, time="applied_at")
     assert warned(wider) == {"earlier_labels": ("past.regular",)}
-    assert not any("past.regular" in name for name in wider.cells.frame.columns)
-    frame = flat(rows, "regular", {"past": rows}, time="applied_at", gap="20d").cells.frame
+    assert not any("past.regular" in name for name in wider.raw_table.frame.columns)
+    frame = flat(rows, "regular", {"past": rows}, time="applied_at", gap="20d").raw_table.frame
     for row in frame[:30].rows(named=True):
         known = col("applied_at") + pl.duration(days=20) < row["applied_at"]
         own = rows.filter(known, customer_id=row["customer_id"])
@@ -209,8 +211,8 @@ def test_earlier_labels_are_events_only_once_a_gap_says_that_they_are_known():
 def test_times_may_be_numbers(time, within):
     found = flat(related={"orders": ORDERS.select("buyer", time)}, within=within)
     assert said(found, "time") == {"orders": time.meta.output_name()}
-    assert found.cells.frame["orders"].mean() == pytest.approx(
-        flat().cells.frame["orders"].mean(), abs=0.02
+    assert found.raw_table.frame["orders"].mean() == pytest.approx(
+        flat().raw_table.frame["orders"].mean(), abs=0.02
     )
 
 
@@ -224,7 +226,7 @@ def test_stray_and_missing_times_move_no_cut_off():
 def test_a_column_of_a_related_table_can_be_dropped_or_given_a_kind():
     orders = ORDERS.with_columns(till=RNG.integers(1, 4, len(ORDERS)))
     found = flat(related={"orders": orders}, drop="orders.total", kinds={"orders.till": "category"})
-    names = found.cells.frame.columns
+    names = found.raw_table.frame.columns
     assert "share of orders with till = 1" in names and not any("total" in name for name in names)
 
 
@@ -238,7 +240,7 @@ def test_a_column_of_a_related_table_can_be_dropped_or_given_a_kind():
 )
 def test_where_chooses_the_events_of_the_target(where, chosen):
     orders = ORDERS.with_columns(ok=RNG.choice(["yes", "no"], len(ORDERS)))
-    frame = flat(related={"orders": orders}, where=where, aggregate="count").cells.frame
+    frame = flat(related={"orders": orders}, where=where, aggregate="count").raw_table.frame
     at = frame["cut-off"].cast(pl.Datetime)[-1]
     own = orders.filter(chosen, col("ordered_at").is_between(at, at + pl.duration(days=30), "left"))
     last = frame.filter(col("cut-off") == at)
@@ -278,7 +280,7 @@ def test_cells_that_were_written_with_a_later_date_go_with_it():
 
 def test_a_look_up_of_the_rows_own_time_is_the_rest_of_the_row():
     loans = LABELS.select("customer_id", "applied_at", income=RNG.random(120))
-    frame = flat(LABELS, "regular", {"loans": loans}).cells.frame
+    frame = flat(LABELS, "regular", {"loans": loans}).raw_table.frame
     assert frame["loans.income"].equals(loans["income"])
 
 
@@ -301,7 +303,7 @@ def test_a_day_is_a_local_day(row, event):
         {"customer_id": np.tile(np.arange(1, 121), 2), "day": stamps([*days, *days - 1])}
     )
     orders = orders.with_columns(event, n=RNG.random(240))
-    frame = flat(rows, "regular", {"orders": orders}, time="at").cells.frame
+    frame = flat(rows, "regular", {"orders": orders}, time="at").raw_table.frame
     assert frame["mean of orders.n"].equals(orders["n"][120:])
 
 
@@ -309,20 +311,20 @@ def test_times_with_no_zone_beside_those_with_one_are_named():
     orders = ORDERS.with_columns(col("ordered_at").dt.replace_time_zone("Asia/Tokyo"))
     found = flat(LABELS, "regular", {"orders": orders})
     assert warned(found) == {"mixed_zones": ("applied_at",)}
-    assert (found.cells.frame["number of orders"] > 3).equals(LABELS["regular"])
+    assert (found.raw_table.frame["number of orders"] > 3).equals(LABELS["regular"])
 
 
 @pytest.mark.parametrize(("period", "within", "ahead"), [("1w", "2w", "2w"), ("1mo", "1mo", "1mo")])
 def test_a_weeks_or_a_months_total_is_known_at_its_end_and_is_one_target(period, within, ahead):
     start = col("ordered_at").dt.truncate(period).alias("start")
     totals = ORDERS.group_by("buyer", start).agg(n=pl.len())
-    frame = flat(CUSTOMERS, "orders.n", {"orders": totals}, within=within).cells.frame
+    frame = flat(CUSTOMERS, "orders.n", {"orders": totals}, within=within).raw_table.frame
     for row in frame.sample(25, seed=0).rows(named=True):
         own, at = ORDERS.filter(buyer=row["customer_id"]), pl.lit(row["cut-off"]).cast(pl.Datetime)
         inside = col("ordered_at").is_between(at, at.dt.offset_by(ahead), "left")
         assert row["sum of orders.n"] == len(own.filter(col("ordered_at") < at))
         assert row["orders.n"] == len(own.filter(inside))
-    beside = flat(related={"totals": totals}, within="3d").cells.frame
+    beside = flat(related={"totals": totals}, within="3d").raw_table.frame
     assert beside["sum of totals.n"].sum() > 0
     assert (beside["sum of totals.n"] <= beside["number of orders"]).all(ignore_nulls=False)
 
@@ -344,8 +346,8 @@ def test_of_two_links_that_are_given_the_first_is_the_targets():
     related = {"orders": ORDERS.with_columns(seller=col("buyer").shuffle(0))}
     frame = flat(
         related=related, links=dict.fromkeys(["orders.buyer", "orders.seller"], "customer_id")
-    ).cells.frame
-    both = frame.join(flat().cells.frame, ["customer_id", "cut-off"])
+    ).raw_table.frame
+    both = frame.join(flat().raw_table.frame, ["customer_id", "cut-off"])
     assert both["orders"].any()
     assert both["orders"].equals(both["orders_right"]) and "number of orders[seller]" in frame
 
@@ -354,7 +356,7 @@ def test_odd_names_and_a_table_that_tells_nothing_break_nothing():
     odd = {"^t$": RNG.random(len(ORDERS)), "*": RNG.choice(["a", "b"], len(ORDERS))}
     orders = pl.DataFrame(ORDERS.to_dict() | odd)
     customers = pl.DataFrame(CUSTOMERS.to_dict() | {"^a.*$": RNG.integers(0, 5, 120)})
-    assert "sum of orders.^t$" in flat(customers, related={"orders": orders}).cells.frame
+    assert "sum of orders.^t$" in flat(customers, related={"orders": orders}).raw_table.frame
     late = ORDERS.with_columns(col("ordered_at").dt.offset_by("1y"))
     assert warned(flat(LABELS, "regular", {"orders": late})) == {"no_features": ("orders",)}
 

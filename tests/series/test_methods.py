@@ -7,7 +7,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from fivefold.kernels.exponential_smoothing import initial_level_and_trend, run_smoothing_filter
-from fivefold.kernels.seasons import interpolate_missing, seasonal_effects, shrunk_regression_slopes
+from fivefold.kernels.seasons import (
+    interpolate_missing,
+    seasonal_effects_and_leverages,
+    shrunk_regression_slopes,
+)
 from fivefold.series.classical_methods import (
     OUTLIER_THRESHOLD,
     PastValues,
@@ -83,7 +87,9 @@ def test_a_clean_season_is_found_under_a_trend(season):
     pattern = np.random.default_rng(season).normal(size=season)
     effects = np.tile(pattern - pattern.mean(), 6)
     past = effects[: 5 * season] + 0.3 * np.arange(5 * season)
-    assert_allclose(seasonal_effects(past[None], START, season, season)[0][0], effects, atol=1e-6)
+    assert_allclose(
+        seasonal_effects_and_leverages(past[None], START, season, season)[0][0], effects, atol=1e-6
+    )
 
 
 def test_only_lone_outliers_that_do_not_recur_are_left_out():
@@ -104,7 +110,7 @@ def test_only_lone_outliers_that_do_not_recur_are_left_out():
 
 def test_a_random_walk_is_seldom_given_a_long_season():
     walks = np.random.default_rng(0).normal(size=(100, 900)).cumsum(axis=1)
-    effects = seasonal_effects(walks, np.zeros(100, np.intp), 365, 0)[0]
+    effects = seasonal_effects_and_leverages(walks, np.zeros(100, np.intp), 365, 0)[0]
     assert effects.any(axis=1).mean() < 0.15
 
 

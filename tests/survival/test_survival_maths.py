@@ -67,7 +67,7 @@ def test_a_weight_is_so_many_copies_and_resamples_are_scored_together(seed):
         signed_durations(times, happened),
         np.random.default_rng(seed).integers(0, 4, len(x)),
     )
-    task = Survival(links.fit_baseline(Targets(y)))
+    task = Survival(links.fit_kaplan_meier_baseline(Targets(y)))
     curves, copies = (
         task.baseline.survival_at_knots ** np.exp(x)[:, None],
         np.arange(len(y)).repeat(counts),
@@ -81,7 +81,7 @@ def test_a_weight_is_so_many_copies_and_resamples_are_scored_together(seed):
 @given(seeds, st.booleans())
 def test_a_score_of_zero_gives_kaplan_and_meiers_curve_at_every_time(seed, tied):
     _, times, happened = sample(seed, tied=tied)
-    baseline = links.fit_baseline(Targets(signed_durations(times, happened)))
+    baseline = links.fit_kaplan_meier_baseline(Targets(signed_durations(times, happened)))
     at, expected = kaplan_meier_estimator(happened, times)
     curve = links.make_hazard_link(baseline, False, False)(np.zeros(1))
     assert_allclose(baseline.survival_at(curve, at)[0], expected, atol=2e-6)
@@ -98,7 +98,7 @@ def test_a_score_of_zero_gives_kaplan_and_meiers_curve_at_every_time(seed, tied)
 
 def test_thousands_of_event_times_are_thinned_with_little_loss():
     _, times, happened = sample(0, 20_000)
-    baseline = links.fit_baseline(Targets(signed_durations(times, happened)))
+    baseline = links.fit_kaplan_meier_baseline(Targets(signed_durations(times, happened)))
     at, expected = kaplan_meier_estimator(happened, times)
     assert len(baseline.times) <= 1000
     assert_allclose(
@@ -147,12 +147,12 @@ def test_the_loss_refuses_what_is_no_time_to_an_event(given, cause):
 def test_the_calibrations_derivatives_match_finite_differences():
     x, times, happened = sample(3, 200, tied=True)
     targets = Targets(signed_durations(times, happened), np.random.default_rng(0).random(200))
-    baseline = links.fit_baseline(targets)
+    baseline = links.fit_kaplan_meier_baseline(targets)
     likelihood, count = (
         calibration._NegativeLogLikelihood(baseline, x[:, None], targets),
         len(baseline.knots),
     )
-    point = np.append(np.log(links.baseline_hazards(baseline)), [0.5, 0.8, 1.1])
+    point = np.append(np.log(links.baseline_hazards_between_knots(baseline)), [0.5, 0.8, 1.1])
     _, gradient, hessian = likelihood(point[:count], point[count:])
     for part, expected in enumerate([gradient, hessian]):
         found = approx_fprime(point, lambda at, k=part: likelihood(at[:count], at[count:])[k], 1e-6)
@@ -162,8 +162,8 @@ def test_the_calibrations_derivatives_match_finite_differences():
 def test_a_calibrated_link_is_coxs_model():
     x, times, happened = sample(4, 3000)
     targets = Targets(signed_durations(times, happened))
-    baseline = links.fit_baseline(targets)
-    link = calibration.calibrate_link(
+    baseline = links.fit_kaplan_meier_baseline(targets)
+    link = calibration.fit_link_hazards_and_slopes(
         baseline, links.make_hazard_link(baseline, False, False), x / 2, targets, False
     )
     cox = CoxPHSurvivalAnalysis().fit(x[:, None], Surv.from_arrays(happened, times))
@@ -175,10 +175,11 @@ def test_a_calibrated_link_is_coxs_model():
 def test_a_few_held_rows_do_not_set_the_level_unless_they_are_later_ones():
     _, times, happened = sample(5, 4000)
     targets = Targets(signed_durations(times, happened))
-    baseline = links.fit_baseline(targets)
+    baseline = links.fit_kaplan_meier_baseline(targets)
     link, unlucky = links.make_hazard_link(baseline, False, False), Targets(targets.y[:400] * 0.7)
     fits = (
-        calibration.calibrate_link(baseline, link, np.zeros(400), unlucky, t) for t in (False, True)
+        calibration.fit_link_hazards_and_slopes(baseline, link, np.zeros(400), unlucky, t)
+        for t in (False, True)
     )
     usual, later = (abs(own(np.zeros(1))[0] - baseline.survival_at_knots).max() for own in fits)
     assert usual < 0.03 and later > 0.06
@@ -187,8 +188,8 @@ def test_a_few_held_rows_do_not_set_the_level_unless_they_are_later_ones():
 def test_outputs_that_go_against_the_truth_are_not_turned_round():
     x, times, happened = sample(6, 500)
     targets = Targets(signed_durations(times, happened))
-    baseline = links.fit_baseline(targets)
-    link = calibration.calibrate_link(
+    baseline = links.fit_kaplan_meier_baseline(targets)
+    link = calibration.fit_link_hazards_and_slopes(
         baseline, links.make_hazard_link(baseline, False, False), -x, targets, False
     )
     assert not link.slopes.any()
@@ -202,7 +203,9 @@ def test_the_intervals_hold_the_true_scores():
             task, Targets(signed_durations(times, happened)), curves, np.arange(rows)
         )
 
-    task = Survival(links.fit_baseline(Targets(signed_durations(*sample(0, 2000)[1:]))))
+    task = Survival(
+        links.fit_kaplan_meier_baseline(Targets(signed_durations(*sample(0, 2000)[1:])))
+    )
     knots, metrics = task.baseline.times[task.baseline.knots - 1], list(task.standard_metrics)
     found = [score_intervals(held(seed, 250), metrics) for seed in range(1, 31)]
     for metric in metrics:

@@ -13,7 +13,7 @@ from polars.testing import assert_frame_equal
 
 from fivefold import InputError, read_table
 from fivefold.checks.duplicates import group_duplicate_rows
-from fivefold.cli.table_writers import to_csv
+from fivefold.cli.table_writers import frame_to_csv_bytes
 from fivefold.tables import ReadSettings, Schema, parse_table
 
 quick = settings(
@@ -43,7 +43,7 @@ def frames(draw):
 @quick
 @given(frames(), st.sampled_from([",", ";", "\t", "ours", "parquet"]))
 def test_a_table_written_and_read_back_is_the_same(write, frame, form):
-    path = write(to_csv(frame))
+    path = write(frame_to_csv_bytes(frame))
     if form == "parquet":
         frame.write_parquet(path)
     elif form != "ours":
@@ -144,5 +144,5 @@ def test_formulas_stay_text_and_labels_stay_as_they_are():
     risky = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", " =1"]
     safe = ["-1", "+", "-", "-1.5e3", "a=b", "<=50K"]
     frame = pl.DataFrame({"=name": risky + safe, "n": [-1.5] * 12})
-    lines = to_csv(frame).decode().splitlines()
+    lines = frame_to_csv_bytes(frame).decode().splitlines()
     assert lines == ["'=name,n"] + [f"{cell},-1.5" for cell in ["'" + r for r in risky] + safe]

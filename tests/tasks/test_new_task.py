@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fivefold as ff
 from fivefold.metrics.metric import BuiltinMetric, mean
-from fivefold.report.page import captioned_figure, format_html
+from fivefold.report.page import captioned_figure_html, format_html
 from fivefold.report.sections import TaskSections
 from fivefold.runtime.heads import DEFAULT_THRESHOLD, Head
 from fivefold.runtime.links import NumberLink, RangeClip
@@ -62,10 +62,10 @@ class GradePerformance:
 
 
 class GradeSections(TaskSections):
-    prediction_limits, class_names, higher_is_better = (0, np.inf), (), False
+    possible_prediction_range, class_names, comparison_higher_is_better = (0, np.inf), (), False
     worst_rows_error_heading = segment_error_heading = "Steps off"
 
-    def describe_target(self):
+    def target_noun_phrase(self):
         return format_html("the grade <b>{}</b>", self.summary.target)
 
     def prediction_axis_label(self):
@@ -91,12 +91,12 @@ class GradeSections(TaskSections):
 
     def performance_figures(self):
         return [
-            captioned_figure(
+            captioned_figure_html(
                 "Steps off", "Rows by their miss.", lambda ax: ax.plot(self.performance.misses)
             )
         ]
 
-    def format_mistake(self, actual, predicted, size):
+    def format_actual_predicted_and_error(self, actual, predicted, size):
         scale = self.summary.extras["scale"]
         return scale[int(actual)], scale[round(predicted)], self.format_prediction(size)
 
@@ -128,7 +128,7 @@ class Grades(Task):
     def from_options(cls, target, options):
         return cls(target.class_count - 1)
 
-    def encode_target(self, values, target):
+    def target_values_to_y(self, values, target):
         return values
 
     def class_labels(self, target):
@@ -143,7 +143,7 @@ class Grades(Task):
     def journal_settings(self, target):
         return {"top": self.top}
 
-    def warmup_example(self, rows):
+    def warmup_task_and_y(self, rows):
         return Grades(2), np.arange(rows) % 3.0
 
     def default_loss(self, metric):
@@ -152,7 +152,7 @@ class Grades(Task):
     def search_metric(self, metric):
         return ff.metrics.mse
 
-    def to_loss_input(self, predictions):
+    def to_custom_loss_input(self, predictions):
         return predictions
 
     def should_try_log_target(self, y, loss):
@@ -167,7 +167,7 @@ class Grades(Task):
     def rescale_loss(self, loss, targets):
         return loss
 
-    def learner_targets(self, link, targets):
+    def learner_targets_and_class_count(self, link, targets):
         scaled = isinstance(link, GradeLink)
         return replace(targets, y=2 * targets.y / self.top - 1) if scaled else targets, 0
 
@@ -215,20 +215,22 @@ class Grades(Task):
     def row_influences(self, held, *rivals):
         return []
 
-    def rank_test_inputs(self, held):
+    def rank_test_y_and_predictions(self, held):
         return normal_scores(held.targets.y), normal_scores(held.predictions)
 
     def score_notices(self, target, metric, out_of_fold, test):
         return []
 
-    def inputs_for_overfit_check(self, targets, predictions):
+    def overfit_y_predictions_and_weights(self, targets, predictions):
         return targets.y[:, None], predictions[:, None], targets.weights
 
-    def mistake_severities(self, held):
+    def mistake_severities_and_values(self, held):
         return (self.row_errors(held.targets.y, held.predictions, DEFAULT_THRESHOLD),) * 2
 
     def summarise_performance(self, held, rows, head, training):
-        return GradePerformance(np.bincount(self.mistake_severities(held)[0].astype(int)))
+        return GradePerformance(
+            np.bincount(self.mistake_severities_and_values(held)[0].astype(int))
+        )
 
     def audit_row_values(self, held):
         return {"mae": self.row_errors(held.targets.y, held.predictions, held.threshold)}

@@ -6,7 +6,7 @@ from frames import mixed
 from internals import problem_of
 
 from fivefold.budget import Budget
-from fivefold.fitting.search_driver import evaluators_for
+from fivefold.fitting.search_driver import evaluator_for_each_target
 from fivefold.tuning.families import FAMILIES
 from fivefold.tuning.journal import SearchSettings
 from fivefold.tuning.outcome import Outcome
@@ -18,7 +18,7 @@ TRIALS = 30
 @pytest.fixture(scope="module")
 def evaluator():
     problem = problem_of(mixed("regression").head(80), folds=2)
-    return evaluators_for(problem, {"basis": FAMILIES["basis"]}, 0)[0]
+    return evaluator_for_each_target(problem, {"basis": FAMILIES["basis"]}, 0)[0]
 
 
 class Workers:

@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 import fivefold as ff
 from fivefold.budget import Budget
 from fivefold.fitting import finishing
-from fivefold.fitting.search_driver import evaluators_for
+from fivefold.fitting.search_driver import evaluator_for_each_target
 from fivefold.runtime.links import ClassLink
 from fivefold.scoring.scorer import Scorer
 from fivefold.targets import Targets
@@ -21,19 +21,26 @@ from fivefold.tasks.classes.calibration import calibrate_class_link
 from fivefold.tuning import search
 from fivefold.tuning.ensemble import greedy_blend_weights
 from fivefold.tuning.families import FAMILIES
-from fivefold.tuning.first_trials import FIRST_TRIALS
+from fivefold.tuning.first_trials import OPENING_FAMILY_AND_INDEX_PAIRS
 from fivefold.tuning.outcome import Outcome, TrialPlan
 from fivefold.tuning.plateau import Plateau
 from fivefold.tuning.schedule import Schedule
 
 
 def evaluator_of(frame, *families):
-    return evaluators_for(problem_of(frame), {n: FAMILIES[n] for n in families} or FAMILIES, 0)[0]
+    return evaluator_for_each_target(
+        problem_of(frame), {n: FAMILIES[n] for n in families} or FAMILIES, 0
+    )[0]
 
 
 def first_plan(evaluator, family):
     return TrialPlan(
-        0, family, FAMILIES[family].portfolio(evaluator.stats)[0], 1.0, evaluator.stats.rows, 1.0
+        0,
+        family,
+        FAMILIES[family].portfolio(evaluator.stats)[0],
+        1.0,
+        evaluator.stats.max_train_rows,
+        1.0,
     )
 
 
@@ -68,10 +75,10 @@ def test_a_poor_budget_buys_a_sample_which_grows_when_it_can():
     evaluator = evaluator_of(mixed("regression", 8000), "trees")
     schedule = Schedule(evaluator, Budget(trials=2))
     probe = schedule.propose(0, [], 0.1, 0.1)
-    assert probe.rows < evaluator.stats.rows
+    assert probe.rows < evaluator.stats.max_train_rows
     schedule.update_outcomes([evaluator.run(probe, Budget())])
     grown = schedule.propose(1, [probe], 100, 100)
-    assert (grown.settings, grown.rows) == (probe.settings, evaluator.stats.rows)
+    assert (grown.settings, grown.rows) == (probe.settings, evaluator.stats.max_train_rows)
 
 
 def test_a_slow_machine_and_a_lost_trial_each_shrink_the_next():
@@ -178,11 +185,11 @@ def test_neighbours_fit_the_smallest_of_the_folds_that_look_forward():
 
 def test_a_plateau_needs_many_quiet_trials_and_as_long_again():
     plateau = Plateau(row_count=10_000)
-    assert not plateau.is_reached(1.0, trials=5, seconds=10)
-    assert not plateau.is_reached(0.9999, trials=34, seconds=100)
-    assert not plateau.is_reached(0.9999, trials=40, seconds=19)
-    assert plateau.is_reached(0.9999, trials=40, seconds=21)
-    assert not plateau.is_reached(0.99, trials=41, seconds=22)
+    assert not plateau.update_and_check_if_reached(1.0, trials=5, seconds=10)
+    assert not plateau.update_and_check_if_reached(0.9999, trials=34, seconds=100)
+    assert not plateau.update_and_check_if_reached(0.9999, trials=40, seconds=19)
+    assert plateau.update_and_check_if_reached(0.9999, trials=40, seconds=21)
+    assert not plateau.update_and_check_if_reached(0.99, trials=41, seconds=22)
 
 
 def test_the_default_families_begin_in_the_learned_order_and_chosen_ones_each_get_a_turn():
@@ -194,5 +201,5 @@ def test_the_default_families_begin_in_the_learned_order_and_chosen_ones_each_ge
         return [(p.family, FAMILIES[p.family].portfolio(stats).index(p.settings)) for p in plans]
 
     default = [name for name, family in FAMILIES.items() if family.by_default]
-    assert proposed(*default) == [("linear", 0), *FIRST_TRIALS][: len(default)]
+    assert proposed(*default) == [("linear", 0), *OPENING_FAMILY_AND_INDEX_PAIRS][: len(default)]
     assert sorted(proposed("knn", "mlp", "trees")) == [("knn", 0), ("mlp", 0), ("trees", 0)]

@@ -92,7 +92,7 @@ class Run(Job):
         """
         names, main = upload.file_names if upload else [], self.record["table"]
         newer = (
-            {self._fit_file_replaced_by(upload.path / name): name for name in names}
+            {self._matching_training_file_path(upload.path / name): name for name in names}
             if upload
             else {}
         )
@@ -122,7 +122,7 @@ class Run(Job):
         job.start([*words, *options_to_flags(options)], [_PREDICTIONS_FILE_NAME])
         return job
 
-    def _fit_file_replaced_by(self, file: Path) -> str:
+    def _matching_training_file_path(self, file: Path) -> str:
         """Returns the fit's file that an uploaded file replaces, matched by name or else by
         columns."""
         olds = [self.record["table"], *self.record["related"]]

@@ -257,12 +257,12 @@ class Views:
 
 def _first_prediction_rows(job: Job) -> list[list[str]]:
     """Returns the header and first rows of a job's predictions, with long numbers rounded."""
-    from fivefold.report.value_formats import format_rounded
+    from fivefold.report.value_formats import format_significant_digits
 
     def shown(cell: str) -> str:
         whole, _, fraction = cell.lstrip("-").partition(".")
         return (
-            format_rounded(float(cell))
+            format_significant_digits(float(cell))
             if whole.isdecimal() and fraction.isdecimal() and len(fraction) > 4
             else cell[:60]
         )

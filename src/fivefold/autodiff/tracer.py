@@ -30,7 +30,7 @@ def unsupported_error(name: str) -> InputError:
     )
 
 
-def _refuse_conversion(*_: Any) -> NoReturn:
+def _raise_conversion_error(*_: Any) -> NoReturn:
     raise InputError(
         "Cannot differentiate through np.asarray, np.array, float() or the math module: they drop "
         "the gradient. Use NumPy's functions on the array as it is, and np.stack to join numbers."
@@ -40,9 +40,9 @@ def _refuse_conversion(*_: Any) -> NoReturn:
 class _ConversionPlaceholder:
     """The placeholder that `np.asarray` makes of a traced array. Arithmetic on it is an error."""
 
-    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = _refuse_conversion
-    __truediv__ = __rtruediv__ = __pow__ = __rpow__ = __neg__ = __abs__ = _refuse_conversion
-    __lt__ = __le__ = __gt__ = __ge__ = __float__ = __bool__ = _refuse_conversion
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = _raise_conversion_error
+    __truediv__ = __rtruediv__ = __pow__ = __rpow__ = __neg__ = __abs__ = _raise_conversion_error
+    __lt__ = __le__ = __gt__ = __ge__ = __float__ = __bool__ = _raise_conversion_error
 
 
 def _as_method(function: Any) -> Callable[..., Any]:
@@ -90,7 +90,7 @@ class Traced:
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
         # SciPy defers `sparse @ traced` to `__rmatmul__` only if this returns a 0-d object array.
-        return np.array(_ConversionPlaceholder()) if dtype is None else _refuse_conversion()
+        return np.array(_ConversionPlaceholder()) if dtype is None else _raise_conversion_error()
 
     def __getitem__(self, index: Any) -> Any:
         return NUMPY_RULES["index"](self, index)
@@ -139,7 +139,7 @@ class Traced:
     __le__, __ge__ = _operator_and_reflection(np.less_equal)
     __eq__, __ne__ = _as_operator(np.equal), _as_operator(np.not_equal)
     __neg__, __pos__, __abs__ = map(_as_method, (np.negative, np.positive, np.absolute))
-    __float__ = __int__ = _refuse_conversion
+    __float__ = __int__ = _raise_conversion_error
 
     sum, mean, prod, var, std = map(_as_method, (np.sum, np.mean, np.prod, np.var, np.std))
     max, min, argmax, argmin = map(_as_method, (np.max, np.min, np.argmax, np.argmin))

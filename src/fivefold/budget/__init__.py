@@ -83,7 +83,7 @@ class Budget:
     deadline: float = math.inf  # in seconds on the stopwatch
     machine_slowness: float = 1.0  # this machine's time divided by the cost models' time
     sharing_target_count: int = 1  # how many budgets like this one divide the parent's time
-    reserved_seconds: dict[str, float] = field(
+    reserved_seconds_by_purpose: dict[str, float] = field(
         default_factory=dict
     )  # seconds kept back, by purpose
     parent: "Budget | None" = None
@@ -120,7 +120,8 @@ class Budget:
     def seconds_left(self) -> float:
         """Return the seconds until the deadline, after any reserves."""
         return min(
-            self._effective_deadline() - self.stopwatch.elapsed(), self.stop_request.seconds_left()
+            self._deadline_after_reserves() - self.stopwatch.elapsed(),
+            self.stop_request.seconds_left(),
         )
 
     def share_in_seconds(self, fraction: float) -> float:
@@ -142,7 +143,10 @@ class Budget:
     def child(self, seconds: float = math.inf, **reserves: float) -> "Budget":
         """Return a budget of at most `seconds` for one step, leaving `reserves` for later steps."""
         return replace(
-            self, deadline=self.elapsed() + seconds, reserved_seconds=reserves, parent=self
+            self,
+            deadline=self.elapsed() + seconds,
+            reserved_seconds_by_purpose=reserves,
+            parent=self,
         )
 
     def without_overrun(self) -> "Budget":
@@ -177,13 +181,13 @@ class Budget:
         """Return a context in which the loops of `budget.loops` shorten to fit this budget."""
         return context_variable_set(_pacing_budget, self)
 
-    def _effective_deadline(self) -> float:
+    def _deadline_after_reserves(self) -> float:
         end = (
             self.deadline
             if self.parent is None
-            else min(self.deadline, self.parent._effective_deadline())
+            else min(self.deadline, self.parent._deadline_after_reserves())
         )
-        return end - sum(self.reserved_seconds.values())
+        return end - sum(self.reserved_seconds_by_purpose.values())
 
 
 _active_stop_request: ContextVar[StopRequest] = ContextVar("stop")

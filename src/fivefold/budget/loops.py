@@ -19,7 +19,7 @@ _MIN_SECONDS_PER_LOOP = 0.02  # negligible in a budget, yet all that a small tab
 _INVERSE_GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples modulo 1 spread most evenly
 
 
-def divide_among_targets(amount: float) -> float:
+def amount_per_target(amount: float) -> float:
     """Divide a fixed amount of work or time among the targets that share the pacing budget. With no
     deadline, each target gets the whole amount."""
     budget = current_pacing_budget()
@@ -30,7 +30,7 @@ def budget_for_share_of_time_left(share: float) -> Budget:
     """Return a budget for `share` of the time left. It lasts at least a few milliseconds, even if
     the deadline has passed."""
     whole = current_pacing_budget()
-    seconds = max(share * whole.seconds_left(), divide_among_targets(_MIN_SECONDS_PER_LOOP))
+    seconds = max(share * whole.seconds_left(), amount_per_target(_MIN_SECONDS_PER_LOOP))
     return replace(whole.child(seconds), parent=None)
 
 

@@ -19,7 +19,7 @@ _QUICK_CHECK_COLUMN_COUNT = 16  # if all rows differ in this many columns, the r
 _MAX_VALUES_IF_DISCRETE = 20
 
 
-def _feature_columns(table: Table, exclude: Collection[str]) -> Iterator[pl.Series]:
+def _iter_feature_series(table: Table, exclude: Collection[str]) -> Iterator[pl.Series]:
     kinds = table.layout.kinds
     return (
         column
@@ -42,7 +42,7 @@ def _equal_rows_probability(columns: list[pl.Series]) -> float:
     probability = 1.0
     for column in columns:
         cells = column.alias("").gather_every(len(column) // _MAX_SAMPLE_ROWS + 1)
-        if _is_never_equal_by_chance(cells):
+        if _is_free_text_or_precise_floats(cells):
             return 0.0
         shares = cells.unique_counts().to_numpy() / len(cells)
         probability *= float(shares @ shares)
@@ -51,7 +51,7 @@ def _equal_rows_probability(columns: list[pl.Series]) -> float:
     return probability
 
 
-def _is_never_equal_by_chance(cells: pl.Series) -> bool:
+def _is_free_text_or_precise_floats(cells: pl.Series) -> bool:
     """Whether a column is free text or a many-digit measurement, so never equal by chance."""
     if cells.dtype == pl.String:
         return 2 * cells.count() > len(cells) and is_text(cells)
@@ -76,7 +76,7 @@ def group_duplicate_rows(
 
     Rows with equal features count as duplicates only if there are more than chance explains.
     """
-    features, rows = _feature_columns(table, exclude), len(units)
+    features, rows = _iter_feature_series(table, exclude), len(units)
     columns = list(islice(features, _QUICK_CHECK_COLUMN_COUNT))
     if not columns or pl.Series(_hash_rows(columns)).n_unique() == rows:
         return units, []
@@ -127,7 +127,7 @@ def _merge_units_sharing_a_duplicate(units: Array, rows: Array, originals: Array
 def mask_of_test_rows_in_training(train: Table, test: Table, exclude: Collection[str]) -> Array:
     """Returns a mask of the test rows that equal a training row, unless chance explains them."""
     present, none = set(test.frame.columns), np.zeros(len(test.frame), bool)
-    columns = [column for column in _feature_columns(train, exclude) if column.name in present]
+    columns = [column for column in _iter_feature_series(train, exclude) if column.name in present]
     if not columns or len(test.frame) == 0:
         return none
     train_hashes, test_hashes = (
@@ -149,7 +149,7 @@ def duplicate_check_columns(sample: Table, exclude: Collection[str], rows: int) 
 
     Returns an empty list if the rows of so large a table would often be equal by chance.
     """
-    columns = list(_feature_columns(sample, exclude))
+    columns = list(_iter_feature_series(sample, exclude))
     return (
         []
         if _MIN_RATIO_TO_CHANCE * _equal_rows_probability(columns) * rows > 1

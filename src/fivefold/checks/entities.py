@@ -185,7 +185,7 @@ def _assess_entity_column(
     ordered = part.drop_in_place("key")
     changes = pl.all().ne_missing(pl.all().shift()) & (ordered == ordered.shift())
     constant = [c for c in part.select(changes.any()) if not c.item()] if some else []
-    traits = sum(_is_entity_attribute(ordered, part[column.name]) for column in constant)
+    traits = sum(_is_constancy_real_evidence(ordered, part[column.name]) for column in constant)
     counts = {c.name: c.item() for c in part.select(pl.all().n_unique())}
     sampled_share = min(1.0, len(key) / len(kept) / each) if share < 1 else 1.0
     few = (
@@ -217,7 +217,7 @@ def _assess_entity_column(
     )
 
 
-def _is_entity_attribute(key: pl.Series, column: pl.Series) -> bool:
+def _is_constancy_real_evidence(key: pl.Series, column: pl.Series) -> bool:
     """Whether a column that is constant within each key is a real attribute of the key.
 
     It is not if chance could explain the constancy, or if the column is just another code for the

@@ -26,15 +26,15 @@ def leak_notices(rows: Rows, y: Array, strata: Array, distance: TargetDistance) 
         sample = _class_balanced_sample(shuffled, strata, size)
         values = np.ascontiguousarray(rows.values[np.ix_(sample, suspects)].T)
         excess, chance = _sorted_and_chance_distance_sums(
-            values, distance.encode(y[sample], "min"), distance
+            values, distance.to_ranks_if_numeric(y[sample], "min"), distance
         )
         found = (
             excess <= 0.3 * chance
             if size == _SCREENING_ROWS
-            else distance.is_negligible(excess, chance)
+            else distance.mask_of_sums_far_below_chance(excess, chance)
         )
         suspects = suspects[
-            (found & (chance > 0)) | _missingness_reveals_class(values, strata[sample])
+            (found & (chance > 0)) | _missingness_leak_column_mask(values, strata[sample])
         ]
     message = (
         "The target can be read almost exactly from {}. If that is not known when you predict, "
@@ -77,7 +77,7 @@ def _sorted_and_chance_distance_sums(
     return np.where(levelled, within, excess), typical * np.where(levelled, ties, len(y) - 1)
 
 
-def _missingness_reveals_class(values: Array, y: Array) -> Array:
+def _missingness_leak_column_mask(values: Array, y: Array) -> Array:
     """Whether each column is missing in exactly one class's rows, or present in exactly those."""
     missing = np.isnan(values)
     found = np.zeros(len(values), bool)

@@ -26,7 +26,8 @@ _NAMED_KEY_THRESHOLDS = 0.5, 15, 0.2
 _MIN_REPEATED_VALUES = 15  # also the rows that one value may always have
 _MAX_ROW_SHARE_PER_KEY = 0.1  # a value in more of the rows stands for "none" or "other"
 _MIN_AGREEMENT_Z_SCORE = 4  # standard errors above chance
-_SCREENING_ROWS_FACTOR = 15  # this × √rows are screened: about 100 repeats if keys come in pairs
+# this × √rows are screened: about 100 repeats if keys come in pairs
+_SCREENED_ROWS_PER_SQRT_ROW_COUNT = 15
 _MIN_SCREENING_AGREEMENT = 0.3
 _MAX_SUSPECT_COLUMNS = 4  # columns that are then checked on all rows
 
@@ -34,8 +35,8 @@ _MAX_SUSPECT_COLUMNS = 4  # columns that are then checked on all rows
 class _TargetAgreement(NamedTuple):
     """How well the targets of neighbouring rows agree. Each array has an entry for each column."""
 
-    within_value: Array  # the agreement of neighbours with equal values
-    between_values: Array  # the agreement of neighbours with different values
+    same_value_agreements: Array  # the agreement of neighbours with equal values
+    different_value_agreements: Array  # the agreement of neighbours with different values
     repeated_value_counts: Array  # how many values repeat
     repeated_row_counts: Array  # how many rows repeat a value
     effective_repeat_counts: Array  # the repeated rows, discounted if one class is very common
@@ -54,11 +55,11 @@ def repeated_key_notices(
     order = order[pl.Series(units[order]).is_first_distinct().to_numpy()]
     if len(order) < 2 * _MIN_REPEATED_VALUES:
         return []
-    screened = order[: int(_SCREENING_ROWS_FACTOR * np.sqrt(len(order)))]
+    screened = order[: int(_SCREENED_ROWS_PER_SQRT_ROW_COUNT * np.sqrt(len(order)))]
     seen = _target_agreement(_all_columns_as_numbers(rows[screened]), y[screened], distance)
     promising = (
-        (seen.within_value >= _MIN_SCREENING_AGREEMENT)
-        & (2 * seen.between_values < seen.within_value)
+        (seen.same_value_agreements >= _MIN_SCREENING_AGREEMENT)
+        & (2 * seen.different_value_agreements < seen.same_value_agreements)
         & (seen.repeated_value_counts > 0)
     )
 
@@ -66,7 +67,7 @@ def repeated_key_notices(
         """Returns a sort key that prefers an entity's name or code to its other attributes."""
         column = rows.columns[j]
         coded = column.kind != "date" and not (rows.values[screened, j] % 1 > 0).any()
-        weight = seen.within_value[j] * np.sqrt(seen.repeated_value_counts[j])
+        weight = seen.same_value_agreements[j] * np.sqrt(seen.repeated_value_counts[j])
         return (
             seen.repeated_value_counts[j] >= _MIN_REPEATED_VALUES,
             is_named_as_key(column.source),
@@ -112,15 +113,15 @@ def _is_memorisable_key(agreement: _TargetAgreement, name: str, rows: int) -> bo
     )
     signs = np.array(
         [
-            agreement.within_value,
+            agreement.same_value_agreements,
             agreement.repeated_value_counts,
             agreement.repeated_row_counts / rows,
         ]
     )
     return bool(
         (signs >= ways).all(axis=1).any()
-        and agreement.within_value >= 2 * agreement.between_values
-        and agreement.within_value * np.sqrt(agreement.effective_repeat_counts)
+        and agreement.same_value_agreements >= 2 * agreement.different_value_agreements
+        and agreement.same_value_agreements * np.sqrt(agreement.effective_repeat_counts)
         >= _MIN_AGREEMENT_Z_SCORE
     )
 
@@ -135,7 +136,7 @@ def _all_columns_as_numbers(rows: Rows) -> Array:
 
 
 def _target_agreement(values: Array, y: Array, distance: TargetDistance) -> _TargetAgreement:
-    count, y = len(y), distance.encode(y, "average")
+    count, y = len(y), distance.to_ranks_if_numeric(y, "average")
     chance = distance.mean_random_pair_distance(y)
     order = np.argsort(values, axis=1)
     values, steps = (
@@ -150,5 +151,5 @@ def _target_agreement(values: Array, y: Array, distance: TargetDistance) -> _Tar
         within, between = (1 - (steps * p).sum(1) / p.sum(1) / chance for p in (same, next_))
     keys, repeats = same[:, 0] + (same[:, 1:] & ~same[:, :-1]).sum(axis=1), same.sum(axis=1)
     return _TargetAgreement(
-        within, between, keys, repeats, repeats * distance.agreement_evidence_weight(chance)
+        within, between, keys, repeats, repeats * distance.effective_sample_size_factor(chance)
     )

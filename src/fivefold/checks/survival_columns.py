@@ -8,7 +8,7 @@ import polars as pl
 from fivefold.arrays import Array
 from fivefold.errors import InputError
 from fivefold.tables import Table
-from fivefold.tables.cells.boolean import BOOLEAN_SPELLINGS
+from fivefold.tables.cells.boolean import BOOLEAN_BY_ANY_SPELLING
 from fivefold.tables.column_names import name_as_words
 from fivefold.tables.frames import to_strings
 from fivefold.tables.levels import fold_case_and_spaces
@@ -54,8 +54,8 @@ def event_label_position(name: str, labels: pl.Series) -> int | None:
     is_event = [_means_event_happened(label) for label in typed]
     named = _means_event_happened(name)
     unambiguous = named is not None or not _contains_word(_AMBIGUOUS_EVENT_WORDS, name)
-    if unambiguous and set(typed) <= BOOLEAN_SPELLINGS.keys():
-        is_event = [BOOLEAN_SPELLINGS[label] == (named is not False) for label in typed]
+    if unambiguous and set(typed) <= BOOLEAN_BY_ANY_SPELLING.keys():
+        is_event = [BOOLEAN_BY_ANY_SPELLING[label] == (named is not False) for label in typed]
     elif unambiguous and typed in (["1", "2"], ["1.0", "2.0"]) and named is not False:
         is_event = [False, True]
     if is_event.count(True) == 1:

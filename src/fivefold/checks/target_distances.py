@@ -11,7 +11,7 @@ RankTieMethod = Literal["min", "average"]
 
 
 class TargetDistance(Protocol):
-    def encode(self, y: Array, ties: RankTieMethod) -> Array:
+    def to_ranks_if_numeric(self, y: Array, ties: RankTieMethod) -> Array:
         """Returns the targets in the form in which they are compared, such as ranks."""
 
     def adjacent_pair_distances(self, ordered: Array) -> Array:
@@ -20,17 +20,17 @@ class TargetDistance(Protocol):
     def mean_random_pair_distance(self, coded: Array) -> float:
         """Returns the mean distance between the targets of two rows drawn at random."""
 
-    def agreement_evidence_weight(self, chance: float) -> float:
+    def effective_sample_size_factor(self, chance: float) -> float:
         """Returns a weight from 0 to 1 for how informative it is that two targets agree."""
 
-    def is_negligible(self, total: Array, by_chance: Array) -> Array:
+    def mask_of_sums_far_below_chance(self, total: Array, by_chance: Array) -> Array:
         """Whether a sum of distances is close to zero, compared with the sum expected by chance."""
 
 
 class RankDistance:
     """The distance between numeric targets: the squared difference of their ranks."""
 
-    def encode(self, y: Array, ties: RankTieMethod) -> Array:
+    def to_ranks_if_numeric(self, y: Array, ties: RankTieMethod) -> Array:
         return scipy.stats.rankdata(y, ties)
 
     def adjacent_pair_distances(self, ordered: Array) -> Array:
@@ -39,17 +39,17 @@ class RankDistance:
     def mean_random_pair_distance(self, coded: Array) -> float:
         return float(2 * coded.var())
 
-    def agreement_evidence_weight(self, chance: float) -> float:
+    def effective_sample_size_factor(self, chance: float) -> float:
         return 1.0
 
-    def is_negligible(self, total: Array, by_chance: Array) -> Array:
+    def mask_of_sums_far_below_chance(self, total: Array, by_chance: Array) -> Array:
         return total <= 0.002 * by_chance
 
 
 class LabelDistance:
     """The distance between class labels: 0 if they are the same, and otherwise 1."""
 
-    def encode(self, y: Array, ties: RankTieMethod) -> Array:
+    def to_ranks_if_numeric(self, y: Array, ties: RankTieMethod) -> Array:
         return y
 
     def adjacent_pair_distances(self, ordered: Array) -> Array:
@@ -58,10 +58,10 @@ class LabelDistance:
     def mean_random_pair_distance(self, coded: Array) -> float:
         return float(1 - np.square(np.bincount(coded) / len(coded)).sum())
 
-    def agreement_evidence_weight(self, chance: float) -> float:
+    def effective_sample_size_factor(self, chance: float) -> float:
         """Agreement counts for little when one class is so common that most pairs agree."""
         return chance
 
-    def is_negligible(self, total: Array, by_chance: Array) -> Array:
+    def mask_of_sums_far_below_chance(self, total: Array, by_chance: Array) -> Array:
         """Allows a few disagreeing pairs only if there are enough rows to be confident."""
         return (total + 3 <= 0.05 * by_chance) | ((total <= 0) & (by_chance >= 12))

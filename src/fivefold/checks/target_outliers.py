@@ -33,12 +33,10 @@ _MAX_SENTINEL_P_VALUE = 1e-2
 _SENTINEL_PATTERN = re.compile(
     r"-?(9{2,}[78]?(\.9+)?|8{3,}|7{3,}|3276[78]|65535|214748364[78])|-9(\.9+)?"
 )
-_MINUS_ONE_SENTINEL_MIN_NEXT_VALUE = (
-    5  # next to smaller values, -1 may be one more step of the scale
-)
-_MIN_CELL_RATIO_TO_EXPLAIN_OUTLIER = (
-    1.5  # how far out another column's cell must be to explain an outlier
-)
+# next to smaller values, -1 may be one more step of the scale
+_MINUS_ONE_SENTINEL_MIN_NEXT_VALUE = 5
+# how far out another column's cell must be to explain an outlier
+_MIN_CELL_RATIO_TO_EXPLAIN_OUTLIER = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +71,9 @@ class OutlierScreenedTarget(Target):
         return far
 
 
-def unusable_target_notices(target: Target, table: Table, y: Array, ending: str) -> list[Notice]:
+def missing_and_outlier_notices(
+    target: Target, table: Table, y: Array, ending: str
+) -> list[Notice]:
     """Warns of the rows whose target value is missing or an outlier.
 
     `ending` completes the warning by saying what becomes of those rows.

@@ -7,7 +7,7 @@ from itertools import combinations, permutations, product
 import polars as pl
 
 from fivefold.checks.entities import is_named_as_key, likely_key_columns
-from fivefold.checks.time_column_guesses import holds_times
+from fivefold.checks.time_column_guesses import may_be_row_time_column
 from fivefold.tables.column_names import name_as_words
 
 # Patterns for the names of target columns, from the least likely to the most.
@@ -37,7 +37,7 @@ def likely_time_and_series_columns(frame: pl.DataFrame) -> tuple[str, list[str]]
 
     Returns None if the table does not look like a set of time series.
     """
-    for time in [column.name for column in frame if holds_times(column)][:2]:
+    for time in [column.name for column in frame if may_be_row_time_column(column)][:2]:
         others = [name for name in frame.columns if name != time]
         keys = likely_key_columns(frame, others, min_values=2)[:_MAX_KEY_CANDIDATES]
         for count in range(_MAX_SERIES_KEY_COLUMNS + 1):
@@ -60,7 +60,9 @@ def likely_main_and_event_tables(frames: Mapping[str, pl.DataFrame]) -> tuple[st
     for log, main in permutations(largest, 2):
         keys = (one for one in frames[main] if is_named_as_key(one.name) and one.is_unique().all())
         pairs = product(keys, frames[log])
-        if any(map(holds_times, frames[log])) and any(_is_foreign_key(*pair) for pair in pairs):
+        if any(map(may_be_row_time_column, frames[log])) and any(
+            _is_foreign_key(*pair) for pair in pairs
+        ):
             return main, log
     return None
 

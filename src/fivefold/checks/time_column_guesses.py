@@ -39,9 +39,8 @@ _MAX_MISSING_SHARE = 0.02
 _MAX_SHARE_AT_ONE_TIME = 0.5  # of the rows
 _MIN_SORTEDNESS = 0.6  # the mean sign of row-to-row steps, as in sorted runs of five or more
 _MIN_CORRELATION_WITH_OTHER_DATES = 0.9  # two dates this correlated would give much the same split
-_MAX_SPAN_SECONDS_FOR_CONFIDENCE = (
-    30 * 365 * 86_400
-)  # a longer span is more like that of birth dates
+# a longer span is more like that of birth dates
+_MAX_SPAN_SECONDS_FOR_CONFIDENCE = 30 * 365 * 86_400
 _MAX_COLUMNS_TRIED = 12
 _MAX_CORRELATION_ROWS = 20_000
 
@@ -57,7 +56,7 @@ def guess_time_columns(frame: pl.DataFrame, names: Iterable[str]) -> list[TimeCo
     Only the first can be confident enough to split by.
     """
     names = list(names)
-    timed = [name for name in names if holds_times(frame[name])][:_MAX_COLUMNS_TRIED]
+    timed = [name for name in names if may_be_row_time_column(frame[name])][:_MAX_COLUMNS_TRIED]
     candidates = {
         name: times
         for name in timed
@@ -97,7 +96,9 @@ def guess_time_columns(frame: pl.DataFrame, names: Iterable[str]) -> list[TimeCo
     return [TimeColumnGuess(name, bool(confident) and name == first) for name in ranked]
 
 
-def holds_times(column: pl.Series) -> bool:
+def may_be_row_time_column(column: pl.Series) -> bool:
+    """Whether a column holds dates, or numbers named and sized like dates. A date that cannot be
+    the row's own time, such as a birth or due date, does not count."""
     name, dtype = name_as_words(column.name), column.dtype
     if not (dtype.is_temporal() or dtype.is_numeric()) or _DATE_NAME_NEVER_SPLIT_BY.search(name):
         return False

@@ -12,7 +12,10 @@ from fivefold.cli.terminal import print_lines, print_warning
 from fivefold.errors import InputError
 
 _BAD_INPUT_EXIT_CODE = 2
-_SIGNAL_EXIT_CODES = 128 + signal.SIGINT, 128 + signal.SIGTERM  # as a shell reports them
+_SIGINT_AND_SIGTERM_EXIT_CODES = (
+    128 + signal.SIGINT,
+    128 + signal.SIGTERM,
+)  # as a shell reports them
 
 
 def main() -> None:
@@ -24,7 +27,7 @@ def main() -> None:
         except InputError as error:
             print_lines(f"Error: {error}", to_stderr=True)
             code = _BAD_INPUT_EXIT_CODE
-    if code in _SIGNAL_EXIT_CODES:  # do not wait for threads that are still fitting
+    if code in _SIGINT_AND_SIGTERM_EXIT_CODES:  # do not wait for threads that are still fitting
         os._exit(code)
     sys.exit(code)
 

@@ -17,7 +17,6 @@ import fivefold as ff
 from fivefold.cli.destinations import OutputPathChecker, is_predictions_header, unused_file_name
 from fivefold.cli.flags import (
     OUTPUT_FORMATS_HELP,
-    AllowTrainingDataFlag,
     CutOffTimeFlag,
     ForceFlag,
     JsonFlag,
@@ -29,6 +28,7 @@ from fivefold.cli.flags import (
     ReportPathFlag,
     TableArgument,
     ThresholdFlag,
+    TrainingRowsInFilesFlag,
     TrustedTypesFlag,
     flags_to_options,
     load_model,
@@ -247,7 +247,7 @@ def explore(
 def report(
     model: ModelArgument,
     out: OutputFileFlag = None,
-    rows: AllowTrainingDataFlag = None,
+    rows: TrainingRowsInFilesFlag = None,
     trusted: TrustedTypesFlag = None,
     force: ForceFlag = False,
 ) -> None:
@@ -263,7 +263,7 @@ def report(
 def export(
     model: ModelArgument,
     out: OutputFileFlag = None,
-    rows: AllowTrainingDataFlag = None,
+    rows: TrainingRowsInFilesFlag = None,
     trusted: TrustedTypesFlag = None,
     force: ForceFlag = False,
 ) -> None:

@@ -47,7 +47,7 @@ ForceFlag = Annotated[
         help="Replace the output file even if fivefold did not write it as this kind of output.",
     ),
 ]
-AllowTrainingDataFlag = Annotated[
+TrainingRowsInFilesFlag = Annotated[
     bool | None,
     Option(
         "--rows/--no-rows",

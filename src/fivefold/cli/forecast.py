@@ -10,11 +10,11 @@ from typer import Option
 import fivefold as ff
 from fivefold.cli.destinations import OutputPathChecker, is_predictions_header
 from fivefold.cli.flags import (
-    AllowTrainingDataFlag,
     ForceFlag,
     OutputTableFlag,
     ReportPathFlag,
     TableArgument,
+    TrainingRowsInFilesFlag,
     flags_to_options,
     with_option_flags,
 )
@@ -65,7 +65,7 @@ def forecast(
         ),
     ] = False,
     as_json: Annotated[bool, Option("--json", help="Print the summary as JSON.")] = False,
-    rows: AllowTrainingDataFlag = None,
+    rows: TrainingRowsInFilesFlag = None,
     force: ForceFlag = False,
     **flags: Any,
 ) -> None:
@@ -143,7 +143,7 @@ def _fit_forecaster(table: Any, future: Any, options: dict[str, Any]) -> "ff.For
         asked = ForecastOptions(table, **options)
         sealed = seal_series(read_series_table(asked), asked)
         source = sealed.table_adapter
-        ahead = source.read_table(future, "future", [*source.reader.time, *source.known])
+        ahead = source.read_columns_as_table(future, "future", [*source.reader.time, *source.known])
         source.with_future_steps(sealed.history, asked.horizon, ahead)
     always_show_progress.set(True)
     return ff.forecast(table, **options)

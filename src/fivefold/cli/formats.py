@@ -12,7 +12,7 @@ from typing import IO, Any
 
 import polars as pl
 
-from fivefold.cli.table_writers import to_csv, to_json_lines, write_workbook
+from fivefold.cli.table_writers import frame_to_csv_bytes, frame_to_json_lines_bytes, write_workbook
 from fivefold.errors import InputError
 
 _COMPRESSION_BY_SUFFIX = {".gz": "gzip", ".gzip": "gzip", ".bz2": "bz2", ".xz": "lzma"}
@@ -39,7 +39,7 @@ _MAX_HEADER_BYTES = 2**22
 
 @dataclass(frozen=True)
 class TableFormat:
-    name: str = "csv"
+    writer_key: str = "csv"
     compression: str | None = None  # a module of the standard library
 
     @classmethod
@@ -58,9 +58,9 @@ class TableFormat:
         return cls(name, compression)
 
     def write(self, batches: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
-        if self.name == "xlsx":
+        if self.writer_key == "xlsx":
             write_workbook(batches, file)
-        elif self.name not in _TEXT_FORMATS:
+        elif self.writer_key not in _TEXT_FORMATS:
             self._write_arrow(batches, file)
         elif self.compression:
             with self._open_compressed(file) as packed:
@@ -77,24 +77,29 @@ class TableFormat:
         return import_module(str(self.compression)).open(file, "wb")
 
     def _batches_as_encoded_text(self, batches: Iterable[pl.DataFrame]) -> Iterator[bytes]:
-        if self.name in _DELIMITER_BY_FORMAT:
+        if self.writer_key in _DELIMITER_BY_FORMAT:
             for number, part in enumerate(batches):
-                yield to_csv(part, number == 0, _DELIMITER_BY_FORMAT[self.name])
-        elif self.name == "jsonl":
-            yield from map(to_json_lines, batches)
+                yield frame_to_csv_bytes(part, number == 0, _DELIMITER_BY_FORMAT[self.writer_key])
+        elif self.writer_key == "jsonl":
+            yield from map(frame_to_json_lines_bytes, batches)
         else:
             yield b"["
-            for number, lines in enumerate(filter(None, map(to_json_lines, batches))):
+            for number, lines in enumerate(filter(None, map(frame_to_json_lines_bytes, batches))):
                 yield (b",\n" if number else b"") + lines.rstrip().replace(b"\n", b",\n")
             yield b"]\n"
 
     def _write_arrow(self, batches: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
         from pyarrow import ipc, parquet
 
-        opened, writer = parquet.ParquetWriter if self.name == "parquet" else ipc.new_file, None
+        opened, writer = (
+            parquet.ParquetWriter if self.writer_key == "parquet" else ipc.new_file,
+            None,
+        )
         with ExitStack() as stack:
             for part in batches:
-                if self.name == "feather":  # Feather allows only one dictionary for all batches
+                if (
+                    self.writer_key == "feather"
+                ):  # Feather allows only one dictionary for all batches
                     part = part.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
                 table = part.to_arrow()
                 writer = writer or stack.enter_context(opened(file, table.schema))
@@ -108,15 +113,17 @@ class TableFormat:
             return []
 
     def _parse_header(self, path: Path) -> Iterable[Any]:
-        if self.name in _TEXT_FORMATS:
+        if self.writer_key in _TEXT_FORMATS:
             with import_module(self.compression or "io").open(path, "rb") as file:
                 line = file.readline(_MAX_HEADER_BYTES).decode()
-            if self.name in _DELIMITER_BY_FORMAT:
-                return next(csv.reader([line], delimiter=_DELIMITER_BY_FORMAT[self.name]))
+            if self.writer_key in _DELIMITER_BY_FORMAT:
+                return next(csv.reader([line], delimiter=_DELIMITER_BY_FORMAT[self.writer_key]))
             return json.JSONDecoder().raw_decode(line.removeprefix("["))[0].keys()
         with open(path, "rb") as file:
-            if self.name != "xlsx":
-                read = pl.read_parquet_schema if self.name == "parquet" else pl.read_ipc_schema
+            if self.writer_key != "xlsx":
+                read = (
+                    pl.read_parquet_schema if self.writer_key == "parquet" else pl.read_ipc_schema
+                )
                 return read(file)
             from openpyxl import load_workbook
 

@@ -8,16 +8,16 @@ from rich.text import Text
 
 from fivefold.cli.terminal import print_lines, shell_quoted
 from fivefold.diagnosis.phrases import (
-    AUDIT_STATISTIC_LABELS,
+    AUDIT_HEADINGS_AND_EXPLANATIONS,
     FILE_HOLDS_TRAINING_ROWS_NOTE,
     SEARCH_CONVERGED_NOTE,
-    audit_statistic_names,
+    audit_statistic_keys,
     describe_cut_offs,
     describe_guessed_split,
     describe_latency,
     describe_proxies,
     describe_winner,
-    describe_worse_scenario,
+    describe_worse_time_or_group_score,
     slice_name,
 )
 from fivefold.errors import escape_unprintable
@@ -87,14 +87,18 @@ def _format_audit_value(value: float | None, is_share: bool) -> str:
 def show_audit(summary: Summary) -> None:
     for one in summary.audit or ():
         print_lines("", f"Audit of {summary.target} by {one['column']}, which is not a feature:")
-        figures = audit_statistic_names(one)
+        figures = audit_statistic_keys(one)
         rows = [
             [slice_name(level["level"]), f"{level['rows']:,}"]
             + [_format_audit_value(level[name]["value"], bool(summary.classes)) for name in figures]
             for level in one["levels"]
         ]
         show_table(
-            [one["column"], "rows", *(AUDIT_STATISTIC_LABELS[name][0].lower() for name in figures)],
+            [
+                one["column"],
+                "rows",
+                *(AUDIT_HEADINGS_AND_EXPLANATIONS[name][0].lower() for name in figures),
+            ],
             rows,
         )
         print_lines(describe_proxies(one))
@@ -151,7 +155,7 @@ def _show_multi_target_fit(summary: dict[str, Any]) -> None:
     show_table(["target", metric, "95% interval", *others], rows, bold=len(each))
     print_lines(
         *(
-            f"For {use['target']}: {describe_worse_scenario(use, metric, format_number)}"
+            f"For {use['target']}: {describe_worse_time_or_group_score(use, metric, format_number)}"
             for use in summary["other_uses"]
             if use["worse"]
         ),
@@ -226,7 +230,7 @@ def show_fit(model: Model) -> None:
             )
     print_lines(
         *(
-            describe_worse_scenario(use, metric, format_number)
+            describe_worse_time_or_group_score(use, metric, format_number)
             for use in summary.other_uses
             if use["worse"]
         )

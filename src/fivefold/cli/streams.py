@@ -11,7 +11,7 @@ from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from typing import Any
 
 from fivefold.errors import InputError
-from fivefold.urls import redact_argument_urls
+from fivefold.urls import redact_typed_urls_in_message
 
 
 class _NonRaisingStream(io.RawIOBase):
@@ -42,7 +42,7 @@ class _PasswordMaskingStream(io.TextIOWrapper):
     """A text stream that masks any password from the command line, whichever library prints it."""
 
     def write(self, text: str) -> int:
-        super().write(redact_argument_urls(text, sys.argv))
+        super().write(redact_typed_urls_in_message(text, sys.argv))
         return len(text)
 
 

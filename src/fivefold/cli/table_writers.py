@@ -42,7 +42,7 @@ def _prepare_csv_column(column: pl.Series) -> pl.Series:
     return _escape_formulas(column) if column.dtype == pl.String else column
 
 
-def to_csv(frame: pl.DataFrame, header: bool = True, separator: str = ",") -> bytes:
+def frame_to_csv_bytes(frame: pl.DataFrame, header: bool = True, separator: str = ",") -> bytes:
     """Returns the frame as CSV, in UTF-8."""
     names = _escape_formulas(pl.Series(frame.columns, dtype=pl.String))
     top = pl.DataFrame({str(j): [name] for j, name in enumerate(names)})
@@ -54,7 +54,7 @@ def to_csv(frame: pl.DataFrame, header: bool = True, separator: str = ",") -> by
     return "".join(texts).encode()
 
 
-def to_json_lines(frame: pl.DataFrame) -> bytes:
+def frame_to_json_lines_bytes(frame: pl.DataFrame) -> bytes:
     columns = {c.name: c if c.dtype.is_nested() else _with_simple_dtype(c) for c in frame}
     return pl.DataFrame(columns).write_ndjson().encode()
 

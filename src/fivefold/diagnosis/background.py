@@ -11,7 +11,7 @@ _MAX_BACKGROUND_CELLS = 6000  # explaining a row costs two predictions per backg
 _MAX_CANDIDATE_ROWS = 500
 
 
-def representative_rows(sample: PredictedSample, columns: list[int]) -> Rows:
+def rows_matching_sample_mean(sample: PredictedSample, columns: list[int]) -> Rows:
     """Picks rows whose mean is close to the sample's mean, in the prediction and in `columns`.
 
     Rows are picked one at a time, each to cancel the deviation of those before it (Welling's

@@ -26,7 +26,7 @@ class HistogramRange:
 
     low: float
     high: float
-    is_clipped_at_ends: tuple[
+    low_and_high_clipped_flags: tuple[
         bool, bool
     ]  # whether the first, and the last, bar also holds a long tail
     min_and_max: tuple[float, float]

@@ -9,7 +9,7 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.budget import Budget, Expired, Stopwatch
-from fivefold.diagnosis.background import neighbour_averaged_rows, representative_rows
+from fivefold.diagnosis.background import neighbour_averaged_rows, rows_matching_sample_mean
 from fivefold.diagnosis.effects import (
     MAX_GRID_POINTS,
     ColumnEffect,
@@ -132,18 +132,23 @@ class Evidence:
             made_up=True,
         )
 
-    def without_rows(self) -> "Evidence":
+    def without_per_row_predictions(self) -> "Evidence":
         """Returns a copy without any single row's actual and predicted value."""
-        return replace(self, performance=self.performance.without_rows(), mistakes=None)
+        return replace(
+            self, performance=self.performance.without_per_row_predictions(), mistakes=None
+        )
 
 
 def gather_evidence(inputs: DiagnosisInputs, budget: Budget) -> Evidence:
     """Computes the verdict, performance and background, then other diagnostics as time allows."""
     task = inputs.task
     performance = task.summarise_performance(
-        inputs.evaluation_predictions, inputs.evaluation_rows, inputs.head, inputs.training_targets
+        inputs.evaluation_predictions,
+        inputs.evaluation_rows,
+        inputs.prediction_head,
+        inputs.training_targets,
     )
-    training, held_out, seconds_per_row = _sample_train_and_held_out(inputs, budget)
+    training, held_out, seconds_per_row = _fold_samples_and_seconds_per_row(inputs, budget)
     sources = inputs.training_rows.positions_by_source()
     importance = dict.fromkeys(sources, 0.0)  # a constant guess uses no column
     with budget.enforced():
@@ -152,7 +157,7 @@ def gather_evidence(inputs: DiagnosisInputs, budget: Budget) -> Evidence:
         position = {name: positions[0] for name, positions in sources.items()}
         leading = [position[name] for name in list(importance or sources)[:_MAX_TOP_COLUMNS]]
         pattern = residual_pattern_share(training, held_out, task, leading)
-        background = representative_rows(training, leading)
+        background = rows_matching_sample_mean(training, leading)
         if not inputs.allows_real_background:
             background = neighbour_averaged_rows(background, training.rows)
         segments = _find_weak_segments(inputs, [*importance, *sources])
@@ -196,7 +201,7 @@ def gather_evidence(inputs: DiagnosisInputs, budget: Budget) -> Evidence:
     )
 
 
-def _sample_train_and_held_out(
+def _fold_samples_and_seconds_per_row(
     inputs: DiagnosisInputs, budget: Budget
 ) -> tuple[PredictedSample, PredictedSample, float]:
     """Returns samples of the last fold's training and held-out rows, and the seconds to predict a
@@ -293,7 +298,9 @@ def _measure_effects(
             max_rows,
         ),
     )
-    training = replace(training, predictions=inputs.head.values_to_explain(training.predictions))
+    training = replace(
+        training, predictions=inputs.prediction_head.values_to_explain(training.predictions)
+    )
     word_sample = training.first_rows(
         max(
             _MIN_SAMPLE_ROWS,
@@ -303,7 +310,7 @@ def _measure_effects(
     by_column: dict[int, ColumnEffect | WordEffects | None] = {}
 
     def predict(rows: Rows) -> Array:
-        return inputs.head.values_to_explain(inputs.fold_predict(rows))
+        return inputs.prediction_head.values_to_explain(inputs.fold_predict(rows))
 
     def measure(column: int) -> None:
         if column in texts:

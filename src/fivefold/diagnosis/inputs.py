@@ -31,14 +31,13 @@ class DiagnosisInputs:
         HeldOutPredictions  # the test rows; without a test, the training rows out of fold
     )
     evaluation_row_positions: Array  # of the evaluation rows in the user's table
-    head: Head
+    prediction_head: Head
     evaluation_rows: Rows  # their features; for a sampled table, only the first rows' features
     beats_constant: bool | None = None  # by a paired out-of-fold comparison; None if unknown
     # If there is a test: the indices of the rows that the folds held out, and their predictions.
     oof_indices_and_predictions: tuple[Array, HeldOutPredictions] | None = None
-    evaluation_row_ids: pl.Series | None = (
-        None  # of the evaluation rows, if the table has an ID column
-    )
+    # of the evaluation rows, if the table has an ID column
+    evaluation_row_ids: pl.Series | None = None
     allows_real_background: bool = False  # whether the background may hold real training rows
     # For a sampled table: the top member as trained on all the table's rows, and their number.
     full_table_predictor_and_size: tuple[PredictFunction, int] | None = None

@@ -27,7 +27,7 @@ class WorstPredictions:
     @classmethod
     def from_inputs(cls, inputs: DiagnosisInputs) -> Self:
         held_out = inputs.evaluation_predictions
-        badness, size = held_out.task.mistake_severities(held_out)
+        badness, size = held_out.task.mistake_severities_and_values(held_out)
         worst, predicted = (
             _worst_positions(badness),
             held_out.task.point_predictions(held_out.predictions, held_out.threshold),

@@ -14,7 +14,7 @@ FILE_HOLDS_TRAINING_ROWS_NOTE = (
     "For a file with none, fit with rows=False (--no-rows)."
 )
 SEARCH_CONVERGED_NOTE = "The search stopped early, as more trials were no longer helping."
-AUDIT_STATISTIC_LABELS = {  # each statistic's heading and explanation
+AUDIT_HEADINGS_AND_EXPLANATIONS = {  # each statistic's heading and explanation
     "flagged": ("Flagged", "the share of rows that are predicted to be positive"),
     "false_positive_rate": ("False alarms", "of the rows that are negative, the share flagged"),
     "false_negative_rate": ("Missed", "of the rows that are positive, the share not flagged"),
@@ -29,7 +29,7 @@ AUDIT_STATISTIC_LABELS = {  # each statistic's heading and explanation
         "the mean probability of the predicted class, which should match the share that is right",
     ),
 }
-FAMILY_DISPLAY_NAMES = {  # singular and plural
+FAMILY_NAMES_SINGULAR_AND_PLURAL = {  # singular and plural
     "trees": ("decision trees", "sets of decision trees"),
     "linear": ("a linear model", "linear models"),
     "mlp": ("a neural network", "neural networks"),
@@ -41,7 +41,7 @@ FAMILY_DISPLAY_NAMES = {  # singular and plural
 
 
 def _family_phrase(family: str, count: int) -> str:
-    one, several = FAMILY_DISPLAY_NAMES.get(family, (family, f"{family} models"))
+    one, several = FAMILY_NAMES_SINGULAR_AND_PLURAL.get(family, (family, f"{family} models"))
     return one if count == 1 else f"{count} {several}"
 
 
@@ -105,7 +105,7 @@ def describe_cut_offs(cut_offs: CutOffSummary | None) -> str:
     )
 
 
-def describe_worse_scenario(
+def describe_worse_time_or_group_score(
     scenario: ScenarioScores, metric: str, number: Callable[[Any], str], name: str = ""
 ) -> str:
     """Describes the score in a scenario (later rows, or new groups) where it is clearly worse.
@@ -154,7 +154,7 @@ def slice_name(label: Any) -> str:
     return "(missing)" if label is None else str(label)
 
 
-def audit_statistic_names(audit: ColumnAudit) -> list[str]:
+def audit_statistic_keys(audit: ColumnAudit) -> list[str]:
     """Returns the names of the statistics that the audit gives for each level."""
     return [key for level in audit["levels"][:1] for key in level if key not in ("level", "rows")]
 

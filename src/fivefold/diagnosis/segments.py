@@ -93,7 +93,7 @@ class _RowErrors:
         return cls(rows, sizes, sample.targets.weights, sample.cluster_ids)
 
     @property
-    def variance(self) -> float:
+    def error_size_variance(self) -> float:
         mean = np.average(self.error_sizes, weights=self.weights)
         return float(np.average((self.error_sizes - mean) ** 2, weights=self.weights))
 
@@ -106,7 +106,7 @@ def weak_segments(inputs: DiagnosisInputs, columns: list[int]) -> tuple[WeakSegm
     searched, fresh = _discovery_and_validation_errors(inputs)
     if (
         min(len(searched.error_sizes), len(fresh.error_sizes)) < 2 * _MIN_INDEPENDENT_UNITS
-        or not searched.variance
+        or not searched.error_size_variance
     ):
         return ()
     picked = _pick_conditions(searched, columns[:_MAX_COLUMNS_SEARCHED])
@@ -165,7 +165,9 @@ def _cut_points(seen: Array, kind: str) -> Array:
     return np.unique([float(f"{cut:.{figures}g}") for cut in cuts])
 
 
-def _candidate_conditions(rows: Rows, j: int) -> tuple[Array, list[tuple[Condition, slice]]]:
+def _row_bins_and_candidate_conditions(
+    rows: Rows, j: int
+) -> tuple[Array, list[tuple[Condition, slice]]]:
     """Returns each row's bin, and each candidate condition with the slice of bins that meet it.
 
     Bin 0 is for missing values.
@@ -192,8 +194,8 @@ def _candidate_conditions(rows: Rows, j: int) -> tuple[Array, list[tuple[Conditi
 def _score_conditions(errors: _RowErrors, j: int) -> Iterator[tuple[float, Condition]]:
     """Yields the column's segments that are worth testing, each with the z-score of its excess
     error."""
-    bins, candidates = _candidate_conditions(errors.rows, j)
-    weights, variance = errors.weights, errors.variance
+    bins, candidates = _row_bins_and_candidate_conditions(errors.rows, j)
+    weights, variance = errors.weights, errors.error_size_variance
     parts = None, weights, weights**2, weights * errors.error_sizes
     sums = np.array([np.bincount(bins, part, _MAX_LEVELS_SEARCHED + 3) for part in parts]).T
     running = np.vstack([np.zeros(len(parts)), sums.cumsum(axis=0)])
@@ -250,7 +252,7 @@ def _confirm_segment(condition: Condition, errors: _RowErrors, level: float) -> 
     )
     sandwich = influence @ influence * independent / (independent - 1)
     margin = stdtrit(independent - 1, 1 - level) * np.sqrt(
-        max(sandwich, errors.variance * contrast @ contrast)
+        max(sandwich, errors.error_size_variance * contrast @ contrast)
     )
     if error - elsewhere <= margin or error < _MIN_ERROR_RATIO * elsewhere:
         return None

@@ -57,7 +57,7 @@ def _shapley_values(
     endpoints = head.values_to_explain(predict(both)).reshape(len(both), -1).astype(float)
     origin = np.arange(walks) % len(background)
     starts, ends = both.values[origin], both.values[len(background) :]
-    output = head.decision_scores(endpoints[len(background) :]).argmax(axis=1)
+    output = head.class_selection_scores(endpoints[len(background) :]).argmax(axis=1)
     at_start = endpoints[origin][:, output].T  # [rows, walks]
     at_end = endpoints[len(background) + np.arange(len(rows)), output]
 

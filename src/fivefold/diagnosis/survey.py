@@ -98,7 +98,7 @@ def _project_rows(rows: Rows, y: Array | None) -> PCAProjection | None:
     return PCAProjection(points, y, float(points.var(axis=0).sum() / X.var(axis=0).sum()))
 
 
-def _select_columns(rows: Rows, positions: list[int]) -> Rows:
+def _rows_with_only_columns(rows: Rows, positions: list[int]) -> Rows:
     columns = tuple(rows.columns[j] for j in positions)
     return replace(rows, columns=columns, values=rows.values[:, positions])
 
@@ -157,6 +157,7 @@ def survey_table(rows: Rows, target_column: SurveyTarget | None) -> TableSurvey:
         [rows.columns[j] for j in sorted(order[shown:])],
         strongly_associated_pairs(sampled[paired], bins[paired], order),
         _project_rows(
-            _select_columns(sampled[viewed], projected_columns), None if y is None else y[viewed]
+            _rows_with_only_columns(sampled[viewed], projected_columns),
+            None if y is None else y[viewed],
         ),
     )

@@ -31,7 +31,7 @@ _MIN_CURVE_IMPROVEMENT = 0.03  # in held-out skill, over the learning curve's la
 _BINS_PER_COLUMN = 12  # in a look-up table on one column
 _BINS_PER_PAIRED_COLUMN = 4  # on each axis of a look-up table on two columns
 _MAX_PAIRED_COLUMNS = 6
-_MIN_GAIN_OVER_NOISE = 3  # times what a look-up table would explain of pure noise
+_MIN_PATTERN_TO_NOISE_RATIO = 3  # times what a look-up table would explain of pure noise
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,9 @@ def squared_correlation_skill(sample: PredictedSample, task: Task) -> float:
     Unlike R², this reveals that a heavily penalised model has memorised its training rows, however
     much its predictions are shrunk.
     """
-    truth, predictions, weights = task.inputs_for_overfit_check(sample.targets, sample.predictions)
+    truth, predictions, weights = task.overfit_y_predictions_and_weights(
+        sample.targets, sample.predictions
+    )
     weights = weights / weights.sum()
     truth, predictions = truth - weights @ truth, predictions - weights @ predictions
     covariance, *variances = (
@@ -111,7 +113,7 @@ def residual_pattern_share(
     """
     count = len(training)
     parts = [
-        task.inputs_for_overfit_check(sample.targets, sample.predictions)
+        task.overfit_y_predictions_and_weights(sample.targets, sample.predictions)
         for sample in (training, held_out)
     ]
     residuals = np.vstack([truth - predictions for truth, predictions, _ in parts])
@@ -141,7 +143,9 @@ def residual_pattern_share(
         )
         sizes = members.sum(axis=1)[:, None]
         means = members @ residuals[:count] / (sizes + 1)
-        if (sizes * means**2).sum() > _MIN_GAIN_OVER_NOISE * np.count_nonzero(sizes) / count * left:
+        if (sizes * means**2).sum() > _MIN_PATTERN_TO_NOISE_RATIO * np.count_nonzero(
+            sizes
+        ) / count * left:
             residuals -= means[cell]
             left = error(slice(count))
     return max(0.0, 1 - error(slice(count, None)) / before) if before > 0 else 0.0

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from fivefold.encoding.categories import frequency_ranks, level_slots
-from fivefold.encoding.encoder import FittedBlocks
+from fivefold.encoding.categories import frequency_ranks, lay_out_level_slots
+from fivefold.encoding.encoder import BlocksWithCrossFittedColumns
 from fivefold.encoding.relevance import (
     additive_residuals,
     evenly_spaced_slice,
@@ -58,7 +58,7 @@ def _fit_column_binners(
         fit_number_binner(sample, *part, bins) for part in parts
     ]
     for j in rows.column_positions("category"):
-        slots = level_slots(rows, [j])
+        slots = lay_out_level_slots(rows, [j])
         axes.append(
             CategoryBinner(slots, frequency_ranks(slots, rows, levels, _MIN_ROWS_PER_LEVEL))
         )
@@ -73,7 +73,7 @@ class AdditiveTerms:
     pairs: int = 0
     constrained: tuple[int, ...] = ()  # columns with a monotonic constraint, which join no pair
 
-    def fit(self, rows: Rows, targets: Targets, inner: Any) -> FittedBlocks:
+    def fit(self, rows: Rows, targets: Targets, inner: Any) -> BlocksWithCrossFittedColumns:
         some = evenly_spaced_slice(len(rows), _MAX_SAMPLE_ROWS)
         for axis in _fit_column_binners(rows, rows[some], _MAX_BINS, _MAX_LEVELS):
             yield AdditiveTerm((axis,)), None

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.encoding.encoder import FittedBlocks
+from fivefold.encoding.encoder import BlocksWithCrossFittedColumns
 from fivefold.encoding.relevance import centred_cell_totals, z_scored_targets
 from fivefold.runtime.categories import (
     MISSING_AND_UNSEEN_SLOT_COUNT,
@@ -25,19 +25,19 @@ _MIN_ROWS_PER_CODED_LEVEL = 3
 TARGET_MEAN_SCALE = 2  # a target mean varies less than a z-score, so it is scaled up
 
 
-def level_slots(rows: Rows, positions: Any) -> LevelSlots:
+def lay_out_level_slots(rows: Rows, positions: Any) -> LevelSlots:
     """Lay out a slot for each level of these category columns, plus their special slots."""
     counts = [len(rows.columns[j].levels) + MISSING_AND_UNSEEN_SLOT_COUNT for j in positions]
     sizes = np.array(counts, np.intp)
     return LevelSlots(np.array(positions, np.intp), sizes, np.cumsum(sizes) - sizes)
 
 
-def _slots_if_level_count_in_range(
+def _slots_filtered_by_level_count(
     rows: Rows, min_levels: int = 0, below: int = UNLIMITED_LEVELS
 ) -> LevelSlots:
     """Return the slots of categories with at least `min_levels` levels and fewer than `below`."""
     every = rows.column_positions("category")
-    return level_slots(
+    return lay_out_level_slots(
         rows, [j for j in every if min_levels <= len(rows.columns[j].levels) < below]
     )
 
@@ -64,8 +64,8 @@ class OneHot:
     def ignores_target(self, rows: Rows) -> bool:
         return True
 
-    def fit(self, rows: Rows, targets: Targets, inner: Any) -> FittedBlocks:
-        slots = _slots_if_level_count_in_range(rows, below=self.below)
+    def fit(self, rows: Rows, targets: Targets, inner: Any) -> BlocksWithCrossFittedColumns:
+        slots = _slots_filtered_by_level_count(rows, below=self.below)
         kept = frequency_ranks(slots, rows, self.most, _MIN_ROWS_PER_ONE_HOT_LEVEL) > 0
         width = int(kept.sum())
         yield OneHotColumns(slots, width, np.where(kept, np.cumsum(kept) - 1, width)), None
@@ -82,8 +82,8 @@ class Codes:
     def ignores_target(self, rows: Rows) -> bool:
         return True
 
-    def fit(self, rows: Rows, targets: Targets, inner: Any) -> FittedBlocks:
-        slots = _slots_if_level_count_in_range(rows, self.least)
+    def fit(self, rows: Rows, targets: Targets, inner: Any) -> BlocksWithCrossFittedColumns:
+        slots = _slots_filtered_by_level_count(rows, self.least)
         codes = frequency_ranks(slots, rows, self.most - 1, _MIN_ROWS_PER_CODED_LEVEL)
         yield OrdinalCodes(slots, codes.astype(np.float32)), None
 
@@ -99,11 +99,11 @@ class TargetEncoder:
     least: int = 0
     smoothing: float = 10.0
 
-    def fit(self, rows: Rows, targets: Targets, inner: Any) -> FittedBlocks:
+    def fit(self, rows: Rows, targets: Targets, inner: Any) -> BlocksWithCrossFittedColumns:
         y, weights = z_scored_targets(targets.y), targets.weights / targets.weights.mean()
-        none = level_slots(rows, [])
+        none = lay_out_level_slots(rows, [])
         block = TargetEncoding(
-            _slots_if_level_count_in_range(rows, self.least), none, none, np.empty(0)
+            _slots_filtered_by_level_count(rows, self.least), none, none, np.empty(0)
         )
         slots, size = block.table_indices(rows), block.single.sizes.sum()
 

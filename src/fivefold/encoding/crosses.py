@@ -13,8 +13,8 @@ import numpy as np
 from fivefold.arrays import Array
 from fivefold.budget import check_deadline
 from fivefold.encoding.additive_terms import fit_number_binner
-from fivefold.encoding.categories import TARGET_MEAN_SCALE, level_slots
-from fivefold.encoding.encoder import FittedBlocks
+from fivefold.encoding.categories import TARGET_MEAN_SCALE, lay_out_level_slots
+from fivefold.encoding.encoder import BlocksWithCrossFittedColumns
 from fivefold.encoding.relevance import centred_cell_totals, evenly_spaced_slice, z_scored_targets
 from fivefold.kernels.crosses import add_cell_totals, leave_one_out_means
 from fivefold.runtime.additive import CategoryBinner, NumberBinner
@@ -23,8 +23,8 @@ from fivefold.runtime.numbers import CALENDAR_PERIODS
 from fivefold.tables.rows import CALENDAR_KIND, Rows
 from fivefold.targets import Targets
 
-Axis: TypeAlias = NumberBinner | CategoryBinner
-Cross: TypeAlias = tuple[int, ...]  # positions among the axes
+ColumnBinner: TypeAlias = NumberBinner | CategoryBinner
+CrossAxisIndices: TypeAlias = tuple[int, ...]  # positions among the axes
 
 MAX_CROSS_SCREENING_ROWS = 24_000  # the sample on which crosses are chosen
 _COARSE_AND_FINE_BINS = 8, 48
@@ -55,7 +55,7 @@ class Crosses:
     smoothing: float = 4.0
     costly: ClassVar[bool] = True
 
-    def fit(self, rows: Rows, targets: Targets, inner: Any) -> FittedBlocks:
+    def fit(self, rows: Rows, targets: Targets, inner: Any) -> BlocksWithCrossFittedColumns:
         y, weights = z_scored_targets(targets.y), targets.weights / targets.weights.mean()
         sampled = evenly_spaced_slice(len(rows), MAX_CROSS_SCREENING_ROWS)
         if not (axes := _candidate_column_binners(rows[sampled])):
@@ -111,12 +111,12 @@ class Crosses:
         return table
 
 
-def _candidate_column_binners(sample: Rows) -> list[Axis]:
+def _candidate_column_binners(sample: Rows) -> list[ColumnBinner]:
     """Return the axes that may be crossed: each category's levels, each number's coarse and fine
     bins (or its distinct values, if they recur), and each date's calendar parts."""
-    axes: list[Axis] = []
+    axes: list[ColumnBinner] = []
     for j in sample.column_positions("category"):
-        slots = level_slots(sample, [j])
+        slots = lay_out_level_slots(sample, [j])
         axes.append(CategoryBinner(slots, np.arange(slots.sizes[0])))
     for j in sample.column_positions("number", "date"):
         count = len(np.unique(sample.values[:, j]))
@@ -136,14 +136,14 @@ def _candidate_column_binners(sample: Rows) -> list[Axis]:
 class _CrossSelector:
     """Ranks crosses by how well the other rows in the same cell predict each row's residual."""
 
-    def __init__(self, axes: list[Axis], sample: Rows, y: Array) -> None:
+    def __init__(self, axes: list[ColumnBinner], sample: Rows, y: Array) -> None:
         self.column_binners, self.row_bins_by_axis = (
             axes,
             np.stack([axis(sample) for axis in axes], dtype=np.int32),
         )
         self.residuals = np.ascontiguousarray(y.T[:2], np.float32)
 
-    def gain(self, cross: Cross, rate: float = 0.0) -> float:
+    def squared_z_score_gain(self, cross: CrossAxisIndices, rate: float = 0.0) -> float:
         """Return the squared z-score with which the cross's leave-one-out means predict the
         residuals.
 
@@ -161,15 +161,17 @@ class _CrossSelector:
                     residual -= rate * slope * means
         return gain
 
-    def ranked_gains(self, crosses: Any) -> dict[Cross, float]:
+    def ranked_gains(self, crosses: Any) -> dict[CrossAxisIndices, float]:
         """Return the gain of each valid cross, best first."""
         check_deadline()
         gains = {
-            cross: self.gain(cross) for cross in dict.fromkeys(crosses) if self._is_valid(cross)
+            cross: self.squared_z_score_gain(cross)
+            for cross in dict.fromkeys(crosses)
+            if self._is_valid(cross)
         }
         return dict(sorted(gains.items(), key=lambda pair: -pair[1]))
 
-    def _is_valid(self, cross: Cross) -> bool:
+    def _is_valid(self, cross: CrossAxisIndices) -> bool:
         """Whether the cross uses no column (or date part) twice, and has few enough cells."""
         axes = [self.column_binners[a] for a in cross]
         sources = {(axis.position, getattr(axis, "part", None)) for axis in axes}
@@ -178,7 +180,7 @@ class _CrossSelector:
             and prod(axis.bin_count for axis in axes) <= _MAX_CELLS_PER_CROSS
         )
 
-    def select_best(self, count: int) -> list[Cross]:
+    def select_best(self, count: int) -> list[CrossAxisIndices]:
         """Choose up to `count` crosses greedily, after removing the effects of single columns."""
         singles = list(self.ranked_gains((a,) for a in range(len(self.column_binners))))
         axes = [a for (a,) in singles[:_MAX_CANDIDATE_AXES]]
@@ -188,7 +190,7 @@ class _CrossSelector:
         for single in 2 * [
             single for single in singles[: 2 * _MAX_CANDIDATE_AXES] if single not in large
         ]:
-            self.gain(single, rate=1.0)
+            self.squared_z_score_gain(single, rate=1.0)
         level = self.ranked_gains(tuple(sorted(pair)) for pair in combinations(axes, 2))
         gains = self.ranked_gains(large) | level
         for _ in range(2, _MAX_AXES_PER_CROSS):
@@ -197,14 +199,16 @@ class _CrossSelector:
             ]
             level = self.ranked_gains(tuple(sorted((*stem, a))) for stem in stems for a in axes)
             gains |= level
-        chosen: list[Cross] = []
+        chosen: list[CrossAxisIndices] = []
         while gains and len(chosen) < count:  # gains mostly fall, so only the best is recomputed
             cross = max(gains, key=gains.__getitem__)
             if gains.pop(cross) < _MIN_SQUARED_Z_SCORE:
                 break
-            if (gain := self.gain(cross)) < max([_MIN_SQUARED_Z_SCORE, *gains.values()]):
+            if (gain := self.squared_z_score_gain(cross)) < max(
+                [_MIN_SQUARED_Z_SCORE, *gains.values()]
+            ):
                 gains[cross] = gain
             else:
                 chosen.append(cross)
-                self.gain(cross, _RESIDUAL_UPDATE_RATE)
+                self.squared_z_score_gain(cross, _RESIDUAL_UPDATE_RATE)
         return chosen

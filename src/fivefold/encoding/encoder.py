@@ -15,7 +15,7 @@ from fivefold.targets import Targets
 
 # Each fitted block, with the cross-fitted columns of the training rows if it would otherwise leak
 # their own targets.
-FittedBlocks: TypeAlias = Iterator[tuple[Block, Matrix | None]]
+BlocksWithCrossFittedColumns: TypeAlias = Iterator[tuple[Block, Matrix | None]]
 CacheLookup: TypeAlias = Callable[[Any, Callable[[], Any]], Any]  # computes a value once per key
 
 
@@ -26,7 +26,7 @@ class Step(Protocol):
     the step. A step marked `costly` is fitted once per fold for all encoders.
     """
 
-    def fit(self, rows: Rows, targets: Targets, inner: Any) -> FittedBlocks:
+    def fit(self, rows: Rows, targets: Targets, inner: Any) -> BlocksWithCrossFittedColumns:
         """Yield the fitted blocks. `inner` holds the folds for cross-fitting the training rows."""
 
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.budget import check_deadline
-from fivefold.encoding.categories import level_slots
-from fivefold.encoding.encoder import FittedBlocks
+from fivefold.encoding.categories import lay_out_level_slots
+from fivefold.encoding.encoder import BlocksWithCrossFittedColumns
 from fivefold.encoding.relevance import z_scored_targets
 from fivefold.kernels.matrix_factorisation import update_factor_posterior
 from fivefold.runtime.crosses import LatentFactorProducts
@@ -38,7 +38,7 @@ class LatentFactors:
     rank: int = 8
     costly: ClassVar[bool] = True
 
-    def fit(self, rows: Rows, targets: Targets, inner: Any) -> FittedBlocks:
+    def fit(self, rows: Rows, targets: Targets, inner: Any) -> BlocksWithCrossFittedColumns:
         levels = {j: len(rows.columns[j].levels) for j in rows.column_positions("category")}
         largest = sorted(levels, key=lambda j: -levels[j])[:_MAX_CATEGORIES_TO_PAIR]
         pairs = list(combinations([j for j in largest if levels[j] >= MIN_IDENTIFIER_LEVELS], 2))
@@ -47,7 +47,7 @@ class LatentFactors:
         y, weights = z_scored_targets(targets.y)[:, 0], targets.weights / targets.weights.mean()
 
         def fitted(pair: tuple[int, int], part: Any) -> LatentFactorProducts:
-            slots = level_slots(rows, pair)
+            slots = lay_out_level_slots(rows, pair)
             sides = slots.slots_within_column(rows[part]).T.copy()
             vectors = fit_latent_vectors(sides, slots.sizes, y[part], weights[part], self.rank)
             return LatentFactorProducts(slots, vectors.astype(np.float32))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.encoding.encoder import FittedBlocks
+from fivefold.encoding.encoder import BlocksWithCrossFittedColumns
 from fivefold.encoding.relevance import (
     additive_residuals,
     column_quantiles,
@@ -18,12 +18,12 @@ from fivefold.encoding.relevance import (
 )
 from fivefold.runtime.numbers import (
     CALENDAR_PERIODS,
-    PAIR_OPERATIONS,
+    COLUMN_PAIR_UFUNCS,
     CentredNumbers,
     NumericFeatures,
+    PiecewiseLinearBasis,
     ScaledNumbers,
     Scaling,
-    SplineBasis,
     calendar_parts,
     combine_column_pairs,
 )
@@ -43,7 +43,7 @@ _MAX_EXTRAPOLATION_RANGES = 10
 _MAX_DATE_EXTRAPOLATION_RANGES = 0.25
 _SCALED_RANGE_WIDTH = 3  # range scaling then gives about the spread of z-scores
 _MIN_SCALE_SHARE_OF_RANGE = 1e-12  # so that no scaled value overflows float32
-_MIN_DIVISOR = 1e-300
+_MAX_SPREAD_TREATED_AS_ZERO = 1e-300
 
 
 def _sample_for_quantiles(rows: Rows) -> Rows:
@@ -90,7 +90,7 @@ def choose_numeric_features(rows: Rows, y: Array, cyclic: bool, pairs: int) -> N
         [
             (operation, left, right)
             for left, right in combinations(numbers[best], 2)
-            for operation in range(len(PAIR_OPERATIONS))
+            for operation in range(len(COLUMN_PAIR_UFUNCS))
         ]
     )
     residuals = additive_residuals(bins[:, best], targets)
@@ -113,7 +113,7 @@ class Unscaled:
     def ignores_target(self, rows: Rows) -> bool:
         return _is_target_independent(rows, self.pairs)
 
-    def fit(self, rows: Rows, targets: Targets, inner: Any) -> FittedBlocks:
+    def fit(self, rows: Rows, targets: Targets, inner: Any) -> BlocksWithCrossFittedColumns:
         source = choose_numeric_features(rows, targets.y, cyclic=False, pairs=self.pairs)
         yield CentredNumbers(source, _column_medians(source(_sample_for_quantiles(rows)))), None
 
@@ -132,7 +132,7 @@ class Scaled:
     def ignores_target(self, rows: Rows) -> bool:
         return _is_target_independent(rows, 0)
 
-    def fit(self, rows: Rows, targets: Targets, inner: Any) -> FittedBlocks:
+    def fit(self, rows: Rows, targets: Targets, inner: Any) -> BlocksWithCrossFittedColumns:
         source = choose_numeric_features(rows, targets.y, cyclic=True, pairs=0)
         values, sample = source(rows), source(_sample_for_quantiles(rows))
         lower, median, upper = column_quantiles(sample, np.array([0.25, 0.5, 0.75]))
@@ -147,7 +147,9 @@ class Scaled:
             unit = _column_medians(np.where(distance > 0, distance, np.nan))
             unit = unit if self.scaling == "log" else np.where(upper > lower, upper - lower, unit)
             unit = np.where(unit > 0, np.maximum(unit, span * _MIN_SCALE_SHARE_OF_RANGE), span)
-        factor = np.divide(1, unit, out=np.zeros_like(unit), where=unit > _MIN_DIVISOR)
+        factor = np.divide(
+            1, unit, out=np.zeros_like(unit), where=unit > _MAX_SPREAD_TREATED_AS_ZERO
+        )
         reach = np.full(len(span), float(_MAX_EXTRAPOLATION_RANGES))
         reach[np.flatnonzero(np.isin(source.numbers, rows.column_positions("date")))] = (
             _MAX_DATE_EXTRAPOLATION_RANGES
@@ -166,7 +168,7 @@ class LinearSpline:
     def ignores_target(self, rows: Rows) -> bool:
         return _is_target_independent(rows, 0)
 
-    def fit(self, rows: Rows, targets: Targets, inner: Any) -> FittedBlocks:
+    def fit(self, rows: Rows, targets: Targets, inner: Any) -> BlocksWithCrossFittedColumns:
         source = choose_numeric_features(rows, targets.y, cyclic=False, pairs=0)
         sample, levels = source(_sample_for_quantiles(rows)), np.linspace(0, 1, self.knots + 1)
         # A value that most rows share would take most of the knots, so it counts only once.
@@ -175,7 +177,10 @@ class LinearSpline:
         others = np.where(crowded & (sample == median), np.nan, sample)
         knots = np.sort(np.vstack([column_quantiles(others, levels), median]), axis=0).T
         widths = np.diff(knots, axis=1)
-        useful = widths > _MIN_DIVISOR
+        useful = widths > _MAX_SPREAD_TREATED_AS_ZERO
         useful &= useful.sum(axis=1, keepdims=True) > 1  # a lone segment would repeat the column
         middle = (knots[:, :-1] + widths / 2)[useful]
-        yield SplineBasis(source, median, np.nonzero(useful)[0], middle, 1 / widths[useful]), None
+        yield (
+            PiecewiseLinearBasis(source, median, np.nonzero(useful)[0], middle, 1 / widths[useful]),
+            None,
+        )

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.encoding.encoder import FittedBlocks, Step
+from fivefold.encoding.encoder import BlocksWithCrossFittedColumns, Step
 from fivefold.encoding.relevance import evenly_spaced_slice, z_scored_targets
 from fivefold.tables.rows import Column, Rows
 from fivefold.targets import Targets
@@ -55,7 +55,7 @@ class ColumnScreen:
     steps: tuple[Step, ...]
     among: tuple[int, ...] = ()  # the numeric columns that may be dropped; empty means all
 
-    def fit(self, rows: Rows, targets: Targets, inner: Any) -> FittedBlocks:
+    def fit(self, rows: Rows, targets: Targets, inner: Any) -> BlocksWithCrossFittedColumns:
         numbers = np.array(rows.column_positions("number"), np.intp)
         numbers = numbers[np.isin(numbers, self.among or numbers)]
         some = evenly_spaced_slice(len(rows), MAX_SCREENING_ROWS)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from fivefold.arrays import Array, Matrix
-from fivefold.encoding.encoder import FittedBlocks
+from fivefold.encoding.encoder import BlocksWithCrossFittedColumns
 from fivefold.encoding.relevance import z_scored_targets
 from fivefold.features import Text
 from fivefold.runtime.pretrained_encoder import PretrainedEncoder
@@ -33,7 +33,7 @@ class Ngrams:
     weight: float = 4.0
     costly: ClassVar[bool] = True
 
-    def fit(self, rows: Rows, targets: Targets, inner: Any) -> FittedBlocks:
+    def fit(self, rows: Rows, targets: Targets, inner: Any) -> BlocksWithCrossFittedColumns:
         text = Text(characters=(1, self.characters) if self.characters else None)
         texts = {j: text.fit(rows.text_column(j)).runtime for j in rows.column_positions("text")}
         terms = NgramColumns(texts, 1.0)(rows)
@@ -70,7 +70,7 @@ class DenseText:
 
     costly: ClassVar[bool] = True
 
-    def fit(self, rows: Rows, targets: Targets, inner: Any) -> FittedBlocks:
+    def fit(self, rows: Rows, targets: Targets, inner: Any) -> BlocksWithCrossFittedColumns:
         y = z_scored_targets(targets.y)
         for j in rows.column_positions("text"):
             counts, words = Text(words=None, characters=None), Text(characters=None, counts=False)
@@ -103,7 +103,7 @@ class TextVectors:
     def ignores_target(self, rows: Rows) -> bool:
         return True
 
-    def fit(self, rows: Rows, targets: Targets, inner: Any) -> FittedBlocks:
+    def fit(self, rows: Rows, targets: Targets, inner: Any) -> BlocksWithCrossFittedColumns:
         for j in rows.column_positions("text"):
             vectors = cached_embedder(self.encoder)(rows.text_column(j).tolist())
             centred = vectors - (mean := vectors.mean(axis=0))

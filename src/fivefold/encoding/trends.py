@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.encoding.encoder import FittedBlocks, Step
+from fivefold.encoding.encoder import BlocksWithCrossFittedColumns, Step
 from fivefold.encoding.relevance import evenly_spaced_slice
 from fivefold.tables.rows import CALENDAR_KIND, Rows
 from fivefold.targets import Targets
@@ -30,7 +30,7 @@ def trending_column_positions(rows: Rows, time: Array) -> tuple[int, ...]:
     return tuple(positions[agreement > _MIN_TIME_CORRELATION * sizes[0] * sizes[1:]].tolist())
 
 
-def hide_trending_columns(rows: Rows, positions: tuple[int, ...]) -> Rows:
+def rows_with_trends_hidden(rows: Rows, positions: tuple[int, ...]) -> Rows:
     """Return the rows with these columns hidden. A date keeps its month, day, weekday and hour."""
     columns = list(rows.columns)
     for j in positions:
@@ -47,7 +47,7 @@ class HideTrendingColumns:
     positions: tuple[int, ...]
     steps: tuple[Step, ...]
 
-    def fit(self, rows: Rows, targets: Targets, inner: Any) -> FittedBlocks:
-        shown = hide_trending_columns(rows, self.positions)
+    def fit(self, rows: Rows, targets: Targets, inner: Any) -> BlocksWithCrossFittedColumns:
+        shown = rows_with_trends_hidden(rows, self.positions)
         for step in self.steps:
             yield from step.fit(shown, targets, inner)

@@ -14,7 +14,7 @@ from fivefold.export.encoders import not_exportable_error
 from fivefold.export.graph import Tensor, hstack
 from fivefold.export.learners import convert_member
 from fivefold.runtime.blend import ABSENT_CLASS_SCORE_MARGIN, Bag, Blend
-from fivefold.runtime.links import ClassLink, NumberLink, RangeClip, SmoothedClassLink
+from fivefold.runtime.links import ClassLink, NumberLink, RangeClip, UniformSmoothingClassLink
 
 
 def convert_blend(blend: Blend, values: Tensor) -> Tensor:
@@ -83,7 +83,7 @@ def _convert_range_clip(link: RangeClip, predictions: Tensor) -> Tensor:
 
 
 @_convert_link.register
-def _convert_smoothed_link(link: SmoothedClassLink, predictions: Tensor) -> Tensor:
+def _convert_smoothed_link(link: UniformSmoothingClassLink, predictions: Tensor) -> Tensor:
     return (1 - link.doubt) * _convert_link(link.link, predictions) + link.doubt / len(
         link.link.shares
     )

@@ -26,12 +26,12 @@ from fivefold.runtime.crosses import CrossTargetEncoding, LatentFactorProducts
 from fivefold.runtime.encoding import Block, Encoding
 from fivefold.runtime.numbers import (
     CALENDAR_PERIODS,
-    PAIR_OPERATIONS,
+    COLUMN_PAIR_UFUNCS,
     ROBUST_SCALING_LIMIT,
     CentredNumbers,
     NumericFeatures,
+    PiecewiseLinearBasis,
     ScaledNumbers,
-    SplineBasis,
 )
 from fivefold.tables.rows import MAX_MAGNITUDE
 from fivefold.tables.units import SECONDS_PER_DAY
@@ -88,7 +88,7 @@ def _calendar_sines_and_cosines(parts: Tensor, dates: int) -> list[Tensor]:
 
 
 def _combine_column_pairs(values: Tensor, pairs: Array) -> Tensor:
-    operations: tuple[Callable[..., Any], ...] = PAIR_OPERATIONS
+    operations: tuple[Callable[..., Any], ...] = COLUMN_PAIR_UFUNCS
     combined = hstack(
         [
             operations[operation](values.take_columns([left]), values.take_columns([right]))
@@ -161,7 +161,7 @@ def _convert_scaled_numbers(block: ScaledNumbers, values: Tensor) -> Tensor | No
 
 
 @_convert_block.register
-def _convert_spline_basis(block: SplineBasis, values: Tensor) -> Tensor | None:
+def _convert_piecewise_linear_basis(block: PiecewiseLinearBasis, values: Tensor) -> Tensor | None:
     if len(block.column) == 0:
         return None
     x = _fill_missing(_numeric_features(block.source, values), block.median).take_columns(

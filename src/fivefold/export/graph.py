@@ -18,7 +18,9 @@ from fivefold.errors import import_optional
 
 onnx = import_optional("onnx", "onnx")
 
-GraphOutputs: TypeAlias = dict[str, tuple["Tensor", Sequence[Any]]]  # name -> (value, shape)
+TensorAndShapeByOutputName: TypeAlias = dict[
+    str, tuple["Tensor", Sequence[Any]]
+]  # name -> (value, shape)
 
 ONNX_ML_DOMAIN = "ai.onnx.ml"
 ONNX_RUNTIME_DOMAIN = "com.microsoft"  # ONNX Runtime's own operators
@@ -95,7 +97,7 @@ class Graph:
         proto.output.append(self._add_deduplicated(proto, self.nodes))
         return Tensor(self, proto.output[0], np.dtype(dtype))
 
-    def to_graph_proto(self, outputs: GraphOutputs) -> Any:
+    def to_graph_proto(self, outputs: TensorAndShapeByOutputName) -> Any:
         """Returns the finished graph as an ONNX GraphProto."""
         helper = onnx.helper
         ends = [helper.make_node("Identity", [x.name], [name]) for name, (x, _) in outputs.items()]
@@ -107,7 +109,7 @@ class Graph:
             self.nodes + ends, "fivefold", self.inputs, described, self.constants
         )
 
-    def to_model_proto(self, outputs: GraphOutputs, **about: Any) -> Any:
+    def to_model_proto(self, outputs: TensorAndShapeByOutputName, **about: Any) -> Any:
         """Returns the graph as an ONNX ModelProto, in the oldest version of the format that has the
         operators."""
         opsets = [onnx.helper.make_opsetid(*opset) for opset in _OPSET_VERSIONS.items()]

@@ -87,7 +87,7 @@ def _hash_strings(cells: Tensor) -> Tensor:
 
 
 def _local_hour(seconds: Tensor, zone: str) -> Tensor:
-    changes, offsets = time_zones.offset_transitions(zone)
+    changes, offsets = time_zones.transition_times_and_offsets(zone)
     local = seconds + offsets[0]
     if len(changes):
         local = local + ((seconds >= changes[None]).astype(float) * np.diff(offsets)).sum()

@@ -11,7 +11,15 @@ import numpy as np
 from fivefold._version import __version__
 from fivefold.errors import InputError
 from fivefold.export.blend import convert_blend
-from fivefold.export.graph import Graph, GraphOutputs, Tensor, hstack, onnx, take, where
+from fivefold.export.graph import (
+    Graph,
+    Tensor,
+    TensorAndShapeByOutputName,
+    hstack,
+    onnx,
+    take,
+    where,
+)
 from fivefold.export.imputation import predict_with_imputation
 from fivefold.export.inputs import add_input_columns
 from fivefold.runtime.heads import (
@@ -75,7 +83,7 @@ def _check_columns_exportable(schema: Schema, outputs: Collection[str]) -> None:
 @singledispatch
 def _convert_head(
     head: Head, predictions: Tensor, threshold: float
-) -> tuple[GraphOutputs, dict[str, str]]:
+) -> tuple[TensorAndShapeByOutputName, dict[str, str]]:
     """Returns the graph's outputs, and metadata that describes those outputs."""
     raise InputError("A model of this task cannot be exported to ONNX. Serve it with fivefold.")
 
@@ -83,21 +91,21 @@ def _convert_head(
 @_convert_head.register
 def _convert_regression_head(
     head: RegressionHead, predictions: Tensor, threshold: float
-) -> tuple[GraphOutputs, dict[str, str]]:
+) -> tuple[TensorAndShapeByOutputName, dict[str, str]]:
     return {"prediction": (predictions.apply("Reshape", [-1]), ["n"])}, {}
 
 
 @_convert_head.register
 def _convert_class_head(
     head: ClassificationHead, probabilities: Tensor, threshold: float, chosen: Tensor | None = None
-) -> tuple[GraphOutputs, dict[str, str]]:
+) -> tuple[TensorAndShapeByOutputName, dict[str, str]]:
     """Returns the predicted label and the probabilities. Numeric and boolean labels keep their
     type, and all other labels become strings."""
     labels = head.labels
     labels = labels if labels.dtype.kind in "biuf" else np.array(list(map(str, labels)), object)
     if chosen is None:
         chosen = probabilities.apply("ArgMax", dtype=np.int64, axis=1, keepdims=0)
-    outputs: GraphOutputs = {
+    outputs: TensorAndShapeByOutputName = {
         "prediction": (take(labels, chosen), ["n"]),
         "probabilities": (probabilities, ["n", len(labels)]),
     }
@@ -107,7 +115,7 @@ def _convert_class_head(
 @_convert_head.register
 def _convert_cost_head(
     head: CostSensitiveHead, p: Tensor, threshold: float
-) -> tuple[GraphOutputs, dict[str, str]]:
+) -> tuple[TensorAndShapeByOutputName, dict[str, str]]:
     chosen = (p * head.costs).apply("ArgMax", dtype=np.int64, axis=1, keepdims=0)
     return _convert_class_head(head, p, threshold, chosen)
 
@@ -115,7 +123,7 @@ def _convert_cost_head(
 @_convert_head.register
 def _convert_binary_head(
     head: BinaryHead, p: Tensor, threshold: float
-) -> tuple[GraphOutputs, dict[str, str]]:
+) -> tuple[TensorAndShapeByOutputName, dict[str, str]]:
     both, chosen = hstack([1 - p, p] if head.positive else [p, 1 - p]), None
     if threshold != DEFAULT_THRESHOLD:
         positive = p.graph.add_constant(head.positive, np.int64)

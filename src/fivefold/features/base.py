@@ -38,7 +38,7 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         return tags
 
 
-def force_array_output() -> Any:
+def array_output_context() -> Any:
     """Returns a context in which transformers output arrays, even if `sklearn.set_config` asks for
     data frames."""
     return config_context(transform_output="default")

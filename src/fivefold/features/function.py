@@ -12,7 +12,7 @@ from fivefold.errors import InputError
 from fivefold.features.base import (
     FLOAT_DTYPES,
     Transformer,
-    force_array_output,
+    array_output_context,
     input_feature_names,
     validate_fit_input,
     validate_predict_input,
@@ -30,7 +30,7 @@ class Function(Transformer):
         self.function = function
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        with force_array_output():
+        with array_output_context():
             self.fit_transform(X)
         return self
 

@@ -12,7 +12,7 @@ from fivefold.arrays import Array, Matrix
 from fivefold.errors import InputError, check_count
 from fivefold.features.base import (
     Transformer,
-    force_array_output,
+    array_output_context,
     input_feature_names,
     validate_fit_input,
     validate_predict_input,
@@ -51,7 +51,7 @@ class Polynomial(Transformer):
         if sparse.issparse(X):
             from sklearn.preprocessing import PolynomialFeatures
 
-            with force_array_output():
+            with array_output_context():
                 return PolynomialFeatures(self.degree, include_bias=False).fit_transform(X)
         return self.runtime(X)
 

@@ -54,15 +54,15 @@ class RBF(Transformer):
             )
             self.centres_ = _cluster_centres(sample, self.centres, rng)
         self.width_ = float(self.width or self.scale * _median_distance(X, order) / 2)
-        self._runtime = RadialBasis(self.centres_, self.width_)
+        self._cached_radial_basis = RadialBasis(self.centres_, self.width_)
         return self
 
     @property
     def runtime(self) -> RadialBasis:
-        return self._runtime
+        return self._cached_radial_basis
 
     @cached_property
-    def _runtime(self) -> RadialBasis:
+    def _cached_radial_basis(self) -> RadialBasis:
         """The fitted basis, which is not saved and so is rebuilt after loading."""
         return RadialBasis(self.centres_, self.width_)
 

@@ -15,9 +15,8 @@ from fivefold.kernels import ngrams
 from fivefold.kernels.ngrams import MAX_TEXTS_PER_BATCH, NGRAM_TERM_BITS, TEXT_INDEX_BITS
 from fivefold.runtime.text import TfIdf, map_text_chunks, ngram_keys, text_count_features
 
-_COUNT_FEATURES_TARGET_NORM = (
-    0.25  # every row has counts, so at norm 1 they would outweigh any word
-)
+# every row has counts, so at norm 1 they would outweigh any word
+_COUNT_FEATURES_TARGET_NORM = 0.25
 _MIN_COUNT_STD = 0.1  # stops a count that hardly varied in training from dominating on new text
 
 

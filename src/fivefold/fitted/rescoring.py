@@ -8,11 +8,11 @@ import numpy as np
 from fivefold.arrays import Array
 from fivefold.diagnosis import Evidence
 from fivefold.metrics.metric import Metric
-from fivefold.scoring.baselines import with_constant_guess
+from fivefold.scoring.baselines import with_constant_predictions
 from fivefold.scoring.estimate import optimism_corrected_score
 from fivefold.scoring.intervals import score_intervals
 from fivefold.scoring.mean_intervals import fairness_audit_intervals
-from fivefold.scoring.paired import paired_difference
+from fivefold.scoring.paired import paired_difference_interval
 from fivefold.summary import ScoreInterval, Summary
 from fivefold.targets import Targets
 from fivefold.task import HeldOutPredictions, Task
@@ -103,8 +103,10 @@ class ThresholdRescoring:
             }
             test["scores"] = test["scores"] | scores
             if self.constant is not None and metric is not None:
-                guesses = with_constant_guess(held, self.constant)
-                test["difference"] = paired_difference(held, guesses, metric, scores[metric.name])
+                guesses = with_constant_predictions(held, self.constant)
+                test["difference"] = paired_difference_interval(
+                    held, guesses, metric, scores[metric.name]
+                )
             elif self.constant is not None:
                 test["difference"] = test["scores"][old.metric] = undefined
         warnings = [one for one in old.warnings if one["code"] not in ("few_flagged", "flag_share")]

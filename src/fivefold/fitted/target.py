@@ -28,7 +28,7 @@ if TYPE_CHECKING:  # these import SciPy, which predicting does not need
     from fivefold.task import HeldOutPredictions
 
 
-_NEW_OUTCOMES_WARNING = (
+_SAME_FEATURES_NEW_TARGET_WARNING = (
     "{:,} rows have the same features as a training row, but many have a different target, so "
     "they were scored as new outcomes. If they are only training rows with corrected targets, the "
     "scores are too good."
@@ -42,18 +42,19 @@ _EARLIER_ROWS_WARNING = (
 class EvaluationRows(NamedTuple):
     """New rows with known targets, on which a fitted model is scored."""
 
-    held_out: "HeldOutPredictions"
+    targets_and_predictions: "HeldOutPredictions"
     positions: Array  # the rows' positions in their table
     rows: Rows
     split_design: SplitDesign
     skipped_training_positions: Array  # positions of rows that the model was trained on
     notices: list[Notice]
 
-    def held_out_subset(self, rows: Array) -> "HeldOutPredictions":
+    def subset_targets_and_predictions(self, rows: Array) -> "HeldOutPredictions":
         """Returns the targets and predictions of a subset of the rows. Resampling clusters, such as
         time blocks, are formed afresh within the subset."""
         return replace(
-            self.held_out[rows], cluster_ids=self.split_design[rows].bootstrap_cluster_ids()
+            self.targets_and_predictions[rows],
+            cluster_ids=self.split_design[rows].bootstrap_cluster_ids(),
         )
 
 
@@ -153,9 +154,9 @@ class FittedTarget:
 
         pipeline, roles, task = self.pipeline, self.roles, self.task.value
         all_targets, notices = roles.read_labelled_rows(
-            pipeline.read_table(source, roles.target_names, roles.column_names)
+            pipeline.read_table(source, roles.target_and_event_column_names, roles.column_names)
         )
-        labelled = all_targets.for_target(0, roles.target, task)
+        labelled = all_targets.for_target(0, roles.sole_target_spec, task)
         rows, row_notices = table_to_rows(labelled.table, pipeline.schema, pipeline.exposure)
         learned, overlap_notices = (
             (np.zeros(len(rows), bool), [])
@@ -175,7 +176,7 @@ class FittedTarget:
         threshold = DEFAULT_THRESHOLD if self.summary.threshold is None else self.summary.threshold
         predicted = (
             labelled.targets,
-            pipeline.predict(rows),
+            pipeline.raw_predictions(rows),
             labelled.split_design.bootstrap_cluster_ids(),
         )
         held = HeldOutPredictions(task, *predicted, threshold)
@@ -189,7 +190,7 @@ class FittedTarget:
         """Returns a mask of the rows that the model was trained on, and any overlap warning."""
         if (hashes := self.hashes.value) is None:
             return np.zeros(len(rows), bool), []
-        learned, new_outcomes = hashes.find_training_rows(
+        learned, new_outcomes = hashes.trained_mask_and_new_outcome_count(
             rows, labelled.targets.y, labelled.split_design.time
         )
         if self.derivation and self.derivation.target:
@@ -200,7 +201,7 @@ class FittedTarget:
         earlier, time = 0, labelled.split_design.time
         if time is not None and hashes.last_time is not None:
             earlier = int(np.sum(~learned & (time < hashes.last_time)))
-        messages = [_NEW_OUTCOMES_WARNING.format(new_outcomes)] * bool(new_outcomes)
+        messages = [_SAME_FEATURES_NEW_TARGET_WARNING.format(new_outcomes)] * bool(new_outcomes)
         messages += [_EARLIER_ROWS_WARNING.format(earlier)] * bool(2 * earlier > np.sum(~learned))
         return learned, [Notice("test_overlap", message) for message in messages[:1]]
 
@@ -209,7 +210,9 @@ class FittedTarget:
         its private levels hashed. `without_rows` also drops the data kept about single rows."""
         copied, evidence = copy(self), self.evidence.value.anonymised(schema)
         copied.pipeline = replace(self.pipeline, schema=schema)
-        copied.evidence = Deferred(evidence.without_rows() if without_rows else evidence)
+        copied.evidence = Deferred(
+            evidence.without_per_row_predictions() if without_rows else evidence
+        )
         copied.out_of_fold = None if without_rows else self.out_of_fold
         levels = (level for column in schema.columns for level in column.levels)
         names = (*schema.kinds, *(column.name for column in schema.columns))

@@ -59,7 +59,9 @@ class TrainingHashes:
             None if design.time is None else float(design.time.max()),
         )
 
-    def find_training_rows(self, rows: Rows, y: Array, time: Array | None) -> tuple[Array, int]:
+    def trained_mask_and_new_outcome_count(
+        self, rows: Rows, y: Array, time: Array | None
+    ) -> tuple[Array, int]:
         """Returns a mask of the given rows that were trained on, and a count of rows kept as new
         outcomes.
 

@@ -38,8 +38,8 @@ _MAX_TRAINING_BUDGET_SHARE = 0.8  # matters where the budget has no deadline, as
 _MIN_WEIGHT_TO_RETRAIN = 0.15  # a family's weight in the blend
 # Trees gain most from more rows, so they are retrained even with no weight in the blend, if their
 # loss is within this share of the best loss.
-_TREES_LOSS_TOLERANCE = 0.1
-_SCORING_BUDGET_SHARE = 0.03
+_MAX_LOSS_GAP_TO_RETRAIN_TREES = 0.1
+_HELD_OUT_SCORING_RESERVE_SHARE = 0.03
 _MIN_RETRAINING_PROGRESS = 0.75  # a second run must get this far to replace the first
 _POLL_SECONDS = 0.2
 
@@ -145,7 +145,8 @@ class AllRowsTrainer:
             outcome
             for name, (outcome, result) in sorted(best.items(), key=lambda pair: pair[1][1].loss)
             if weights[name] >= _MIN_WEIGHT_TO_RETRAIN
-            or result.loss <= least + _TREES_LOSS_TOLERANCE * abs(least) * (name == "trees")
+            or result.loss
+            <= least + _MAX_LOSS_GAP_TO_RETRAIN_TREES * abs(least) * (name == "trees")
         ]
         if len(chosen) < min(2, allowed_threads()) and chosen[0].plan.family == "mlp":
             first, result = best["mlp"]
@@ -171,7 +172,7 @@ class AllRowsTrainer:
                 DaskShards(self.dask_client, os.fsdecode(self.source.path_query_or_frame), budget)
             ) as workers:
                 try:
-                    workers.open()
+                    workers.create_shards_on_workers()
                 except ClusterFailed as failure:
                     message = f"All the rows were trained on by this machine alone, as {failure}."
                     self.notices.append(Notice("cluster_failed", message))
@@ -205,7 +206,7 @@ class AllRowsTrainer:
                 runs.extend(self._build_retrainings(trials, data))
                 self._train_concurrently(
                     runs,
-                    budget.child(scoring=budget.share_in_seconds(_SCORING_BUDGET_SHARE)),
+                    budget.child(scoring=budget.share_in_seconds(_HELD_OUT_SCORING_RESERVE_SHARE)),
                     until,
                 )
                 if any(run.checkpoints for run in runs):

@@ -9,7 +9,7 @@ from fivefold import metrics
 from fivefold.arrays import Array
 from fivefold.diagnosis.phrases import IMBALANCED_MAJORITY_SHARE
 from fivefold.metrics.metric import BuiltinMetric, Metric
-from fivefold.scoring.baselines import metric_direction_seems_reversed, with_constant_guess
+from fivefold.scoring.baselines import metric_direction_seems_reversed, with_constant_predictions
 from fivefold.scoring.paired import paired_t_interval
 from fivefold.scoring.ranks import rank_agreement_statistic
 from fivefold.targets import Targets
@@ -40,8 +40,10 @@ class Baseline:
     def constant_predictions(self, held: HeldOutPredictions, metric: Metric) -> HeldOutPredictions:
         """Returns the held-out rows with the best constant for `metric` as their predictions."""
         if metric is self.metric:
-            return with_constant_guess(held, self._best_constant_guess)
-        return with_constant_guess(held, self.task.best_constant(metric, self.training_targets))
+            return with_constant_predictions(held, self._best_constant_guess)
+        return with_constant_predictions(
+            held, self.task.best_constant(metric, self.training_targets)
+        )
 
     def metrics_to_report(self) -> list[Metric]:
         """Returns the metrics to report, with the chosen metric first. Accuracy comes last if a
@@ -75,11 +77,11 @@ class Baseline:
             search_result.evaluator.scorer.search_metric,
             search_result.loss_optimism,
         )
-        if search_result.score_estimate["value"] is None:
+        if search_result.score_and_interval["value"] is None:
             held.check_custom_metric(self.metric)
         if (
             steering is self.metric
-            and (estimate := search_result.score_estimate["value"]) is not None
+            and (estimate := search_result.score_and_interval["value"]) is not None
         ):
             # This includes the optimism from choosing the threshold.
             optimism = max(optimism, steering.sign * (estimate - held.score(steering)))

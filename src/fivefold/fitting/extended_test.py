@@ -181,12 +181,16 @@ class ExtendedTest:
 
         return prefetching_map(
             sealed,
-            filtered_chunks(with_row_positions(self.sample.source.size_limited_batches()), wanted),
+            filtered_chunks(
+                with_row_positions(self.sample.source.batches_splitting_data_frames()), wanted
+            ),
         )
 
     def _rows_with_target(self, table: Table) -> tuple[Table, Targets] | None:
-        kept, targets, _ = self.roles.read_targets(table)
-        targets = replace(targets, y=self.task.encode_target(targets.y[:, 0], self.roles.target))
+        kept, targets, _ = self.roles.read_usable_positions_and_targets(table)
+        targets = replace(
+            targets, y=self.task.target_values_to_y(targets.y[:, 0], self.roles.sole_target_spec)
+        )
         return (table.take(kept), targets) if len(kept) else None
 
     def _scoring_arrays(

@@ -94,7 +94,7 @@ def check_families(
     family.
     """
     objections = {name: family.unsupported_reason(stats) for name, family in families.items()}
-    unconstrained = replace(stats, monotonic={})
+    unconstrained = replace(stats, monotonic_sign_by_column={})
     for name, family in families.items():
         if user_chose_families and (objection := family.unsupported_reason(unconstrained)):
             raise InputError(f"The family {name} {objection}. Leave it out.")

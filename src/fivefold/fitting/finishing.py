@@ -63,7 +63,7 @@ EVIDENCE_BUDGET_SHARE = 0.05
 _EVIDENCE_RESERVE_SECONDS = 0.2  # refits and resampling end this long before the budget
 # A head is fitted on at most 40,000 rows, or on fewer if the table has over 50 columns.
 _MAX_HEAD_TRAINING_CELLS = 2_000_000
-_MIN_ASSUMED_HEAD_COLUMNS = 50
+_FEATURE_COUNT_FLOOR_FOR_HEAD_CAP = 50
 
 
 def post_search_budget(budget: Budget) -> Budget:
@@ -90,7 +90,10 @@ def finish_targets(
 
     In a refit, `previous` has the old model of each target, whose blend weights are kept.
     """
-    fitted, alone = [], _single_target_options(options, problem.roles.target_names)
+    fitted, alone = (
+        [],
+        _options_for_each_target(options, problem.roles.target_and_event_column_names),
+    )
     for k, turn in enumerate(budget.split_in_sequence(len(records))):
         with post_search_budget(turn).pacing_loops():
             own = problem.targets[k], records[k], turn, alone[k], previous[k] if previous else None
@@ -129,7 +132,7 @@ def _drift_histograms(problem: TableProblem, importance: dict[str, Any]) -> tupl
     return tuple(one for one in sketch if rows.columns[one.position].source not in growing)
 
 
-def _single_target_options(options: Options, names: list[str]) -> list[Options]:
+def _options_for_each_target(options: Options, names: list[str]) -> list[Options]:
     """Returns, for each target, the options of an equivalent fit of that target alone: with a share
     of the budget, and with the other targets dropped from the features."""
     if not options.has_several_targets:
@@ -200,7 +203,7 @@ class TargetFinisher:
         )
         held, blend = (
             result.out_of_fold[self.evaluator.first_position_of_each_row],
-            self._final_blend(),
+            self._blend_refitted_if_needed(),
         )
         head, described = self._fit_prediction_head(held)
         if result.members:
@@ -225,11 +228,13 @@ class TargetFinisher:
             described |= more.summary_entries
         score = test["scores"][target.metric.name] if test else None
         periods = HeldOutPeriods(target, result, unseen if test else None)
-        stated = score or result.score_estimate
+        stated = score or result.score_and_interval
         earlier = (
             self.previous_model.fitted_target.lineage.value.periods if self.previous_model else ()
         )
-        by_period = periods.scores_by_period(self.baseline.metrics_to_report(), earlier)
+        by_period = periods.inherited_and_own_period_scores(
+            self.baseline.metrics_to_report(), earlier
+        )
         test = test and widen_test_intervals(test, self.baseline.metrics_to_report(), by_period)
         scenarios = score_untested_scenarios(
             problem,
@@ -241,7 +246,7 @@ class TargetFinisher:
         )
         inputs = self._diagnosis_inputs(scored, head, test_rows)
         related = summarise_related_tables(problem, inputs, post_search_budget(self.budget))
-        side, at = self._scored_side_and_positions()
+        side, at = self._split_rows_and_scored_indices()
         audited = [
             AuditedColumn.from_cells(side.table.frame[name][at], unseen)
             for name in problem.audited_columns
@@ -256,7 +261,7 @@ class TargetFinisher:
         refits_all = problem.refits_with_test_rows and not self.budget.stop_request.has_deadline
         trained = self.training_rows, target.training_targets, target.split_design
         if refits_all and test_rows is not None:
-            every, targets, design = trained = self._training_and_test_rows(test_rows)
+            every, targets, design = trained = self._joined_training_and_test_data(test_rows)
             refitted = result.refitted_blend(
                 Dataset(every, targets, target.task.class_count, ()), design
             )
@@ -341,10 +346,12 @@ class TargetFinisher:
         notices += model_notices(result, self.baseline, self.beats_constant)
         if result.members:
             test = scored.held_out if target.test else None
-            notices += target.task.score_notices(target.roles.target, target.metric, held, test)
+            notices += target.task.score_notices(
+                target.roles.sole_target_spec, target.metric, held, test
+            )
         return notices
 
-    def _scored_side_and_positions(self) -> tuple[LabelledRows, Array]:
+    def _split_rows_and_scored_indices(self) -> tuple[LabelledRows, Array]:
         """Returns the side of the split that the scores come from (the test rows, or else the
         training rows), and the positions of the scored rows within that side."""
         if (test := self.target.test) is None:
@@ -375,17 +382,17 @@ class TargetFinisher:
     def _fit_prediction_head(self, held: HeldOutPredictions) -> tuple[Head, dict[str, Any]]:
         step = -(
             -len(held.targets)
-            * max(len(self.training_rows.columns), _MIN_ASSUMED_HEAD_COLUMNS)
+            * max(len(self.training_rows.columns), _FEATURE_COUNT_FLOOR_FOR_HEAD_CAP)
             // _MAX_HEAD_TRAINING_CELLS
         )
         some, target = slice(None, len(held.targets), step), self.target
         at = self.evaluator.held_out_row_indices[some]
         seen = self.training_rows[at], held[some], target.split_design[at]
-        return target.task.fit_head(target.roles.target, *seen, self.options.seed)
+        return target.task.fit_head(target.roles.sole_target_spec, *seen, self.options.seed)
 
-    def _final_blend(self) -> Blend:
+    def _blend_refitted_if_needed(self) -> Blend:
         if not self.refits_members:
-            return self.search_result.blend
+            return self.search_result.blend_of_fold_models
         with post_search_budget(self.budget).enforced():
             blend = self.search_result.refitted_blend()
         tested_first = self.problem.refits_with_test_rows and self.target.test
@@ -441,7 +448,7 @@ class TargetFinisher:
         if test is None or test_rows is None:
             unseen = self.search_result.out_of_fold[self.evaluator.first_position_of_each_row]
             held, names = (
-                self._scored_side_and_positions()[1],
+                self._split_rows_and_scored_indices()[1],
                 identifier_values(train.table, problem.identifier_column),
             )
             names = None if names is None else names.gather(held)
@@ -486,7 +493,7 @@ class TargetFinisher:
             self.target.training_targets,
             last.train,
             last.held,
-            result.blend.with_last_fold_only().predict,
+            result.blend_of_fold_models.with_last_fold_only().predict,
             leader_on if result.members else None,
             self.result_on_sample.top_member_fit_seconds(seconds),
             scored.held_out,
@@ -499,7 +506,7 @@ class TargetFinisher:
             else (held, result.out_of_fold[self.evaluator.first_position_of_each_row]),
             scored.row_identifiers,
             bool(self.options.rows),
-            result.top_predictor_if_out_of_core(),
+            result.out_of_core_predict_and_row_count(),
         )
 
     def _gather_report_evidence(self, inputs: DiagnosisInputs) -> Evidence:
@@ -509,7 +516,7 @@ class TargetFinisher:
         seconds = self.budget.share_in_seconds(EVIDENCE_BUDGET_SHARE)
         return gather_evidence(inputs, self.budget.child(sketch=for_sketch).child(seconds))
 
-    def _training_and_test_rows(self, test_rows: Rows) -> tuple[Rows, Targets, SplitDesign]:
+    def _joined_training_and_test_data(self, test_rows: Rows) -> tuple[Rows, Targets, SplitDesign]:
         """Returns the training and the test rows joined, with their targets and design."""
         target, test = self.target, self.target.test
         assert test is not None

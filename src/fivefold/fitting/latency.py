@@ -14,7 +14,7 @@ from fivefold.problem.problem import TableProblem
 from fivefold.runtime.blend import Blend
 from fivefold.runtime.fused_blend import fuse_for_few_rows
 from fivefold.runtime.training_ranges import TrainingRanges
-from fivefold.scoring.paired import paired_difference
+from fivefold.scoring.paired import paired_difference_interval
 from fivefold.tables.fast_path import FastPathReader
 from fivefold.tables.python_objects import CellsByColumn
 from fivefold.tables.rows import Rows
@@ -36,7 +36,7 @@ _ENOUGH_TIMING_SECONDS = 0.02
 _OUTPUT_SECONDS_PER_ROW = 3e-5  # to turn a raw prediction into the output
 _OVERHEAD_SECONDS_PER_ROW = 7e-5  # to check the row and average the bags
 _READ_SECONDS_PER_PLAIN_CELL = 2e-6
-_POLARS_SECONDS_PER_COLUMN = 3e-3
+_READ_SECONDS_PER_SLOW_COLUMN = 3e-3
 
 
 def _median_call_seconds(step: Callable[[int], object], rows: int) -> float:
@@ -74,7 +74,7 @@ class RowTimer:
         columns = float(
             np.median([len(self.reader.slow_path_columns(one)) for one in self.raw_row_dicts])
         )
-        self.polars_read_seconds = _POLARS_SECONDS_PER_COLUMN * columns  # timed only once
+        self.polars_read_seconds = _READ_SECONDS_PER_SLOW_COLUMN * columns  # timed only once
         if measures and columns:
             self.polars_read_seconds = _median_call_seconds(
                 lambda i: self.reader(self.raw_row_dicts[i]), len(some)
@@ -108,7 +108,9 @@ class RowTimer:
     def __call__(self, choice: BlendOption) -> float:
         can_measure = self.uses_real_timings and choice.members
         return (
-            self.measured_seconds(choice.blend) if can_measure else self.estimated_seconds(choice)
+            self.measured_seconds(choice.stand_in_blend)
+            if can_measure
+            else self.estimated_seconds(choice)
         )
 
 
@@ -121,7 +123,7 @@ class LatencyChoice:
     chosen_blend: BlendOption
     full_blend: BlendOption
     full_blend_seconds: float
-    search_result: SearchResult  # the search's result, with the full blend
+    search_result_with_full_blend: SearchResult  # the search's result, with the full blend
 
     @classmethod
     def choose_within_limit(
@@ -164,11 +166,11 @@ class LatencyChoice:
     ) -> dict[str, Any]:
         """Returns `summary["latency"]`. `unseen` holds the final model's predictions for any
         `test_rows`."""
-        ours, full = result.out_of_fold, self.search_result.out_of_fold
+        ours, full = result.out_of_fold, self.search_result_with_full_blend.out_of_fold
         if self.chosen_blend is self.full_blend:
             ours = full = unseen
         elif test_rows is not None and self.full_blend.is_bagged:  # otherwise it was never refitted
-            predictions = self.search_result.blend.predict(test_rows)
+            predictions = self.search_result_with_full_blend.blend_of_fold_models.predict(test_rows)
             ours, full = unseen, replace(unseen, predictions=predictions, threshold=full.threshold)
         timer = self.timer
         seconds = (
@@ -184,8 +186,8 @@ class LatencyChoice:
             "full_seconds": seconds
             if self.chosen_blend is self.full_blend
             else self.full_blend_seconds,
-            "full_learners": _learner_count(self.full_blend.blend) or 1,
-            "difference": paired_difference(ours, full, result.evaluator.metric),
+            "full_learners": _learner_count(self.full_blend.stand_in_blend) or 1,
+            "difference": paired_difference_interval(ours, full, result.evaluator.metric),
         }
 
 

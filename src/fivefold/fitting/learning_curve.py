@@ -17,7 +17,7 @@ from fivefold.tuning.schedule import Schedule
 from fivefold.tuning.search_result import SearchResult
 
 _SAMPLE_SEARCH_BUDGET_SHARE = 0.2
-_MAX_EXTRA_SEARCH_SHARE = 0.25  # of the budget, given to the search if the curve is flat
+_MAX_EXTRA_SEARCH_BUDGET_SHARE = 0.25  # of the budget, given to the search if the curve is flat
 _FLAT_CURVE_MAX_GAIN = 0.02  # the curve is nearly flat if all the rows would save less of the loss
 _TRAINING_TIME_SAFETY_FACTOR = 4  # training on all rows keeps this many times its estimated time
 _NEARLY_ALL_ROWS_SHARE = 0.999
@@ -53,7 +53,7 @@ def extra_search_seconds(problem: TableProblem, budget: Budget, schedule: Schedu
         schedule.evaluator,
         min(schedule.completed_trials, key=lambda d: d[1].loss),
     )
-    rows, fold = min(outcome.plan.rows, evaluator.stats.rows), evaluator.data.folds[-1]
+    rows, fold = min(outcome.plan.rows, evaluator.stats.max_train_rows), evaluator.data.folds[-1]
     needed = (
         _TRAINING_TIME_SAFETY_FACTOR
         * outcome.seconds
@@ -61,7 +61,7 @@ def extra_search_seconds(problem: TableProblem, budget: Budget, schedule: Schedu
         * problem.rows_read
         / rows
     )
-    spare = min(_MAX_EXTRA_SEARCH_SHARE * budget.seconds, budget.seconds_left() - needed)
+    spare = min(_MAX_EXTRA_SEARCH_BUDGET_SHARE * budget.seconds, budget.seconds_left() - needed)
     if spare <= outcome.seconds or not evaluator.families[outcome.plan.family].is_interruptible:
         return 0.0
     with suppress(Expired, ValueError), budget.child(spare / 2).enforced():
@@ -115,7 +115,7 @@ def _unused_rows_message(
 ) -> str:
     origin, reached, evaluator = outcome.origin, outcome.plan.rows, search_result.evaluator
     assert outcome.result and origin and origin.result
-    rows = min(origin.plan.rows, evaluator.stats.rows), reached, available
+    rows = min(origin.plan.rows, evaluator.stats.max_train_rows), reached, available
     saved = extrapolated_loss_reduction(rows, origin.result.loss, outcome.result.loss)
     worth = f"up to about {min(saved, 0.99):.1%}" if saved >= 0.001 else "under 0.1%"
     longer = (

@@ -22,7 +22,7 @@ _NEEDED_CALLS_AND_MAX_SHARE = 50, 0.7
 _MAX_TIMING_BUDGET_SHARE = 0.1  # a first call that takes more of the budget is not repeated
 
 
-def with_timed_metric(evaluator: TrialEvaluator, budget: Budget) -> TrialEvaluator:
+def evaluator_with_metric_timing(evaluator: TrialEvaluator, budget: Budget) -> TrialEvaluator:
     """Times one call of a metric that is not built in. Returns the evaluator with that time, and
     with whether the metric is too slow to rank candidates by."""
     if not budget.is_timed or evaluator.metric.vectorised:

@@ -15,7 +15,7 @@ from fivefold.series.frequency import infer_step
 from fivefold.task import HeldOutPredictions
 from fivefold.tasks import Regression
 
-_MAX_COLUMNS_EXAMINED = 30  # the first columns of the table
+_MAX_COLUMNS_SCANNED_FOR_KEY = 30  # the first columns of the table
 _MAX_SERIES_KEY_CANDIDATES = 6  # tried alone and in pairs as the series key, text columns first
 _MIN_ROWS_PER_SERIES = 4  # on average
 _MAX_DUPLICATE_TIME_SHARE = 0.01  # rows that have the same series and time as another row
@@ -30,7 +30,9 @@ def _series_key_columns(columns: list[pl.Series], times: Array) -> list[str] | N
     moments, ranks = np.unique(times, return_inverse=True)
     if len(moments) >= (enough := (1 - _MAX_DUPLICATE_TIME_SHARE) * len(times)):
         return []
-    frame = pl.DataFrame([c for c in columns[:_MAX_COLUMNS_EXAMINED] if not c.dtype.is_temporal()])
+    frame = pl.DataFrame(
+        [c for c in columns[:_MAX_COLUMNS_SCANNED_FOR_KEY] if not c.dtype.is_temporal()]
+    )
     counts = {column.name: column.n_unique() for column in frame}
     names = [
         name for name, count in counts.items() if 1 < count <= len(times) / _MIN_ROWS_PER_SERIES

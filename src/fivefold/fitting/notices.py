@@ -54,7 +54,9 @@ def _row_count_if_undersized_sample(search_result: SearchResult) -> int:
     subsample with too few rows for the columns. Otherwise returns 0."""
     stats = search_result.evaluator.stats
     rows = search_result.members[0][0].plan.rows if search_result.members else 0
-    return rows if rows < min(stats.rows, _MIN_ROWS_PER_COLUMN * stats.one_hot_width) else 0
+    return (
+        rows if rows < min(stats.max_train_rows, _MIN_ROWS_PER_COLUMN * stats.one_hot_width) else 0
+    )
 
 
 def _describe_data_size(search_result: SearchResult) -> str:

@@ -93,7 +93,7 @@ class HeldOutPeriods:
             for period in self.periods
         ]
 
-    def scores_by_period(
+    def inherited_and_own_period_scores(
         self, metrics: list[Metric], earlier: Sequence[PeriodEndAndScores]
     ) -> list[PeriodEndAndScores]:
         """Returns each period's scores. A refit holds out few periods, so the old model's `earlier`
@@ -118,8 +118,8 @@ class HeldOutPeriods:
             test_score if last.is_test else score_intervals(last.held_out, [metric])[metric.name]
         )
         signs = [
-            *_describe_worse_score(earlier, last, metric, score),
-            *_describe_worse_bias(earlier, last),
+            *_worse_score_phrases(earlier, last, metric, score),
+            *_worse_bias_phrases(earlier, last),
         ]
         if not signs:
             return []
@@ -152,7 +152,7 @@ def widen_test_intervals(
     return test | {"scores": scores}
 
 
-def _describe_worse_score(
+def _worse_score_phrases(
     earlier: list[HeldOutPeriod], last: HeldOutPeriod, metric: Metric, score: ScoreInterval | None
 ) -> list[str]:
     scores = np.array([period.held_out.score(metric) for period in earlier])
@@ -164,7 +164,7 @@ def _describe_worse_score(
     return [f"its {metric.name} is {score['value']:.3g}, against {scores.mean():.3g} before"]
 
 
-def _describe_worse_bias(earlier: list[HeldOutPeriod], last: HeldOutPeriod) -> list[str]:
+def _worse_bias_phrases(earlier: list[HeldOutPeriod], last: HeldOutPeriod) -> list[str]:
     weights = last.held_out.targets.weights / last.held_out.targets.weights.sum()
     sums = np.bincount(last.held_out.cluster_ids, weights * (last.signed_errors - last.bias))
     usual = np.sqrt(np.mean(np.concatenate([period.signed_errors for period in earlier]) ** 2))

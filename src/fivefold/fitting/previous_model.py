@@ -12,7 +12,7 @@ from fivefold.fitted.target import FittedTarget, OnlyTrainingRowsError
 from fivefold.metrics.metric import Metric
 from fivefold.problem.problem import TableProblem, TableTarget
 from fivefold.scoring.alignment import align_on_common_rows, swap_positive_class
-from fivefold.scoring.paired import paired_difference, perfect_score
+from fivefold.scoring.paired import paired_difference_interval, perfect_score
 from fivefold.summary import RefitComparison
 from fivefold.tables.raw import RawTable
 from fivefold.tables.reservoir import Sample
@@ -32,8 +32,8 @@ class PreviousModel:
     """
 
     fitted_target: FittedTarget
-    comparison_cells: RawTable  # the table that holds the rows to compare on
-    sample: Sample | None  # set if those cells are only a sample of that table
+    unparsed_new_table: RawTable  # the table that holds the rows to compare on
+    new_table_sampling_record: Sample | None  # set if those cells are only a sample of that table
     related_tables: Any
 
     def compare_with_new(
@@ -60,9 +60,11 @@ class PreviousModel:
                     raise InputError(
                         f"The old model cannot read these rows as the new one does. {one.message}"
                     )
-            labels = target.task.class_labels(target.roles.target)
-            old_labels = self.fitted_target.task.value.class_labels(self.fitted_target.roles.target)
-            held = old_scored.held_out
+            labels = target.task.class_labels(target.roles.sole_target_spec)
+            old_labels = self.fitted_target.task.value.class_labels(
+                self.fitted_target.roles.sole_target_spec
+            )
+            held = old_scored.targets_and_predictions
             if labels is not None and labels.tolist() != old_labels.tolist():
                 if len(labels) != 2 or labels.tolist() != old_labels.tolist()[::-1]:
                     raise InputError("The old model has different classes.")
@@ -92,14 +94,18 @@ class PreviousModel:
             )
         side, derivation = target.test or target.train, self.fitted_target.derivation
         places = problem.original_positions(side.positions[positions])
-        places = places if self.sample is None else np.searchsorted(self.sample.positions, places)
-        frame, when = self.comparison_cells.frame[places], None
+        places = (
+            places
+            if self.new_table_sampling_record is None
+            else np.searchsorted(self.new_table_sampling_record.positions, places)
+        )
+        frame, when = self.unparsed_new_table.frame[places], None
         if derivation and derivation.target:
             when = _CUT_OFF_COLUMN_NAME
             frame = frame.with_columns(
                 side.table.frame[str(target.roles.time)][positions].alias(when)
             )
-        cells = replace(self.comparison_cells, frame=frame, non_data_row_positions=(), notices=[])
+        cells = replace(self.unparsed_new_table, frame=frame, non_data_row_positions=(), notices=[])
         return (
             derivation.add_features_and_target_to_rows(cells, self.related_tables, when)
             if derivation
@@ -113,7 +119,7 @@ def _paired_comparison(
     new_score, old_score, change = (
         new.score(metric),
         old.score(metric),
-        paired_difference(new, old, metric),
+        paired_difference_interval(new, old, metric),
     )
     verdict, negligible = (
         "alike",

@@ -30,23 +30,23 @@ class RefitRecipe:
     ) -> "RefitRecipe":
         evaluator, plans, shares = search_result.evaluator, [], []
         for outcome, result, _ in search_result.members:
-            plan, rows = outcome.plan, min(outcome.plan.rows, evaluator.stats.rows)
+            plan, rows = outcome.plan, min(outcome.plan.rows, evaluator.stats.max_train_rows)
             if isinstance(evaluator.families[plan.family], Family):
                 settings = {name: v for name, v in result.settings.items() if name != "rows"}
                 plan = replace(plan, settings=settings)
             plans.append(replace(plan, pinned=plan.pinned or (result.best, rows)))
-            shares.append(rows / evaluator.stats.rows)
+            shares.append(rows / evaluator.stats.max_train_rows)
         loss = None if isinstance(evaluator.loss, CustomLoss) else evaluator.loss
         seconds = sum(outcome.seconds for outcome, *_ in search_result.members)
         trained = sum(len(fold.train) for fold in evaluator.data.folds)
-        weights = search_result.blend.weights[: len(plans)]
+        weights = search_result.blend_of_fold_models.weights[: len(plans)]
         return cls(tuple(plans), weights, tuple(shares), loss, periods, seconds / trained)
 
     def trial_plans_for(
         self, evaluator: TrialEvaluator, target: int, targets: int
     ) -> list[TrialPlan]:
         """Returns the trials to run in a refit, for target number `target` out of `targets`."""
-        rows = (math.ceil(share * evaluator.stats.rows) for share in self.shares)
+        rows = (math.ceil(share * evaluator.stats.max_train_rows) for share in self.shares)
         return [
             replace(plan, number=number * targets + target, rows=own, bar=math.inf)
             for number, (plan, own) in enumerate(zip(self.plans, rows, strict=True))

@@ -27,7 +27,7 @@ from fivefold.options import (
 from fivefold.problem.folding import with_refit_folds
 from fivefold.problem.problem import TableProblem
 from fivefold.problem.sampling import read_table_or_sample
-from fivefold.tables import apply_shared_query
+from fivefold.tables import attach_query_if_database
 from fivefold.tables.column_names import match_columns, quoted_list
 from fivefold.tables.concatenation import concatenate_sources
 from fivefold.tables.raw import RawTable
@@ -63,11 +63,11 @@ def refit_table(
             read = read_table_or_sample(options, budget, families.values())
         options = _with_old_dropped_columns(options, (joint or old[0].summary).options, read[0])
         problem = read_and_seal_problem(
-            options, budget, _inherited_journal_head(old[0], changes), lambda: read
+            options, budget, _journal_head_with_old_split(old[0], changes), lambda: read
         )[0]
         _check_has_old_model_columns(old[0], problem)
         problem = with_refit_folds(
-            problem, options, budget, _max_rows_within_budget(recipes, budget)
+            problem, options, budget, _affordable_rows_over_all_folds(recipes, budget)
         )
         records = search(problem, families, budget, progress, seed=options.seed, recipes=recipes)
         _check_trials_succeeded(records)
@@ -79,8 +79,13 @@ def refit_table(
             problem, records = step.problem, [step.search_record]
             _check_trials_succeeded(records)
         if options.test is not None:
-            test = apply_shared_query(options.test, options.query)
-            read = problem.empty_table.layout.load_raw(test, problem.roles.target_names), None
+            test = attach_query_if_database(options.test, options.query)
+            read = (
+                problem.empty_table.layout.load_raw(
+                    test, problem.roles.target_and_event_column_names
+                ),
+                None,
+            )
         finishing_budget = replace(budget, seconds=_FINISHING_BUDGET_SHARE * budget.seconds)
         previous = [PreviousModel(one, *read, options.related) for one in old]
         new, joint = finish_targets(problem, records, finishing_budget, options, previous, step)
@@ -102,7 +107,7 @@ def _with_old_dropped_columns(options: Options, old: dict[str, Any], cells: RawT
     return replace(options, drop=list(dict.fromkeys([*kept, *as_tuple(options.drop)])))
 
 
-def _max_rows_within_budget(recipes: list[RefitRecipe], budget: Budget) -> float:
+def _affordable_rows_over_all_folds(recipes: list[RefitRecipe], budget: Budget) -> float:
     """Returns how many rows, summed over the folds, the refit has time to train on."""
     seconds_per_row = sum(recipe.row_seconds or 0 for recipe in recipes)
     return (
@@ -112,12 +117,12 @@ def _max_rows_within_budget(recipes: list[RefitRecipe], budget: Budget) -> float
     )
 
 
-def _inherited_journal_head(old: FittedTarget, changes: dict[str, Any]) -> JournalHead:
+def _journal_head_with_old_split(old: FittedTarget, changes: dict[str, Any]) -> JournalHead:
     """Returns a journal head that carries over the old model's split and last training time."""
     hashes, own_split = old.hashes.value, changes.keys() & {"test_size", "time"}
     events = old.derivation and old.derivation.target  # which are tested at whole cut-offs
     new_after = hashes.last_time if hashes and not (own_split or events) else None
-    return JournalHead(split_columns=old.roles.split_columns, last_trained_time=new_after)
+    return JournalHead(split_columns=old.roles.split_columns, old_training_rows_end_time=new_after)
 
 
 def _concatenated_table(old: Sequence[FittedTarget], given: Any, changes: dict[str, Any]) -> Any:
@@ -136,7 +141,7 @@ def _concatenated_table(old: Sequence[FittedTarget], given: Any, changes: dict[s
     needed += [name for name in first.roles.column_names if name != first.roles.fold]
     if derivation := first.derivation:  # some needed columns are derived, and not read
         needed = [name for name in needed if name in derivation.layout.readers]
-    sources = [apply_shared_query(one, query) for one in given]
+    sources = [attach_query_if_database(one, query) for one in given]
     return concatenate_sources(sources, layout, list(dict.fromkeys(needed)))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from fivefold.budget import Budget
 from fivefold.errors import InputError
 from fivefold.fitting.families import check_families
-from fivefold.fitting.metric_timing import metric_reserve_seconds, with_timed_metric
+from fivefold.fitting.metric_timing import evaluator_with_metric_timing, metric_reserve_seconds
 from fivefold.fitting.progress import Progress
 from fivefold.fitting.refit_recipe import RefitRecipe
 from fivefold.folds import Fold, restrict_folds_to_rows
@@ -29,7 +29,7 @@ from fivefold.tuning.warmup import warm_up
 # A cost model of the time to choose and score the blend after the search.
 _BLEND_FIXED_SECONDS = 0.15
 _BLEND_SECONDS_PER_ROW = 6e-6
-_MAX_BLEND_SECONDS_FOR_ALL_ROWS = 0.4  # caps the total over the held-out rows
+_BLEND_ROW_COST_CAP_SECONDS = 0.4  # caps the total over the held-out rows
 _BLEND_SECONDS_PER_CELL = 4e-9
 _SECONDS_PER_CLASS_PROBABILITY = 1.5e-7  # for each row and class of a multiclass target
 # The largest share of the budget that is reserved for each step.
@@ -70,15 +70,17 @@ def search(
         extra_seconds: A function that says, given the results so far, how many of the reserved
             seconds the search may use after all.
     """
-    evaluators = evaluators_for(problem, families, seed, user_chose_families)
+    evaluators = evaluator_for_each_target(problem, families, seed, user_chose_families)
     searching, share = budget.without_overrun(), budget.per_target(len(evaluators))
     if not recipes:
-        evaluators = [with_timed_metric(evaluator, share) for evaluator in evaluators]
+        evaluators = [evaluator_with_metric_timing(evaluator, share) for evaluator in evaluators]
         with budget.stopwatch.paused(), progress.announcing_compilation():
             warm_up(evaluators[0])
         each = [_post_search_seconds_by_step(evaluator, share) for evaluator in evaluators]
-        searching.reserved_seconds |= {name: sum(own[name] for own in each) for name in each[0]}
-        searching.reserved_seconds |= reserves or {}
+        searching.reserved_seconds_by_purpose |= {
+            name: sum(own[name] for own in each) for name in each[0]
+        }
+        searching.reserved_seconds_by_purpose |= reserves or {}
     with ExitStack() as stack:
         opened = stack.enter_context(closing(journal())) if journal else None
         runner = (
@@ -100,7 +102,7 @@ def search(
         return running.records_by_target()
 
 
-def evaluators_for(
+def evaluator_for_each_target(
     problem: Problem,
     families: Mapping[str, BaseFamily],
     seed: int,
@@ -164,7 +166,7 @@ def _post_search_seconds_by_step(evaluator: TrialEvaluator, budget: Budget) -> d
     """Returns the seconds that one target needs after its search, by step name."""
     data, task = evaluator.data, evaluator.task
     for_rows = min(
-        _MAX_BLEND_SECONDS_FOR_ALL_ROWS,
+        _BLEND_ROW_COST_CAP_SECONDS,
         _BLEND_SECONDS_PER_ROW * len(evaluator.held_out_row_indices),
     )
     modelled = {

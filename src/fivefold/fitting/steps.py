@@ -32,7 +32,7 @@ from fivefold.problem.flattening import FlatTable, flatten_related_tables
 from fivefold.problem.folding import with_folds
 from fivefold.problem.journal_record import (
     digest_cells_and_options,
-    drop_stale_problem,
+    head_without_stale_problem,
     open_journal,
 )
 from fivefold.problem.problem import TableProblem
@@ -83,7 +83,7 @@ def fit_table(options: Options) -> tuple[tuple[FittedTarget, ...], MultiTargetIn
             record_machine_slowness(budget)
             if options.max_latency and budget.is_timed:
                 load_tree_walk_kernel()
-        reserves = post_search_reserve_seconds(problem, budget)
+        reserves = reserve_seconds_by_finishing_step(problem, budget)
         after_search = budget.without_overrun().child(**reserves)
         records = search(
             problem,
@@ -114,7 +114,7 @@ def fit_table(options: Options) -> tuple[tuple[FittedTarget, ...], MultiTargetIn
         )
 
 
-def post_search_reserve_seconds(problem: TableProblem, budget: Budget) -> dict[str, float]:
+def reserve_seconds_by_finishing_step(problem: TableProblem, budget: Budget) -> dict[str, float]:
     """Returns the seconds that the search must leave for each finishing step, by step name."""
     return {
         "evidence": EVIDENCE_BUDGET_SHARE * budget.seconds,
@@ -154,9 +154,9 @@ def read_and_seal_problem(
         digest = (
             ""
             if options.journal is None
-            else digest_cells_and_options(flat.cells if flat else cells, options)
+            else digest_cells_and_options(flat.raw_table if flat else cells, options)
         )
-        head = drop_stale_problem(head, digest)
+        head = head_without_stale_problem(head, digest)
         table = flat or read_table_for_fit(options, cells, head)
         del cells, flat
     sealed = (
@@ -183,7 +183,7 @@ def _with_derived_features(
             flat = flatten_related_tables(
                 cells, sample, options, budget, head.recorded_problem.features
             )
-            if digest_cells_and_options(flat.cells, options) == head.recorded_problem.given:
+            if digest_cells_and_options(flat.raw_table, options) == head.recorded_problem.given:
                 return flat
     return flatten_related_tables(cells, sample, options, budget)
 

@@ -10,7 +10,7 @@ from fivefold.options import Options
 from fivefold.problem.problem import TableProblem, TableTarget
 from fivefold.problem.recorded_options import non_default_options, object_options_as_source
 from fivefold.scoring.intervals import score_intervals
-from fivefold.scoring.paired import paired_difference
+from fivefold.scoring.paired import paired_difference_interval
 from fivefold.summary import LeaderboardRow, TestScores
 from fivefold.task import ExtraOutputScores, HeldOutPredictions
 from fivefold.tuning.outcome import Outcome, completed_trials
@@ -25,12 +25,12 @@ def problem_fields(problem: TableProblem, target: TableTarget, options: Options)
         "task": target.task.name,
         "task_reason": f"the target is {cut_offs['target']}"
         if cut_offs
-        else target.roles.target.reason,
+        else target.roles.sole_target_spec.reason,
         "target": target.name,
         "metric": target.metric.name,
         "higher_is_better": target.metric.higher_is_better,
         "own_metric": not isinstance(target.metric, BuiltinMetric),
-        "classes": target.roles.target.classes,
+        "classes": target.roles.sole_target_spec.classes,
         "table": problem.empty_table.name,
         "encoding": problem.empty_table.layout.origin.code_page,
         "rows": problem.rows_read,
@@ -50,13 +50,13 @@ def search_fields(search: SearchRecord, search_result: SearchResult) -> dict[str
     return {
         "training_rows": training_row_count(search_result),
         "folds": len(search_result.evaluator.data.folds) // search_result.evaluator.cv_repeat_count,
-        "estimate": search_result.score_estimate,
+        "estimate": search_result.score_and_interval,
         "trials": sum(outcome.origin is None for outcome in search.outcomes),
         "resumed_trials": search.resumed_count,
         "converged": search.converged and bool(search_result.members),
         "leaderboard": leaderboard(search_result, search.outcomes),
         "winner": top_member_summary(search_result),
-        "holds_rows": search_result.blend.holds_rows,
+        "holds_rows": search_result.blend_of_fold_models.holds_rows,
     }
 
 
@@ -81,7 +81,9 @@ def test_scores(
         "rows": len(test.targets),
         "scores": scores | head_scores.scores,
         "constant": constant | head_scores.constant_scores,
-        "difference": paired_difference(test, guesses[chosen.name], chosen, scores[chosen.name]),
+        "difference": paired_difference_interval(
+            test, guesses[chosen.name], chosen, scores[chosen.name]
+        ),
     }
 
 

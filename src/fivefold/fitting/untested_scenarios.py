@@ -33,7 +33,7 @@ from fivefold.task import HeldOutPredictions
 from fivefold.tuning.search_result import SearchResult
 
 _SCENARIOS_BUDGET_SHARE = 0.07  # for all the scenarios together
-_TRAINING_SHARE_OF_TIME = 0.6
+_REFIT_SHARE_OF_SCENARIO_TIME = 0.6
 _LATER_ROWS_HOLD_OUT_SHARE = 0.25
 _GROUP_FOLDS = 5
 _MIN_TRAINING_ROWS = 300  # unless the fold has fewer
@@ -70,7 +70,7 @@ def score_untested_scenarios(
     for scenario in problem.untested_scenarios:
         scenario_budget = budget.child(budget.share_in_seconds(share))
         seconds = (
-            _TRAINING_SHARE_OF_TIME
+            _REFIT_SHARE_OF_SCENARIO_TIME
             * share
             * budget.seconds
             * (allowed_threads() if budget.is_timed else 1)
@@ -139,11 +139,15 @@ def _usual_and_scenario_predictions(
     # A member may be unable to learn from these rows, as k-NN is from fewer than k.
     with suppress(Expired, ValueError), budget.enforced():
         parallel_map(fit, [(k, m) for k in range(len(folds)) for m in range(members)])
-    weights, done = np.array(search_result.blend.weights[:members]), []
+    weights, done = np.array(search_result.blend_of_fold_models.weights[:members]), []
     for k, own in enumerate(sides):
         if all((k, m) in bags for m in range(members)):
             parts = tuple(bags[k, m] for m in range(members))
-            blend = replace(search_result.blend, bags=parts, weights=tuple(weights / weights.sum()))
+            blend = replace(
+                search_result.blend_of_fold_models,
+                bags=parts,
+                weights=tuple(weights / weights.sum()),
+            )
             done.append([(rows, blend.predict(data.X[rows])) for rows in own])
     if not done:
         return None

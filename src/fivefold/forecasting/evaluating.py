@@ -8,7 +8,7 @@ import numpy as np
 from fivefold.arrays import Array
 from fivefold.errors import InputError, Notice
 from fivefold.forecasting.request import ForecastRequest
-from fivefold.forecasting.scoring import ForecastsWithActuals, with_actuals
+from fivefold.forecasting.scoring import ForecastsWithActuals, window_rows_with_actuals
 from fivefold.series.panel import STEPS_PER_BATCH
 from fivefold.series.prediction_bands import DEFAULT_COVERAGE, Forecasts
 from fivefold.series.windows import WindowRows
@@ -73,13 +73,13 @@ def _actual_values_after_history(request: ForecastRequest, table: Table) -> Arra
     actual, rows = np.full((len(history), steps), np.nan), later & (step <= last)
     if source.grid.absent == "zero":
         actual[
-            _series_covered_by_sales_log(request, series[new], last + 1 - first), first : last + 1
+            _sales_log_series_indices(request, series[new], last + 1 - first), first : last + 1
         ] = 0
     actual[series[rows], step[rows]] = values[rows]
     return actual
 
 
-def _series_covered_by_sales_log(request: ForecastRequest, series: Array, steps: int) -> Array:
+def _sales_log_series_indices(request: ForecastRequest, series: Array, steps: int) -> Array:
     """Returns the series that a sales log of this many steps is taken to cover.
 
     That is every series, unless the log lacks most of those that were almost certain to sell. Then
@@ -122,9 +122,9 @@ def _rolling_forecasts(request: ForecastRequest, table: Table, metric: str) -> F
         if wanted.any():
             snapshot = replace(first, past_lengths=first.past_lengths + start)
             result = request.run_pipeline(snapshot, DEFAULT_COVERAGE, wanted)
-            windows.append(with_actuals(snapshot, result.windows))
+            windows.append(window_rows_with_actuals(snapshot, result.windows))
             forecasts.append(result.forecasts)
-    scored = ForecastsWithActuals.from_snapshot(
+    scored = ForecastsWithActuals.with_error_scales_from_past(
         first, WindowRows.concatenate(windows), Forecasts.concatenate(forecasts), metric
     )
     return scored.for_series_range(0, len(history))

@@ -12,7 +12,7 @@ from fivefold.forecasting.forecaster import Forecaster
 from fivefold.forecasting.model_search import ForecastRun, SearchChoice
 from fivefold.forecasting.pipeline import ForecastPipeline, ForecastResult
 from fivefold.forecasting.pretrained_weight import fit_pretrained_weights
-from fivefold.forecasting.scoring import with_actuals
+from fivefold.forecasting.scoring import window_rows_with_actuals
 from fivefold.forecasting.training_windows import TrainingWindows
 from fivefold.runtime.blend import Blend
 from fivefold.series.prediction_bands import DEFAULT_COVERAGE, Forecasts, PredictionBands
@@ -38,7 +38,7 @@ def build_forecaster(run: ForecastRun, choice: SearchChoice | None) -> Forecaste
     if sealed.has_test:
         test = pipeline.forecast(sealed.training_snapshot, reader, series, DEFAULT_COVERAGE)
         test, shown = (
-            replace(test, windows=with_actuals(sealed.training_snapshot, test.windows)),
+            replace(test, windows=window_rows_with_actuals(sealed.training_snapshot, test.windows)),
             test.forecasts,
         )
         summary["test"] = summarising.summarise_test(sealed, test)

@@ -16,7 +16,7 @@ from fivefold.forecasting.evaluating import evaluate_forecaster
 from fivefold.forecasting.explaining import forecast_components
 from fivefold.forecasting.pipeline import ForecastPipeline
 from fivefold.forecasting.request import ForecastRequest
-from fivefold.options import check_rows_option
+from fivefold.options import check_keep_rows_flag
 from fivefold.series.hierarchy import Hierarchy
 from fivefold.series.history import History
 from fivefold.series.prediction_bands import DEFAULT_COVERAGE, Forecasts
@@ -24,7 +24,7 @@ from fivefold.series.reading import SeriesName
 from fivefold.series.snapshot import SUSPECT_VALUE_WARNING_CODES
 from fivefold.series.table_adapter import SeriesTableAdapter
 from fivefold.summary import ForecastSummary
-from fivefold.tables import Table, apply_shared_query, as_query_if_url
+from fivefold.tables import Table, as_query_if_url, attach_query_if_database
 from fivefold.tables.levels import hash_name
 from fivefold.tables.privacy import (
     has_email_or_phone,
@@ -112,9 +112,9 @@ class Forecaster:
         """
         source, reader = self._source, self._source.reader
         needed = [*reader.time, reader.target, *source.known]
-        table = source.read_table(as_query_if_url(rows, query), "rows", needed)
+        table = source.read_columns_as_table(as_query_if_url(rows, query), "rows", needed)
         request = ForecastRequest(
-            source, self._pipeline, source.unhash_series_names(self._history, table), []
+            source, self._pipeline, source.history_with_unhashed_names(self._history, table), []
         )
         scores = evaluate_forecaster(request, table, self._summary, strict)
         request.emit_warnings()
@@ -139,7 +139,7 @@ class Forecaster:
             path: Where to write. An old file there is replaced in one step.
             rows: Names of series and levels that may identify people are hashed, unless True.
         """
-        storage.write_atomically(path, storage.encode(self._saved(rows)))
+        storage.write_atomically(path, storage.encode(self._copy_for_saving(rows)))
 
     def __repr__(self) -> str:
         summary = self._summary
@@ -151,8 +151,9 @@ class Forecaster:
 
         return notebook_html(self._page())
 
-    def _saved(self, rows: bool | None = None) -> "Forecaster":
-        check_rows_option(rows)
+    def _copy_for_saving(self, rows: bool | None = None) -> "Forecaster":
+        """Returns the copy to save, with personal names and levels hashed unless `rows`."""
+        check_keep_rows_flag(rows)
         saved, source, standard = copy(self), self._source, self._summary.as_dict()
         saved._added = {key: value for key, value in self.summary.items() if key not in standard}
         if rows:
@@ -196,7 +197,7 @@ class Forecaster:
         """
         if query is not None and not (is_url(future) or is_url(history)):
             raise InputError("query is for a database, so give its URL as future or history.")
-        future, history = (apply_shared_query(t, query) for t in (future, history))
+        future, history = (attach_query_if_database(t, query) for t in (future, history))
         source, past, notices, table = self._source, self._history, list[Notice](), None
         if history is not None:
             past, notices = source.read_history(history, past)
@@ -204,11 +205,13 @@ class Forecaster:
         if future is not None and (
             source.known or source.described or min_rows or past.has_hashed_names
         ):
-            table = source.read_table(
+            table = source.read_columns_as_table(
                 future, "future", [*source.reader.time, *source.known] * bool(source.known)
             )
             min_rows = min_rows or (self._summary.horizon if source.known else 1)
-            past = source.with_new_series(source.unhash_series_names(past, table), table, min_rows)
+            past = source.history_with_new_series(
+                source.history_with_unhashed_names(past, table), table, min_rows
+            )
         notices += [_HASHED_NAMES_NOTICE] * past.has_hashed_names
         already_reported = {
             w["code"] for w in self._summary.warnings if history is None
@@ -260,4 +263,6 @@ class Forecaster:
         )
         zone = None if source.reader.timeline.local else source.reader.timeline.zone
         reader = source.reader.layout.readers[source.reader.target]
-        return forecast_page(self._saved(rows)._summary, history, zone, backtest, ahead, reader)
+        return forecast_page(
+            self._copy_for_saving(rows)._summary, history, zone, backtest, ahead, reader
+        )

@@ -10,7 +10,7 @@ from fivefold.problem.problem import Problem
 from fivefold.series.options import ForecastOptions
 from fivefold.tuning.custom_family import Family
 from fivefold.tuning.family import BaseFamily
-from fivefold.tuning.journal import Journal, RecordedWindows
+from fivefold.tuning.journal import Journal, RecordedWindowAndRowCounts
 
 
 def open_journal(
@@ -47,7 +47,9 @@ def open_journal(
         "data": _hash_arrays(problem.rows.values, targets.y, targets.weight),
     }
     given = _hash_arrays(panel.lengths, panel.values, panel.times, panel.known)
-    return Journal(options.journal, subject, RecordedWindows(given, *counts), options.trusted)
+    return Journal(
+        options.journal, subject, RecordedWindowAndRowCounts(given, *counts), options.trusted
+    )
 
 
 def _hash_arrays(*arrays: np.ndarray | None) -> str:

@@ -72,7 +72,9 @@ class SearchChoice:
         """Refits the blend on `training`, or else on all the windows that it was chosen on."""
         if not self.blend_shrinkage_factor:
             return None
-        data, design = (training.dataset(), training.split_design) if training else (None, None)
+        data, design = (
+            (training.dataset(), training.resampling_design) if training else (None, None)
+        )
         with post_search_budget(budget).enforced():
             return shrink_blend_weights(
                 self.search_result.refitted_blend(data, design), self.blend_shrinkage_factor
@@ -108,7 +110,7 @@ class ForecastRun:
         # The test needs one window per series, and the refit after it as many as the search had.
         tested = len(self.sample_test_series_indices(pretrained)) * sealed.has_test
         later = sealed.has_test + min(
-            2, 2 * tested / len(np.unique(training.split_design.unit_ids))
+            2, 2 * tested / len(np.unique(training.resampling_design.unit_ids))
         )
         for_windows = min(
             _WINDOW_BUILD_TIME_SAFETY_FACTOR * later * seconds,

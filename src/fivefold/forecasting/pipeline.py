@@ -17,10 +17,10 @@ from fivefold.series.windows import WindowRows
 from fivefold.tables.column_names import quoted_list
 
 _ROWS_PER_BATCH = 100_000
-_STEPS_PER_BATCH = 2_000_000
+_PAST_STEPS_PER_BATCH = 2_000_000
 _YOUNG_SERIES_LENGTH_LIMIT = 15  # a series with a shorter past is young
 # In reconciling, a total's uncertainty includes this multiple of its young series' forecasts.
-_YOUNG_UNCERTAINTY_FACTOR = 10.0
+_YOUNG_ERROR_FACTOR_TO_RECONCILE = 10.0
 _DRAWS_PER_MISSING_VALUE = 8
 # With at most this share of a known column's past missing, learners cannot learn what that means.
 _MAX_MISSING_SHARE_TO_IMPUTE = 0.02
@@ -75,7 +75,10 @@ class ForecastPipeline:
         """
         horizon, missing_notices = self.framing.horizon, list[Notice]()
         size = (
-            min(_ROWS_PER_BATCH // horizon, _STEPS_PER_BATCH // int(snapshot.past_lengths.max()))
+            min(
+                _ROWS_PER_BATCH // horizon,
+                _PAST_STEPS_PER_BATCH // int(snapshot.past_lengths.max()),
+            )
             + 1
         )
         parts, suspect = [], []
@@ -105,7 +108,7 @@ class ForecastPipeline:
             framing, sample.panel, sample.peers, every, sample.past_lengths
         )
         standardised = (
-            self.blend.predict(windows.feature_rows(framing.known))
+            self.blend.predict(windows.features_as_learner_input(framing.known))
             if self.blend and len(windows)
             else np.zeros(len(windows))
         )
@@ -203,7 +206,7 @@ def _reconcile_with_totals(snapshot: Snapshot, windows: WindowRows, ends: Array)
     )
     young_sum[:parts] = young_variance[:parts] = 0
     forecasts[:parts] = hierarchy.reconcile(
-        forecasts, np.hypot(widths, _YOUNG_UNCERTAINTY_FACTOR * young_sum)
+        forecasts, np.hypot(widths, _YOUNG_ERROR_FACTOR_TO_RECONCILE * young_sum)
     )
     forecasts[rows] = windows.clip_to_limits(forecasts[rows])
     summed = hierarchy.append_totals(forecasts[:parts])[rows]

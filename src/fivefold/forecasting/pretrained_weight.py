@@ -41,7 +41,7 @@ class PretrainedBacktest:
         cls, model: Chronos, training: TrainingWindows, held_out: Array, budget: Budget, seed: int
     ) -> "PretrainedBacktest":
         rows, forecasts, watch, done = [held_out[:0]], [np.empty((3, 0))], Stopwatch(), 0
-        units = training.split_design.unit_ids[held_out]
+        units = training.resampling_design.unit_ids[held_out]
         order = np.random.default_rng(seed).permutation(np.unique(units))
         order = order if budget.is_timed else order[:_MAX_WINDOWS_IF_UNTIMED]
         while done < len(order):

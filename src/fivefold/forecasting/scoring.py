@@ -19,7 +19,7 @@ _MIN_SERIES_FOR_INTERVAL = 5
 _UPPER_QUANTILE_LEVEL = 0.975  # of a 95% interval
 
 
-def with_actuals(snapshot: Snapshot, windows: WindowRows) -> WindowRows:
+def window_rows_with_actuals(snapshot: Snapshot, windows: WindowRows) -> WindowRows:
     """Fills in the actual values for the horizon after the snapshot.
 
     A total has an actual value only where nearly all the series in it have one.
@@ -72,10 +72,10 @@ class ForecastsWithActuals:
 
     windows: WindowRows
     forecasts: Forecasts
-    error_scales: dict[str, Array]  # by metric, the chosen one first
+    error_scales_by_metric: dict[str, Array]  # by metric, the chosen one first
 
     @classmethod
-    def from_snapshot(
+    def with_error_scales_from_past(
         cls, past: Snapshot, windows: WindowRows, forecasts: Forecasts, metric: str
     ) -> "ForecastsWithActuals":
         series, scales = np.unique(windows.series_indices), {}
@@ -93,7 +93,7 @@ class ForecastsWithActuals:
         return cls(windows, forecasts, scales)[~np.isnan(windows.actual)]
 
     def __getitem__(self, rows: Array) -> "ForecastsWithActuals":
-        scales = {name: scale[rows] for name, scale in self.error_scales.items()}
+        scales = {name: scale[rows] for name, scale in self.error_scales_by_metric.items()}
         return ForecastsWithActuals(self.windows[rows], self.forecasts[rows], scales)
 
     def for_series_range(self, first: int, count: int) -> "ForecastsWithActuals":
@@ -106,7 +106,7 @@ class ForecastsWithActuals:
         """Returns each metric with its interval, and `bias`: Σ (forecast − actual) / Σ |actual|."""
         series, actual, scores = self.windows.series_indices, self.windows.actual, {}
         errors = (self.forecasts.prediction if predictions is None else predictions) - actual
-        for name, scale in self.error_scales.items():
+        for name, scale in self.error_scales_by_metric.items():
             each = scaled_error_by_group(series, errors, scale, ERROR_EXPONENT_BY_METRIC[name])
             scores[name] = _with_t_interval(each.mean() if len(each) else np.nan, each, 0.0)
         which = np.unique(series, return_inverse=True)[1]
@@ -122,7 +122,7 @@ class ForecastsWithActuals:
 
     def scores_for_summary(self) -> dict[str, Any]:
         """Returns the scores in the form of the summary's `test` section."""
-        windows, (metric, scale) = self.windows, next(iter(self.error_scales.items()))
+        windows, (metric, scale) = self.windows, next(iter(self.error_scales_by_metric.items()))
         naive = self.scores(windows.seasonal_naive_forecast)
         return {
             "rows": len(windows),

@@ -42,7 +42,7 @@ _MAX_PEER_GROUPING_COLUMNS = 12
 
 
 @dataclass(frozen=True, eq=False)
-class SeriesTable:
+class ParsedInputTable:
     """A parsed table, with the facts that only its original cells could show."""
 
     table: Table
@@ -91,7 +91,7 @@ def _parse_season_option(season: Any) -> tuple[int, ...]:
     return tuple(sorted({int(length) for length in lengths} - {1}))
 
 
-def read_series_table(options: ForecastOptions) -> SeriesTable:
+def read_series_table(options: ForecastOptions) -> ParsedInputTable:
     """Reads the table, leaving the cells that name the series exactly as they are written."""
     reading, times, series = (
         ReadSettings.from_options(options),
@@ -101,7 +101,7 @@ def read_series_table(options: ForecastOptions) -> SeriesTable:
     if options.holidays:
         load_holidays(options.holidays, range(0))
     source = with_index_as_columns(options.table, times + series)
-    with limits.raised_row_limit_for_series():
+    with limits.time_series_row_limit_context():
         loaded = Source(source, reading, (str(options.target),)).read_all()
     time = loaded.series_by_name[find_column(times[0] if times else None, loaded.frame.columns)]
     zone = getattr(time.dtype, "time_zone", None)
@@ -116,7 +116,9 @@ def read_series_table(options: ForecastOptions) -> SeriesTable:
             distinct.filter(distinct.str.contains(r"\d:\d\d.*[-+A-Z]"))
         )
         zone = time_zones.find_zone_with_offsets(
-            *time_zones.to_utc(fields.select(pl.coalesce(dates.FIELD_ORDERS)).to_series(), fields)
+            *time_zones.utc_times_and_offsets(
+                fields.select(pl.coalesce(dates.FIELD_ORDERS)).to_series(), fields
+            )
         )
     kinds: dict[Any, Any] = dict.fromkeys(series, "category")
     reading = replace(reading, kinds=dict(reading.kinds or {}) | kinds)
@@ -124,10 +126,12 @@ def read_series_table(options: ForecastOptions) -> SeriesTable:
         source, reading, options.target, numeric_target=True, loaded=loaded
     ).without_non_data_rows()
     numeric = {c.name for c in loaded.frame if loaded.name is not None or c.dtype.is_numeric()}
-    return SeriesTable(table, zone, numeric)
+    return ParsedInputTable(table, zone, numeric)
 
 
-def _build_reader(read: SeriesTable, options: ForecastOptions) -> tuple[SeriesReader, list[str]]:
+def _build_reader(
+    read: ParsedInputTable, options: ForecastOptions
+) -> tuple[SeriesReader, list[str]]:
     """Returns the reader of the table's series, and the names of the known columns."""
     table, target = read.table, read.table.find_column_name(options.target)
     time, series, known = (
@@ -162,7 +166,7 @@ def _infer_time_grid(reader: SeriesReader, records: Records, options: ForecastOp
     return TimeGrid(step, absent, int(options.horizon), options.totals)
 
 
-def _peer_grouping_candidates(
+def _candidate_grouping_column_names(
     table: Table, reader: SeriesReader, records: Records, known: list[str]
 ) -> list[str]:
     """Returns the columns that are constant within each series, with values that series share."""
@@ -183,7 +187,7 @@ def _peer_grouping_candidates(
     return candidates[:_MAX_PEER_GROUPING_COLUMNS]
 
 
-def _evenly_spaced_series_sample(panel: Panel, pasts: Array) -> tuple[Array, Panel]:
+def _even_sample_indices_and_panel(panel: Panel, pasts: Array) -> tuple[Array, Panel]:
     """Returns the numbers and pasts of evenly spaced series, about one batch of steps in all."""
     series = np.arange(0, len(panel), 1 + pasts.sum() // STEPS_PER_BATCH)
     return series, panel.select_series(series, pasts[series])
@@ -196,13 +200,13 @@ def _build_calendar(step: Step, timeline: TimeCodec, holidays: str | None) -> Ca
     return Calendar(typical_step_seconds(step), holidays, timeline.zone if in_utc else None)
 
 
-def seal_series(read: SeriesTable, options: ForecastOptions) -> SealedSeries:
+def seal_series(read: ParsedInputTable, options: ForecastOptions) -> SealedSeries:
     table, (reader, known), horizon = read.table, _build_reader(read, options), int(options.horizon)
     records = reader.read_records(table)
     notices = [*table.notices, *reader.check_repeated_times(records)]
     grid, columns = (
         _infer_time_grid(reader, records, options),
-        _peer_grouping_candidates(table, reader, records, known),
+        _candidate_grouping_column_names(table, reader, records, known),
     )
     panel, places, absent = grid.build_panel(reader, records, bool(columns))
     names, rows = records.series_names[: len(panel)], records.row_index_per_series[: len(panel)]
@@ -243,7 +247,7 @@ def seal_series(read: SeriesTable, options: ForecastOptions) -> SealedSeries:
     del records, places
 
     (some, sample), used = (
-        _evenly_spaced_series_sample(panel, pasts),
+        _even_sample_indices_and_panel(panel, pasts),
         source.schema.columns if source.schema else (),
     )
     labels = {None: [""] * len(names)} | {

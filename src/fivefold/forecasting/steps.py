@@ -46,7 +46,7 @@ def forecast(options: ForecastOptions) -> Forecaster:
     """
     families, recorded = (
         _resolve_families(options.families),
-        JournalHead.read(options.journal).recorded_windows,
+        JournalHead.read(options.journal).recorded_window_counts,
     )
     budget = Budget.for_fit(options.budget, options.trials)
     with limit_threads_and_show_progress(options.threads) as progress:

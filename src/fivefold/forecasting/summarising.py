@@ -106,7 +106,7 @@ def search_summary(choice: SearchChoice) -> dict[str, Any]:
 
 def summarise_test(sealed: SealedSeries, tested: ForecastResult) -> dict[str, Any] | None:
     history = sealed.training_snapshot.history
-    scored = ForecastsWithActuals.from_snapshot(
+    scored = ForecastsWithActuals.with_error_scales_from_past(
         sealed.training_snapshot, tested.windows, tested.forecasts, sealed.metric_name
     )
     if not len((parts := scored.for_series_range(0, history.bottom_series_count)).windows):

@@ -24,7 +24,7 @@ from fivefold.series.snapshot import SeriesSample, Snapshot
 from fivefold.series.windows import WindowRows
 from fivefold.storage import Deferred
 from fivefold.targets import Targets
-from fivefold.tasks.numbers.forecasting import Forecasting
+from fivefold.tasks.numbers.forecasting import ForecastDeviationRegression
 from fivefold.tuning.search_result import SearchResult
 
 # The core seconds that building a window takes: a fixed cost, and costs for each of its steps.
@@ -126,7 +126,7 @@ class TrainingWindows:
         return cls(framing, sample, windows, distance, backtest) if len(windows) else None
 
     @cached_property
-    def split_design(self) -> SplitDesign:
+    def resampling_design(self) -> SplitDesign:
         """The resampling design, which keeps the rows of one window together."""
         starts = (np.diff(self.windows.series_indices) != 0) | (np.diff(self.windows.origin) != 0)
         return SplitDesign(np.zeros(len(self.windows), np.intp), np.append(0, np.cumsum(starts)))
@@ -143,7 +143,7 @@ class TrainingWindows:
             )
             held_out = np.flatnonzero(np.isin(self.origin_steps_from_end, origins))
             if len(train) > 1 and len(held_out):
-                folds.append(with_inner_folds(Fold(train, held_out), self.split_design, rng))
+                folds.append(with_inner_folds(Fold(train, held_out), self.resampling_design, rng))
         return tuple(folds)
 
     def dataset(self) -> Dataset:
@@ -161,16 +161,22 @@ class TrainingWindows:
         y = windows.standardised_residuals(windows.actual).clip(
             -_STANDARDISED_TARGET_CLIP, _STANDARDISED_TARGET_CLIP
         )
-        return Dataset(windows.feature_rows(self.framing.known), Targets(y, weight), 0, ())
+        return Dataset(
+            windows.features_as_learner_input(self.framing.known), Targets(y, weight), 0, ()
+        )
 
     def search_problem(self, seed: int) -> Problem | None:
         """Returns the search problem, or None if the series are too short for any fold."""
         if not (folds := self._folds(seed)):
             return None
-        data, task, every = self.dataset(), Forecasting(), np.ones(len(self.windows), bool)
+        data, task, every = (
+            self.dataset(),
+            ForecastDeviationRegression(),
+            np.ones(len(self.windows), bool),
+        )
         metric = _METRIC_BY_ERROR_EXPONENT[self.framing.power]
         target = ProblemTarget(
-            "", task, metric, task.default_loss(metric), every, data.targets, self.split_design
+            "", task, metric, task.default_loss(metric), every, data.targets, self.resampling_design
         )
         return Problem(rows=data.X, targets=(target,), repeated_folds=(folds,))
 
@@ -179,7 +185,7 @@ class TrainingWindows:
         apart = (np.ptp(self.backtest_steps_from_end) / self.framing.horizon + 1) / len(
             self.backtest_steps_from_end
         )
-        return len(np.unique(self.split_design.unit_ids[rows])) * min(1.0, float(apart))
+        return len(np.unique(self.resampling_design.unit_ids[rows])) * min(1.0, float(apart))
 
     def blend_shrinkage_factor(self, result: SearchResult) -> float:
         """Returns the share of the blend's correction to the classical forecast that is kept.
@@ -190,7 +196,7 @@ class TrainingWindows:
         held_out = result.evaluator.held_out_row_indices
         windows, units, power = (
             self.windows[held_out],
-            self.split_design.unit_ids[held_out],
+            self.resampling_design.unit_ids[held_out],
             self.framing.power,
         )
         base, blend = (

@@ -9,6 +9,6 @@ from typing import Any
 
 
 @cache
-def import_kernels(name: str) -> Any:
+def import_kernel_module(name: str) -> Any:
     """Imports a kernel module on first use, so that loading a model does not import Numba."""
     return import_module(f"fivefold.kernels.{name}")

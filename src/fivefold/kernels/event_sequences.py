@@ -7,7 +7,7 @@ from fivefold.kernels.jit import strict_math_kernel
 
 
 @strict_math_kernel
-def argsort_by_key(codes: Array, times: Array, count: int) -> tuple[Array, Array]:
+def order_and_starts_by_key(codes: Array, times: Array, count: int) -> tuple[Array, Array]:
     """Sorts rows by key with a counting sort; returns the order, and where each key starts in it.
 
     There are `count` keys. A row with no key (−1) or a missing time is left out.
@@ -62,7 +62,7 @@ def first_index_at_or_after(times: Array, start: Array, stop: Array, at: Array) 
 
 
 @strict_math_kernel
-def running_sum(values: Array, carried: Array) -> Array:
+def running_sum_with_decay(values: Array, carried: Array) -> Array:
     """Returns the sums s[0] = 0, s[i + 1] = values[i] + carried[i] × s[i]. NaN counts as 0."""
     sums, total = np.zeros(len(values) + 1), 0.0
     for i in range(len(values)):

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.kernels import import_kernels
+from fivefold.kernels import import_kernel_module
 
 BITSET_WORDS = 8  # 32-bit words: a categorical split has one bit for each of 256 levels
 
@@ -41,7 +41,7 @@ class Forest:
     def __call__(self, X: Array, outputs: int) -> Array:
         """Returns the sum of the trees' predictions, [rows, outputs]."""
         total = np.zeros((outputs, len(X)))
-        import_kernels("tree_prediction").predict_by_replaying_splits(
+        import_kernel_module("tree_prediction").predict_by_replaying_splits(
             np.ascontiguousarray(X, np.float32), total, *vars(self).values()
         )
         return total.T

@@ -60,7 +60,7 @@ def lloyd(
 
     The algorithm stops when the centres' squared moves sum to at most `tolerance`.
     """
-    labels, sums, masses = assign_to_centres(X, weights, centres)
+    labels, sums, masses = labels_and_cluster_totals(X, weights, centres)
     steps, moved = 0, np.inf
     while steps < max_steps and moved > tolerance:
         means = (sums / np.where(masses > 0, masses, 1)[:, None]).astype(X.dtype)
@@ -71,7 +71,7 @@ def lloyd(
             means[empty] = np.where(errors[worst, None] > 0, X[worst], centres[empty])
         moved, centres, steps = np.square(means - centres).sum(), means, steps + 1
         if moved > 0:
-            labels, sums, masses = assign_to_centres(X, weights, centres)
+            labels, sums, masses = labels_and_cluster_totals(X, weights, centres)
     return KMeansResult(
         centres,
         labels,
@@ -80,7 +80,7 @@ def lloyd(
     )
 
 
-def assign_to_centres(
+def labels_and_cluster_totals(
     X: np.ndarray, weights: np.ndarray, centres: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Returns each row's nearest centre, and each cluster's weighted row sum and total weight."""

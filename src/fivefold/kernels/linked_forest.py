@@ -15,7 +15,7 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.budget import context_variable_set
-from fivefold.kernels import import_kernels
+from fivefold.kernels import import_kernel_module
 from fivefold.kernels.forest import BITSET_WORDS, Forest
 
 _MAX_WALK_ROWS = 16  # walking this many rows costs as much as replaying the splits
@@ -78,7 +78,7 @@ class LinkedForest:
         sums = np.empty((len(X), len(self.first_tree_of_each_output) - 1))
         if _is_avoiding_numba.get():
             return np.stack([self._walk_in_numpy(row) for row in X], out=sums)
-        import_kernels("tree_prediction").predict_by_walking_nodes(
+        import_kernel_module("tree_prediction").predict_by_walking_nodes(
             X,
             sums,
             self.split_nodes,

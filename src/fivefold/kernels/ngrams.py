@@ -35,7 +35,7 @@ _HASH_MULTIPLIER = 0x5851F42D4C957F2D  # a large odd number, which mixes low bit
 # In `character_and_word_counts`, column 0 is the length and columns 1 to 10 count the kinds.
 WORD_COUNT_COLUMN = 11
 LONGEST_DIGIT_RUN_COLUMN = 12
-COUNT_FEATURE_COLUMNS = [
+COUNT_FEATURE_COLUMN_INDICES = [
     0,
     WORD_COUNT_COLUMN,
     DIGIT_KIND,
@@ -53,7 +53,7 @@ _KIND_BY_UNICODE_CLASS = {
     "M": COMBINING_MARK_KIND,
     "P": PUNCTUATION_KIND,
 }
-_UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR")
+_UNSPACED_SCRIPT_NAMES = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR")
 _kind_by_code_point = np.zeros(0x110000, np.uint8)  # filled in as characters are first seen
 
 
@@ -72,7 +72,7 @@ def _character_kind(character: str) -> int:
         return SPACE_KIND
     if character in "!！":
         return EXCLAMATION_KIND
-    if category == "Lo" and unicodedata.name(character, "").startswith(_UNSPACED_SCRIPTS):
+    if category == "Lo" and unicodedata.name(character, "").startswith(_UNSPACED_SCRIPT_NAMES):
         return UNSPACED_LETTER_KIND
     return _KIND_BY_UNICODE_CATEGORY.get(category) or _KIND_BY_UNICODE_CLASS.get(
         category[0], SYMBOL_KIND

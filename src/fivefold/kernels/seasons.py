@@ -126,7 +126,9 @@ def _shrunk_seasonal_pattern(
 
 
 @jit_kernel
-def seasonal_effects(pasts: Array, starts: Array, season: int, horizon: int) -> tuple[Array, Array]:
+def seasonal_effects_and_leverages(
+    pasts: Array, starts: Array, season: int, horizon: int
+) -> tuple[Array, Array]:
     """Returns the seasonal effects of a classical additive decomposition, and their leverages.
 
     The effects cover each past and future step. A window's leverage is the weight of a value in its

@@ -13,7 +13,7 @@ from fivefold.arrays import Array, Matrix, OutputKind
 from fivefold.features.base import (
     FLOAT_DTYPES,
     Transformer,
-    force_array_output,
+    array_output_context,
     reraise_as_input_error,
 )
 
@@ -39,7 +39,7 @@ def fit_features(
         accepted = {
             k: v for k, v in offered.items() if v is not None and has_fit_parameter(step, k)
         }
-        with _output_config_for(step):
+        with _array_output_context(step):
             if hasattr(step, "fit_transform"):
                 X = step.fit_transform(X, y, **accepted)
             else:
@@ -49,7 +49,7 @@ def fit_features(
 
 def apply_features(fitted: Sequence[Any], X: Any) -> Matrix:
     for step in fitted:
-        with _output_config_for(step):
+        with _array_output_context(step):
             X = step.transform(X)
     return X
 
@@ -59,12 +59,12 @@ def all_ignore_target(steps: Sequence[Any], X: Any) -> bool:
     return all(hasattr(step, "ignores_target") and step.ignores_target(X) for step in steps)
 
 
-def _output_config_for(step: Any) -> Any:
+def _array_output_context(step: Any) -> Any:
     """Returns a context in which fivefold's transformers output arrays, which may be sparse.
 
     Other libraries' transformers follow the user's scikit-learn configuration.
     """
-    return force_array_output() if isinstance(step, Transformer) else nullcontext()
+    return array_output_context() if isinstance(step, Transformer) else nullcontext()
 
 
 def validate_encoded_features(Z: Any) -> Matrix:

@@ -17,7 +17,7 @@ from fivefold.features.base import (
     validate_predict_input,
     validate_sample_weight,
 )
-from fivefold.kernels.kmeans import KMeansResult, assign_to_centres, kmeans_plus_plus, lloyd
+from fivefold.kernels.kmeans import KMeansResult, kmeans_plus_plus, labels_and_cluster_totals, lloyd
 from fivefold.kernels.threads import parallel_map
 from fivefold.objective.setting_checks import check_positive
 
@@ -78,7 +78,7 @@ class KMeans(ClusterMixin, Transformer):
         X = validate_predict_input(self, _reject_sparse(X))
         origin = self.cluster_centers_.mean(axis=0)
         X = np.subtract(X, origin, order="C")
-        return assign_to_centres(
+        return labels_and_cluster_totals(
             X, np.ones(len(X)), (self.cluster_centers_ - origin).astype(X.dtype)
         )[0]
 

@@ -120,7 +120,7 @@ class Learner(parts.LearnerParts):
             parts.seed_from_random_state(self.random_state),
         )
         if validation is not None:
-            return targets.with_validation_set(
+            return targets.objective_with_validation_set(
                 objective, *self._prepare_validation_set(validation, outputs)
             )
         if getattr(self.hypothesis, "patience", None):
@@ -156,7 +156,7 @@ class Learner(parts.LearnerParts):
     def _train(self, objective: Objective) -> Self:
         solution = self._optimizer(objective.X).minimize(objective)
         classes = self.classes_ if self._is_classifier else None
-        return self.set_solution(solution, objective.X.shape[1], objective.outputs, classes)
+        return self.set_solution(solution, objective.X.shape[1], objective.output_count, classes)
 
     def stages(
         self, Z: Matrix, y: Array, weights: Array | None, stops: Sequence[int]
@@ -171,7 +171,9 @@ class Learner(parts.LearnerParts):
         objective = learner.build_objective(Z, y, weights)
         classes = learner.classes_ if self._is_classifier else None
         for solution in optimizer.stages(objective, stops):
-            yield copy.copy(learner).set_solution(solution, Z.shape[1], objective.outputs, classes)
+            yield copy.copy(learner).set_solution(
+                solution, Z.shape[1], objective.output_count, classes
+            )
 
     def fit_batches(
         self,
@@ -196,7 +198,9 @@ class Learner(parts.LearnerParts):
             for X, batch_y, weights, *run_span in parts
         )
         for solution in self.optimizer.minimize_streamed(objective, weighted):
-            yield copy.copy(learner).set_solution(solution, Z.shape[1], objective.outputs, classes)
+            yield copy.copy(learner).set_solution(
+                solution, Z.shape[1], objective.output_count, classes
+            )
 
     def set_solution(
         self, solution: Solution, inputs: int, outputs: int, classes: Array | None

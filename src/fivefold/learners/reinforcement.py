@@ -22,9 +22,8 @@ from fivefold.optimizers import Adam
 
 _EVALUATION_EPISODES = 8  # to compare one round's policy with another's
 _CONFIRMATION_EPISODES = 100  # fresh episodes that must confirm a mean above the threshold
-_SOLVED_MARGIN_STANDARD_ERRORS = (
-    5  # wide, as many policies are tried and rare failures skew returns
-)
+# wide, as many policies are tried and rare failures skew returns
+_SOLVED_MARGIN_STANDARD_ERRORS = 5
 
 
 def learn_policy(
@@ -100,7 +99,9 @@ class _PolicyEvaluator:
         runner, spent = self.runner, []
         history: list[float] = []
         for parameters in rounds:
-            score, solved = self._evaluate_policy(self._greedy_action_chooser(parameters[None]))
+            score, solved = self._mean_return_and_is_solved(
+                self._greedy_action_chooser(parameters[None])
+            )
             if solved or score >= max(history, default=score):
                 best = self.layout.split(parameters)
             history.append(score)
@@ -110,7 +111,7 @@ class _PolicyEvaluator:
         record = np.array(history), np.array(spent), solved
         return Policy(self.hypothesis, best, runner.observation_space, runner.action_space, *record)
 
-    def _evaluate_policy(self, choose_actions: ActionChooser) -> tuple[float, bool]:
+    def _mean_return_and_is_solved(self, choose_actions: ActionChooser) -> tuple[float, bool]:
         """Returns a policy's mean return, and whether that mean is safely above the threshold."""
         returns = self.runner.episode_returns(
             choose_actions, _EVALUATION_EPISODES, self.evaluation_seed

@@ -69,7 +69,9 @@ def class_weights(class_weight: Any, classes: Array, y: Array, weights: Array) -
     return 1 / np.where(totals > 0, totals, np.inf)
 
 
-def with_validation_set(objective: Objective, X: Any, y: Array, weights: Array) -> Objective:
+def objective_with_validation_set(
+    objective: Objective, X: Any, y: Array, weights: Array
+) -> Objective:
     """Returns the objective with these rows as its validation set, for early stopping."""
     held_out = replace(objective, penalty=None, X=X, y=y, weights=weights / weights.sum())
     return replace(objective, validation=held_out)
@@ -83,4 +85,4 @@ def split_off_validation_set(objective: Objective, share: float) -> Objective:
     if len(kept) == 0:
         raise InputError(f"{len(order)} rows are too few to hold some out. Use patience=None.")
     training = replace(objective, X=X[kept], y=y[kept], weights=weights[kept] / weights[kept].sum())
-    return with_validation_set(training, X[held_out], y[held_out], weights[held_out])
+    return objective_with_validation_set(training, X[held_out], y[held_out], weights[held_out])

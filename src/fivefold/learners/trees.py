@@ -285,7 +285,7 @@ class BoostingRun:
         self._rounds_already_exported = booster.current_iteration()
         return first + grown if first else grown
 
-    def close(self) -> None:
+    def close_cluster_connections(self) -> None:
         self._booster.free_network()
 
 

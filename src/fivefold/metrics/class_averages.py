@@ -11,8 +11,8 @@ import numpy as np
 from fivefold.arrays import Array
 from fivefold.metrics.classification import (
     binary_or_macro_ratio,
+    correct_actual_predicted_counts,
     f1,
-    per_class_confusion_counts,
     precision,
 )
 from fivefold.metrics.metric import BUILTIN_METRICS, BuiltinMetric, Metric, builtin, mean
@@ -30,7 +30,7 @@ _MULTICLASS_EQUIVALENTS = {"precision_macro": precision, "f1_macro": f1}
 @builtin("classification", higher_is_better=True, reported=False)
 def jaccard(y: Array, predictions: Array, weights: Array | None, classes: int) -> Array:
     """The Jaccard index: TP / (TP + FP + FN)."""
-    correct, actual, predicted = per_class_confusion_counts(y, predictions, weights, classes)
+    correct, actual, predicted = correct_actual_predicted_counts(y, predictions, weights, classes)
     return binary_or_macro_ratio(correct, actual + predicted - correct, actual + predicted)
 
 
@@ -51,7 +51,9 @@ class ClassAveragedMetric(BuiltinMetric):
 
 def _make_averaged_metric(name: str, ratio: CountRatio, weighted: bool) -> ClassAveragedMetric:
     def score(y: Array, predictions: Array, weights: Array | None, classes: int) -> Array:
-        correct, actual, predicted = per_class_confusion_counts(y, predictions, weights, classes)
+        correct, actual, predicted = correct_actual_predicted_counts(
+            y, predictions, weights, classes
+        )
         numerator, denominator = ratio(correct, actual, predicted)
         shares = actual if weighted else 1.0 * (actual + predicted > 0)
         return mean(np.where(denominator > 0, numerator / denominator, 0), shares)
@@ -59,9 +61,9 @@ def _make_averaged_metric(name: str, ratio: CountRatio, weighted: bool) -> Class
     return ClassAveragedMetric(score, "classification", reported=False, name=name)
 
 
-AVERAGED_METRICS = [
+CLASS_AVERAGED_METRIC_LIST = [
     _make_averaged_metric(f"{name}_{how}", ratio, how == "weighted")
     for name, ratio in _COUNT_RATIOS.items()
     for how in ("macro", "weighted")
 ]
-BUILTIN_METRICS.update({metric.name: metric for metric in AVERAGED_METRICS})
+BUILTIN_METRICS.update({metric.name: metric for metric in CLASS_AVERAGED_METRIC_LIST})

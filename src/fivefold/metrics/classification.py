@@ -27,7 +27,7 @@ def _weight_per_class(index: Array, weights: Array, classes: int) -> Array:
     return counts.reshape(*index.shape[:-1], classes)
 
 
-def per_class_confusion_counts(
+def correct_actual_predicted_counts(
     y: Array, predictions: Array, weights: Array | None, classes: int
 ) -> list[Array]:
     """Returns three weighted counts for each class: true positives, rows that are of the class, and
@@ -57,35 +57,35 @@ def accuracy(y: Array, predictions: Array, weights: Array | None, classes: int) 
 @builtin("classification", higher_is_better=True)
 def balanced_accuracy(y: Array, predictions: Array, weights: Array | None, classes: int) -> Array:
     """The mean recall of the classes in y."""
-    correct, actual, _ = per_class_confusion_counts(y, predictions, weights, classes)
+    correct, actual, _ = correct_actual_predicted_counts(y, predictions, weights, classes)
     return mean(np.where(actual > 0, correct / actual, 0), 1.0 * (actual > 0))
 
 
 @builtin("classification", higher_is_better=True)
 def precision(y: Array, predictions: Array, weights: Array | None, classes: int) -> Array:
     """The share of predicted positives that are truly positive: TP / (TP + FP)."""
-    correct, actual, predicted = per_class_confusion_counts(y, predictions, weights, classes)
+    correct, actual, predicted = correct_actual_predicted_counts(y, predictions, weights, classes)
     return binary_or_macro_ratio(correct, predicted, actual + predicted)
 
 
 @builtin("classification", higher_is_better=True)
 def recall(y: Array, predictions: Array, weights: Array | None, classes: int) -> Array:
     """The share of positive rows that are predicted positive: TP / (TP + FN)."""
-    correct, actual, predicted = per_class_confusion_counts(y, predictions, weights, classes)
+    correct, actual, predicted = correct_actual_predicted_counts(y, predictions, weights, classes)
     return binary_or_macro_ratio(correct, actual, actual + predicted)
 
 
 @builtin("classification", higher_is_better=True)
 def f1(y: Array, predictions: Array, weights: Array | None, classes: int) -> Array:
     """The harmonic mean of precision and recall: 2 TP / (2 TP + FP + FN)."""
-    correct, actual, predicted = per_class_confusion_counts(y, predictions, weights, classes)
+    correct, actual, predicted = correct_actual_predicted_counts(y, predictions, weights, classes)
     return binary_or_macro_ratio(2 * correct, actual + predicted, actual + predicted)
 
 
 @builtin("classification", higher_is_better=True)
 def mcc(y: Array, predictions: Array, weights: Array | None, classes: int) -> Array:
     """The Matthews correlation coefficient; with more than two classes, Gorodkin's form of it."""
-    correct, actual, predicted = per_class_confusion_counts(y, predictions, weights, classes)
+    correct, actual, predicted = correct_actual_predicted_counts(y, predictions, weights, classes)
     total = actual.sum(axis=-1, keepdims=True)
     correct, actual, predicted = correct / total, actual / total, predicted / total
     covariance = (correct - actual * predicted).sum(axis=-1)
@@ -146,7 +146,7 @@ def _compressed_roc_counts(positive: Array, scores: Array, weights: Array) -> tu
     return totals[..., 1::2].cumsum(axis=-1), totals[..., ::2].cumsum(axis=-1)
 
 
-def _integrate_over_recall(
+def _area_under_roc_or_pr_curve(
     height: Callable[[Array, Array], Array],
     y: Array,
     scores: Array,
@@ -159,7 +159,7 @@ def _integrate_over_recall(
         each = weights if weights is not None and weights.ndim > 1 else [weights] * len(scores)
         return np.array(
             [
-                _integrate_over_recall(height, y, s, w, classes)
+                _area_under_roc_or_pr_curve(height, y, s, w, classes)
                 for s, w in zip(scores, each, strict=True)
             ]
         )
@@ -185,13 +185,13 @@ def auc(y: Array, scores: Array, weights: Array | None, classes: int) -> Array:
     def outscored(true: Array, false: Array) -> Array:
         return 1 - (false - np.diff(false, axis=-1, prepend=0) / 2) / false[..., -1:]
 
-    return _integrate_over_recall(outscored, y, scores, weights, classes)
+    return _area_under_roc_or_pr_curve(outscored, y, scores, weights, classes)
 
 
 @builtin("classification", higher_is_better=True, needs="scores")
 def average_precision(y: Array, scores: Array, weights: Array | None, classes: int) -> Array:
     """The mean, over positive rows, of the precision when that row's score is the threshold."""
-    return _integrate_over_recall(
+    return _area_under_roc_or_pr_curve(
         lambda true, false: np.where(true > 0, true / (true + false), 0),
         y,
         scores,

@@ -14,13 +14,15 @@ from fivefold.metrics.metric import BuiltinMetric, Metric, mean
 
 @dataclass(frozen=True)
 class CostMetric(BuiltinMetric):
-    costs: tuple[float, ...] = ()  # by class index; empty if the metric was only looked up by name
+    error_cost_per_class: tuple[
+        float, ...
+    ] = ()  # by class index; empty if the metric was only looked up by name
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return cost_metric, (self.costs,)
+        return cost_metric, (self.error_cost_per_class,)
 
     def for_classes(self, classes: Array | None) -> Metric:
-        if not self.costs:
+        if not self.error_cost_per_class:
             raise InputError("The metric cost needs fit's costs: the price of each class's errors.")
         return self
 
@@ -30,4 +32,4 @@ def cost_metric(costs: tuple[float, ...]) -> CostMetric:
     def cost(y: Array, predictions: Array, weights: Array | None, classes: int) -> Array:
         return mean((predictions != y) * np.take(costs, y), weights)
 
-    return CostMetric(cost, "classification", costs=costs, higher_is_better=False)
+    return CostMetric(cost, "classification", error_cost_per_class=costs, higher_is_better=False)

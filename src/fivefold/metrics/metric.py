@@ -79,14 +79,16 @@ class Metric:
             return
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             try:
-                score = float(self.score(y, self._plausible_predictions(y, classes), None, classes))
+                score = float(
+                    self.score(y, self._synthesise_noisy_predictions(y, classes), None, classes)
+                )
             except Exception as error:  # the user's code may raise anything
                 cause = f"{type(error).__name__}: {error}"
                 raise InputError(f"The metric {self.name} fails on {name}: {cause}") from error
         if not np.isfinite(score):
             raise self.undefined_error(score, f"plausible predictions of {name}")
 
-    def _plausible_predictions(self, y: Array, classes: int) -> Array:
+    def _synthesise_noisy_predictions(self, y: Array, classes: int) -> Array:
         """Returns synthetic predictions of y that are neither all right nor all wrong for any
         class. Predicted numbers stay within the range of y."""
         if not classes:
@@ -105,7 +107,7 @@ class Metric:
             "or root of a negative number."
         )
 
-    def clip_to_range(self, score: float) -> float:
+    def clip_score_to_range(self, score: float) -> float:
         """Clips a score to the range of values that the metric can take."""
         return score
 
@@ -174,8 +176,10 @@ class TargetDomain(NamedTuple):
 
 
 # A higher-is-better score lies between 0 and 1, except that these metrics can go below 0.
-_R2_LIKE_METRICS = "r2 explained_variance d2_absolute_error_score d2_brier_score d2_log_loss_score"
-_MIN_SCORES = {"mcc": -1.0} | dict.fromkeys(_R2_LIKE_METRICS.split(), -np.inf)
+_METRIC_NAMES_UNBOUNDED_BELOW = (
+    "r2 explained_variance d2_absolute_error_score d2_brier_score d2_log_loss_score"
+)
+_MIN_SCORES = {"mcc": -1.0} | dict.fromkeys(_METRIC_NAMES_UNBOUNDED_BELOW.split(), -np.inf)
 
 
 @dataclass(frozen=True)
@@ -199,7 +203,7 @@ class BuiltinMetric(Metric):
                 f"{name} has in {count:,} of {y.size:,} rows. Choose another metric, such as mae."
             )
 
-    def clip_to_range(self, score: float) -> float:
+    def clip_score_to_range(self, score: float) -> float:
         if not self.higher_is_better:
             return max(score, 0.0)
         return min(max(score, _MIN_SCORES.get(self.name, 0.0)), 1.0)
@@ -245,12 +249,12 @@ class BuiltinMetric(Metric):
 class ParametrisedMetric(BuiltinMetric):
     """A built-in metric with one numeric parameter: a quantile level, or a Tweedie power."""
 
-    parameter: float = 0.0
+    parameter_value: float = 0.0
     # Builds this metric for another value of the parameter.
     build_for_parameter: Callable[[float], "ParametrisedMetric"] = field(kw_only=True)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self.build_for_parameter, (self.parameter,)
+        return self.build_for_parameter, (self.parameter_value,)
 
     def at(self, parameter: float) -> "ParametrisedMetric":
         """Returns the same metric at another level or power. The new metric's name ends with that

@@ -90,7 +90,7 @@ def _tweedie_at_power(power: float) -> ParametrisedMetric:
         deviance,
         name=name,
         domain=_NON_NEGATIVE_TARGETS,
-        parameter=power,
+        parameter_value=power,
         build_for_parameter=_tweedie_at_power,
     )
 
@@ -106,7 +106,7 @@ def _pinball_at_level(level: float) -> ParametrisedMetric:
 
     name = "pinball" if level == _DEFAULT_PINBALL_LEVEL else f"pinball_{level}"
     return _make_parametrised_metric(
-        loss, name=name, parameter=level, build_for_parameter=_pinball_at_level
+        loss, name=name, parameter_value=level, build_for_parameter=_pinball_at_level
     )
 
 

@@ -18,9 +18,9 @@ from fivefold.errors import InputError
 from fivefold.metrics.classification import (
     auc,
     brier,
+    correct_actual_predicted_counts,
     f1,
     log_loss,
-    per_class_confusion_counts,
     true_class_probability,
 )
 from fivefold.metrics.metric import BuiltinMetric, Metric, mean
@@ -38,8 +38,10 @@ class ScorerVariant(BuiltinMetric):
     def tuning_proxy(self) -> Metric:
         return self.base_metric
 
-    def clip_to_range(self, score: float) -> float:
-        return max(score, 0.0) if self.name.endswith("ratio") else super().clip_to_range(score)
+    def clip_score_to_range(self, score: float) -> float:
+        return (
+            max(score, 0.0) if self.name.endswith("ratio") else super().clip_score_to_range(score)
+        )
 
     def for_classes(self, classes: Array | None) -> Metric:
         super().for_classes(classes)
@@ -85,7 +87,7 @@ def _weighted_median(values: Array, weights: Array | None) -> Array:
 
 def _class_shares(y: Array, weights: Array | None, classes: int) -> Array:
     """Returns each class's share of the total weight, [..., classes]."""
-    actual = per_class_confusion_counts(y, y, weights, classes)[1]
+    actual = correct_actual_predicted_counts(y, y, weights, classes)[1]
     return actual / actual.sum(axis=-1, keepdims=True)
 
 
@@ -147,7 +149,7 @@ def positive_likelihood_ratio(
     y: Array, predictions: Array, weights: Array | None, classes: int
 ) -> Array:
     """Sensitivity / (1 − specificity), which is undefined if there are no false positives."""
-    correct, actual, _ = per_class_confusion_counts(y, predictions, weights, classes)
+    correct, actual, _ = correct_actual_predicted_counts(y, predictions, weights, classes)
     recalls = correct / actual
     return np.where(recalls[..., 0] < 1, recalls[..., 1] / (1 - recalls[..., 0]), np.nan)
 
@@ -157,7 +159,7 @@ def negative_likelihood_ratio(
     y: Array, predictions: Array, weights: Array | None, classes: int
 ) -> Array:
     """(1 − sensitivity) / specificity."""
-    correct, actual, _ = per_class_confusion_counts(y, predictions, weights, classes)
+    correct, actual, _ = correct_actual_predicted_counts(y, predictions, weights, classes)
     recalls = correct / actual
     return np.where(recalls[..., 0] > 0, (1 - recalls[..., 1]) / recalls[..., 0], np.nan)
 

@@ -32,7 +32,7 @@ class LifeTable:
     @classmethod
     def from_outcomes(cls, y: Array, weights: Array | None = None) -> "LifeTable":
         weights = np.ones(len(y)) if weights is None else weights
-        times, places = np.unique(unsigned_durations(y), return_inverse=True)
+        times, places = np.unique(absolute_durations(y), return_inverse=True)
         cells, size = 2 * places + (y < 0), 2 * len(times)
         totals = [np.bincount(cells, own, size) for own in weights.reshape(-1, len(y))]
         both = np.reshape(totals, (*weights.shape[:-1], len(times), 2))
@@ -75,7 +75,7 @@ def signed_durations(times: Array, happened: Array) -> Array:
     return np.where(happened, times, -np.maximum(times, np.finfo(np.float32).tiny))
 
 
-def unsigned_durations(y: Array) -> Array:
+def absolute_durations(y: Array) -> Array:
     return np.where(y == -np.finfo(np.float32).tiny, 0.0, np.abs(y))
 
 
@@ -129,7 +129,7 @@ def integrated_brier_score(y: Array, probabilities: Array, weights: Array, times
     """
     table = LifeTable.from_outcomes(y, weights)
     later, censoring_weights = (
-        unsigned_durations(y)[:, None] > times,
+        absolute_durations(y)[:, None] > times,
         inverse_probability_weights(table.uncensored_probability),
     )
     of_events = (y >= 0) * (np.square(probabilities) * ~later).sum(axis=1)

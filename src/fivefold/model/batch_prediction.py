@@ -36,7 +36,10 @@ class PredictedRows:
             self.predictions
         )
         at = np.argsort(-merit, kind="stable")[:count]
-        cells, kept = _copy_rows(self.raw_cells, at), _copy_rows(self.passthrough_columns, at)
+        cells, kept = (
+            _deep_copy_of_selected_rows(self.raw_cells, at),
+            _deep_copy_of_selected_rows(self.passthrough_columns, at),
+        )
         rows = self.parsed_rows[at].without_unused_texts()
         elapsed = None if self.elapsed_survival_times is None else self.elapsed_survival_times[at]
         return PredictedRows(self.positions[at], cells, kept, rows, self.predictions[at], elapsed)
@@ -56,7 +59,7 @@ class PredictedRows:
         )
 
 
-def _copy_rows(frame: pl.DataFrame, positions: Array) -> pl.DataFrame:
+def _deep_copy_of_selected_rows(frame: pl.DataFrame, positions: Array) -> pl.DataFrame:
     """Returns a copy of these rows. A view would keep every batch's strings in memory."""
     return pl.DataFrame(frame[positions].to_arrow(), frame.schema) if frame.width else frame
 
@@ -76,7 +79,7 @@ class PredictionRequest:
     elapsed_column: str | None = None  # the column of how long each row has already survived
 
     def __post_init__(self) -> None:
-        self._head.with_survival_times(
+        self._head_with_survival_times.with_survival_times(
             None, None if self.elapsed_column is None else np.empty(0)
         )  # raises if unsupported
         for name, count in (("--reasons", self.reason_count), ("--top", self.top_row_count)):
@@ -95,7 +98,7 @@ class PredictionRequest:
         pipeline, run = self.model._pipeline, _local_or_dask_map(scheduler)
         keep = [*self.passthrough_names, *filter(None, [self.elapsed_column])]
         results = run(
-            self._predict_batch,
+            self._batch_output_and_warnings,
             read_batches(source, pipeline.layout, pipeline.required_columns, keep),
         )
         input_warnings = best = None
@@ -109,7 +112,9 @@ class PredictionRequest:
                 best = (
                     answer
                     if best is None
-                    else best.concatenated(answer).top_ranked(self.top_row_count, self._head)
+                    else best.concatenated(answer).top_ranked(
+                        self.top_row_count, self._head_with_survival_times
+                    )
                 )
         if best is not None:
             yield self._output_frame(best)
@@ -123,10 +128,10 @@ class PredictionRequest:
             warnings.warn(" ".join(notice.message for notice in notices), stacklevel=2)
 
     @property
-    def _head(self) -> Head:
+    def _head_with_survival_times(self) -> Head:
         return self.model._pipeline.head.with_survival_times(self.survival_times, None)
 
-    def _predict_batch(self, batch: Batch) -> tuple[Any, InputWarnings]:
+    def _batch_output_and_warnings(self, batch: Batch) -> tuple[Any, InputWarnings]:
         """Returns one batch's output and input warnings. With `top`, the output is only the batch's
         best rows, not yet explained, because few of them will be among the best overall."""
         pipeline, elapsed = self.model._pipeline, None
@@ -139,13 +144,18 @@ class PredictionRequest:
             pl.DataFrame(batch.raw.series_by_name),
         )
         predicted = PredictedRows(
-            positions, cells, batch.passthrough_columns, rows, pipeline.predict(rows), elapsed
+            positions,
+            cells,
+            batch.passthrough_columns,
+            rows,
+            pipeline.raw_predictions(rows),
+            elapsed,
         )
         if self.top_row_count is None:
             return self._output_frame(predicted), input_warnings
-        best = predicted.top_ranked(self.top_row_count, self._head)
+        best = predicted.top_ranked(self.top_row_count, self._head_with_survival_times)
         # This raises early if the threshold or the level does not suit the model.
-        self.model._output_columns(
+        self.model._output_values_by_column(
             best.parsed_rows, best.predictions, self.threshold, self.interval_level
         )
         return best, input_warnings
@@ -158,7 +168,7 @@ class PredictionRequest:
             self.survival_times,
             predicted.elapsed_survival_times,
         )
-        columns = model._output_columns(rows, predicted.predictions, *asked)
+        columns = model._output_values_by_column(rows, predicted.predictions, *asked)
         if self.include_contributions or self.reason_count:
             contributions = model._contribution_columns(rows)
         if self.reason_count:

@@ -29,7 +29,7 @@ _PHRASE_BY_MEASURE = {
 
 
 class Shift(NamedTuple):
-    distance: float
+    absolute_share_difference: float
     description: str
     share_change_by_bin: Array  # the share of the new rows minus that of the training rows
     novel_value_share: (

@@ -17,7 +17,7 @@ from fivefold.model.related_input import RelatedInput
 from fivefold.options import Options
 from fivefold.scoring.alignment import align_on_common_rows, swap_positive_class
 from fivefold.scoring.expected_scores import ExpectedScores
-from fivefold.scoring.paired import paired_difference
+from fivefold.scoring.paired import paired_difference_interval
 from fivefold.tables import as_query_if_url
 from fivefold.tables.column_names import quoted_list
 
@@ -66,10 +66,10 @@ def compare(
     left_out = len(np.union1d(first.skipped_training_positions, second.skipped_training_positions))
     if left_out and not len(np.intersect1d(first.positions, second.positions)):
         raise OnlyTrainingRowsError.for_row_count(left_out)
-    held_a, held_b = first.held_out, second.held_out
+    held_a, held_b = first.targets_and_predictions, second.targets_and_predictions
     task = held_a.task
     if costs := one.summary.costs or other.summary.costs:
-        task = task.from_options(one.roles.target, Options(None, costs=costs))
+        task = task.from_options(one.roles.sole_target_spec, Options(None, costs=costs))
     metrics = {metric.name: metric for metric in task.metrics_to_report(one.metric)}
     if isinstance(
         other.metric, BuiltinMetric
@@ -91,7 +91,7 @@ def compare(
         return stated[0] - stated[1] if comparable and len(stated) == 2 else None
 
     return {
-        n: paired_difference(held_a, held_b, m) | {"expected": expected(n)}
+        n: paired_difference_interval(held_a, held_b, m) | {"expected": expected(n)}
         for n, m in metrics.items()
     }
 

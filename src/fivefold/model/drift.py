@@ -23,10 +23,10 @@ from fivefold.tables.batches import read_batches
 from fivefold.tables.rows import Rows
 
 _FALSE_ALARM_RATE = 0.01  # bounds the probability of finding any shift where there is none
-_MIN_DRIFT_DISTANCE = 0.1  # with enough rows, any two months differ by more than chance
+_MIN_SHARE_DIFFERENCE_FOR_DRIFT = 0.1  # with enough rows, any two months differ by more than chance
 _MIN_DRIFT_SCORE = 0.04  # distance × weight
 # For values that training hardly had: √share × weight, the root mean square change over all rows.
-_MIN_NOVEL_VALUE_SCORE = 0.06
+_MIN_NOVEL_VALUE_IMPACT_FOR_DRIFT = 0.06
 # A column that changes no prediction may still reveal a fault in the data. At this weight, such a
 # column counts as drifted from a distance of 0.8.
 _MIN_COLUMN_WEIGHT = 0.05
@@ -105,10 +105,14 @@ def _bin_counts_and_sample(
 
 
 def _column_drift_entry(shift: Shift | None, weight: float) -> dict[str, Any]:
-    distance, novel_share = (shift.distance, shift.novel_value_share) if shift else (0.0, 0.0)
-    widespread = distance >= _MIN_DRIFT_DISTANCE and distance * weight >= _MIN_DRIFT_SCORE
+    distance, novel_share = (
+        (shift.absolute_share_difference, shift.novel_value_share) if shift else (0.0, 0.0)
+    )
+    widespread = (
+        distance >= _MIN_SHARE_DIFFERENCE_FOR_DRIFT and distance * weight >= _MIN_DRIFT_SCORE
+    )
     return {
-        "drifted": widespread or novel_share**0.5 * weight >= _MIN_NOVEL_VALUE_SCORE,
+        "drifted": widespread or novel_share**0.5 * weight >= _MIN_NOVEL_VALUE_IMPACT_FOR_DRIFT,
         "score": distance * weight,
         "distance": distance,
         "weight": weight,
@@ -154,7 +158,7 @@ class _PredictionSensitivity:
         then.values[:, histogram.position] = histogram.example_values(drawn, self._sample, rng)
         weights = [_MIN_COLUMN_WEIGHT]
         for one, usual in zip(self._fitted, self._background_predictions, strict=True):
-            new, old = (one.pipeline.predict(rows).astype(float) for rows in (now, then))
+            new, old = (one.pipeline.raw_predictions(rows).astype(float) for rows in (now, then))
             if variance := np.concatenate([usual, old]).var(axis=0).sum():
                 weights.append(float(np.sqrt(np.square(new - old).mean(axis=0).sum() / variance)))
         return max(weights)
@@ -162,5 +166,5 @@ class _PredictionSensitivity:
     @cached_property
     def _background_predictions(self) -> list[Array]:
         """Each target's predictions for rows like the training rows, as many as are perturbed."""
-        each = (one.pipeline.predict(one.evidence.value.background) for one in self._fitted)
+        each = (one.pipeline.raw_predictions(one.evidence.value.background) for one in self._fitted)
         return [own[np.arange(_MAX_PERTURBED_ROWS) % len(own)] for own in each]

@@ -44,16 +44,19 @@ class TargetEvaluation:
         self.fitted, self._raw_table, self._target_count = fitted, cells, target_count
         new = fitted.predict_rows_for_scoring(cells, training_rows)
         self.evaluation_rows = new._replace(
-            held_out=replace(new.held_out, tail_heaviness=fitted.pipeline.heaviness)
+            targets_and_predictions=replace(
+                new.targets_and_predictions, tail_heaviness=fitted.pipeline.heaviness
+            )
         )
         self._slices_by_column: dict[Any, tuple[pl.Series, list[SliceScores]]] = {}
         self._expected_scores = ExpectedScores.from_summary(
-            fitted.summary, self.evaluation_rows.held_out.task.metrics_to_report(fitted.metric)
+            fitted.summary,
+            self.evaluation_rows.targets_and_predictions.task.metrics_to_report(fitted.metric),
         )
 
     @cached_property
     def scores_against_expected(self) -> EvaluationVerdict:
-        held, expected = self.evaluation_rows.held_out, self._expected_scores
+        held, expected = self.evaluation_rows.targets_and_predictions, self._expected_scores
         scores = expected.score_and_compare(held, self._target_count)
         more = held.task.score_extra_outputs(
             self.fitted.pipeline.widened_head, self.evaluation_rows.rows, held, None
@@ -85,7 +88,7 @@ class TargetEvaluation:
                 label,
                 len(own),
                 self._expected_scores.score_and_compare(
-                    self.evaluation_rows.held_out_subset(own), len(labels)
+                    self.evaluation_rows.subset_targets_and_predictions(own), len(labels)
                 ),
             )
             for label, own in zip(labels, members, strict=True)

@@ -20,7 +20,7 @@ from fivefold.fitted.multi_target import MultiTargetInfo, mean_importance, neste
 from fivefold.fitted.target import FittedTarget
 from fivefold.model.related_input import RelatedInput
 from fivefold.model.survival_times import parse_elapsed, parse_times
-from fivefold.options import check_rows_option
+from fivefold.options import check_keep_rows_flag
 from fivefold.runtime.blend import Blend
 from fivefold.runtime.multi_target import (
     MultiTargetBlend,
@@ -185,15 +185,15 @@ class Model:
                 that have their own time do not need it. The default is just after the last event.
         """
         return self._point_predictions(
-            self._pipeline.predict(self._parse_rows(rows, query, related, at)), threshold
+            self._pipeline.raw_predictions(self._parse_rows(rows, query, related, at)), threshold
         )
 
     def predict_proba(
         self, rows: Any, *, query: str | None = None, related: Any = None, at: Any = None
     ) -> Array:
         """Predict class probabilities: an array [rows, classes], in the order of `classes`."""
-        return self._pipeline.head.probabilities(
-            self._pipeline.predict(self._parse_rows(rows, query, related, at))
+        return self._pipeline.head.class_probabilities(
+            self._pipeline.raw_predictions(self._parse_rows(rows, query, related, at))
         )
 
     def predict_interval(
@@ -211,7 +211,9 @@ class Model:
         `level` is the share of rows whose true value should lie within their range.
         """
         rows = self._parse_rows(rows, query, related, at)
-        return self._pipeline.widened_head.interval(rows, self._pipeline.predict(rows), level)
+        return self._pipeline.widened_head.interval(
+            rows, self._pipeline.raw_predictions(rows), level
+        )
 
     def predict_quantiles(
         self, rows: Any, *, query: str | None = None, related: Any = None, at: Any = None
@@ -221,7 +223,7 @@ class Model:
         Quantiles never cross: a higher level never gets a lower value.
         """
         rows = self._parse_rows(rows, query, related, at)
-        return self._pipeline.widened_head.quantiles(rows, self._pipeline.predict(rows))
+        return self._pipeline.widened_head.quantiles(rows, self._pipeline.raw_predictions(rows))
 
     def predict_survival(
         self,
@@ -253,7 +255,7 @@ class Model:
         if elapsed is not None:
             source = pipeline.layout.load_raw(source, pipeline.required_columns)
             elapsed = parse_elapsed(source, elapsed, pipeline.layout)
-        curves = pipeline.predict(pipeline.read_rows(source, self._column_importance))
+        curves = pipeline.raw_predictions(pipeline.read_rows(source, self._column_importance))
         return pipeline.head.with_survival_times(times, elapsed).survival_probabilities(curves)
 
     def features(
@@ -390,7 +392,7 @@ class Model:
         Raises:
             InputError: If `rows` is False and the model predicts from encoded training rows.
         """
-        write_atomically(path, storage.encode(self._saved(rows)))
+        write_atomically(path, storage.encode(self._copy_for_saving(rows)))
 
     def __copy__(self) -> "Model":
         """Returns a copy whose threshold can be set without changing this model's."""
@@ -474,7 +476,7 @@ class Model:
         threshold = self.threshold if threshold is None else threshold
         return self._pipeline.head.point_predictions(predictions, threshold)
 
-    def _output_columns(
+    def _output_values_by_column(
         self,
         rows: Rows,
         predictions: Array,
@@ -530,7 +532,7 @@ class Model:
             else model_page(*pages[0])
         )
 
-    def _saved(self, rows: bool | None = None) -> "Model":
+    def _copy_for_saving(self, rows: bool | None = None) -> "Model":
         """Returns the model as `save` writes it. By default, a model from an older file keeps its
         real background rows, because its explanations would otherwise change."""
         self._check_holds_no_rows(rows)
@@ -547,7 +549,7 @@ class Model:
 
     def _redacted_copy(self, rows: bool | None) -> "Model":
         """Returns a copy for a file or a report, without the training data that `rows` forbids."""
-        check_rows_option(rows)
+        check_keep_rows_flag(rows)
         rows = self._fitted[0].summary.options.get("rows") if rows is None else rows
         model = copy(self)
         if not rows:

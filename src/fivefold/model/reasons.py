@@ -91,7 +91,7 @@ def most_influential_words(
     """
     texts, outputs = rows.text_column(position), np.zeros(len(rows), np.intp)
     if (predictions := pipeline.head.values_to_explain(predictions)).ndim > 1:
-        outputs = pipeline.head.decision_scores(predictions).argmax(axis=1)
+        outputs = pipeline.head.class_selection_scores(predictions).argmax(axis=1)
         predictions = predictions[np.arange(len(rows)), outputs]
     words = [list(dict.fromkeys(_WORD_PATTERN.findall(text.lower()))) for text in texts]
 

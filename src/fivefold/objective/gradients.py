@@ -107,7 +107,7 @@ class GradientEvaluator:
 
     def _loss_derivative(self, scores: Array, y: Array) -> Array:
         loss: Any = self.objective.loss
-        scores = scores[:, 0] if self.objective.outputs == 1 else scores
+        scores = scores[:, 0] if self.objective.output_count == 1 else scores
         if self.objective.gradient_method == "manual":
             return loss.derivatives(scores, y)[0]
         return self.objective.symbolic_slope(scores, y)

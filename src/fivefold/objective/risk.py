@@ -34,13 +34,13 @@ class PenalisedRisk:
     X: Matrix  # dense or CSR; float32 or float64
     y: Array  # class indices or numbers, [rows]; or [rows, outputs]
     weights: Array  # row weights, which sum to 1
-    outputs: int
+    output_count: int
     gradient_method: str = "automatic"  # the method of differentiation: one of GRADIENT_METHODS
     seed: int | None = None
 
     @cached_property
     def layout(self) -> ParameterLayout:
-        return ParameterLayout(self.hypothesis.shapes(self.X.shape[1], self.outputs))
+        return ParameterLayout(self.hypothesis.shapes(self.X.shape[1], self.output_count))
 
     @cached_property
     def dtype(self) -> Any:
@@ -65,7 +65,7 @@ class PenalisedRisk:
             return None
         bias = self.layout.size > self.layout.weight_count
         return LinearProblem(
-            self.X, self.y, self.weights, self.loss, self.outputs, bias, self.l1, self.l2
+            self.X, self.y, self.weights, self.loss, self.output_count, bias, self.l1, self.l2
         )
 
     @cached_property
@@ -77,7 +77,7 @@ class PenalisedRisk:
 
     @cached_property
     def symbolic_slope(self) -> SymbolicSlope:
-        return SymbolicSlope(self.loss, self.outputs)
+        return SymbolicSlope(self.loss, self.output_count)
 
     def column_mean_and_variance(self) -> tuple[Array, Array]:
         """Returns the weighted mean and variance of each column of X."""
@@ -89,7 +89,7 @@ class PenalisedRisk:
 
     def start(self, rng: np.random.Generator) -> Array:
         """Returns the initial parameters, as a flat vector."""
-        arrays = self.hypothesis.initialize(self.X.shape[1], self.outputs, rng)
+        arrays = self.hypothesis.initialize(self.X.shape[1], self.output_count, rng)
         return self.layout.join(arrays).astype(self.dtype, copy=False)
 
     def value(self, parameters: Array) -> float:
@@ -109,7 +109,7 @@ class PenalisedRisk:
         ):
             scores = self.hypothesis(self.layout.split(population), X[rows])
             losses = self.row_losses(
-                scores.reshape(-1, self.outputs), np.concatenate([y[rows]] * len(population))
+                scores.reshape(-1, self.output_count), np.concatenate([y[rows]] * len(population))
             )
             totals += losses.reshape(len(population), -1) @ weights[rows]
         if self.penalty is not None:
@@ -118,7 +118,7 @@ class PenalisedRisk:
 
     def row_losses(self, scores: Any, y: Array) -> Any:
         """Returns each row's loss. `scores` is [rows, outputs], and may be a traced array."""
-        losses = self.loss(scores.reshape(len(y)) if self.outputs == 1 else scores, y)
+        losses = self.loss(scores.reshape(len(y)) if self.output_count == 1 else scores, y)
         shape = getattr(losses, "shape", ())
         if shape == (len(y),):
             return losses

@@ -40,7 +40,7 @@ class _ChangeOfVariables:
             else:
                 variance = variance + mean**2
             spread = np.sqrt(variance + 2 * objective.l2)
-            self.weight_scales = np.repeat(np.where(spread > 0, spread, 1), objective.outputs)
+            self.weight_scales = np.repeat(np.where(spread > 0, spread, 1), objective.output_count)
 
     def initial_variables(self, parameters: Array) -> Array:
         """Returns the variables for a hypothesis's initial parameters.

@@ -41,7 +41,7 @@ class OptimizerState:
     running_moments: Array  # running averages of the gradient's moments, [moments, parameters]
     current_rate: float = 0.0  # the learning rate of the latest step
     steps_taken: int = 0
-    layout: Any = None  # the parameters' `Layout`, if they belong to a hypothesis
+    layout: Any = None  # the parameters' `ParameterLayout`, if they belong to a hypothesis
     extra_state: Any = None  # anything else that the update rule keeps, such as SOAP's bases
 
     def __call__(self, gradient: Array) -> None:
@@ -71,7 +71,7 @@ class _MiniBatchOptimizer:
     def apply_gradient(self, state: OptimizerState, gradient: Array) -> None:
         raise NotImplementedError
 
-    def effective_learning_rate(self, state: OptimizerState) -> Any:
+    def step_size_per_unit_gradient(self, state: OptimizerState) -> Any:
         """Returns how far a constant gradient of 1 would move each weight in the current step.
 
         This rate scales the soft threshold of the L1 penalty.
@@ -169,7 +169,7 @@ class _TrainingRun:
             if objective.l1:
                 soft_threshold(
                     parameters[: state.n_weights],
-                    objective.l1 * optimizer.effective_learning_rate(state),
+                    objective.l1 * optimizer.step_size_per_unit_gradient(state),
                 )
         if not np.isfinite(parameters).all():
             raise monitor.divergence_error(state.current_rate)
@@ -246,7 +246,7 @@ class SGD(_MiniBatchOptimizer):
         velocity += gradient
         update.parameters -= update.current_rate * velocity
 
-    def effective_learning_rate(self, update: OptimizerState) -> float:
+    def step_size_per_unit_gradient(self, update: OptimizerState) -> float:
         return update.current_rate / (1 - self.momentum)
 
 
@@ -295,7 +295,7 @@ class Adam(_MiniBatchOptimizer):
             update.n_weights,
         )
 
-    def effective_learning_rate(self, update: OptimizerState) -> Array:
+    def step_size_per_unit_gradient(self, update: OptimizerState) -> Array:
         square = update.running_moments[1, : update.n_weights] / (
             1 - self.beta2**update.steps_taken
         )

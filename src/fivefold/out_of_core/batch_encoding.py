@@ -23,7 +23,7 @@ from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
 from fivefold.task import Task
 
-_TARGET_MEAN_STEP_BY_BLOCK_TYPE: dict[type, Any] = {
+_TARGET_ENCODER_BY_BLOCK_TYPE: dict[type, Any] = {
     TargetEncoding: TargetEncoder(),
     CrossTargetEncoding: Crosses(),
 }
@@ -43,7 +43,9 @@ class BatchTargetTransformer:
     def link_scale_y_and_weights(self, batch: Batch) -> tuple[Array, Array | None]:
         """Returns y on the link's scale, and the weights. A row outside the link's domain, such as
         0 under a log link, gets zero weight."""
-        targets = self.task.learner_targets(self.link, self.targets_per_exposure(batch))[0]
+        targets = self.task.learner_targets_and_class_count(
+            self.link, self.targets_per_exposure(batch)
+        )[0]
         targets = targets.with_resample_counts(
             None if self.recency_weights is None else self.recency_weights[batch.time_rank]
         )
@@ -77,8 +79,7 @@ class BatchEncoder:
         of_sample = {
             k: columns
             for k, (block, columns) in enumerate(fitted)
-            if isinstance(columns, np.ndarray)
-            and type(block) not in _TARGET_MEAN_STEP_BY_BLOCK_TYPE
+            if isinstance(columns, np.ndarray) and type(block) not in _TARGET_ENCODER_BY_BLOCK_TYPE
         }
         return cls(tuple(block for block, _ in fitted), of_sample, row_of, seen[1].y, forward, {})
 
@@ -97,7 +98,7 @@ class BatchEncoder:
         return {
             k: np.zeros((parts, width, len(block.table)))
             for k, block in enumerate(self.blocks)
-            if type(block) in _TARGET_MEAN_STEP_BY_BLOCK_TYPE and block.feature_origins()
+            if type(block) in _TARGET_ENCODER_BY_BLOCK_TYPE and block.feature_origins()
         }
 
     def add_to_target_sums(self, totals: dict[int, Array], batch: Batch, targets: Targets) -> None:
@@ -114,7 +115,7 @@ class BatchEncoder:
         blocks, tables = list(self.blocks), {}
         for k, sums in totals.items():
             step, lookups = (
-                _TARGET_MEAN_STEP_BY_BLOCK_TYPE[type(blocks[k])],
+                _TARGET_ENCODER_BY_BLOCK_TYPE[type(blocks[k])],
                 blocks[k].table_indices(rows[:1]).shape[1],
             )
             whole = sums.sum(axis=0)

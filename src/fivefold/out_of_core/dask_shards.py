@@ -46,7 +46,7 @@ class _ShardHost:
 _shard_hosts: dict[str, _ShardHost] = {}  # filled only in a worker's process
 
 
-def _open_shard(key: str, folder: str) -> tuple[bool, str, float, int]:
+def _create_shard_and_inspect_worker(key: str, folder: str) -> tuple[bool, str, float, int]:
     """Creates a shard on this worker. Returns whether the folder exists, the Polars version (on
     which hashes depend), the usable disk space and the memory in use."""
     import psutil
@@ -130,12 +130,12 @@ class DaskShards:
             0.0,
         )
 
-    def open(self) -> None:
+    def create_shards_on_workers(self) -> None:
         if not self._all_workers:
             raise ClusterFailed("it has no workers")
         reports = self._run_tasks(
             [
-                partial(_open_shard, self._shard_key(address), self._folder)
+                partial(_create_shard_and_inspect_worker, self._shard_key(address), self._folder)
                 for address in self._all_workers
             ]
         )
@@ -168,20 +168,20 @@ class DaskShards:
                 try:
                     waiting[0].exception(WORKER_POLL_SECONDS)
                 except TimeoutError:
-                    self._check_workers()
+                    self._raise_if_worker_lost()
                     check_deadline()
             return [future.result() for future in futures]
         except ClusterFailed:
             raise
         except Exception as error:
             check_deadline()
-            self._check_workers()
+            self._raise_if_worker_lost()
             raise ClusterFailed(f"a worker failed with {error!r}") from None
         finally:
             for future in futures:
                 future.release()
 
-    def _check_workers(self) -> None:
+    def _raise_if_worker_lost(self) -> None:
         try:
             lost = set(self._active_workers) - set(self._client.nthreads())
         except Exception:

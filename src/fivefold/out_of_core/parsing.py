@@ -62,8 +62,8 @@ class Batch:
         """Builds a batch from a spooled block. For each category column, by position, `codes` maps
         spelling numbers to level codes."""
         fields, values = (
-            block.arrays_by_name,
-            block.arrays_by_name["values"].astype(float, copy=False),
+            block.feature_target_and_fold_arrays,
+            block.feature_target_and_fold_arrays["values"].astype(float, copy=False),
         )
         for j, column in codes.items():
             values[:, j] = np.append(column, np.nan)[
@@ -84,11 +84,11 @@ class ChunkParser:
     """Parses raw chunks into blocks for the spool, keeping a random `kept_row_share` of the
     training rows."""
 
-    layout: Layout
+    raw_table_layout: Layout
     schema: Schema
     task: Task
     split_rule: SplitRule
-    last_trained_side: int  # a side of the split, in the order train, held out, test
+    last_split_part_to_train_on: int  # a side of the split, in the order train, held out, test
     sample_times: Array | None  # the sorted times of the sample's rows on those sides
     kept_row_share: float = 1.0
 
@@ -110,11 +110,11 @@ class ChunkParser:
                 ]
             )
         )
-        table = replace(self.layout.parse(cells, names), positions=positions)
+        table = replace(self.raw_table_layout.parse(cells, names), positions=positions)
         sides, units = rule(table)
         in_sample = rule.positions_in_sample(positions)
         # Skip sample rows on no side of the split: they may not be data, as a totals row is not.
-        wanted = (sides <= max(HELD_OUT, self.last_trained_side)) & (
+        wanted = (sides <= max(HELD_OUT, self.last_split_part_to_train_on)) & (
             (sides < UNUSED) | (in_sample < 0)
         )
         at = np.flatnonzero(wanted)
@@ -134,8 +134,8 @@ class ChunkParser:
         Held-out rows are not trained on, but their levels are counted, as they are in the sample.
         """
         roles, seed = self.split_rule.roles, self.split_rule.seed
-        kept, targets, _ = roles.read_targets(table)
-        if not len(trained := np.flatnonzero(sides[kept] <= self.last_trained_side)):
+        kept, targets, _ = roles.read_usable_positions_and_targets(table)
+        if not len(trained := np.flatnonzero(sides[kept] <= self.last_split_part_to_train_on)):
             return None
         table = table.take(kept)
         rows = table_to_rows(table, self.schema, roles.exposure, spellings)[0]
@@ -149,7 +149,7 @@ class ChunkParser:
         )
         fields = {
             "values": (single if exact else rows.values).take(order, axis=0),
-            "y": self.task.encode_target(targets.y[:, 0], roles.target),
+            "y": self.task.target_values_to_y(targets.y[:, 0], roles.sole_target_spec),
             "weight": targets.weight,
             "offset": targets.offset,
             "part": (uniform_by_key(units[at], seed, 7) * INNER_FOLD_COUNT).astype(np.int8),

@@ -40,7 +40,8 @@ _TOTAL_RATE_ROW_GROWTH_EXPONENT = 0.25  # the total rate grows as this power of 
 _MIN_TOTAL_LEARNING_RATE = 8.0
 _MIN_MEAN_LEARNING_RATE = 0.02
 _MAX_MEAN_LEARNING_RATE = 0.3
-_LEARNING_RATE_DECAY = 0.6  # the rate starts this share above its mean, and ends as far below
+# the rate starts this share above its mean, and ends as far below
+_LEARNING_RATE_SPREAD_ABOUT_MEAN = 0.6
 _MIN_BOOSTING_ROUNDS = 60  # fewer rows are used if this many rounds would not fit the time
 _MAX_ROUNDS_IF_UNTIMED = 200
 _THREAD_SPEEDUP_EXPONENT = 0.85  # boosting speeds up as this power of the threads
@@ -83,12 +84,14 @@ class Retraining:
         )
         self.original_result, self.family = origin.result, evaluator.families[origin.plan.family]
         self.row_growth_factor = max(
-            1.0, data.row_count / min(origin.plan.rows, evaluator.stats.rows)
+            1.0, data.row_count / min(origin.plan.rows, evaluator.stats.max_train_rows)
         )
         settings = self.family.settings_for_more_rows(
             origin.plan.settings, evaluator.stats, self.row_growth_factor
         )
-        self.plan = TrialPlan(number, self.family.name, settings, 1.0, evaluator.stats.rows, 0.0)
+        self.plan = TrialPlan(
+            number, self.family.name, settings, 1.0, evaluator.stats.max_train_rows, 0.0
+        )
         self.checkpoints: list[tuple[float, Any, Any]] = []  # (progress, rounds or epochs, learner)
         self.shown_settings: dict[str, float] = {}  # settings that the run chose, for display
         self.rows_trained = 0
@@ -154,11 +157,14 @@ class Retraining:
         plan = replace(self.plan, rows=self.rows_trained)
         return Outcome(plan, self.core_seconds_used, result, origin=self.original_trial)
 
-    def _prepare_learner(self, position: int) -> tuple[Any, Array]:
+    def _learner_with_fitted_encoder_and_y(self, position: int) -> tuple[Any, Array]:
         """Returns the trial's candidate learner at this position, with its encoder fitted, and the
         sample's y on the link's scale."""
         evaluator, data, settings = self.evaluator, self.spooled_data, self.plan.settings
-        self.link, fold = evaluator.make_link(self.plan, self.recipe), evaluator.data.folds[-1]
+        self.link, fold = (
+            evaluator.make_uncalibrated_link(self.plan, self.recipe),
+            evaluator.data.folds[-1],
+        )
         learner = copy(self.recipe.with_single_value(position).candidates[0])
         recency = None
         if (half_life := settings.get("half_life")) and data.sample_times is not None:
@@ -182,7 +188,7 @@ class Retraining:
         self.encoder = encoder.with_recomputed_target_means(totals, evaluator.data.X)
         learner.features_ = [copy(steps)]
         learner.features_[0].encoding_ = self.encoder.encoding
-        return learner, evaluator.task.learner_targets(
+        return learner, evaluator.task.learner_targets_and_class_count(
             self.link, evaluator.targets_per_exposure[fold.train]
         )[0].y
 
@@ -193,7 +199,7 @@ class Retraining:
 
     def _train_boosted_trees(self, budget: Budget) -> Iterator[tuple[float, int, Any]]:
         shards, self.varied_setting = self.spooled_data.shards, "rounds"
-        trees, y = self._prepare_learner(0)
+        trees, y = self._learner_with_fitted_encoder_and_y(0)
         trees, examples = (
             trees.with_classes_and_outputs(y),
             self._encoded_sample_rows(_ROWS_FOR_FINDING_BINS),
@@ -210,7 +216,7 @@ class Retraining:
         binning, round_seconds = 0.0, 0.0
         if budget.is_timed:
             threads = self.threads if isinstance(shards, LocalShards) else shards.total_threads
-            each = _boosting_seconds_per_row(
+            each = _binning_and_round_seconds_per_row(
                 trees, examples, y[evenly_spaced_slice(len(y), _ROWS_FOR_FINDING_BINS)], start
             )
             binning, round_seconds = (
@@ -256,7 +262,7 @@ class Retraining:
             )
             for done, (first, last) in enumerate(run, 1):
                 mean = min(total_rate * (last - first) / step, _MAX_MEAN_LEARNING_RATE)
-                rate = mean * (1 + _LEARNING_RATE_DECAY * (1 - first - last))
+                rate = mean * (1 + _LEARNING_RATE_SPREAD_ABOUT_MEAN * (1 - first - last))
                 total += step * rate
                 trees = trees.with_added_trees(
                     step * done, shards.call_on_each(Shard.boost, step, rate)[0]
@@ -269,7 +275,7 @@ class Retraining:
                     yield last, trees.rounds, trees
         finally:
             if isinstance(shards, LocalShards):
-                shards.shard.finish_boosting()
+                shards.shard.release_booster_and_dataset()
 
     def _train_by_gradient_descent(self, budget: Budget) -> Iterator[tuple[float, float, Any]]:
         assert isinstance(self.spooled_data.shards, LocalShards)
@@ -278,7 +284,7 @@ class Retraining:
             self.spooled_data.row_count,
             "epochs",
         )
-        learner, y = self._prepare_learner(
+        learner, y = self._learner_with_fitted_encoder_and_y(
             (self.original_trial.plan.pinned or [self.original_result.best])[0]
         )
         examples, old = self._encoded_sample_rows(10), learner.optimizer
@@ -320,7 +326,7 @@ class Retraining:
             yield reached[0], round(reached[1] / rows, 2), fitted
 
 
-def _boosting_seconds_per_row(
+def _binning_and_round_seconds_per_row(
     trees: BoostedTrees, Z: Array, y: Array, start: Array | None
 ) -> tuple[float, float]:
     """Returns the seconds for each row to bin it, and to run one round of boosting on it. Both are

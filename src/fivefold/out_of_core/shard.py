@@ -145,11 +145,11 @@ class Shard:
         assert self._boosting_run is not None
         return self._boosting_run.boost_more_rounds(rounds, rate)
 
-    def finish_boosting(self) -> None:
+    def release_booster_and_dataset(self) -> None:
         if self._boosting_run is not None:
-            self._boosting_run.close()
+            self._boosting_run.close_cluster_connections()
         self._binned_dataset_and_y = self._boosting_run = None
 
     def close(self) -> None:
-        self.finish_boosting()
+        self.release_booster_and_dataset()
         self._spool.close()

@@ -25,7 +25,7 @@ class Shards(Protocol):
     def parse_and_spool(
         self, parser: ChunkParser, test_rows: Table | None
     ) -> list[tuple[int, dict[str, pl.DataFrame]]]:
-        """Calls `Shard.read` on each shard, with that shard's part of the table."""
+        """Calls `Shard.parse_and_spool` on each shard, with that shard's part of the table."""
 
     def call_on_each(self, method: Callable[..., Any], *arguments: Any) -> list[Any]:
         """Calls a method of `Shard` on each shard that has rows, and returns the results."""
@@ -53,7 +53,7 @@ class LocalShards:
     ) -> list[tuple[int, dict[str, pl.DataFrame]]]:
         return [
             self.shard.parse_and_spool(
-                parser, with_row_positions(self.source.size_limited_batches()), test_rows
+                parser, with_row_positions(self.source.batches_splitting_data_frames()), test_rows
             )
         ]
 

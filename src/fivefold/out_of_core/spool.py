@@ -12,14 +12,14 @@ from fivefold.arrays import Array
 
 @dataclass(frozen=True, eq=False)
 class RowBlock:
-    """Parsed rows in random order. Each array in `arrays_by_name` and each column of `texts` has
+    """Parsed rows in random order. Each of their arrays, and each column of `texts`, has
     one entry for each row."""
 
-    arrays_by_name: dict[str, Array]
+    feature_target_and_fold_arrays: dict[str, Array]
     texts: pl.DataFrame
 
     def __len__(self) -> int:
-        return len(self.arrays_by_name["y"])
+        return len(self.feature_target_and_fold_arrays["y"])
 
 
 class Spool:
@@ -39,10 +39,13 @@ class Spool:
 
     def append(self, block: RowBlock) -> None:
         kind = np.dtype(
-            [(name, array.dtype, array.shape[1:]) for name, array in block.arrays_by_name.items()]
+            [
+                (name, array.dtype, array.shape[1:])
+                for name, array in block.feature_target_and_fold_arrays.items()
+            ]
         )
         records = np.empty(len(block), kind)
-        for name, array in block.arrays_by_name.items():
+        for name, array in block.feature_target_and_fold_arrays.items():
             records[name] = array
         self._block_metadata.append((self._file.tell(), len(block), kind, block.texts))
         self._file.write(records.view(np.uint8).data)

@@ -108,7 +108,8 @@ def _parsing_seconds_per_row(problem: TableProblem, parser: ChunkParser) -> floa
     assert problem.sample is not None and problem.sample.source is not None
     cells, positions = next(
         filtered_chunks(
-            with_row_positions(problem.sample.source.size_limited_batches()), parser.kept_row_mask
+            with_row_positions(problem.sample.source.batches_splitting_data_frames()),
+            parser.kept_row_mask,
         )
     )
     spellings: dict[str, Any] = {name: SpellingCounter() for name in problem.schema.level_lookups}

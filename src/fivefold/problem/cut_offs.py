@@ -68,7 +68,7 @@ class RowsAtCutOffs:
         sums = sum(
             len(database.sorted_events(path).table_positions)
             * (_RUNNING_SUMS_PER_PATH + _RUNNING_SUMS_PER_FIELD * len(fields))
-            for path, fields in draft.paths_with_required_fields
+            for path, fields in draft.required_path_and_fields_pairs
         )
         targets = _TARGETS_PER_BUDGET_SECOND * seconds
         count = min(
@@ -78,7 +78,7 @@ class RowsAtCutOffs:
             rows = np.sort(np.random.default_rng([options.seed, 6]).choice(rows, count, False))
         times = target.choose_cut_off_times(extent, dated, bool(share), int(targets / len(rows)))
         moments = RowsAsOf(main, np.tile(rows, len(times)), np.repeat(times, len(rows)))
-        moments = moments[np.flatnonzero(draft.eligible_row_mask(moments, database))]
+        moments = moments[np.flatnonzero(draft.mask_of_rows_a_fit_would_use(moments, database))]
         values = target.compute_values(moments, database)
         moments, values = moments[known := np.flatnonzero(~np.isnan(values))], values[known]
         times = np.unique(moments.as_of_times)

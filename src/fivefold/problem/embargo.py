@@ -31,7 +31,7 @@ def rows_before_custom_test(all_rows: LabelledRows, roles: ColumnRoles, test: An
     if not all_rows.split_design.embargo or roles.time is None:
         return all_rows
     later, _ = roles.read_labelled_rows(
-        all_rows.table.layout.read(test, [*roles.target_names, roles.time])
+        all_rows.table.layout.read(test, [*roles.target_and_event_column_names, roles.time])
     )
     assert all_rows.split_design.time is not None and later.split_design.time is not None
     kept = np.flatnonzero(

@@ -23,7 +23,7 @@ from fivefold.related.feature_groups import RowsAsOf
 from fivefold.related.histories import compile_kernels
 from fivefold.related.links import split_table_and_column, split_target_name
 from fivefold.related.loaded_table import MAIN_TABLE_NAME, LoadedTable
-from fivefold.related.log_coverage import coverage_notices, event_time_notices
+from fivefold.related.log_coverage import coverage_notices, undated_and_stray_event_notices
 from fivefold.related.planning import CUT_OFF_COLUMN, FeaturePlanner
 from fivefold.related.pruning import (
     with_only_needed_tables,
@@ -59,7 +59,7 @@ class Flattening:
 
     derivation: Derivation
     table_summaries: dict[str, RelatedTableSummary]
-    planned_derivation: DerivationAndLeakyColumns
+    unpruned_plan_and_leaky_columns: DerivationAndLeakyColumns
     cut_off_summary: CutOffSummary | None = None
     main_table_positions: Array | None = None  # under `within`, each flat row's main-table row
 
@@ -68,7 +68,7 @@ class Flattening:
 class FlatTable:
     """The flat table that was built from related tables, ready to be sealed."""
 
-    cells: RawTable
+    raw_table: RawTable
     sample: Sample | None
     options: Options  # the user's options, rewritten to apply to the flat table
     flattening: Flattening
@@ -136,7 +136,7 @@ class _Flattener:
             # If a table is too large for memory, these rows are a sample whose events do fit.
             self.main_row_positions, self.in_memory_database = next(
                 self.full_database.row_batches_with_databases(
-                    self.main_table, self.draft_derivation.paths_with_required_fields
+                    self.main_table, self.draft_derivation.required_path_and_fields_pairs
                 )
             )
             compile_kernels()
@@ -163,17 +163,19 @@ class _Flattener:
         flat, kept = self._build_flat_table(moments, labels, training, until)
         if options.test is not None:
             derivation = flat.flattening.derivation
-            test = tables.apply_shared_query(options.test, options.query)
+            test = tables.attach_query_if_database(options.test, options.query)
             test = derivation.derive(
                 test, self.full_database.with_specs(derivation.tables), None, True
             )
-            flat = replace(flat, options=replace(flat.options, test=test.to_flat_table()))
+            flat = replace(
+                flat, options=replace(flat.options, test=test.to_raw_table_with_features())
+            )
         totals = np.flatnonzero(
             np.isin(self.main_row_positions[kept], self.cells.non_data_row_positions)
         )
         return replace(
             flat,
-            cells=replace(flat.cells, non_data_row_positions=tuple(totals.tolist())),
+            raw_table=replace(flat.raw_table, non_data_row_positions=tuple(totals.tolist())),
             sample=_compose_samples(
                 self.sample, flat.sample, self.main_row_positions[kept], len(main.raw_cells)
             ),
@@ -201,7 +203,7 @@ class _Flattener:
         )
         assert self.draft_derivation.clock is not None
         at, rows = made.rows_as_of.as_of_times[kept], made.rows_as_of.row_positions
-        frame = flat.cells.frame.with_columns(
+        frame = flat.raw_table.frame.with_columns(
             self.draft_derivation.clock.times_to_column(at), made.y.gather(kept)
         )
         amount = {} if made.event_target.aggregate == "any" else {made.event_target.name: "number"}
@@ -218,7 +220,7 @@ class _Flattener:
             flat.flattening, cut_off_summary=made.to_summary(), main_table_positions=origins
         )
         return FlatTable(
-            replace(flat.cells, frame=frame, non_data_row_positions=()),
+            replace(flat.raw_table, frame=frame, non_data_row_positions=()),
             flat.sample,
             options,
             flattening,
@@ -231,7 +233,7 @@ class _Flattener:
         positions."""
         survey, database, options = self.survey, self.in_memory_database, self.options
         # Plan even if a journal recorded the features, because planning also gives the warnings.
-        planned = self.planner.plan_derivation(training, until, database)
+        planned = self.planner.plan_derivation_and_find_leaks(training, until, database)
         derivation, updated = planned = self.journal_derivation or planned
         derivation = without_audited_columns(derivation, options.audit)
         width = len(derivation.features) + self.main_table.frame.width + _ROW_OVERHEAD_CELLS
@@ -254,7 +256,7 @@ class _Flattener:
         notices: list[Notice] = [*self.cells.notices, *survey.notices, *self.planner.notices]
         notices += column_notice("no_features", featureless, _NO_FEATURES_MESSAGE)
         if clock := derivation.clock:
-            notices += event_time_notices(database, clock.is_date)
+            notices += undated_and_stray_event_notices(database, clock.is_date)
             fitted = database.with_specs(derivation.tables)
             notices += coverage_notices(
                 derivation.groups, fitted, moments.as_of_times, clock.is_date

@@ -17,7 +17,7 @@ from fivefold.problem.budget_sizing import (
 )
 from fivefold.problem.embargo import embargo_too_long_error
 from fivefold.problem.problem import TableProblem
-from fivefold.problem.splitting import has_several_values
+from fivefold.problem.splitting import non_constant_target_mask
 from fivefold.tuning.journal import JournalHead, SearchSettings
 
 _MAX_ROWS_FOR_CV = 200_000  # past this, a single hold-out replaces the folds
@@ -37,12 +37,12 @@ _OOF_ROWS_WANTED_IF_UNTIMED = 400  # under `trials`, where the clock must decide
 _MAX_CELLS_FOR_REPEATED_CV = 50_000
 # A refit chooses nothing, so it needs only enough held-out rows for its calibration and intervals.
 # Each pair is (folds fitted, folds in the split), in order of preference.
-_REFIT_FOLD_CHOICES_IF_SMALL = (
+_SMALL_REFIT_K_OF_N_FOLD_PAIRS = (
     (5, 5),
     (4, 5),
     (3, 5),
 )  # on a small table, fewer models are clearly worse
-_REFIT_FOLD_CHOICES_IF_LARGE = (2, 10), (1, 10)
+_LARGE_REFIT_K_OF_N_FOLD_PAIRS = (2, 10), (1, 10)
 _MIN_ROWS_FOR_LARGE_REFIT = 2000
 _MIN_REFIT_HELD_OUT_ROWS = 300
 _MIN_REFIT_MINORITY_ROWS = 25  # held-out rows outside the commonest class, or flagged ones
@@ -64,7 +64,11 @@ def with_folds(
             "the same time, or are copies of one row."
         )
     folds = [fold for fold in folds if _has_varied_training_target(problem, fold)] or folds
-    further = _extra_cv_repeats(problem, options, budget, folds) if head.settings.repeats else []
+    further = (
+        _draw_folds_for_extra_repeats(problem, options, budget, folds)
+        if head.settings.repeats
+        else []
+    )
     return replace(problem, repeated_folds=tuple(map(tuple, [folds, *further])))
 
 
@@ -88,9 +92,9 @@ def with_refit_folds(
     )
     needed = 1 if tuned or options.quantiles else max(needed, _MIN_REFIT_MINORITY_ROWS / rare)
     choices = (
-        _REFIT_FOLD_CHOICES_IF_LARGE
+        _LARGE_REFIT_K_OF_N_FOLD_PAIRS
         if count >= _MIN_ROWS_FOR_LARGE_REFIT
-        else _REFIT_FOLD_CHOICES_IF_SMALL
+        else _SMALL_REFIT_K_OF_N_FOLD_PAIRS
     )
     fitted, parts = choices[0]
     for fewer, among in choices[1:]:
@@ -103,7 +107,7 @@ def with_refit_folds(
 
 def _has_varied_training_target(problem: TableProblem, fold: Fold) -> bool:
     """Whether the fold's training rows have more than one class or value of some target."""
-    return bool(has_several_values(problem.train.targets.y[fold.train]).any())
+    return bool(non_constant_target_mask(problem.train.targets.y[fold.train]).any())
 
 
 def _draw_folds(problem: TableProblem, options: Options, budget: Budget, late: bool) -> list[Fold]:
@@ -131,7 +135,7 @@ def _single_hold_out(design: SplitDesign, share: float, rng: np.random.Generator
     return [with_inner_folds(fold, design, rng)] if len(fold.held) and len(fold.train) else []
 
 
-def _extra_cv_repeats(
+def _draw_folds_for_extra_repeats(
     problem: TableProblem, options: Options, budget: Budget, first: Sequence[Fold]
 ) -> list[list[Fold]]:
     """Draws extra repeats of cross-validation for a small table, where one draw is very noisy.

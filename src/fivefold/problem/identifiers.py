@@ -18,19 +18,23 @@ def find_identifier_column(table: Table, notices: list[Notice], roles: ColumnRol
     left out as an identifier, and then the subject, group or time column. So a column that the user
     dropped, which may be private, is used only if it is named like an ID.
     """
-    others = (name for name in table.frame.columns if name not in roles.target_names)
+    others = (
+        name for name in table.frame.columns if name not in roles.target_and_event_column_names
+    )
     named = (name for name in others if is_named_like_id(name) or name.endswith("ID"))
     distinct = (name for name in named if table.frame[name].n_unique() == len(table.frame))
     found = (name for notice in notices if notice.code == "identifier" for name in notice.columns)
     return next(distinct, None) or next(found, None) or roles.subject or roles.group or roles.time
 
 
-def with_identifier_column(test: LabelledRows, loaded: RawTable, name: str | None) -> LabelledRows:
+def custom_test_with_identifier(
+    test: LabelledRows, loaded: RawTable, name: str | None
+) -> LabelledRows:
     """Adds the identifier column, unparsed, to the rows of the user's test table if it has one."""
     table = test.table
     if name is None or name in table.frame.columns:
         return test
-    if (cells := table.layout.match_raw_columns(loaded, [], [name]).get(name)) is None:
+    if (cells := table.layout.raw_series_by_fitted_name(loaded, [], [name]).get(name)) is None:
         return test
     frame = table.frame.with_columns(cells.gather(test.positions).alias(name))
     return replace(test, table=replace(table, frame=frame))

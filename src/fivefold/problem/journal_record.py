@@ -41,7 +41,7 @@ def digest_cells_and_options(cells: RawTable, options: Options) -> str:
     return digest.hexdigest()
 
 
-def drop_stale_problem(head: JournalHead, digest: str) -> JournalHead:
+def head_without_stale_problem(head: JournalHead, digest: str) -> JournalHead:
     """Drops the journal's recorded problem if it was made from other cells or options.
 
     The problem is then worked out again, and the journal decides whether it is still the same
@@ -67,7 +67,7 @@ def open_journal(
         problem.train.positions,
         problem.test_positions,
         problem.repeated_folds,
-        problem.flattening.planned_derivation if problem.flattening else None,
+        problem.flattening.unpruned_plan_and_leaky_columns if problem.flattening else None,
     )
     return Journal(
         options.journal, _search_identity(problem, options, families), recorded, options.trusted
@@ -83,7 +83,7 @@ def _search_identity(
     """
     roles, first, folds = problem.roles, problem.targets[0], problem.custom_folds
     each: dict[str, list[Any]] = {
-        "target": roles.target_names,
+        "target": roles.target_and_event_column_names,
         "positive": [target.positive for target in roles.targets],
         "data": [
             _training_rows_digest(problem.rows[target.labelled_mask], target)
@@ -108,7 +108,7 @@ def _search_identity(
         "gap": first.split_design.embargo or None,
         "seed": int(options.seed),
         "metric": first.metric.name,
-        **first.task.journal_settings(first.roles.target),
+        **first.task.journal_settings(first.roles.sole_target_spec),
         "families": list(families),
         "own families": [repr(one) for one in families.values() if isinstance(one, Family)] or None,
         "exposure": roles.exposure,

@@ -79,7 +79,8 @@ class TableTarget(ProblemTarget):
 class TableProblem(Problem):
     """A problem read from a table, together with its sealed test.
 
-    Everything but the test is derived from the training rows.
+    The columns' roles and each target's task come from the whole table. Column kinds, levels and
+    folds come from the training rows alone.
     """
 
     targets: tuple[TableTarget, ...]

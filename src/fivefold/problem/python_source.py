@@ -48,7 +48,7 @@ def to_python_source(value: Any) -> str:
         ]
         return f"partial({', '.join(given)})"
     if name := getattr(value, "__name__", None):
-        return _lambda_source(value) if name == "<lambda>" else _qualified_name(value)
+        return _lambda_source(value) if name == "<lambda>" else _name_with_ff_or_np_prefix(value)
     if hasattr(value, "get_params"):
         return _constructor_call(type(value), value.get_params(deep=False))
     if is_dataclass(value):
@@ -58,7 +58,7 @@ def to_python_source(value: Any) -> str:
     return "my_" + re.sub(r"\W", "", type(value).__name__.lower())
 
 
-def _qualified_name(thing: Any) -> str:
+def _name_with_ff_or_np_prefix(thing: Any) -> str:
     """Returns a function's or class's name, prefixed with `ff.` if it is part of fivefold."""
     package, _, home = str(getattr(thing, "__module__", "")).partition(".")
     name, part = thing.__name__, home.partition(".")[0]
@@ -78,7 +78,7 @@ def _constructor_call(kind: type, settings: Mapping[str, Any]) -> str:
     declared = inspect.signature(kind).parameters
     defaults = {name: declared[name].default if name in declared else None for name in settings}
     changed = {n: v for n, v in settings.items() if not _is_default(v, defaults[n])}
-    return f"{_qualified_name(kind)}({', '.join(_keyword_arguments(changed))})"
+    return f"{_name_with_ff_or_np_prefix(kind)}({', '.join(_keyword_arguments(changed))})"
 
 
 def _is_default(value: Any, default: Any) -> bool:

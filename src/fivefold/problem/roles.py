@@ -7,7 +7,7 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.checks.duplicates import group_duplicate_rows
-from fivefold.checks.target_outliers import unusable_target_notices
+from fivefold.checks.target_outliers import missing_and_outlier_notices
 from fivefold.errors import InputError, Notice
 from fivefold.folds import SplitColumns, SplitDesign
 from fivefold.tables import Table, Target
@@ -42,7 +42,7 @@ class LabelledRows:
         known = self.has_target_mask(position)
         labelled = self if known.all() else self[np.flatnonzero(known)]
         y, weight = (
-            task.encode_target(labelled.targets.y[:, position], target),
+            task.target_values_to_y(labelled.targets.y[:, position], target),
             labelled.targets.weight,
         )
         if weight is not None and self.targets.y.shape[1] > 1:
@@ -77,7 +77,7 @@ class ColumnRoles:
     subject: str | None = None  # the key column, when each row is repeated at several cut-offs
 
     @property
-    def target(self) -> Target:
+    def sole_target_spec(self) -> Target:
         """The single target. It is an error to ask when there are several."""
         [target] = self.targets
         return target
@@ -87,16 +87,18 @@ class ColumnRoles:
         return SplitColumns(self.time, self.group, self.guessed)
 
     @property
-    def target_names(self) -> list[str]:
+    def target_and_event_column_names(self) -> list[str]:
         """The names of all columns that the targets are read from, including any event column."""
         return [name for target in self.targets for name in target.source_columns]
 
     @property
     def column_names(self) -> list[str]:
         others = self.weight, self.group, self.time, self.exposure, self.fold, self.subject
-        return [*self.target_names, *(name for name in others if name is not None)]
+        return [*self.target_and_event_column_names, *(name for name in others if name is not None)]
 
-    def read_targets(self, table: Table) -> tuple[Array, Targets, list[Notice]]:
+    def read_usable_positions_and_targets(
+        self, table: Table
+    ) -> tuple[Array, Targets, list[Notice]]:
         """Returns the positions of the usable rows, their targets, and warnings about other rows.
 
         A usable row has a target value, and a weight and exposure above zero.
@@ -112,7 +114,7 @@ class ColumnRoles:
         notices = [
             notice
             for target, own in pairs
-            for notice in unusable_target_notices(target, table, own, ending)
+            for notice in missing_and_outlier_notices(target, table, own, ending)
         ]
         weights = table.weights(self.weight) if self.weight in table.frame.columns else None
         exposure = None if self.exposure is None else table.weights(self.exposure, "exposure")
@@ -140,11 +142,14 @@ class ColumnRoles:
 
         A weight, group or time column that the table lacks is skipped.
         """
-        present, (kept, targets, notices) = set(table.frame.columns), self.read_targets(table)
+        present, (kept, targets, notices) = (
+            set(table.frame.columns),
+            self.read_usable_positions_and_targets(table),
+        )
         if len(table.frame) == 0:
             raise InputError(f"{table.name or 'The table'} has no rows.")
         if len(kept) == 0:
-            named = " or ".join(self.target_names)
+            named = " or ".join(self.target_and_event_column_names)
             counts = " and a weight or exposure above zero" * bool(self.weight or self.exposure)
             said = "".join(f" {one.message}" for one in table.notices if one.code == "unreadable")
             raise InputError(f"No row has a value of {named}{counts}.{said}")

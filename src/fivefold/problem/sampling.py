@@ -84,7 +84,7 @@ def charged_reading_seconds(sample: Sample, budget: Budget) -> float:
     return min(sample.reading_seconds, _MAX_READING_BUDGET_SHARE * budget.seconds)
 
 
-def map_to_full_table(rows: LabelledRows, sample: Sample | None) -> LabelledRows:
+def reindex_and_weight_to_full_table(rows: LabelledRows, sample: Sample | None) -> LabelledRows:
     """Gives sampled rows their positions in the whole table, and inverse-probability weights.
 
     The weights undo the oversampling of rare classes.

@@ -56,7 +56,12 @@ def possible_scenarios(table: Table, roles: ColumnRoles, options: Options) -> li
     if not isinstance(options.folds, int):
         return []
     frame, kinds = table.without_non_data_rows().frame, table.layout.kinds
-    excluded = {*roles.target_names, roles.weight, roles.exposure, *table.derived_columns}
+    excluded = {
+        *roles.target_and_event_column_names,
+        roles.weight,
+        roles.exposure,
+        *table.derived_columns,
+    }
     names = [
         n for n in frame.columns if n not in excluded and kinds.get(n) not in ("ignored", "text")
     ]

@@ -22,11 +22,11 @@ from fivefold.problem.identifiers import find_identifier_column
 from fivefold.problem.monotonicity import monotonic_directions
 from fivefold.problem.problem import TableProblem, TableTarget
 from fivefold.problem.roles import ColumnRoles, LabelledRows
-from fivefold.problem.sampling import map_to_full_table
+from fivefold.problem.sampling import reindex_and_weight_to_full_table
 from fivefold.problem.scenarios import guessed_split_roles, possible_scenarios, untested_scenarios
 from fivefold.problem.splitting import (
     check_targets_vary,
-    has_several_values,
+    non_constant_target_mask,
     read_custom_test,
     split_train_test,
 )
@@ -68,7 +68,7 @@ def build_problem_from_flat_table(
     )
     names = frozenset(one.name for one in derivation.features)
     subject = derivation.target.path.main_column if derivation.target else None
-    table = replace(read_table_for_fit(flat.options, flat.cells, head), derived_columns=names)
+    table = replace(read_table_for_fit(flat.options, flat.raw_table, head), derived_columns=names)
     problem = build_sealed_problem(table, flat.options, head, flat.sample, subject)
     numbers = (
         j
@@ -143,7 +143,7 @@ def _is_testable(problem: TableProblem) -> bool:
     folds = split_into_folds(problem.train.split_design, 2, np.random.default_rng(0))
     sides = [problem.train.targets.y[fold.train] for fold in folds[-1:]]
     sides += [problem.test.targets.y] if problem.test else []
-    return bool(folds) and all(has_several_values(y).all() for y in sides)
+    return bool(folds) and all(non_constant_target_mask(y).all() for y in sides)
 
 
 def _seal_with_roles(
@@ -174,8 +174,11 @@ def _seal_with_roles(
         train, test = rows_before_custom_test(all_rows, roles, cells), None
     unused = len(all_rows.targets) - len(train.targets) - (len(test.targets) if test else 0)
     refits_all = roles.time is not None if options.refit_all is None else bool(options.refit_all)
-    whole = map_to_full_table(all_rows, sample) if unused and refits_all else None
-    train, test = map_to_full_table(train, sample), test and map_to_full_table(test, sample)
+    whole = reindex_and_weight_to_full_table(all_rows, sample) if unused and refits_all else None
+    train, test = (
+        reindex_and_weight_to_full_table(train, sample),
+        test and reindex_and_weight_to_full_table(test, sample),
+    )
     test_rows = test.positions if test else train.positions[:0]
 
     schema, schema_notices = _learn_schema(train.table, roles, head)
@@ -276,7 +279,7 @@ def _row_strata(all_rows: LabelledRows, roles: ColumnRoles, tasks: list[Task]) -
     that few rows have.
     """
     if len(tasks) == 1:
-        return all_rows.for_target(0, roles.target, tasks[0]).split_design.strata
+        return all_rows.for_target(0, roles.sole_target_spec, tasks[0]).split_design.strata
     y, known = np.nan_to_num(all_rows.targets.y), ~np.isnan(all_rows.targets.y)
     each = [task.strata(own) for task, own in zip(tasks, y.T, strict=True)]
     kinds = 2 * np.arange(len(tasks)) + np.column_stack(each).astype(np.intp)
@@ -288,7 +291,7 @@ def _load_custom_test(table: Table, options: Options) -> RawTable | None:
     """Loads the raw cells of the test table that the user gave, if there is one."""
     if options.test is None:
         return None
-    source = tables.apply_shared_query(options.test, options.query)
+    source = tables.attach_query_if_database(options.test, options.query)
     return table.layout.load_raw(source, table.layout.targets)
 
 

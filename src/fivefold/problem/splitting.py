@@ -10,7 +10,7 @@ from fivefold.errors import InputError, Notice
 from fivefold.folds import hold_out
 from fivefold.options import Options
 from fivefold.problem.embargo import embargo_too_long_error
-from fivefold.problem.identifiers import with_identifier_column
+from fivefold.problem.identifiers import custom_test_with_identifier
 from fivefold.problem.roles import ColumnRoles, LabelledRows
 from fivefold.tables.raw import RawTable
 from fivefold.tuning.journal import JournalHead
@@ -35,7 +35,7 @@ def split_train_test(
         options = replace(
             options,
             test_size=_test_share_adjusted_for_refit(
-                all_rows, options.test_size, head.last_trained_time
+                all_rows, options.test_size, head.old_training_rows_end_time
             ),
         )
         kept, held_out = _draw_train_test_positions(
@@ -73,7 +73,7 @@ def _test_share_adjusted_for_refit(
     return min(usual, max(new / 2, min(new, _MIN_REFIT_TEST_ROWS)) / len(time))
 
 
-def has_several_values(y: Array) -> Array:
+def non_constant_target_mask(y: Array) -> Array:
     """Whether each target in y, [rows, targets], has more than one class or value."""
     return np.fmax.reduce(y) > np.fmin.reduce(y)
 
@@ -101,10 +101,12 @@ def read_custom_test(
     identifier: str | None,
 ) -> tuple[LabelledRows | None, list[Notice]]:
     """Parses the user's test table as the training rows were parsed, and checks it for overlap."""
-    table = train.table.layout.read(cells, [*roles.target_names, *needed], roles.column_names)
+    table = train.table.layout.read(
+        cells, [*roles.target_and_event_column_names, *needed], roles.column_names
+    )
     test, found = roles.read_labelled_rows(table)
-    rest, copied = _drop_training_duplicates(
-        train, with_identifier_column(test, cells, identifier), roles
+    rest, copied = _drop_test_rows_seen_in_training(
+        train, custom_test_with_identifier(test, cells, identifier), roles
     )
     return rest, [*table.notices, *found, *_test_overlap_notices(train, test, roles), *copied]
 
@@ -130,7 +132,7 @@ def _draw_train_test_positions(
     return np.flatnonzero(~held_out), np.flatnonzero(held_out)
 
 
-def _drop_training_duplicates(
+def _drop_test_rows_seen_in_training(
     train: LabelledRows, test: LabelledRows, roles: ColumnRoles
 ) -> tuple[LabelledRows | None, list[Notice]]:
     """Removes from the user's test table the rows that duplicate a training row.

@@ -10,7 +10,7 @@ from fivefold.arrays import Array
 from fivefold.errors import InputError
 from fivefold.related.histories import SortedEvents
 from fivefold.related.keys import EncodedKeys, keys_are_in, with_common_dtype
-from fivefold.related.loaded_table import LoadedTable, table_name_in_errors
+from fivefold.related.loaded_table import LoadedTable, prefix_errors_with_table_name
 from fivefold.related.paths import Field, Join, TablePath, TableSpec
 from fivefold.related.stores import LATEST_ROWS_TO_READ, TableStore, TableTooLarge
 from fivefold.related.time_columns import TimeColumn, TimeRange
@@ -44,7 +44,7 @@ class Database:
         """Reads the tables with the same parsing as at the fit, skipping any that are too large."""
         tables = {}
         for name, spec in specs.items():
-            with table_name_in_errors(name):
+            with prefix_errors_with_table_name(name):
                 try:
                     tables[name] = _parse_table(
                         name, stores[name].read_all(spec.layout.reading), spec
@@ -144,9 +144,9 @@ class Database:
             if spec.parents:
                 self._time_range_cache[table] = self.time_range(spec.parents[0].table)
             elif spec.clock and table in self.oversized_table_names:
-                with table_name_in_errors(table):
+                with prefix_errors_with_table_name(table):
                     latest = TimeRange.from_times(
-                        self._latest_times(table, spec.clock) + spec.delay, spec.extent
+                        self._read_newest_rows_times(table, spec.clock) + spec.delay, spec.extent
                     )
                 self._time_range_cache[table] = latest and replace(
                     spec.extent or latest, end=latest.end
@@ -159,10 +159,10 @@ class Database:
                 )
         return self._time_range_cache[table]
 
-    def _latest_times(self, table: str, clock: TimeColumn) -> Array:
+    def _read_newest_rows_times(self, table: str, clock: TimeColumn) -> Array:
         layout, latest = self.table_specs[table].layout, np.empty(0)
         for batch in self.stores[table].batches_including_latest_rows(layout.reading, clock.column):
-            cells = pl.DataFrame(layout.match_raw_columns(batch, [clock.column]))
+            cells = pl.DataFrame(layout.raw_series_by_fitted_name(batch, [clock.column]))
             parsed = LoadedTable(table, cells, layout.parse(batch, [clock.column]))
             times = clock.period_end_times(
                 with_local_times(parsed, self.table_specs[table].zone, True).frame[clock.column]
@@ -221,7 +221,7 @@ class Database:
                         with_common_dtype(keys, keys if old is None else old)
                     ).unique()
                     spec = self.table_specs[name]
-                    with table_name_in_errors(name):
+                    with prefix_errors_with_table_name(name):
                         cells = self.stores[name].read_with_keys(spec.layout.reading, wanted[name])
                         tables[name] = _parse_table(name, cells, spec)
             return tables[name], keys_are_in(tables[name].keys_in_column(column), keys)
@@ -255,7 +255,7 @@ class Database:
 
 def _parse_table(name: str, cells: RawTable, spec: TableSpec) -> LoadedTable:
     layout, needed = spec.layout, list(spec.layout.readers)
-    cells = replace(cells, frame=pl.DataFrame(layout.match_raw_columns(cells, needed)))
+    cells = replace(cells, frame=pl.DataFrame(layout.raw_series_by_fitted_name(cells, needed)))
     data = non_data_rows.blank_non_data_rows(cells, layout.reading.missing, layout.kinds)
     return with_local_times(
         LoadedTable(name, cells.frame, layout.parse(data, needed)), spec.zone, True

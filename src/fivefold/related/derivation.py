@@ -36,10 +36,12 @@ class DerivedRows(NamedTuple):
         pl.Series | None
     )  # the time of prediction, if the rows had no time column
     features: pl.DataFrame
-    eligible_row_mask: Array  # a mask of the rows that a fit would use; all True unless asked for
+    mask_of_rows_a_fit_would_use: (
+        Array  # a mask of the rows that a fit would use; all True unless asked for
+    )
     target: pl.Series | None
 
-    def to_flat_table(self) -> RawTable:
+    def to_raw_table_with_features(self) -> RawTable:
         added = (
             one
             for one in (self.prediction_time_column, self.target, *self.features)
@@ -84,7 +86,7 @@ class Derivation:
         return [one.field.column for one in self.own if one.field]
 
     @property
-    def paths_with_required_fields(self) -> list[tuple[TablePath, list[Field]]]:
+    def required_path_and_fields_pairs(self) -> list[tuple[TablePath, list[Field]]]:
         """Each path that the derivation follows, with the fields that it reads along that path."""
         paths = [*([self.target.path] if self.target else []), *self.starts]
         return [*((path, []) for path in paths), *((g.path, g.fields) for g in self.groups)]
@@ -128,7 +130,7 @@ class Derivation:
                 ).cast(pl.Int8)
         return pl.DataFrame({one.name: by_name[one.name] for one in self.features})
 
-    def eligible_row_mask(self, moments: RowsAsOf, database: Database) -> Array:
+    def mask_of_rows_a_fit_would_use(self, moments: RowsAsOf, database: Database) -> Array:
         """Returns a mask of the rows that a fit would use. If the target is made from events, those
         are the rows that have an earlier event."""
         if not self.starts:
@@ -149,9 +151,9 @@ class Derivation:
             if all(one.name in rows.frame for one in self.features):
                 return rows
         derived = self.derive(rows, related, at, counting=counted)
-        cells = derived.to_flat_table()
+        cells = derived.to_raw_table_with_features()
         return (
-            replace(cells, frame=cells.frame.filter(derived.eligible_row_mask))
+            replace(cells, frame=cells.frame.filter(derived.mask_of_rows_a_fit_would_use))
             if counted
             else cells
         )
@@ -161,16 +163,18 @@ class Derivation:
         the rows that a fit would have left out."""
         derived = self.derive(rows, related, at, labelled=True, counting=True)
         if not (self.target and self.clock) or derived.target is None:
-            return derived.to_flat_table()
+            return derived.to_raw_table_with_features()
         unlabelled = np.flatnonzero(
-            ~derived.eligible_row_mask | derived.target.is_null().to_numpy()
+            ~derived.mask_of_rows_a_fit_would_use | derived.target.is_null().to_numpy()
         )
-        if len(unlabelled) == len(derived.eligible_row_mask):
+        if len(unlabelled) == len(derived.mask_of_rows_a_fit_would_use):
             raise InputError(
                 "No row has both an earlier event and a target at that time. Give another time "
                 "in at."
             )
-        cells = derived._replace(target=derived.target.scatter(unlabelled, None)).to_flat_table()
+        cells = derived._replace(
+            target=derived.target.scatter(unlabelled, None)
+        ).to_raw_table_with_features()
         return replace(cells, non_data_row_positions=tuple(unlabelled.tolist()))
 
     def window_overlap_mask_and_notices(
@@ -205,7 +209,7 @@ class Derivation:
         table = self.layout.parse(cells, self.main_table_date_columns, time_columns)
         main = LoadedTable(
             MAIN_TABLE_NAME,
-            pl.DataFrame(self.layout.match_raw_columns(cells, needed, time_columns)),
+            pl.DataFrame(self.layout.raw_series_by_fitted_name(cells, needed, time_columns)),
             table,
         )
         main = with_local_times(main, self.time_zone, events=False)
@@ -214,12 +218,12 @@ class Derivation:
         target = self.target if labelled else None
         places, features, counted, values, notices = [], [], [], [], [*table.notices]
         for part, held in database.row_batches_with_databases(
-            main, self.paths_with_required_fields
+            main, self.required_path_and_fields_pairs
         ):
             places.append(part)
             features.append(self.compute_features(moments[part], held))
             counted.append(
-                self.eligible_row_mask(moments[part], held)
+                self.mask_of_rows_a_fit_would_use(moments[part], held)
                 if counting
                 else np.ones(len(part), bool)
             )

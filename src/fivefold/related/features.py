@@ -60,7 +60,7 @@ class TimingStatistics:
 
     def decayed_count(self, half_life: float) -> Array:
         return _decay_to_row_time(
-            self.histories, self.histories.decayed_count(half_life), half_life
+            self.histories, self.histories.decayed_count_at_last_event(half_life), half_life
         )
 
     def active_unit_count(self, span: float) -> Array:
@@ -72,7 +72,7 @@ class TimingStatistics:
     def time_since_first(self, _: float) -> Array:
         return self._in_time_units(self.histories.time_since_first + self.recency_offset)
 
-    def activity_rate(self, span: float) -> Array:
+    def active_time_units_per_span(self, span: float) -> Array:
         """Returns the active time units per `span`, shrunk as if one more span had been empty."""
         return np.round(
             self.active_unit_count(0) / (1 + self.time_since_first(0) * self.time_unit / span),
@@ -80,15 +80,17 @@ class TimingStatistics:
         )
 
     def mean_interval(self, _: float) -> Array:
-        return self._in_time_units(self._interval_statistics.mean(0))
+        return self._in_time_units(self._intervals_as_value_statistics.mean(0))
 
     def last_interval(self, _: float) -> Array:
         return self._in_time_units(
-            self.histories.past_max(self._interval_statistics.values, self._same_unit_as_previous)
+            self.histories.past_max(
+                self._intervals_as_value_statistics.values, self._same_unit_as_previous
+            )
         )
 
     def interval_std(self, _: float) -> Array:
-        return self._in_time_units(self._interval_statistics.std(0))
+        return self._in_time_units(self._intervals_as_value_statistics.std(0))
 
     def overdue_ratio(self, _: float) -> Array:
         """Returns the time since the last event, divided by the mean interval between events."""
@@ -116,7 +118,7 @@ class TimingStatistics:
         return self.histories.running_sum(1 - self._same_unit_as_previous)
 
     @cached_property
-    def _interval_statistics(self) -> "ValueStatistics":
+    def _intervals_as_value_statistics(self) -> "ValueStatistics":
         pauses = np.diff(self.histories.times, prepend=np.nan)
         return ValueStatistics(
             self.histories,
@@ -139,7 +141,7 @@ class ValueStatistics:
     def __init__(self, events: EventHistories, values: Array) -> None:
         self.histories, self.values = events, values
         self.has_no_missing = not np.isnan(values).any()
-        self._decayed_sum_at_last = cache(partial(self.histories.decayed_sum, values))
+        self._decayed_sum_at_last = cache(partial(self.histories.decayed_sum_at_last_event, values))
 
     def sum(self, span: float) -> Array:
         return self.histories.window_sum(self._running_sums, span)
@@ -152,8 +154,10 @@ class ValueStatistics:
 
     def decayed_mean(self, half_life: float) -> Array:
         if self.has_no_missing:
-            return self._decayed_sum_at_last(half_life) / self.histories.decayed_count(half_life)
-        return self._decayed_sum_at_last(half_life) / self.histories.decayed_sum(
+            return self._decayed_sum_at_last(
+                half_life
+            ) / self.histories.decayed_count_at_last_event(half_life)
+        return self._decayed_sum_at_last(half_life) / self.histories.decayed_sum_at_last_event(
             self._is_present, half_life
         )
 
@@ -231,7 +235,9 @@ TIMING_STATISTICS = {
     "occasions": Statistic(TimingStatistics.active_unit_count, "{units} with {}{window}", True),
     "recency": Statistic(TimingStatistics.time_since_last, "{units} since the last of {}", True),
     "age": Statistic(TimingStatistics.time_since_first, "{units} since the first of {}", True),
-    "rate": Statistic(TimingStatistics.activity_rate, "{units} with {}, per {span}", True),
+    "rate": Statistic(
+        TimingStatistics.active_time_units_per_span, "{units} with {}, per {span}", True
+    ),
     "mean pause": Statistic(TimingStatistics.mean_interval, "mean {units} between {}", True),
     "last pause": Statistic(
         TimingStatistics.last_interval, "{units} between the last two of {}", True

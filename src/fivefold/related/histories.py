@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from fivefold.arrays import Array
-from fivefold.kernels import import_kernels
+from fivefold.kernels import import_kernel_module
 from fivefold.kernels.threads import allowed_threads, parallel_map
 from fivefold.related.keys import EncodedKeys, positions_in_distinct_keys
 
@@ -31,9 +31,9 @@ class SortedEvents:
     def from_keys_and_times(cls, keys: EncodedKeys, times: Array) -> "SortedEvents":
         """Sorts events by key and time, leaving out those that lack either. Ties keep the table's
         order."""
-        kernels, distinct = import_kernels("event_sequences"), keys.distinct_keys
+        kernels, distinct = import_kernel_module("event_sequences"), keys.distinct_keys
         codes = keys.codes.astype(np.int32, copy=False)
-        order, starts = kernels.argsort_by_key(codes, times, len(distinct))
+        order, starts = kernels.order_and_starts_by_key(codes, times, len(distinct))
         ordered, threads = np.empty(len(order)), allowed_threads()
         cuts = np.linspace(0, len(distinct), threads + 1).astype(int)
         parts = [starts[cuts[k] : cuts[k + 1] + 1] for k in range(threads)]
@@ -103,7 +103,7 @@ class EventHistories:
     def __init__(
         self, positions: Array, times: Array, same_key: Array, start: Array, end: Array, at: Array
     ) -> None:
-        self.kernels = import_kernels("event_sequences")
+        self.kernels = import_kernel_module("event_sequences")
         self.table_positions, self.times, self.same_key_as_previous = positions, times, same_key
         self.key_start_index, self.key_end_index, self.as_of_times = start, end, at
         self.past_end_index = self.kernels.first_index_at_or_after(times, start, end, at)
@@ -114,7 +114,7 @@ class EventHistories:
         self.decay_factors = cache(partial(_decay_factors, times, same_key))
 
     def running_sum(self, values: Array, carry: Array | None = None) -> Array:
-        return self.kernels.running_sum(
+        return self.kernels.running_sum_with_decay(
             values, self.same_key_as_previous if carry is None else carry
         )
 
@@ -138,13 +138,15 @@ class EventHistories:
             self.window_start_index(span) if span else self.key_start_index
         )
 
-    def decayed_sum(self, values: Array, half_life: float) -> Array:
+    def decayed_sum_at_last_event(self, values: Array, half_life: float) -> Array:
         """Returns each row's sum as of its last event, with weights halving every `half_life`."""
         return self.value_at_last_event(self.running_sum(values, self.decay_factors(half_life)), 0)
 
-    def decayed_count(self, half_life: float) -> Array:
+    def decayed_count_at_last_event(self, half_life: float) -> Array:
         if half_life not in self._decayed_counts:
-            self._decayed_counts[half_life] = self.decayed_sum(np.ones(len(self.times)), half_life)
+            self._decayed_counts[half_life] = self.decayed_sum_at_last_event(
+                np.ones(len(self.times)), half_life
+            )
         return self._decayed_counts[half_life]
 
     def past_max(self, values: Array, carry: Array | None = None) -> Array:
@@ -182,7 +184,9 @@ class EventHistories:
 
 
 def _window_start_index(times: Array, start: Array, stop: Array, at: Array, span: float) -> Array:
-    return import_kernels("event_sequences").first_index_at_or_after(times, start, stop, at - span)
+    return import_kernel_module("event_sequences").first_index_at_or_after(
+        times, start, stop, at - span
+    )
 
 
 def _decay_factors(times: Array, same_key: Array, half_life: float) -> Array:

@@ -223,7 +223,7 @@ def _mask_of_whole_log_trackers(
     found = (by_whole <= _MAX_EXACT_MATCH_DISCORDANCE) & (by_past >= _MIN_PAST_DISCORDANCE)
     totals = [*(one.statistic in _ADDITIVE_STATISTICS and not one.span for one in compared), True]
     for j, k in zip(*np.nonzero((by_whole <= _MAX_CLOSE_MATCH_DISCORDANCE) & totals), strict=True):
-        found[j, k] |= _past_and_future_trade_off(values[j], past[k], whole[k] - past[k])
+        found[j, k] |= _are_past_future_anticorrelated(values[j], past[k], whole[k] - past[k])
     return np.logical_or.reduce(found, axis=1)
 
 
@@ -259,7 +259,7 @@ def _discordance(one: Array, other: Array, rows: Array) -> Array:
     ) / 2
 
 
-def _past_and_future_trade_off(values: Array, past: Array, future: Array) -> bool:
+def _are_past_future_anticorrelated(values: Array, past: Array, future: Array) -> bool:
     """Whether, among rows with similar `values`, a larger `past` goes with a smaller `future`."""
     order = np.argsort(values, kind="stable")[: np.count_nonzero(~np.isnan(values))]
     agreement = np.sign(np.diff(past[order])) * np.sign(np.diff(future[order]))

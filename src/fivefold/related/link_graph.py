@@ -17,7 +17,7 @@ class LinkGraph:
     def __init__(self, links: Sequence[Link], tables: Mapping[str, LoadedTable]) -> None:
         self.links, self.tables, self.depth_by_table = links, tables, table_depths(links)
 
-    def outgoing_links(self, table: str) -> Iterator[tuple[Link, TableColumn, TableColumn]]:
+    def links_to_deeper_tables(self, table: str) -> Iterator[tuple[Link, TableColumn, TableColumn]]:
         """Yields each link from this table to a table one link further from the main table, as
         (link, this table's column, the other table's column)."""
         for link in self.links:
@@ -28,8 +28,10 @@ class LinkGraph:
             ):
                 yield link, near, far
 
-    def incoming_links(self, table: str) -> list[tuple[Link, TableColumn, TableColumn]]:
-        every = (step for name in self.depth_by_table for step in self.outgoing_links(name))
+    def links_from_shallower_tables(
+        self, table: str
+    ) -> list[tuple[Link, TableColumn, TableColumn]]:
+        every = (step for name in self.depth_by_table for step in self.links_to_deeper_tables(name))
         return [step for step in every if step[2].table == table]
 
     def has_unique_keys(self, side: TableColumn) -> bool:
@@ -68,14 +70,16 @@ class LinkGraph:
         self, table: str, joins: tuple[Join, ...] = ()
     ) -> Iterator[tuple[Join, ...]]:
         """Yields each chain of joins from a log to a look-up that describes the log's events."""
-        for _, near, far in self.outgoing_links(table):
+        for _, near, far in self.links_to_deeper_tables(table):
             if self.has_unique_keys(far) and not self.has_unique_keys(near):
                 yield (further := (*joins, Join(near.column, *far)))
                 if self.depth_by_table[far.table] <= _MAX_EVENT_TABLE_DEPTH:
                     yield from self.join_chains_to_look_ups(far.table, further)
 
     def _paths_from(self, source: TablePath | None) -> Iterator[TablePath]:
-        for _, near, far in self.outgoing_links(source.table if source else MAIN_TABLE_NAME):
+        for _, near, far in self.links_to_deeper_tables(
+            source.table if source else MAIN_TABLE_NAME
+        ):
             single = self.has_unique_keys(far)
             if self.depth_by_table[far.table] > _MAX_EVENT_TABLE_DEPTH + bool(
                 single and source and source.single

@@ -190,7 +190,7 @@ class LinkFinder:
     def _distinct_keys(self, side: TableColumn) -> pl.Series:
         return self.tables[side.table].distinct_keys(side.column)
 
-    def key_overlap(self, link: Link) -> float:
+    def best_direction_match_share(self, link: Link) -> float:
         """Returns the share of rows whose key matches across the link, in the better direction."""
         if (
             any(self.tables[name].is_truncated for name in link.table_names)
@@ -222,7 +222,7 @@ class LinkFinder:
             raise InputError(
                 f"The link {link} is within one table. Write each side as table.column."
             )
-        if not self.key_overlap(link):
+        if not self.best_direction_match_share(link):
             raise InputError(self._mismatch_message(link))
         return link
 
@@ -258,9 +258,9 @@ class LinkFinder:
             if self._name_refers_to(child, parent) and (
                 texts or _is_named_like_key(child) or not _have_same_name(child, parent)
             ):
-                if self.key_overlap(link := Link(child, parent, RANK_NAME_REFERS_TO_KEY)) >= (
-                    _MIN_KEY_OVERLAP_IF_NAMES_AGREE if _is_named_like_key(child) else 0.5
-                ):
+                if self.best_direction_match_share(
+                    link := Link(child, parent, RANK_NAME_REFERS_TO_KEY)
+                ) >= (_MIN_KEY_OVERLAP_IF_NAMES_AGREE if _is_named_like_key(child) else 0.5):
                     yield link
                 elif _is_named_like_key(child):
                     self.mismatched_links.append(link)
@@ -338,7 +338,9 @@ class LinkFinder:
                     and (keyed or {child, parent} <= keys)
                 ):
                     if (
-                        self.key_overlap(link := Link(child, parent, RANK_SHARED_NON_UNIQUE_KEY))
+                        self.best_direction_match_share(
+                            link := Link(child, parent, RANK_SHARED_NON_UNIQUE_KEY)
+                        )
                         >= _MIN_KEY_OVERLAP_IF_NAMES_AGREE
                     ):
                         yield link
@@ -412,7 +414,7 @@ class LinkFinder:
                 or bool({side, near} & self.unique_key_columns)
             )
             same_key_name = keyed and _have_same_name(side, near) and not _has_generic_name(side)
-            return self.key_overlap(Link(side, near, rank)) if same_key_name else 0.0
+            return self.best_direction_match_share(Link(side, near, rank)) if same_key_name else 0.0
         is_reversed = side in self.unique_key_columns and near not in self.unique_key_columns
         return (
             self._value_match_score(*(near, side) if is_reversed else (side, near))

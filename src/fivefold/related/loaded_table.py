@@ -92,7 +92,7 @@ class LoadedTable:
 
 
 @contextmanager
-def table_name_in_errors(table: str) -> Iterator[None]:
+def prefix_errors_with_table_name(table: str) -> Iterator[None]:
     """Adds the table's name to the message of any `InputError` raised inside the block."""
     try:
         yield

@@ -68,7 +68,7 @@ def coverage_notices(
     return notices
 
 
-def event_time_notices(database: Database, dated: bool) -> list[Notice]:
+def undated_and_stray_event_notices(database: Database, dated: bool) -> list[Notice]:
     """Returns warnings for events that have no time, or that lie far later than all the others."""
     notices = []
     for name in (name for name in database.tables if database.table_specs[name].has_times):

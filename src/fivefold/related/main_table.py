@@ -28,7 +28,7 @@ class MainTableColumns:
     main_table: LoadedTable
     options: Options
     key_columns: Collection[str]
-    time_column: TimeColumn | None
+    time_column_spec: TimeColumn | None
 
     @cached_property
     def feature_columns(self) -> list[str]:
@@ -43,7 +43,7 @@ class MainTableColumns:
             *self.key_columns,
         }
         excluded |= {name for name, kind in layout.kinds.items() if kind == "ignored"}
-        excluded |= {self.time_column.column} if self.time_column else set()
+        excluded |= {self.time_column_spec.column} if self.time_column_spec else set()
         return [name for name in layout.readers if name not in excluded and name != options.target]
 
     @cached_property
@@ -60,14 +60,14 @@ class MainTableColumns:
         passed."""
         for name in self.feature_columns:
             if (
-                self.time_column
+                self.time_column_spec
                 and self.main_table.frame[name].dtype.is_temporal()
                 and name not in updated
             ):
                 yield from propose_look_up_features(
                     self.main_table,
                     name,
-                    TimeScales(SECONDS_PER_DAY, (), self.time_column.is_date),
+                    TimeScales(SECONDS_PER_DAY, (), self.time_column_spec.is_date),
                     True,
                 )
 
@@ -77,7 +77,7 @@ class MainTableColumns:
         main, kinds = self.main_table, dict[str, Kind]()
         for name in self.feature_columns:
             column, repeats = main.frame[name], self.options.within is not None
-            if name in updated or (self.time_column and column.dtype.is_temporal()):
+            if name in updated or (self.time_column_spec and column.dtype.is_temporal()):
                 kinds[name] = "ignored"
             elif (
                 repeats

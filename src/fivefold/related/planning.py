@@ -49,7 +49,7 @@ _REPEATED_KEYS_WARNING = (
 class FeaturePlanner:
     def __init__(self, survey: TableSurvey, options: Options) -> None:
         self.survey, self.link_graph, self.main_table = survey, survey.link_graph, survey.main_table
-        self.notices, self.time_column = list[Notice](), survey.main_time_settings.time_column
+        self.notices, self.time_column = list[Notice](), survey.main_time_settings.time_column_spec
         paths = [
             self._as_log_path_if_keys_repeat(path)
             for path in self.link_graph.paths_from_main_table()
@@ -69,7 +69,7 @@ class FeaturePlanner:
         }
         self.notices += column_notice("undated_table", undated, _UNDATED_TABLE_WARNING)
         self.notices += column_notice("repeated_rows", sorted(repeated), _REPEATED_KEYS_WARNING)
-        self.eligibility_log_paths = self._find_eligibility_log_paths(paths)
+        self.eligibility_log_paths = self._log_paths_sharing_target_key(paths)
         self.paths = [
             *paths,
             *(later for path in paths for later in self._paths_for_other_date_columns(path)),
@@ -101,7 +101,7 @@ class FeaturePlanner:
             self.eligibility_log_paths,
         )
 
-    def plan_derivation(
+    def plan_derivation_and_find_leaks(
         self, training: RowsAsOf, until: float, database: Database
     ) -> DerivationAndLeakyColumns:
         """Returns the derivation, and the main table's columns that seem to have been updated
@@ -177,7 +177,7 @@ class FeaturePlanner:
         )
         return shared < _MIN_ROWS_PER_SHARED_KEY or is_named_as_subject(path.column)
 
-    def _find_eligibility_log_paths(self, paths: list[TablePath]) -> tuple[TablePath, ...]:
+    def _log_paths_sharing_target_key(self, paths: list[TablePath]) -> tuple[TablePath, ...]:
         """Returns the paths to the logs that share the target's key. A row is used only after its
         first event in one of those logs."""
         if not self.event_target:
@@ -220,7 +220,7 @@ class FeaturePlanner:
         name = joins[-1].table if joins else path.table
         spec, columns = self.survey.table_specs[name], self.survey.tables[name].frame.columns
         excluded = {column for column, kind in spec.layout.kinds.items() if kind == "ignored"}
-        excluded |= {far.column for *_, far in self.link_graph.incoming_links(name)}
+        excluded |= {far.column for *_, far in self.link_graph.links_from_shallower_tables(name)}
         excluded |= {join.column for join in spec.parents} | {c.column for c in [spec.clock] if c}
         if path.single and not path.through and self.main_table.has_unique_keys(path.column):
             # A one-to-one table may repeat the main table's columns.

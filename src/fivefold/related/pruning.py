@@ -79,7 +79,7 @@ def with_only_needed_tables(derivation: Derivation, database: Database) -> Deriv
         if path.through:
             follow(path.through, [Field(path.column)])
 
-    for path, fields in derivation.paths_with_required_fields:
+    for path, fields in derivation.required_path_and_fields_pairs:
         follow(path, fields)
     if (target := derivation.target) and target.column:
         need(target.path.table, Field(target.column))

@@ -101,7 +101,7 @@ class SqlTableStore(TableStore):
     table_name: str = ""
 
     def read_all(self, reading: ReadSettings) -> RawTable:
-        return self._read_where("true", self._first_rows())
+        return self._read_where("true", self._peek_rows_for_dtypes_and_size())
 
     def read_head(self, reading: ReadSettings) -> RawTable:
         return _join_batches_within_memory(
@@ -109,7 +109,7 @@ class SqlTableStore(TableStore):
         )
 
     def read_with_keys(self, reading: ReadSettings, keys: Mapping[str, pl.Series]) -> RawTable:
-        first, conditions = self._first_rows(), []
+        first, conditions = self._peek_rows_for_dtypes_and_size(), []
         for wanted, column_keys in keys.items():
             name = find_column(wanted, first.columns)
             if first[name].dtype.is_numeric():
@@ -126,7 +126,7 @@ class SqlTableStore(TableStore):
         return self._read_where(" or ".join(conditions), first)
 
     def batches_including_latest_rows(self, reading: ReadSettings, time: str) -> Iterator[RawTable]:
-        first = self._first_rows()
+        first = self._peek_rows_for_dtypes_and_size()
         cells = first[find_column(time, first.columns)].drop_nulls()
         name = quote_identifier(cells.name)
         if (
@@ -137,7 +137,7 @@ class SqlTableStore(TableStore):
             f"where {name} is not null order by 1 desc limit {LATEST_ROWS_TO_READ}", name
         )
 
-    def _first_rows(self) -> pl.DataFrame:
+    def _peek_rows_for_dtypes_and_size(self) -> pl.DataFrame:
         return _join_batches_within_memory(
             self._select_in_batches("limit 100"), unlimited=True
         ).frame
@@ -188,7 +188,7 @@ def find_table_stores(related: Any) -> dict[str, TableStore]:
     files, sheets and tables are read."""
     stores: dict[str, TableStore] = {}
     for one in related if isinstance(related, list | tuple) else [related]:
-        for name, store in _named_stores(one):
+        for name, store in _iter_name_and_store_pairs(one):
             if stores.setdefault(name, store) is not store:
                 raise InputError(f"Two related tables are named {name!r}. Rename or remove one.")
     if not stores:
@@ -212,7 +212,7 @@ def declared_foreign_keys(stores: Mapping[str, TableStore]) -> list[tuple[str, s
     return [key for url in urls for key in sql_catalog.foreign_keys(url)]
 
 
-def _named_stores(given: Any) -> Iterator[tuple[str, TableStore]]:
+def _iter_name_and_store_pairs(given: Any) -> Iterator[tuple[str, TableStore]]:
     if isinstance(given, Mapping):
         for name, source in given.items():
             if not (name := str(name)):
@@ -228,7 +228,7 @@ def _named_stores(given: Any) -> Iterator[tuple[str, TableStore]]:
             f"workbook or a database's URL. Its type cannot be {type(given).__name__}."
         )
     elif (pair := re.fullmatch(r"([^=:/\\]+)=(.+)", str(given))) and not os.path.exists(given):
-        yield from _named_stores({pair[1]: pair[2]})
+        yield from _iter_name_and_store_pairs({pair[1]: pair[2]})
     elif is_url(given):
         yield from _stores_in_database(parse_database_url(given))
     elif (path := Path(given).expanduser()).is_dir():

@@ -20,7 +20,11 @@ from fivefold.related.links import (
     split_target_name,
     table_depths,
 )
-from fivefold.related.loaded_table import MAIN_TABLE_NAME, LoadedTable, table_name_in_errors
+from fivefold.related.loaded_table import (
+    MAIN_TABLE_NAME,
+    LoadedTable,
+    prefix_errors_with_table_name,
+)
 from fivefold.related.paths import TableSpec
 from fivefold.related.stores import (
     TableStore,
@@ -41,7 +45,7 @@ from fivefold.tables.workbooks import EmptySheetError
 class MainTimeSettings:
     """The main table's time settings, which are known before the related tables are read."""
 
-    time_column: TimeColumn | None
+    time_column_spec: TimeColumn | None
     label_delay: float | None  # how long after a row's time its label becomes known
 
 
@@ -58,7 +62,7 @@ class TableSurvey:
         ] = []  # tables that hold the labels of earlier rows
         self.tables = {MAIN_TABLE_NAME: main}
         for name, store in self.stores.items():
-            with table_name_in_errors(name):
+            with prefix_errors_with_table_name(name):
                 if table := self._load_table(name, store):
                     self.tables[name] = table
         self.time_zone = guess_time_zone(self.tables.values())
@@ -68,8 +72,10 @@ class TableSurvey:
         }
         self.main_table = self.tables[MAIN_TABLE_NAME]
         self.main_time_settings = (
-            replace(main_times, time_column=main_times.time_column.with_zone(self.time_zone))
-            if main_times.time_column
+            replace(
+                main_times, time_column_spec=main_times.time_column_spec.with_zone(self.time_zone)
+            )
+            if main_times.time_column_spec
             else main_times
         )
         self.link_finder = LinkFinder(
@@ -80,7 +86,7 @@ class TableSurvey:
         self.table_times = TableTimes(
             self.link_graph,
             options,
-            self.main_time_settings.time_column,
+            self.main_time_settings.time_column_spec,
             self.earlier_label_table_names,
         )
         self.table_specs = {name: self._table_spec(name) for name in self.table_times.time_columns}
@@ -91,7 +97,7 @@ class TableSurvey:
     def times_are_dates(self) -> bool:
         """Whether the tables' times are dates rather than plain numbers."""
         clocks = [
-            self.main_time_settings.time_column,
+            self.main_time_settings.time_column_spec,
             *(spec.clock for spec in self.table_specs.values()),
         ]
         return all(clock.is_date for clock in clocks if clock)
@@ -114,7 +120,7 @@ class TableSurvey:
                 features[joins[-1].table if joins else group.path.table].append(one.name)
 
         def summary_of(name: str, spec: TableSpec) -> RelatedTableSummary:
-            steps = self.link_graph.incoming_links(name)
+            steps = self.link_graph.links_from_shallower_tables(name)
             used = {g.path.key.column for g in derivation.groups if g.path.table == name}
             steps = [step for step in steps if step[2].column in used] or steps
             _, near, far = steps[0]
@@ -153,7 +159,7 @@ class TableSurvey:
                 "unlinked", [name], "This table was left out, as it is empty: {}."
             )
             return None
-        names, clock = cells.frame.columns, self.main_time_settings.time_column
+        names, clock = cells.frame.columns, self.main_time_settings.time_column_spec
         is_main = set(map(normalise_name, names)) == set(
             map(normalise_name, self.main_table.frame.columns)
         )
@@ -205,8 +211,8 @@ class TableSurvey:
         excluded = [
             *self.target_names,
             *(
-                [self.main_time_settings.time_column.column]
-                if self.main_time_settings.time_column
+                [self.main_time_settings.time_column_spec.column]
+                if self.main_time_settings.time_column_spec
                 else []
             ),
         ]
@@ -233,7 +239,7 @@ class TableSurvey:
         message = "These tables were left out, as no link was found: {}. To use one, give links."
         self.notices += column_notice("unlinked", unlinked, message)
         for link in (k for k in links if k.table_names <= reached.keys()):
-            if (share := self.link_finder.key_overlap(link)) < 0.5:
+            if (share := self.link_finder.best_direction_match_share(link)) < 0.5:
                 message = (
                     f"Only {share:.0%} of the keys of {link.child} and {link.parent} match. Check "
                     "that they are written the same way, and that these are the right tables."

@@ -11,7 +11,7 @@ from fivefold.options import Options
 from fivefold.related.histories import SortedEvents
 from fivefold.related.link_graph import LinkGraph
 from fivefold.related.links import TableColumn, matched_key_share, split_target_name
-from fivefold.related.loaded_table import MAIN_TABLE_NAME, table_name_in_errors
+from fivefold.related.loaded_table import MAIN_TABLE_NAME, prefix_errors_with_table_name
 from fivefold.related.paths import Join
 from fivefold.related.time_columns import TimeColumn
 from fivefold.related.time_guessing import (
@@ -24,7 +24,7 @@ from fivefold.tables.column_names import column_notice, find_column, match_colum
 
 # The share of referring rows that must find a match, for a table with dates to count as a look-up.
 _MIN_LOOK_UP_MATCH_SHARE = 0.8
-_MIN_SUBJECT_MATCH_SHARE = 0.5  # if the date describes the subject, as a sign-up date does
+_MIN_MATCH_SHARE_IF_ENTITY_DATE = 0.5  # if the date describes the subject, as a sign-up date does
 _NO_TIME_COLUMN_SPELLINGS = "", "false", "none", "no"
 _NO_ZONE_WARNING = (
     "The times in {} have no time zone, so the other tables' zone was assumed. If that is wrong, "
@@ -107,7 +107,7 @@ class TableTimes:
     def _choose_time_column(self, name: str, given: Mapping[str, str | None]) -> TimeColumn | None:
         table, main_time, within = self.tables[name], self.main_time_column, self.options.within
         if name in given:
-            with table_name_in_errors(name):
+            with prefix_errors_with_table_name(name):
                 column = given[name]
                 return (
                     checked_time_column(table, find_column(column, table.frame.columns))
@@ -133,13 +133,13 @@ class TableTimes:
         return all(
             self.link_graph.has_unique_keys(far)
             and (not share or matched_key_share(self.link_graph.tables, near, far) >= share)
-            for _, near, far in self.link_graph.incoming_links(table)
+            for _, near, far in self.link_graph.links_from_shallower_tables(table)
         )
 
     def _extends_main_table(self, name: str, clock: TimeColumn) -> bool:
         """Whether the table only adds columns to the main table: its rows match the main table's
         one to one, and have the same times."""
-        _, near, far = self.link_graph.incoming_links(name)[0]
+        _, near, far = self.link_graph.links_from_shallower_tables(name)[0]
         table, main, main_time = (
             self.tables[name],
             self.tables[MAIN_TABLE_NAME],
@@ -168,7 +168,7 @@ class TableTimes:
         for name, column in self._all_time_columns() if self.options.time is None else ():
             if not self._is_look_up(
                 name,
-                _MIN_SUBJECT_MATCH_SHARE
+                _MIN_MATCH_SHARE_IF_ENTITY_DATE
                 if ENTITY_DATE_NAME.search(name_as_words(column))
                 else _MIN_LOOK_UP_MATCH_SHARE,
             ):

@@ -13,7 +13,7 @@ from fivefold.related.event_target import (
     EventTarget,
 )
 from fivefold.related.links import RANK_USER_GIVEN, ambiguous_links_error, split_target_name
-from fivefold.related.loaded_table import MAIN_TABLE_NAME, table_name_in_errors
+from fivefold.related.loaded_table import MAIN_TABLE_NAME, prefix_errors_with_table_name
 from fivefold.related.paths import TablePath
 from fivefold.related.survey import TableSurvey
 from fivefold.related.time_columns import mean_period_seconds
@@ -36,7 +36,7 @@ def build_event_target(
             "related table", options.target.split(".")[0], list(survey.table_specs)
         )
     frame = survey.tables[table].frame
-    with table_name_in_errors(table):
+    with prefix_errors_with_table_name(table):
         name = None if column is None else find_column(column, frame.columns)
     choices = AGGREGATES_FOR_COLUMN_TARGET if name else AGGREGATES_FOR_TABLE_TARGET
     if (aggregate := options.aggregate or choices[0]) not in choices:
@@ -87,7 +87,7 @@ def _path_to_target_table(
             "table nor a parent of it has a key that leads there. Give links, or another target."
         )
     for name in [table, *(join.table for join in paths[0].key.joins)]:
-        links = [link for link, *_ in survey.link_graph.incoming_links(name)]
+        links = [link for link, *_ in survey.link_graph.links_from_shallower_tables(name)]
         best = [
             link for link in links if link.evidence_rank == max(one.evidence_rank for one in links)
         ]

@@ -6,7 +6,11 @@ import numpy as np
 import polars as pl
 
 from fivefold.arrays import Array
-from fivefold.checks.time_column_guesses import NUMERIC_TIMESTAMP_RANGES, YEAR_RANGE, holds_times
+from fivefold.checks.time_column_guesses import (
+    NUMERIC_TIMESTAMP_RANGES,
+    YEAR_RANGE,
+    may_be_row_time_column,
+)
 from fivefold.kernels.threads import block_slices
 from fivefold.related.time_zones import utc_to_local
 from fivefold.tables import dates
@@ -48,7 +52,9 @@ class TimeColumn:
         if column.dtype.is_temporal():
             moments = sample.cast(pl.Datetime("us"))
             return cls(column.name, "date", _guess_period(moments))
-        for form, (span, period, _) in _NUMERIC_DATE_FORMS.items() if holds_times(column) else ():
+        for form, (span, period, _) in (
+            _NUMERIC_DATE_FORMS.items() if may_be_row_time_column(column) else ()
+        ):
             if sample.drop_nans().is_between(*span).all():
                 return cls(column.name, form, period)
         return cls(column.name, "number", None)

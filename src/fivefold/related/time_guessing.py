@@ -10,7 +10,7 @@ from fivefold.checks.time_column_guesses import (
     ENTITY_DATE_NAME,
     GENERIC_TIME_NAME,
     guess_time_columns,
-    holds_times,
+    may_be_row_time_column,
 )
 from fivefold.errors import InputError
 from fivefold.related.loaded_table import LoadedTable
@@ -83,7 +83,7 @@ def guess_time_column(
         candidates = varying or candidates
     else:
         numbers = [name for name in names if frame[name].dtype.is_numeric()]
-        candidates = [name for name in numbers if holds_times(frame[name])]
+        candidates = [name for name in numbers if may_be_row_time_column(frame[name])]
         candidates.sort(key=lambda name: -frame[name].n_unique())
         if step_column is not None:
             candidates += [

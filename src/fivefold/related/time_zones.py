@@ -92,5 +92,7 @@ def _utc_offsets(cells: pl.Series, moments: pl.Series) -> Array | None:
         return to_float_array(time_zones.utc_offsets(moments.alias(""), zone))
     fields = dates.parse_in_every_field_order(cells.alias("").str.strip_chars())
     return to_float_array(
-        time_zones.to_utc(fields.select(pl.coalesce(dates.FIELD_ORDERS)).to_series(), fields)[1]
+        time_zones.utc_times_and_offsets(
+            fields.select(pl.coalesce(dates.FIELD_ORDERS)).to_series(), fields
+        )[1]
     )

@@ -18,9 +18,8 @@ from fivefold.tables.units import SECONDS_PER_DAY
 
 _MAX_DRIVERS = 4
 _MIN_RELATIVE_IMPORTANCE = 0.05  # as a share of the top column's importance
-_MIN_NET_CHANGE_SHARE_FOR_TREND = (
-    0.7  # a curve rises or falls if its ends differ by this share of its range
-)
+# a curve rises or falls if its ends differ by this share of its range
+_MIN_NET_CHANGE_SHARE_FOR_TREND = 0.7
 _MIN_OPPOSITE_CORRELATION = 0.1  # a rank correlation this far against a curve is mentioned
 _MAX_EXAMPLE_WORDS = 3
 

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from fivefold.diagnosis.evaluation_verdict import EvaluationVerdict, SliceScores, slices_to_show
 from fivefold.diagnosis.phrases import slice_name
 from fivefold.report import wording
-from fivefold.report.page import captioned_figure, render_template
+from fivefold.report.page import captioned_figure_html, render_template
 from fivefold.report.style import (
     BLUE,
     ORANGE,
@@ -90,7 +90,7 @@ def _slice_figure(column: str, metric: str, slices: list[SliceScores]) -> Markup
         "and orange is clearly worse."
     )
     draw = partial(_draw_slice_scores, metric, slices)
-    return captioned_figure(f"By {column}", caption, draw, 0.8 + 0.24 * len(slices))
+    return captioned_figure_html(f"By {column}", caption, draw, 0.8 + 0.24 * len(slices))
 
 
 def _draw_slice_scores(metric: str, slices: list[SliceScores], ax: Axes) -> None:

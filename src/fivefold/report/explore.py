@@ -12,14 +12,14 @@ from matplotlib.axes import Axes
 from fivefold.diagnosis.association import MIN_STRONG_ASSOCIATION
 from fivefold.diagnosis.survey import PCAProjection, TableSurvey
 from fivefold.report import style
-from fivefold.report.page import captioned_figure, render_template
-from fivefold.report.target_gauges import TargetGauge, format_cell_value, make_gauge
+from fivefold.report.page import captioned_figure_html, render_template
+from fivefold.report.target_gauges import TargetMeanGauge, format_cell_value, gauge_for_target_type
 from fivefold.report.value_formats import format_in_unit
 from fivefold.tables.cells import CellReader
 from fivefold.tables.privacy import redact_cell_values
 
 
-def _draw_projection(view: PCAProjection, gauge: TargetGauge | None, ax: Axes) -> None:
+def _draw_projection(view: PCAProjection, gauge: TargetMeanGauge | None, ax: Axes) -> None:
     dots = partial(ax.plot, linestyle="", marker="o", markersize=2.6, markeredgewidth=0, alpha=0.65)
     if gauge is None or view.y is None:
         dots(*view.points.T)
@@ -28,7 +28,7 @@ def _draw_projection(view: PCAProjection, gauge: TargetGauge | None, ax: Axes) -
     style.label_axes(ax, "first component", "second component").set(xticks=[], yticks=[])
 
 
-def _projection_figure(view: PCAProjection, gauge: TargetGauge | None) -> str:
+def _projection_figure(view: PCAProjection, gauge: TargetMeanGauge | None) -> str:
     coloured = ""
     if gauge:
         coloured = f", coloured by {gauge.target_column.name}, which did not affect the layout"
@@ -37,7 +37,7 @@ def _projection_figure(view: PCAProjection, gauge: TargetGauge | None) -> str:
         "The two axes (principal components) summarise the columns, and capture "
         f"{style.format_percent(view.explained_variance_share)} of their variation."
     )
-    return captioned_figure(
+    return captioned_figure_html(
         "The rows in two dimensions", caption, partial(_draw_projection, view, gauge), 3.1
     )
 
@@ -60,7 +60,7 @@ def explore_page(
     gauge = (
         None
         if target_column is None
-        else make_gauge(survey, target_column, partial(format_value, target_column.name))
+        else gauge_for_target_type(survey, target_column, partial(format_value, target_column.name))
     )
     levels = (level for profile in survey.profiles for level in profile.levels)
     columns = [

@@ -10,7 +10,7 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import MaxNLocator
 
 from fivefold.arrays import Array
-from fivefold.report.page import captioned_figure, render_template
+from fivefold.report.page import captioned_figure_html, render_template
 from fivefold.report.series_chart_data import pack_chart_data, past_step_count_to_draw
 from fivefold.report.style import BLUE, GREY, ORANGE, TEXT_COLOUR, add_legend, label_axes, truncate
 from fivefold.report.value_formats import format_in_unit, set_unit_ticks, unit_affixes
@@ -189,7 +189,7 @@ def _series_figure(
         set_unit_ticks(ax.yaxis, reader, summary.target)
         add_legend(label_axes(ax, "", summary.target), lines, names)
 
-    return captioned_figure(truncate(name, 60), "", draw, height=2.4)
+    return captioned_figure_html(truncate(name, 60), "", draw, height=2.4)
 
 
 def _error_by_step_figure(summary: ForecastSummary, errors: dict[str, list[float]]) -> Markup:
@@ -206,4 +206,6 @@ def _error_by_step_figure(summary: ForecastSummary, errors: dict[str, list[float
         )
 
     where = "test" if summary.test else "backtest"
-    return captioned_figure("Error at each step ahead", f"In the {where}. Lower is better.", draw)
+    return captioned_figure_html(
+        "Error at each step ahead", f"In the {where}. Lower is better.", draw
+    )

@@ -12,7 +12,7 @@ from fivefold.report.drivers import Driver, describe_drivers, top_drivers
 from fivefold.report.page import format_html
 from fivefold.report.sections import TaskSections
 from fivefold.report.style import format_number, format_percent, truncate
-from fivefold.report.value_formats import format_rounded, quoted
+from fivefold.report.value_formats import format_significant_digits, quoted
 
 _MAX_DRIVERS_NAMED = 3
 _MAX_CAUTIONS_NAMED = 2
@@ -37,10 +37,10 @@ class KeyFindings:
     @cached_property
     def opening_paragraph(self) -> Markup:
         sentences = [
-            format_html("This model predicts {}.", self._describe_target()),
+            format_html("This model predicts {}.", self._target_noun_phrase()),
             self._score_sentence(),
             *self._chosen_metric_sentences(),
-            *self._worse_scenario_sentences(),
+            *self._worse_time_or_group_sentences(),
             phrases.describe_guessed_split(self.summary.split),
             self.sections.describe_blind_spots(),
             *self._quantile_coverage_sentences(),
@@ -59,7 +59,9 @@ class KeyFindings:
                 "{} is {}", column, quoted(condition.level) if kind == "level" else kind
             )
         format_bound = (
-            format_rounded if kind == "text" else partial(self.sections.format_column_value, name)
+            format_significant_digits
+            if kind == "text"
+            else partial(self.sections.format_column_value, name)
         )
         low, high = (
             None if end is None else format_bound(end, _SEGMENT_BOUND_DIGITS)
@@ -73,12 +75,12 @@ class KeyFindings:
         long = " characters long" * (kind == "text")
         return format_html("{} is {}{}", column, " and ".join(ends), long)
 
-    def _describe_target(self) -> Markup:
+    def _target_noun_phrase(self) -> Markup:
         cut_offs = self.summary.cut_offs
         return (
             format_html("<b>{}</b>", cut_offs["target"])
             if cut_offs
-            else self.sections.describe_target()
+            else self.sections.target_noun_phrase()
         )
 
     def _score_sentence(self) -> Markup:
@@ -91,7 +93,7 @@ class KeyFindings:
             rows = "No rows were set aside for a test. "
             rows += "In cross-validation, which is a little optimistic"
         if self.comparison is not None:
-            return format_html("{}, {}", rows, self.comparison.sentence_ending)
+            return format_html("{}, {}", rows, self.comparison.model_versus_baseline_clause)
         metric = wording.metric_name(self.summary.metric)
         return format_html(
             "{}, its {} is {}.", rows, metric, format_number(self.summary.estimate["value"])
@@ -111,7 +113,9 @@ class KeyFindings:
             cost = "Its mistakes cost <b>{}</b> a row, against <b>{}</b> for the best fixed answer."
             sentences.append(
                 format_html(
-                    cost, format_rounded(scores["cost"]["value"]), format_rounded(guess["cost"])
+                    cost,
+                    format_significant_digits(scores["cost"]["value"]),
+                    format_significant_digits(guess["cost"]),
                 )
             )
         chosen = (
@@ -123,12 +127,15 @@ class KeyFindings:
         if (chosen or (hidden and not sentences)) and scores[metric]["value"] is not None:
             text = "By {}, the measure used to choose it, it scores <b>{}</b> "
             text += "against <b>{}</b> for a constant guess"
-            both = format_rounded(scores[metric]["value"]), format_rounded(guess[metric])
+            both = (
+                format_significant_digits(scores[metric]["value"]),
+                format_significant_digits(guess[metric]),
+            )
             name, better = wording.metric_name(metric), wording.better_direction(summary)
             sentences.append(format_html(text + "; {} is better.", name, *both, better))
         return sentences
 
-    def _worse_scenario_sentences(self) -> list[Markup]:
+    def _worse_time_or_group_sentences(self) -> list[Markup]:
         """Returns a sentence for each scenario (later rows, new groups) with a worse score.
 
         Those sentences use the chosen metric, so the usual score by that metric comes first.
@@ -136,7 +143,9 @@ class KeyFindings:
         summary, name = self.summary, wording.metric_name(self.summary.metric)
         worse = [scenario for scenario in summary.other_uses if scenario["worse"]]
         sentences = [
-            phrases.describe_worse_scenario(scenario, summary.metric, format_number, name)
+            phrases.describe_worse_time_or_group_score(
+                scenario, summary.metric, format_number, name
+            )
             for scenario in worse
         ]
         usual = format_html(

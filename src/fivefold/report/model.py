@@ -64,4 +64,7 @@ def _mistake_table_rows(evidence: Evidence, sections: TaskSections) -> list[tupl
         return None
     names = worst.names or [""] * len(worst.positions)
     rows = zip(names, worst.positions, worst.actual, worst.predicted, worst.size, strict=True)
-    return [(name, int(position), *sections.format_mistake(*row)) for name, position, *row in rows]
+    return [
+        (name, int(position), *sections.format_actual_predicted_and_error(*row))
+        for name, position, *row in rows
+    ]

@@ -9,10 +9,10 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from fivefold.diagnosis import Evidence
 from fivefold.diagnosis.effects import ColumnEffect, WordEffects
-from fivefold.diagnosis.phrases import FAMILY_DISPLAY_NAMES
+from fivefold.diagnosis.phrases import FAMILY_NAMES_SINGULAR_AND_PLURAL
 from fivefold.report import plots
-from fivefold.report.page import captioned_figure
-from fivefold.report.plots.curves import plot_train_and_held_out, set_up_x_axis
+from fivefold.report.page import captioned_figure_html
+from fivefold.report.plots.curves import plot_train_and_held_out, set_x_scale_and_get_positions
 from fivefold.report.sections import TaskSections
 from fivefold.report.style import (
     BLUE,
@@ -56,7 +56,7 @@ def learning_curve_figures(summary: Summary, evidence: Evidence) -> list[Markup]
         f"{who}, refitted on fewer rows; {better_direction(summary)} is better. "
         "If the blue line still improves at its right end, more rows would help."
     )
-    return [captioned_figure("Learning curve", caption, draw)]
+    return [captioned_figure_html("Learning curve", caption, draw)]
 
 
 def importance_figure(summary: Summary, evidence: Evidence) -> Markup | None:
@@ -71,7 +71,7 @@ def importance_figure(summary: Summary, evidence: Evidence) -> Markup | None:
         f"How much worse {metric_name(summary.metric)} gets on held-out rows when a column "
         "is shuffled." + (f" The top {shown} of {used:,} columns." if shown < used else "")
     )
-    return captioned_figure(
+    return captioned_figure_html(
         "Permutation importance",
         caption,
         lambda ax: plots.importance(evidence.importance, ax, _MAX_IMPORTANCE_BARS),
@@ -89,7 +89,7 @@ def word_effects_figure(sections: TaskSections, words: WordEffects) -> Markup:
         draw_bars(ax, shown, words.moves, [BLUE if move > 0 else ORANGE for move in words.moves])
         label_axes(ax, "change in the prediction")
 
-    return captioned_figure(
+    return captioned_figure_html(
         f"The most important words in {truncate(words.column, 60)}",
         f"How far {moved} moves when the text is that one word instead of empty.",
         draw,
@@ -104,7 +104,9 @@ def partial_dependence_figure(sections: TaskSections, effect: ColumnEffect, span
     """
     answer, middle = sections.prediction_axis_label(), (effect.means.max() + effect.means.min()) / 2
     middle = np.clip(
-        middle, sections.prediction_limits[0] + span / 2, sections.prediction_limits[1] - span / 2
+        middle,
+        sections.possible_prediction_range[0] + span / 2,
+        sections.possible_prediction_range[1] - span / 2,
     )
     limits = middle - 0.56 * span, middle + 0.56 * span
 
@@ -117,7 +119,9 @@ def partial_dependence_figure(sections: TaskSections, effect: ColumnEffect, span
             ax.yaxis.grid(True)
             sections.set_prediction_ticks(ax.xaxis)
         else:
-            lines = ax.plot(_set_up_effect_x_axis(ax, effect), effect.means, "o-", markersize=3)
+            lines = ax.plot(
+                _set_date_ticks_and_get_x_values(ax, effect), effect.means, "o-", markersize=3
+            )
             label_axes(ax, effect.column, answer).set(ylim=limits)
             sections.set_prediction_ticks(ax.yaxis)
             if effect.kind != "date":
@@ -127,12 +131,12 @@ def partial_dependence_figure(sections: TaskSections, effect: ColumnEffect, span
 
     which = "common level" if effect.kind == "category" else "value"
     caption = f"The mean prediction at each {which}, with the other columns left as they are."
-    return captioned_figure(
+    return captioned_figure_html(
         f"How the prediction moves with {truncate(effect.column, 60)}", caption, draw, 2.3
     )
 
 
-def _set_up_effect_x_axis(ax: Axes, effect: ColumnEffect) -> Any:
+def _set_date_ticks_and_get_x_values(ax: Axes, effect: ColumnEffect) -> Any:
     if effect.kind != "date":
         return effect.values
     locator = AutoDateLocator(minticks=2, maxticks=6)
@@ -149,7 +153,7 @@ def search_figures(summary: Summary) -> list[Markup]:
     path = summary.winner["path"] if trials and summary.winner else {"scores": []}
     figures = [_search_progress_figure(summary, trials)] if len(trials) > 1 else []
     if summary.winner and sum(score is not None for score in path["scores"]) > 1:
-        figures.append(_score_by_hyperparameter_figure(summary, path, summary.winner["family"]))
+        figures.append(_validation_curve_figure(summary, path, summary.winner["family"]))
     return figures
 
 
@@ -161,7 +165,7 @@ def _search_progress_figure(summary: Summary, trials: list[LeaderboardRow]) -> M
     # One dreadful trial would squash all the others into a line.
     behind = np.abs(scores - best[-1])
     near = behind <= (8 * np.quantile(behind, 0.75) or np.inf)
-    colours = dict(zip(FAMILY_DISPLAY_NAMES, COLOURS, strict=False))
+    colours = dict(zip(FAMILY_NAMES_SINGULAR_AND_PLURAL, COLOURS, strict=False))
 
     def draw(ax: Axes) -> None:
         present = list(dict.fromkeys(families[near]))
@@ -189,14 +193,16 @@ def _search_progress_figure(summary: Summary, trials: list[LeaderboardRow]) -> M
         "If the line has been flat for a long time, more time would gain little."
         + ("" if near.all() else f" Trials too poor to show: {np.sum(~near)}.")
     )
-    return captioned_figure("The search over time", caption, draw)
+    return captioned_figure_html("The search over time", caption, draw)
 
 
-def _score_by_hyperparameter_figure(summary: Summary, path: dict[str, Any], family: str) -> Markup:
+def _validation_curve_figure(summary: Summary, path: dict[str, Any], family: str) -> Markup:
     setting, scores, chosen = path["setting"], np.array(path["scores"], float), path["chosen"]
 
     def draw(ax: Axes) -> None:
-        x = set_up_x_axis(label_axes(ax, setting, metric_name(summary.metric)), path["values"])
+        x = set_x_scale_and_get_positions(
+            label_axes(ax, setting, metric_name(summary.metric)), path["values"]
+        )
         ax.axvline(x[chosen], **REFERENCE_LINE_STYLE)
         ax.plot(x, scores, "o-", markevery=[chosen], markersize=6)
 
@@ -205,4 +211,4 @@ def _score_by_hyperparameter_figure(summary: Summary, path: dict[str, Any], fami
         f"{family} trial; the dot marks the value chosen. "
         f"{_HYPERPARAMETER_EXPLANATIONS.get(setting, '')}"
     )
-    return captioned_figure(f"The score against {setting}", caption, draw)
+    return captioned_figure_html(f"The score against {setting}", caption, draw)

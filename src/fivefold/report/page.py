@@ -81,7 +81,7 @@ def render_svg(
     return head.format(72 * width, 72 * height, escape_unprintable(name)) + Markup(body)
 
 
-def captioned_figure(
+def captioned_figure_html(
     title: str, caption: str, draw: Callable[[Axes], object], height: float = 2.8
 ) -> Markup:
     """Returns a `<figure>` element, with a title and a caption that says how to read it."""

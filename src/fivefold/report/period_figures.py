@@ -6,7 +6,7 @@ import numpy as np
 from markupsafe import Markup
 from matplotlib.axes import Axes
 
-from fivefold.report.page import captioned_figure
+from fivefold.report.page import captioned_figure_html
 from fivefold.report.style import (
     BLUE,
     ORANGE,
@@ -41,13 +41,13 @@ def period_figures(summary: Summary) -> list[Markup]:
     metric = metric_name(summary.metric)
     scores, biases = [one["score"] for one in periods], [one["bias"] for one in periods]
     return [
-        captioned_figure(
+        captioned_figure_html(
             "The score, period by period",
             "Each period is predicted by a model trained on the rows before it; "
             f"{better_direction(summary)} is better.",
             partial(draw, scores, metric, False),
         ),
-        captioned_figure(
+        captioned_figure_html(
             "The bias, period by period",
             "The mean prediction minus the mean outcome. Above zero, the model predicted too much.",
             partial(draw, biases, "bias", True),

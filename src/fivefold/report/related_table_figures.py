@@ -8,7 +8,7 @@ import numpy as np
 from markupsafe import Markup
 from matplotlib.axes import Axes
 
-from fivefold.report.page import captioned_figure
+from fivefold.report.page import captioned_figure_html
 from fivefold.report.style import (
     BLUE,
     GREY,
@@ -33,7 +33,7 @@ def related_figures(summary: Summary) -> list[Markup]:
     main = PurePath(summary.table or "main table").name.partition(".")[0]
     columns = _tables_by_depth(tables)
     figures = [
-        captioned_figure(
+        captioned_figure_html(
             "The tables and their links",
             "Blue tables are logs of events, with times. Grey ones are look-up tables.",
             partial(_draw_table_link_diagram, main, tables, columns),
@@ -44,7 +44,9 @@ def related_figures(summary: Summary) -> list[Markup]:
         caption = "How much worse the held-out score gets when a table's features are shuffled."
         draw = partial(_draw_table_importance, importance, metric_name(summary.metric))
         figures.append(
-            captioned_figure("What each table adds", caption, draw, 0.9 + 0.25 * len(importance))
+            captioned_figure_html(
+                "What each table adds", caption, draw, 0.9 + 0.25 * len(importance)
+            )
         )
     if summary.cut_offs:
         caption = (
@@ -53,7 +55,9 @@ def related_figures(summary: Summary) -> list[Markup]:
             "before the ones it is scored on."
         )
         figures.append(
-            captioned_figure("The cut-offs", caption, partial(_draw_cut_offs, summary.cut_offs))
+            captioned_figure_html(
+                "The cut-offs", caption, partial(_draw_cut_offs, summary.cut_offs)
+            )
         )
     return figures
 

@@ -23,7 +23,7 @@ class BaselineComparison:
     model_score_text: str
     baseline_score_text: str
     baseline_name: str  # what one would do with no model, as in "picking at random"
-    sentence_ending: Markup  # completes "On the test rows, "
+    model_versus_baseline_clause: Markup  # completes "On the test rows, "
     beats_baseline: bool
     model_score_interval_text: str = ""
 
@@ -36,10 +36,10 @@ class BaselineComparison:
 class TaskSections(ABC):
     """The task-specific text and figures of a model's report. No other part depends on the task."""
 
-    prediction_limits: tuple[float, float]
+    possible_prediction_range: tuple[float, float]
     worst_rows_error_heading: str  # of the error column in the table of the worst rows
     segment_error_heading: str  # of the error column in the table of weak segments
-    higher_is_better: bool  # by the measure of the baseline comparison
+    comparison_higher_is_better: bool  # by the measure of the baseline comparison
     class_names: Sequence[str]  # in the order of the class indices that the evidence uses
 
     def __init__(
@@ -49,7 +49,7 @@ class TaskSections(ABC):
         self.performance: Any = evidence.performance
 
     @abstractmethod
-    def describe_target(self) -> Markup:
+    def target_noun_phrase(self) -> Markup:
         """Returns the words that complete "This model predicts"."""
 
     @abstractmethod
@@ -81,7 +81,9 @@ class TaskSections(ABC):
         """Returns the figures of the model's performance on rows that it was not trained on."""
 
     @abstractmethod
-    def format_mistake(self, actual: Any, predicted: Any, size: float) -> tuple[str, str, str]:
+    def format_actual_predicted_and_error(
+        self, actual: Any, predicted: Any, size: float
+    ) -> tuple[str, str, str]:
         """Formats the actual value, prediction and error for the table of the worst rows."""
 
     def format_column_value(self, column: str, value: float | None, figures: int = 3) -> str:
@@ -119,7 +121,7 @@ class TaskSections(ABC):
         interval = (
             " to ".join(map(self.format_prediction, (ends["low"], ends["high"]))) if ends else ""
         )
-        ahead = scores[0] > scores[1] if self.higher_is_better else scores[0] < scores[1]
+        ahead = scores[0] > scores[1] if self.comparison_higher_is_better else scores[0] < scores[1]
         sentence = format_html(clause, model_score, baseline_score, *more)
         return BaselineComparison(
             measure, model_score, baseline_score, baseline_name, sentence, ahead, interval

@@ -11,9 +11,8 @@ from fivefold.series.prediction_bands import Forecasts
 
 _PAST_HORIZONS_DRAWN = 6
 _MIN_PAST_STEPS = 40
-_PAST_VALUE_COUNT_SOFT_LIMIT = (
-    2_000_000  # over all series; above this, a third as many steps are drawn
-)
+# over all series; above this, a third as many steps are drawn
+_PAST_VALUE_COUNT_SOFT_LIMIT = 2_000_000
 # Values are quantised to the 16-bit codes below this one, from each series' minimum to its maximum.
 _MISSING_VALUE_CODE = 2**16 - 1
 
@@ -25,7 +24,7 @@ def past_step_count_to_draw(history: History, horizon: int) -> int:
     return min(steps, int(history.panel.lengths.max()) - horizon)
 
 
-def _forecasts_as_matrix(
+def _starts_and_forecast_matrix(
     forecasts: Forecasts | None, count: int, horizon: int
 ) -> tuple[Array, Array]:
     """Returns each series' first forecast position, and its forecasts from there.
@@ -51,7 +50,7 @@ def pack_chart_data(
     pasts = panel.lengths - horizon
     places = panel.flat_indices(np.arange(count), pasts, np.arange(-steps, horizon))
     (first, tested), (_, coming) = (
-        _forecasts_as_matrix(one, count, horizon) for one in (backtest, ahead)
+        _starts_and_forecast_matrix(one, count, horizon) for one in (backtest, ahead)
     )
     values = np.hstack([panel.values_at(places[:, :steps]), tested, coming])
     minimum, maximum = (np.nan_to_num(end.reduce(values, axis=1)) for end in (np.fmin, np.fmax))

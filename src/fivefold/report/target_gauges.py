@@ -24,7 +24,7 @@ def format_cell_value(value: float, kind: str = "number") -> str:
     return f"{value + 0.0:.4g}".replace("-", "−")
 
 
-class TargetGauge:
+class TargetMeanGauge:
     """Shows a numeric target's mean within one bar of a column's chart, by how full a box is.
 
     All columns share one scale, so that they can be compared.
@@ -42,7 +42,7 @@ class TargetGauge:
         )
         self.palette: dict[int, str] = {}  # a colour for each class
 
-    def describe_target(self) -> str:
+    def target_type_phrase(self) -> str:
         return "a number"
 
     def caption(self) -> str:
@@ -55,7 +55,7 @@ class TargetGauge:
             f"{low} when empty, {high} when full."
         )
 
-    def value_label(self, target: Array) -> str:
+    def format_target_mean(self, target: Array) -> str:
         return self.format_target(float(target))
 
     def css_gradient_stops(self, target: Array) -> str:
@@ -80,7 +80,7 @@ class TargetGauge:
         )
 
 
-class ClassGauge(TargetGauge):
+class StackedClassSharesGauge(TargetMeanGauge):
     """Shows the share of each class within one bar of a column's chart, as a stacked box."""
 
     is_stacked_by_class = True
@@ -94,7 +94,7 @@ class ClassGauge(TargetGauge):
         colours = style.COLOURS if count <= len(style.COLOURS) else wheel
         self.target_column, self.palette = target_column, dict(zip(shown, colours, strict=False))
 
-    def describe_target(self) -> str:
+    def target_type_phrase(self) -> str:
         return f"one of {len(self.target_column.class_labels)} classes"
 
     def caption(self) -> str:
@@ -120,7 +120,7 @@ class ClassGauge(TargetGauge):
             _label_class_centres(ax, view, target_column, palette)
 
 
-class BinaryGauge(ClassGauge):
+class PositiveClassShareGauge(StackedClassSharesGauge):
     """Shows the positive class's share within one bar of a column's chart, by how full a box is."""
 
     is_stacked_by_class = False
@@ -134,7 +134,7 @@ class BinaryGauge(ClassGauge):
         )
         self.palette = {0: style.BLUE, 1: style.ORANGE}
 
-    def describe_target(self) -> str:
+    def target_type_phrase(self) -> str:
         return (
             f"one of 2 classes, of which “{self.target_column.class_labels[1]}” counts as positive"
         )
@@ -146,16 +146,16 @@ class BinaryGauge(ClassGauge):
             f"none when empty, {style.format_percent(self.value_when_full)} when full."
         )
 
-    def value_label(self, target: Array) -> str:
+    def format_target_mean(self, target: Array) -> str:
         return style.format_percent(target[1])
 
     def css_gradient_stops(self, target: Array) -> str:
-        return TargetGauge.css_gradient_stops(self, target[1])
+        return TargetMeanGauge.css_gradient_stops(self, target[1])
 
 
-def make_gauge(
+def gauge_for_target_type(
     survey: TableSurvey, target_column: SurveyTarget, format_target: Callable[[float], str]
-) -> TargetGauge:
+) -> TargetMeanGauge:
     means = [
         p.target_mean_by_bar
         for p in (*survey.profiles, *survey.word_profiles.values())
@@ -166,9 +166,9 @@ def make_gauge(
         for p in survey.profiles
         if p.target_mean_if_missing is not None
     ]
-    gauge = {0: TargetGauge, 2: BinaryGauge}.get(len(target_column.class_labels), ClassGauge)(
-        target_column, means
-    )
+    gauge = {0: TargetMeanGauge, 2: PositiveClassShareGauge}.get(
+        len(target_column.class_labels), StackedClassSharesGauge
+    )(target_column, means)
     gauge.format_target = format_target
     return gauge
 

@@ -9,7 +9,7 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
-from fivefold.report.page import captioned_figure
+from fivefold.report.page import captioned_figure_html
 from fivefold.report.style import (
     BLUE,
     ORANGE,
@@ -23,7 +23,7 @@ from fivefold.report.style import (
     set_named_ticks,
     truncate,
 )
-from fivefold.report.value_formats import format_rounded
+from fivefold.report.value_formats import format_significant_digits
 from fivefold.runtime.terms_table import MISSING_LABEL
 
 _MAX_TERMS_DRAWN = 12
@@ -52,7 +52,7 @@ def term_figures(terms: pl.DataFrame, dates: list[str]) -> list[Markup]:
             2.4 if curve else bar_chart_height(min(table["level"].n_unique(), _MAX_LEVELS_DRAWN))
         )
         figures.append(
-            captioned_figure(
+            captioned_figure_html(
                 f"The term for {truncate(name, 60)}", caption, partial(draw, table), height
             )
         )
@@ -61,7 +61,7 @@ def term_figures(terms: pl.DataFrame, dates: list[str]) -> list[Markup]:
         caption = f"What the pair adds to {scale}: from −{peak} (orange) to {peak} (blue)."
         title = f"The term for {truncate(table['term'][0], 60)}"
         figures.append(
-            captioned_figure(
+            captioned_figure_html(
                 title, caption, partial(_draw_pair_term, _most_varying_class_tables(table)[0]), 3.2
             )
         )
@@ -106,7 +106,7 @@ def _draw_pair_term(table: pl.DataFrame, ax: Axes) -> None:
     def names(suffix: str) -> list[str]:
         sides = table.select(f"level{suffix}", f"high{suffix}").rows()
         return [
-            level or ("more" if high == np.inf else f"≤ {format_rounded(high, 4)}")
+            level or ("more" if high == np.inf else f"≤ {format_significant_digits(high, 4)}")
             for level, high in sides
         ]
 

@@ -29,7 +29,7 @@ _DURATION_TICK_STEP_CHOICES = (
 )
 
 
-def format_rounded(value: float | None, figures: int = 3) -> str:
+def format_significant_digits(value: float | None, figures: int = 3) -> str:
     """Formats a number to `figures` significant digits, as in 14,300.
 
     Numbers from 1,000 to 9,999 keep at least four digits, as in 1,987.
@@ -48,7 +48,7 @@ def format_in_unit(reader: CellReader, column: str, value: float | None, figures
         return "{:02}:{:02}".format(*divmod(int(value) // 60, 60))
     if value is not None and np.isfinite(value) and reader.unit_names == ("seconds",):
         return _format_duration(value)
-    text, [unit, *others] = format_rounded(value, figures), reader.unit_names or [""]
+    text, [unit, *others] = format_significant_digits(value, figures), reader.unit_names or [""]
     if not unit or others:
         return text.replace(",", "") if value is not None and _is_year(column, value) else text
     if unit in _CURRENCY_SYMBOLS:
@@ -69,7 +69,7 @@ def unit_affixes(reader: CellReader) -> tuple[str, str]:
 def _format_duration(seconds: float) -> str:
     """Formats a duration in its two largest units, as in "2h 30m"."""
     if (size := abs(seconds)) < 60:
-        return f"{format_rounded(seconds)}s"
+        return f"{format_significant_digits(seconds)}s"
     (large, name), (small, other) = next(
         pair for pair in pairwise(_DURATION_UNITS) if size >= pair[0][0]
     )

@@ -21,7 +21,7 @@ from fivefold.runtime.block_merging import (
 from fivefold.runtime.categories import LevelSlots, OrdinalCodes
 from fivefold.runtime.encoding import FeatureOrigin
 from fivefold.runtime.numbers import CALENDAR_PERIODS, NumericFeatures, calendar_parts
-from fivefold.runtime.predictors import scores_to_outputs
+from fivefold.runtime.predictors import squeeze_and_invert_log_link
 from fivefold.storage import stored
 from fivefold.tables.rows import Rows
 
@@ -182,4 +182,4 @@ class AdditiveTables:
         ):
             cells = Z[part, : len(self.starts)].astype(np.intp) + self.starts
             scores[part] += self.values.take(cells, axis=0).sum(axis=1, dtype=float)
-        return scores_to_outputs(scores, self.log_link)
+        return squeeze_and_invert_log_link(scores, self.log_link)

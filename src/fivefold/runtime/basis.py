@@ -36,7 +36,7 @@ class PolynomialBasis:
 
 
 @lru_cache(maxsize=16)
-def _monomial_indices(columns: int, degree: int) -> list[tuple[Array, Array]]:
+def _lower_term_and_column_indices(columns: int, degree: int) -> list[tuple[Array, Array]]:
     """Returns, for each degree from 2, how to build each term of that degree: the index of a term
     of the degree below, and the column to multiply that term by."""
     steps, last = [], np.arange(columns)
@@ -51,7 +51,7 @@ def _write_polynomial_terms(X: Array, degree: int, out: Array) -> None:
     terms, end = X, X.shape[1]
     out[:, :end] = X
     pure, powers = np.arange(end), X
-    for lower, column in _monomial_indices(X.shape[1], degree):
+    for lower, column in _lower_term_and_column_indices(X.shape[1], degree):
         terms = terms.take(lower, axis=1) * X.take(column, axis=1)
         if degree > 2:
             # An ill-conditioned fit is sensitive to rounding, so pure powers are rounded only once.

@@ -13,7 +13,7 @@ from fivefold.tables.rows import Rows
 
 @stored("SpreadCurve", "column knots heights missing")
 @dataclass(frozen=True, eq=False)
-class SpreadCurve:
+class LogResidualSpreadTerm:
     """A piecewise-linear term of the log of a row's spread, as a function of one column or of the
     prediction."""
 
@@ -32,7 +32,7 @@ class SpreadCurve:
 class ResidualSpreadModel:
     """Predicts the size of each row's residual (the row's spread), up to a constant factor."""
 
-    curves: tuple[SpreadCurve, ...]
+    curves: tuple[LogResidualSpreadTerm, ...]
 
     def __call__(self, rows: Rows, predictions: Array) -> Array:
         return np.exp(sum((c(rows, predictions) for c in self.curves), np.zeros(len(predictions))))

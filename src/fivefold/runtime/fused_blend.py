@@ -14,9 +14,9 @@ from fivefold.kernels.linked_forest import LinkedForest
 from fivefold.runtime.blend import Bag, Blend
 from fivefold.runtime.encoding import Encoding
 from fivefold.runtime.links import ClassLink
+from fivefold.runtime.merged_encodings import MergedEncodings
 from fivefold.runtime.multi_target import MultiTargetBlend
-from fivefold.runtime.predictors import TreeEnsemble, scores_to_outputs
-from fivefold.runtime.wide_encoding import WideEncoding
+from fivefold.runtime.predictors import TreeEnsemble, squeeze_and_invert_log_link
 from fivefold.tables.rows import Rows
 
 
@@ -33,7 +33,7 @@ def fuse_for_few_rows(blend: Any, example: Rows) -> Any:
 class FusedBlend:
     def __init__(self, blend: Blend, example: Rows) -> None:
         self.blend = blend
-        self.wide_encoding = WideEncoding(
+        self.merged_encodings = MergedEncodings(
             (m.encoding for bag in blend.bags for m in bag.members), example
         )
         # Maps each bag of trees to its columns in the fused forest's output, and its `log_link`.
@@ -42,14 +42,14 @@ class FusedBlend:
         for bag in blend.bags:
             if trees := self._fusable_trees(bag):
                 places = (
-                    self.wide_encoding.positions_by_encoding[member.encoding]
+                    self.merged_encodings.positions_by_encoding[member.encoding]
                     for member in bag.members
                 )
                 forests += [(t.forest, t.outputs, p) for t, p in zip(trees, places, strict=True)]
                 start, end = end, end + sum(tree.outputs for tree in trees)
                 self.slice_and_log_link_by_bag[bag] = slice(start, end), trees[0].log_link
         self.fused_forest = (
-            LinkedForest.from_forests(forests, self.wide_encoding.width) if forests else None
+            LinkedForest.from_forests(forests, self.merged_encodings.width) if forests else None
         )
         others = {
             m.encoding
@@ -59,7 +59,7 @@ class FusedBlend:
         }
         self.non_tree_encoding_columns = [
             (e, places)
-            for e, places in self.wide_encoding.positions_by_encoding.items()
+            for e, places in self.merged_encodings.positions_by_encoding.items()
             if e in others
         ]
 
@@ -72,7 +72,7 @@ class FusedBlend:
             for member in bag.members
             if type(member.predictor) is TreeEnsemble
             and not member.basis
-            and member.encoding in self.wide_encoding.positions_by_encoding
+            and member.encoding in self.merged_encodings.positions_by_encoding
             and (classes is None or member.known is None or len(member.known) == classes)
         ]
         return trees if len(trees) == len(bag.members) else []
@@ -86,21 +86,21 @@ class FusedBlend:
         )
 
     def _predict_without_imputing(self, rows: Rows) -> Array:
-        wide = self.wide_encoding(rows)
+        wide = self.merged_encodings(rows)
         encoded: dict[Encoding, Matrix] = {
             e: wide.take(places, 1) for e, places in self.non_tree_encoding_columns
         }
         sums = self.fused_forest(wide) if self.fused_forest else wide
         predictions = [
-            self._predict_from_tree_sums(bag, sums)
+            self._predict_bag_from_tree_sums(bag, sums)
             if bag in self.slice_and_log_link_by_bag
             else bag.predict(rows, encoded)
             for bag in self.blend.bags
         ]
         return rows.scale_by_exposure(self.blend.combine_bag_predictions(predictions))
 
-    def _predict_from_tree_sums(self, bag: Bag, sums: Array) -> Array:
+    def _predict_bag_from_tree_sums(self, bag: Bag, sums: Array) -> Array:
         (columns, log_link), count = self.slice_and_log_link_by_bag[bag], len(bag.members)
         scores = sums[:, columns].reshape(len(sums), count, -1)
         mean = np.add.reduce(np.exp(scores) if log_link else scores, axis=1) / count
-        return bag.link(scores_to_outputs(mean, log_link=False))
+        return bag.link(squeeze_and_invert_log_link(mean, log_link=False))

@@ -25,7 +25,7 @@ class Head:
     def classes(self) -> list[Any] | None:
         return None
 
-    def decision_scores(self, predictions: Array) -> Array:
+    def class_selection_scores(self, predictions: Array) -> Array:
         """Returns a score for each row and class. The class with the highest score is predicted."""
         return predictions
 
@@ -55,7 +55,7 @@ class Head:
             raise InputError("A threshold is only for a model of two classes.")
         return predictions
 
-    def probabilities(self, predictions: Array) -> Array:
+    def class_probabilities(self, predictions: Array) -> Array:
         raise InputError("This model predicts a number. For a range, use predict_interval.")
 
     def interval(self, rows: Rows, predictions: Array, level: float) -> Array:
@@ -110,15 +110,17 @@ class ClassificationHead(Head):
 
     def point_predictions(self, predictions: Array, threshold: float | None) -> Array:
         return self.labels[
-            self.decision_scores(super().point_predictions(predictions, threshold)).argmax(axis=1)
+            self.class_selection_scores(super().point_predictions(predictions, threshold)).argmax(
+                axis=1
+            )
         ]
 
-    def probabilities(self, predictions: Array) -> Array:
+    def class_probabilities(self, predictions: Array) -> Array:
         return predictions
 
     def probability_columns(self, predictions: Array) -> dict[str, Array]:
         names = (f"p_{label}" for label in self.classes)
-        return dict(zip(names, self.probabilities(predictions).T, strict=True))
+        return dict(zip(names, self.class_probabilities(predictions).T, strict=True))
 
 
 @stored("CostHead", "labels costs")
@@ -132,7 +134,7 @@ class CostSensitiveHead(ClassificationHead):
 
     costs: Array  # the cost of misclassifying a row of each class
 
-    def decision_scores(self, predictions: Array) -> Array:
+    def class_selection_scores(self, predictions: Array) -> Array:
         return predictions * self.costs
 
 
@@ -147,9 +149,9 @@ class BinaryHead(ClassificationHead):
     def point_predictions(self, predictions: Array, threshold: float | None) -> Array:
         check_share("threshold", threshold, inclusive=True)
         if threshold == DEFAULT_THRESHOLD:  # then a tie goes to the first class, as with any argmax
-            return self.labels[self.probabilities(predictions).argmax(axis=1)]
+            return self.labels[self.class_probabilities(predictions).argmax(axis=1)]
         return self.labels[np.where(predictions > threshold, self.positive, 1 - self.positive)]
 
-    def probabilities(self, predictions: Array) -> Array:
+    def class_probabilities(self, predictions: Array) -> Array:
         both = [1 - predictions, predictions]
         return np.column_stack(both if self.positive else both[::-1])

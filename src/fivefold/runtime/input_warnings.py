@@ -23,7 +23,7 @@ class InputWarnings:
     value_notices: list[Notice]  # about values that the model cannot use
     empty_columns: list[str]  # columns with no value
     unusable_columns: list[str]  # columns with no value that the model can use
-    outlier_counts: Any  # from `TrainingRanges`; 0 if the model stores no ranges
+    outlier_and_magnitude_counts: Any  # from `TrainingRanges`; 0 if the model stores no ranges
     column_order: list[str]  # the table's column names, in order
 
     def __add__(self, later: "InputWarnings") -> "InputWarnings":
@@ -34,7 +34,7 @@ class InputWarnings:
             merge_batch_notices(self.value_notices + later.value_notices, self.column_order),
             [name for name in self.empty_columns if name in later.empty_columns],
             [name for name in self.unusable_columns if name in later.unusable_columns],
-            self.outlier_counts + later.outlier_counts,
+            self.outlier_and_magnitude_counts + later.outlier_and_magnitude_counts,
             self.column_order,
         )
 
@@ -51,7 +51,9 @@ class InputWarnings:
             *schema.absence.empty_column_notices(self.empty_columns, self.row_count, cell_notices),
             *sorted(self.value_notices, key=lambda notice: notice.code == "non_finite"),
             *(
-                ranges.notices_from_counts(self.outlier_counts, self.row_count, schema.columns)
+                ranges.notices_from_counts(
+                    self.outlier_and_magnitude_counts, self.row_count, schema.columns
+                )
                 if ranges
                 else []
             ),
@@ -68,6 +70,6 @@ def batch_to_rows_and_warnings(batch: Batch, pipeline: Pipeline) -> tuple[Rows, 
         [notice for notice in value_notices if notice.code != "empty_column"],
         [n for n in pipeline.schema.absence.shares if len(rows) and is_all_missing(table.frame[n])],
         find_unusable_columns(rows),
-        pipeline.ranges.outlier_counts(rows) if pipeline.ranges else 0,
+        pipeline.ranges.outlier_and_magnitude_counts(rows) if pipeline.ranges else 0,
         table.frame.columns,
     )

@@ -10,7 +10,7 @@ import numpy as np
 from fivefold.arrays import Array
 from fivefold.kernels.linked_forest import max_rows_for_tree_walk
 from fivefold.kernels.threads import block_slices
-from fivefold.runtime.predictors import scores_to_outputs
+from fivefold.runtime.predictors import squeeze_and_invert_log_link
 from fivefold.storage import stored
 
 _CELLS_PER_BATCH = 2**16  # so that a batch stays in the processor's cache
@@ -81,4 +81,4 @@ class KernelExpansion:
                 expansion = expansion.take(self.cells[cell], axis=0)
             for part in row_batch_slices(len(rows), len(coefficients)):
                 scores[rows[part]] = matern_kernel(U[rows[part]], expansion, many) @ coefficients
-        return scores_to_outputs(scores + self.intercept, log_link=False)
+        return squeeze_and_invert_log_link(scores + self.intercept, log_link=False)

@@ -146,7 +146,7 @@ class RangeClip:
 
 @stored("Smoothed", "link doubt")
 @dataclass(frozen=True, eq=False)
-class SmoothedClassLink:
+class UniformSmoothingClassLink:
     """Calibrates probabilities, then mixes them with the uniform distribution over the classes."""
 
     link: ClassLink

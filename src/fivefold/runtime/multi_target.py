@@ -60,9 +60,9 @@ class MultiTargetHead(Head):
         same_dtype = len({answer.dtype.kind for answer in answers}) == 1
         return np.column_stack(answers if same_dtype else [one.astype(object) for one in answers])
 
-    def probabilities(self, predictions: Array) -> Array:
+    def class_probabilities(self, predictions: Array) -> Array:
         """Returns the probability of each target's positive class."""
-        return predictions if self.classes else super().probabilities(predictions)
+        return predictions if self.classes else super().class_probabilities(predictions)
 
     def interval(self, rows: Rows, predictions: Array, level: float) -> Array:
         return np.stack(

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fivefold.arrays import Array, Matrix, is_sparse
-from fivefold.kernels import import_kernels
+from fivefold.kernels import import_kernel_module
 from fivefold.kernels.threads import block_slices, parallel_map
 from fivefold.storage import stored
 
@@ -28,7 +28,7 @@ class Voters:
 
     @cached_property
     def search_index(self) -> Any:
-        kernels = import_kernels("neighbours")
+        kernels = import_kernel_module("neighbours")
         return (kernels.SparseIndex if is_sparse(self.X) else kernels.DenseIndex)(self.X)
 
     @property
@@ -50,7 +50,7 @@ class Voters:
         def answer(part: slice) -> Array:
             return form(self._mean_votes(Z[part], ascending, count)).swapaxes(0, 1)[back]
 
-        parts = block_slices(Z.shape[0], import_kernels("neighbours").QUERIES_PER_BATCH) or [
+        parts = block_slices(Z.shape[0], import_kernel_module("neighbours").QUERIES_PER_BATCH) or [
             slice(0)
         ]
         return np.concatenate(parallel_map(answer, parts), axis=1)
@@ -70,7 +70,7 @@ class Voters:
         for queries, starts, rows, squared in self.search_index.search(Z, min(count, len(self.y))):
             weights = np.ones(len(rows)) if self.weights is None else self.weights[rows]
             ballots = self._vote_columns_and_values(self.y[rows])
-            import_kernels("neighbours").fill_mean_votes_for_each_k(
+            import_kernel_module("neighbours").fill_mean_votes_for_each_k(
                 starts, squared, weights, *ballots, ks, self.by_distance, scratch, means[queries]
             )
         short = np.flatnonzero(np.isnan(means[:, -1, 0]))

@@ -22,7 +22,7 @@ from fivefold.tables.units import SECONDS_PER_DAY
 Scaling: TypeAlias = Literal["standard", "robust", "log", "range"]
 
 CALENDAR_PERIODS = (12, 31, 7, 24)  # the cycle lengths of month, day of month, weekday and hour
-PAIR_OPERATIONS = (np.divide, np.subtract, np.add, np.multiply)
+COLUMN_PAIR_UFUNCS = (np.divide, np.subtract, np.add, np.multiply)
 ROBUST_SCALING_LIMIT = 3  # scaled values saturate at this many interquartile ranges, as in RealMLP
 _UNIX_EPOCH_WEEKDAY = 3  # the weekday of 1 January 1970
 
@@ -48,7 +48,7 @@ def combine_column_pairs(values: Array, pairs: Array) -> Array:
     product of two columns."""
     combined = np.empty((len(values), len(pairs)))
     with np.errstate(all="ignore"):
-        for number, operation in enumerate(PAIR_OPERATIONS):
+        for number, operation in enumerate(COLUMN_PAIR_UFUNCS):
             chosen = pairs[:, 0] == number
             combined[:, chosen] = operation(
                 values[:, pairs[chosen, 1]], values[:, pairs[chosen, 2]]
@@ -69,7 +69,7 @@ class NumericFeatures:
     numbers: Array  # positions in the rows
     dates: Array  # the positions of the dates whose calendar parts are used
     cyclic: bool  # whether the calendar parts also get sines and cosines
-    pairs: Array  # [pairs, 3]: a position in PAIR_OPERATIONS, and two positions in the rows
+    pairs: Array  # [pairs, 3]: a position in COLUMN_PAIR_UFUNCS, and two positions in the rows
 
     @classmethod
     def from_columns(cls, positions: Array) -> Self:
@@ -99,7 +99,7 @@ class NumericFeatures:
 
 def _merged_numeric_features(blocks: Sequence[Any]) -> NumericFeatures:
     """Concatenates the blocks' sources. No source may have calendar parts or pairs, which
-    `WideEncoding` ensures before merging."""
+    `MergedEncodings` ensures before merging."""
     return NumericFeatures.from_columns(np.concatenate([block.source.numbers for block in blocks]))
 
 
@@ -184,7 +184,7 @@ class ScaledNumbers(Mergeable):
 
 @stored("SplineBasis", "source median column middle slope")
 @dataclass(frozen=True, eq=False)
-class SplineBasis(Mergeable):
+class PiecewiseLinearBasis(Mergeable):
     """Piecewise-linear encoding: each segment between two knots gets a column that rises from −½ to
     ½."""
 

@@ -106,7 +106,7 @@ class Pipeline:
         if all_notices := notices + (self.ranges.out_of_range_notices(rows) if self.ranges else []):
             warnings.warn(" ".join(notice.message for notice in all_notices), stacklevel=5)
 
-    def predict(self, rows: Rows) -> Array:
+    def raw_predictions(self, rows: Rows) -> Array:
         """Returns the blend's raw numbers or probabilities, which the head turns into each kind of
         answer."""
         if len(rows) > max_rows_for_tree_walk():

@@ -35,7 +35,7 @@ def scores_to_class_indices(scores: Array) -> Array:
     return (scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)
 
 
-def scores_to_outputs(scores: Array, log_link: bool) -> Array:
+def squeeze_and_invert_log_link(scores: Array, log_link: bool) -> Array:
     """Drops the last axis of `scores` if there is one output, and applies exp if `log_link`."""
     scores = scores[:, 0] if scores.shape[1] == 1 else scores
     return np.exp(scores) if log_link else scores
@@ -81,7 +81,7 @@ class Network:
             if layer:
                 h = smooth_relu(h) if self.smooth else np.maximum(h, 0)
             h = h @ self.parameter_arrays[layer] + self.parameter_arrays[layer + 1]
-        return scores_to_outputs(h, self.log_link)
+        return squeeze_and_invert_log_link(h, self.log_link)
 
 
 @stored("PeriodicNetwork", "frequencies phases mixing network")
@@ -110,7 +110,7 @@ class TreeEnsemble:
     log_link: bool
 
     def __call__(self, Z: Array) -> Array:
-        return scores_to_outputs(self.forest(Z, self.outputs), self.log_link)
+        return squeeze_and_invert_log_link(self.forest(Z, self.outputs), self.log_link)
 
 
 def _stores_training_rows(part: object) -> bool:

@@ -64,7 +64,7 @@ class PretrainedEncoder:
             settings = EncoderSettings.read(folder, network, fetch)
             files = (
                 None
-                if settings == EncoderSettings.with_defaults(folder)
+                if settings == EncoderSettings.defaults_for_folder(folder)
                 else settings.required_files
             )
             return cls(name, revision, network, _encoder_checksum(folder, network, files), files)
@@ -85,10 +85,10 @@ class PretrainedEncoder:
             )
         with _translate_read_errors(name):
             if files is None:
-                settings = EncoderSettings.with_defaults(folder)
+                settings = EncoderSettings.defaults_for_folder(folder)
             else:
                 settings = EncoderSettings.read(folder, network, fetch=lambda _: None)
-            tokens, skipped = _load_tokenizer(folder, settings)
+            tokens, skipped = _load_tokenizer_and_prompt_length(folder, settings)
             vectors = _load_embedding_function(folder, network, settings, skipped)
             vectors(np.array([tokens("a")]))  # a missing weight only fails when it is used
         return tokens, vectors
@@ -120,7 +120,7 @@ def _encoder_checksum(folder: Path, network: str, files: Sequence[str] | None) -
     return checksum_of_files(folder, (network, TOKENIZER_FILE, POOLING_FILE, *(files or ())))
 
 
-def _load_tokenizer(
+def _load_tokenizer_and_prompt_length(
     folder: Path, settings: EncoderSettings
 ) -> tuple[Callable[[str], list[int]], int]:
     """Returns a function from a text to its tokens, and the number of leading prompt tokens that

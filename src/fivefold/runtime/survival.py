@@ -196,7 +196,7 @@ class SurvivalHead(Head):
             else self.survival_probabilities(predictions)[:, 0]
         )
 
-    def probabilities(self, predictions: Array) -> Array:
+    def class_probabilities(self, predictions: Array) -> Array:
         raise InputError("This model predicts a time to an event. Use predict_survival.")
 
     def interval(self, rows: Any, predictions: Array, level: float) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 import scipy
 
 from fivefold.arrays import Array, Matrix
-from fivefold.kernels import import_kernels
+from fivefold.kernels import import_kernel_module
 from fivefold.kernels.threads import block_slices, parallel_map
 from fivefold.runtime.encoding import FeatureOrigin
 from fivefold.storage import stored
@@ -24,7 +24,7 @@ _DIGIT_AND_CAPITAL_COLUMNS = slice(2, 4)  # these counts are also given as share
 def ngram_keys(texts: Sequence[str], words: NgramRange, characters: NgramRange) -> Array:
     sizes = [range(n[0], n[1] + 1) if n else range(0) for n in (words, characters)]
     return (
-        import_kernels("ngrams").hashed_ngram_keys(texts, *sizes)
+        import_kernel_module("ngrams").hashed_ngram_keys(texts, *sizes)
         if any(sizes)
         else np.empty(0, np.int64)
     )
@@ -36,9 +36,9 @@ def text_count_features(texts: Sequence[str], counts: bool) -> Array:
     if not counts:
         return np.empty((len(texts), 0))
     tally = (
-        import_kernels("ngrams")
+        import_kernel_module("ngrams")
         .character_and_word_counts(texts)
-        .take(import_kernels("ngrams").COUNT_FEATURE_COLUMNS, axis=1)
+        .take(import_kernel_module("ngrams").COUNT_FEATURE_COLUMN_INDICES, axis=1)
     )
     shares = tally[:, _DIGIT_AND_CAPITAL_COLUMNS] / np.maximum(tally[:, :1], 1)
     return np.concatenate([np.log1p(tally), shares], axis=1)
@@ -49,7 +49,7 @@ def map_text_chunks(function: Callable[[list[str]], Any], texts: list[str]) -> l
     There is always at least one chunk."""
     size = _CHARACTERS_PER_CHUNK * len(texts) // (1 + sum(map(len, texts)))
     parts = block_slices(
-        len(texts) or 1, min(max(size, 1), import_kernels("ngrams").MAX_TEXTS_PER_BATCH)
+        len(texts) or 1, min(max(size, 1), import_kernel_module("ngrams").MAX_TEXTS_PER_BATCH)
     )
     return parallel_map(lambda part: function(texts[part]), parts)
 
@@ -73,7 +73,7 @@ class TfIdf:
 
     @cached_property
     def _vocabulary_index(self) -> tuple[Array, int]:
-        return import_kernels("ngrams").build_vocabulary_index(self.vocabulary)
+        return import_kernel_module("ngrams").build_vocabulary_index(self.vocabulary)
 
     def __call__(self, texts: list[str]) -> Matrix:
         chunks = map_text_chunks(self._encode_chunk, texts)
@@ -96,7 +96,7 @@ class TfIdf:
         capacity = len(keys) + extra.size
         values, columns = np.empty(capacity, np.float32), np.empty(capacity, np.int32)
         starts = np.zeros(len(texts) + 1, np.int32)
-        import_kernels("ngrams").fill_tfidf_matrix(
+        import_kernel_module("ngrams").fill_tfidf_matrix(
             keys, self.vocabulary, self.idf, *self._vocabulary_index, extra, values, columns, starts
         )
         return scipy.sparse.csr_array(

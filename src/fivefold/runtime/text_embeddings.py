@@ -17,9 +17,8 @@ from fivefold.storage import stored
 from fivefold.tables.rows import Rows
 
 _TOKENS_PER_BATCH = 512
-_SPARE_CACHE_CAPACITY = (
-    20_000  # the cache holds this many texts more than the largest single request
-)
+# the cache holds this many texts more than the largest single request
+_SPARE_CACHE_CAPACITY = 20_000
 
 
 class _CachingEmbedder:

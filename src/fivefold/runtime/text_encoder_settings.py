@@ -39,7 +39,7 @@ POOLING_FUNCTIONS: dict[str, Callable[[Array, Array], Array]] = {
     "weightedmean": lambda states, positions: np.average(states, axis=1, weights=positions),
     "lasttoken": lambda states, _: states[:, -1],
 }
-_LEGACY_POOLING_MODE_NAMES = (
+_LEGACY_POOLING_KEY_SUFFIXES = (
     "cls_token max_tokens mean_tokens mean_sqrt_len_tokens weightedmean_tokens lasttoken"
 )
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
@@ -92,7 +92,7 @@ class EncoderSettings:
     module_files: tuple[str, ...] = field(default=(), compare=False)
 
     @classmethod
-    def with_defaults(cls, folder: Path) -> "EncoderSettings":
+    def defaults_for_folder(cls, folder: Path) -> "EncoderSettings":
         """Returns the settings of an encoder for which the saved model lists no settings files."""
         first = read_json_or_empty(folder / POOLING_FILE).get("pooling_mode_cls_token")
         return cls(pooling_modes=("cls" if first else "mean",))
@@ -222,7 +222,7 @@ def _read_module_settings(
 
 
 def _pooling_settings(config: dict[str, Any]) -> dict[str, Any]:
-    spellings = zip(POOLING_FUNCTIONS, _LEGACY_POOLING_MODE_NAMES.split(), strict=True)
+    spellings = zip(POOLING_FUNCTIONS, _LEGACY_POOLING_KEY_SUFFIXES.split(), strict=True)
     flagged = [mode for mode, old in spellings if config.get(f"pooling_mode_{old}")]
     given = config.get("pooling_mode") or flagged or "mean"
     modes = (given,) if isinstance(given, str) else tuple(given)

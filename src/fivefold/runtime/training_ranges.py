@@ -28,7 +28,7 @@ _MIN_NONZERO_TRAINING_VALUES = 100
 _MIN_NONZERO_NEW_VALUES = 10
 # The training magnitudes come from a sample of this many cells or rows, whichever is more.
 _MAGNITUDE_SAMPLE_CELLS = 1_000_000
-_MAGNITUDE_SAMPLE_ROWS = 500
+_MIN_MAGNITUDE_SAMPLE_ROWS = 500
 _OUT_OF_RANGE_WARNING = (
     "Values of {} lie far outside the range seen in training, so their rows' predictions "
     "may be far off. Check the units, or fit again with rows like these."
@@ -57,7 +57,8 @@ class TrainingRanges:
             [j for j in rows.column_positions("number", "date") if low[j] < high[j]], np.intp
         )
         step = (
-            len(rows) // max(_MAGNITUDE_SAMPLE_CELLS // len(rows.columns), _MAGNITUDE_SAMPLE_ROWS)
+            len(rows)
+            // max(_MAGNITUDE_SAMPLE_CELLS // len(rows.columns), _MIN_MAGNITUDE_SAMPLE_ROWS)
             + 1
         )
         sizes = np.abs(rows.values[::step, varied])
@@ -80,7 +81,9 @@ class TrainingRanges:
             )
             if not ((values < floor) | (values > ceiling)).any():
                 return []  # a fast path, which nearly every single-row request takes
-        return self.notices_from_counts(self.outlier_counts(rows), len(rows), rows.columns)
+        return self.notices_from_counts(
+            self.outlier_and_magnitude_counts(rows), len(rows), rows.columns
+        )
 
     def date_extrapolation_spans(self, rows: Rows) -> Array:
         """Returns how far each row's furthest date lies outside the training dates, as a multiple
@@ -90,7 +93,7 @@ class TrainingRanges:
         outside = np.maximum(low - values, values - high) / (high - low)
         return np.fmax.reduce(outside, axis=1, initial=0)
 
-    def outlier_counts(self, rows: Rows) -> Array:
+    def outlier_and_magnitude_counts(self, rows: Rows) -> Array:
         """Counts each column's outliers, extreme outliers, non-zero values, and values of too small
         and too large a magnitude: [5, columns].
 

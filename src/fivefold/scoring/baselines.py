@@ -19,7 +19,7 @@ _CONSTANT_SEARCH_TIME_SHARE = 0.15
 _MIN_CONSTANTS_TRIED = 3  # even if the budget has run out
 
 
-def with_constant_guess(held_out: HeldOutPredictions, constant: Array) -> HeldOutPredictions:
+def with_constant_predictions(held_out: HeldOutPredictions, constant: Array) -> HeldOutPredictions:
     """Returns the same rows with the constant as every prediction; with an exposure, as a rate."""
     guesses = held_out.targets.scale_by_exposure(
         np.broadcast_to(constant, held_out.predictions.shape)

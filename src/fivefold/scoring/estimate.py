@@ -16,6 +16,8 @@ def optimism_corrected_score(
     correction = metric.sign * max(0.0, -metric.sign * optimism)
     better = "high" if metric.higher_is_better else "low"
     return {
-        end: score if score is None or end == better else metric.clip_to_range(score + correction)
+        end: score
+        if score is None or end == better
+        else metric.clip_score_to_range(score + correction)
         for end, score in score_intervals(held_out, [metric])[metric.name].items()
     }

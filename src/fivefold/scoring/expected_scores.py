@@ -35,7 +35,7 @@ class ExpectedScores:
         An old file may have scored predicted labels at a different threshold; such scores are
         dropped.
         """
-        scores, stale = summary.scores, summary.threshold_of_scores != summary.threshold
+        scores, stale = summary.scores, summary.threshold_of_reported_metrics != summary.threshold
         lost = {metric.name for metric in metrics if stale and metric.needs == "predictions"}
         known = {n: s for n, s in scores.items() if n not in lost and s["value"] is not None}
         return cls(metrics, known, summary.test["constant"] if summary.test else {})

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import ndtr, stdtrit
 
 from fivefold.arrays import Array
-from fivefold.budget.loops import divide_among_targets, evaluate_grid_within_budget
+from fivefold.budget.loops import amount_per_target, evaluate_grid_within_budget
 from fivefold.metrics.metric import Metric
 from fivefold.scoring.little_bootstrap import LittleBootstrap
 from fivefold.summary import ScoreInterval
@@ -57,7 +57,7 @@ def score_intervals(
     rng, count = np.random.default_rng(0), int(sample.cluster_ids.max()) + 1
     draws = int(
         np.clip(
-            divide_among_targets(_MAX_RESAMPLED_CELLS) // sample.predictions.size,
+            amount_per_target(_MAX_RESAMPLED_CELLS) // sample.predictions.size,
             *_DRAW_COUNT_RANGE,
         )
     )
@@ -102,10 +102,13 @@ def score_intervals(
     for metric, *ends in zip(metrics, ends_with(bad, 1), ends_with(perfect, -1), strict=True):
         value = all_rows.score(metric)
         if sample is not all_rows:  # a subsample gives the interval's width, not its centre
-            ends = [end + value - bootstrap.with_mean_weights(sample).score(metric) for end in ends]
+            ends = [
+                end + value - bootstrap.reweight_subsample_rows(sample).score(metric)
+                for end in ends
+            ]
         if not np.isfinite([value, *ends]).all():
             results[metric.name] = dict.fromkeys(("value", "low", "high"))
             continue
-        low, high = metric.clip_to_range(min(ends)), metric.clip_to_range(max(ends))
+        low, high = metric.clip_score_to_range(min(ends)), metric.clip_score_to_range(max(ends))
         results[metric.name] = {"value": value, "low": min(low, value), "high": max(high, value)}
     return results

@@ -19,7 +19,7 @@ _MIN_CLUSTERS = 40
 @dataclass(frozen=True, eq=False)
 class LittleBootstrap:
     kept_row_indices: Array | slice
-    cluster_weights: Array | float  # how many clusters each kept cluster represents
+    inverse_inclusion_probabilities: Array | float  # how many clusters each kept cluster represents
 
     @classmethod
     def from_predictions(
@@ -48,17 +48,17 @@ class LittleBootstrap:
     ) -> Array:
         """Returns [draws, rows]: the weight of each row of the subsample in each resample."""
         each = rng.standard_gamma(
-            self.cluster_weights, (draws, int(subsample.cluster_ids.max()) + 1)
+            self.inverse_inclusion_probabilities, (draws, int(subsample.cluster_ids.max()) + 1)
         )
         return np.take(each, subsample.cluster_ids, axis=1)
 
-    def with_mean_weights(self, subsample: HeldOutPredictions) -> HeldOutPredictions:
+    def reweight_subsample_rows(self, subsample: HeldOutPredictions) -> HeldOutPredictions:
         """Returns the subsample with each row weighted as it is on average over the resamples."""
-        if isinstance(self.cluster_weights, float):
+        if isinstance(self.inverse_inclusion_probabilities, float):
             return subsample
         return replace(
             subsample,
             targets=subsample.targets.with_resample_counts(
-                self.cluster_weights[subsample.cluster_ids]
+                self.inverse_inclusion_probabilities[subsample.cluster_ids]
             ),
         )

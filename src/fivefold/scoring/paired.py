@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from fivefold.arrays import Array
-from fivefold.budget.loops import divide_among_targets, evaluate_grid_within_budget
+from fivefold.budget.loops import amount_per_target, evaluate_grid_within_budget
 from fivefold.metrics.metric import BuiltinMetric, Metric
 from fivefold.scoring.intervals import drop_undefined_scores, score_intervals
 from fivefold.scoring.little_bootstrap import LittleBootstrap
@@ -39,7 +39,7 @@ class ScoreDifference(NamedTuple):
     reference_half_width: float
 
 
-def paired_difference(
+def paired_difference_interval(
     a: HeldOutPredictions,
     b: HeldOutPredictions,
     metric: Metric,
@@ -66,7 +66,7 @@ def paired_difference(
     high = float(np.clip(value + half_width, together.max(), opposed[1]))
     # A constant's score is shown as one number. That plus the difference must be a possible score.
     if b_is_constant:
-        low, high = (metric.clip_to_range(b_score + end) - b_score for end in (low, high))
+        low, high = (metric.clip_score_to_range(b_score + end) - b_score for end in (low, high))
     return {"value": value, "low": min(low, value), "high": max(high, value)}
 
 
@@ -83,7 +83,7 @@ def paired_t_interval(
     max_draws = _MAX_DRAWS if isinstance(metric, BuiltinMetric) else _MAX_DRAWS_FOR_CUSTOM_METRIC
     draws = int(
         np.clip(
-            divide_among_targets(_MAX_RESAMPLED_CELLS) // a.predictions.size, _MIN_DRAWS, max_draws
+            amount_per_target(_MAX_RESAMPLED_CELLS) // a.predictions.size, _MIN_DRAWS, max_draws
         )
     )
     counts = bootstrap.draw_row_weights(a, draws, np.random.default_rng(0))

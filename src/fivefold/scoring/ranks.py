@@ -16,7 +16,7 @@ def rank_agreement_statistic(held_out: HeldOutPredictions) -> float:
     Each cluster counts as one row, at its mean.
     """
     held_out = held_out[:: -(-held_out.predictions.size // _MAX_PREDICTIONS_RANKED)]
-    truth, predictions = held_out.task.rank_test_inputs(held_out)
+    truth, predictions = held_out.task.rank_test_y_and_predictions(held_out)
     sizes = np.bincount(held_out.cluster_ids)
 
     def by_cluster(values: Array) -> Array:

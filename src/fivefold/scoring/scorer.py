@@ -61,8 +61,8 @@ class Scorer:
         given = self.task.likelihoods(self.targets.y, predictions)
         return np.maximum(given, _MIN_PROBABILITY).astype(np.float32)
 
-    def loss(self, inputs: Array, counts: Array | None = None) -> Array:
-        """Returns the loss that the search minimises; infinity where it is undefined."""
+    def loss_of_reduced_predictions(self, inputs: Array, counts: Array | None = None) -> Array:
+        """Returns the search's loss of reduced predictions; infinity where it is undefined."""
         targets = self.targets.with_resample_counts(counts)
         if self.search_metric is log_loss:
             shares = (targets.weights / targets.weights.sum()).astype(np.float32)
@@ -71,4 +71,6 @@ class Scorer:
         return np.where(np.isnan(loss), np.inf, loss)
 
     def loss_of_predictions(self, predictions: Array) -> float:
-        return float(self.loss(self.reduce_predictions_for_loss(predictions)))
+        return float(
+            self.loss_of_reduced_predictions(self.reduce_predictions_for_loss(predictions))
+        )

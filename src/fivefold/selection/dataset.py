@@ -133,9 +133,8 @@ class Dataset:
     cache: Cache = field(default_factory=Cache)
     target_cache_key: Hashable = None  # names a transformed y, in any cache key that depends on y
     original_targets: Targets | None = None  # features learn from these if y was transformed
-    class_labels: Array | None = (
-        None  # the class labels, if learners are to see them and not indices
-    )
+    # the class labels, if learners are to see them and not indices
+    class_labels: Array | None = None
 
     @property
     def y(self) -> Array:
@@ -195,11 +194,11 @@ class Dataset:
 
         if not as_transformer_list(features):
             return encode()  # plain slices are cheaper to make again than to keep
-        return self.cache_for_features(features).get_or_compute(
+        return self.choose_shared_or_target_cache(features).get_or_compute(
             ("encoded", transformers_cache_key(features), fold), encode
         )
 
-    def cache_for_features(self, features: Any) -> Cache:
+    def choose_shared_or_target_cache(self, features: Any) -> Cache:
         """Return the cache for these features' output, which all targets share if the features
         ignore the target."""
         return (

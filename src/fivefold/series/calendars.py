@@ -31,7 +31,7 @@ _ANY_HOLIDAY_MIN_EVIDENCE = 2, 4.0
 _NEAR_HOLIDAY_MIN_EVIDENCE = 1, 14.0
 _YEARLY_DAY_MIN_EVIDENCE = 2, 22.0
 _MONTHLY_DAY_MIN_EVIDENCE = 3, 15.0
-_cached_utc_offset_transitions = lru_cache(time_zones.offset_transitions)
+_cached_utc_offset_transitions = lru_cache(time_zones.transition_times_and_offsets)
 
 
 def load_holidays(place: str, years: range) -> Any:

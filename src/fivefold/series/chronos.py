@@ -18,7 +18,7 @@ from fivefold.series.panel import Panel
 from fivefold.series.prediction_bands import DEFAULT_COVERAGE
 from fivefold.series.windows import WindowRows
 
-_MODEL_FILES = "config.json", "model.safetensors"  # so no pickle is ever read
+_MODEL_FILE_NAMES = "config.json", "model.safetensors"  # so no pickle is ever read
 _DECILES = [tenth / 10 for tenth in range(1, 10)]
 # Each known column costs as much as the series itself. With more than this, none is passed.
 _MAX_KNOWN_COLUMNS = 3
@@ -44,12 +44,14 @@ class Chronos:
         local = Path(given).expanduser().is_dir()
         name = str(Path(given).expanduser().resolve() if local else given)
         folder = Path(name) if local else _download_model(name, None)
-        if not all((folder / file).is_file() for file in _MODEL_FILES):
+        if not all((folder / file).is_file() for file in _MODEL_FILE_NAMES):
             raise InputError(
-                f"{name} is not a Chronos model: it needs {' and '.join(_MODEL_FILES)}. "
+                f"{name} is not a Chronos model: it needs {' and '.join(_MODEL_FILE_NAMES)}. "
                 "To fetch one, give pretrained='amazon/chronos-2'."
             )
-        model = cls(name, None if local else folder.name, checksum_of_files(folder, _MODEL_FILES))
+        model = cls(
+            name, None if local else folder.name, checksum_of_files(folder, _MODEL_FILE_NAMES)
+        )
         _load_pipeline(model, verified_folder=folder)
         return model
 
@@ -107,14 +109,14 @@ class Chronos:
 
 def _download_model(name: str, revision: str | None) -> Path:
     return download_files(
-        f"The pretrained model {name}", name, revision, _MODEL_FILES, "pretrained"
+        f"The pretrained model {name}", name, revision, _MODEL_FILE_NAMES, "pretrained"
     )
 
 
 def _verified_folder(model: Chronos) -> Path:
     """Returns the model's folder, after checking its files against the recorded checksum."""
     folder = _download_model(model.name, model.revision) if model.revision else Path(model.name)
-    if checksum_of_files(folder, _MODEL_FILES) != model.checksum:
+    if checksum_of_files(folder, _MODEL_FILE_NAMES) != model.checksum:
         raise InputError(
             f"The pretrained model {model.name} is missing, or is not the one that the forecaster "
             "was made with. Put that one back, or forecast again."

@@ -12,7 +12,7 @@ from fivefold.kernels.exponential_smoothing import forecast_averaged_over_grid
 from fivefold.kernels.seasons import (
     interpolate_missing,
     moving_average_of_each_series,
-    seasonal_effects,
+    seasonal_effects_and_leverages,
     shrunk_regression_slopes,
 )
 from fivefold.kernels.special_days import day_effects
@@ -28,7 +28,7 @@ _TREND_FORM_PARAMETER_GRIDS = (
 )
 _SEASON_SMOOTHING_GAMMAS = (0.2, 0.55)  # as shares of 1 − α, for a season that changes
 # The values of α, φ and γ to try with autocorrelated errors, which the level need not chase.
-_AUTOCORRELATED_ERROR_GRID = (0.0, 0.01, 0.05), (0.0, 1.0), (0.0, 0.15, 0.35, 0.6, 0.9)
+_SMOOTHING_GRID_WITH_AR_ERRORS = (0.0, 0.01, 0.05), (0.0, 1.0), (0.0, 0.15, 0.35, 0.6, 0.9)
 _MAX_ERROR_AUTOCORRELATION = 0.95
 _AUTOCORRELATION_PENALTY = 3
 _IMPUTATION_ROUNDS = 3  # of estimating seasons and missing values in turn
@@ -60,7 +60,7 @@ def _smoothing_grid(seasonal: bool) -> Array:
         prior = -k - j - np.log(len(trends) * len(gammas))
         for alpha, (beta, phi), gamma in product(_LEVEL_SMOOTHING_ALPHAS, trends, gammas):
             settings.append((alpha, beta * alpha, phi, gamma * (1 - alpha), 0.0, prior))
-    for alpha, phi, gamma in product(*_AUTOCORRELATED_ERROR_GRID) if seasonal else ():
+    for alpha, phi, gamma in product(*_SMOOTHING_GRID_WITH_AR_ERRORS) if seasonal else ():
         settings.append(
             (alpha, 0.0, phi, gamma, _MAX_ERROR_AUTOCORRELATION, -_AUTOCORRELATION_PENALTY - phi)
         )
@@ -183,7 +183,7 @@ class PastValues:
         leverage = np.zeros((len(self.values), 1))
         for season in seasons:
             rest = self.values - effects[:, : self.step_count]
-            effect, own_weight = seasonal_effects(
+            effect, own_weight = seasonal_effects_and_leverages(
                 rest, self.first_observed_indices, season, horizon
             )
             effects, leverage = effects + effect, leverage + own_weight[:, None]
@@ -204,7 +204,9 @@ def seasonal_naive(pasts: PastValues, season: int, horizon: int) -> Array:
     return np.where(whole, pasts.seasonal_lag_values(season, horizon), pasts.values[:, -1:])
 
 
-def theta_forecast(pasts: PastValues, weights: Array, horizon: int) -> tuple[Array, Array]:
+def theta_forecast_and_variance(
+    pasts: PastValues, weights: Array, horizon: int
+) -> tuple[Array, Array]:
     """Returns the Theta method's forecast and its variance.
 
     Theta is simple exponential smoothing with a drift of half the linear trend's slope (Hyndman and
@@ -307,7 +309,7 @@ class ClassicalFits(NamedTuple):
     seasonally_adjusted: Array  # the past values without their seasons
     seasonal_factor: Array
     seasonal_term: Array
-    seasonal_leverage: Array  # the weight of a value in its own seasonal effect
+    leverage_on_own_seasonal_effect: Array  # the weight of a value in its own seasonal effect
 
     @property
     def combined_forecast(self) -> Array:
@@ -330,7 +332,9 @@ def _fit_seasonally_adjusted(
         horizon,
         _MAX_EFFECTIVE_SAMPLE_SIZE,
     )
-    line, theta_variance = theta_forecast(pasts.with_values(adjusted), weights, horizon)
+    line, theta_variance = theta_forecast_and_variance(
+        pasts.with_values(adjusted), weights, horizon
+    )
     ets_mean_variance, theta_mean_variance = (
         each.mean(axis=1, keepdims=True) for each in (variance, theta_variance)
     )

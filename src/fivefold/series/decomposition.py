@@ -68,7 +68,7 @@ class Decomposition:
     past_step_count: int
 
     @cached_property
-    def padded_horizon(self) -> int:
+    def horizon_with_spare_hour(self) -> int:
         """The horizon in steps, plus one spare hour if the local clock may change."""
         calendar = self.framing.calendar
         spare = round(HOUR / calendar.step) if calendar and calendar.zone else 0
@@ -80,25 +80,25 @@ class Decomposition:
             return 0
         first = self.panel.times[self.panel.start_indices[self.series_indices] + self.origins]
         return calendar.daylight_saving_shift_steps(
-            first, np.arange(-self.past_step_count, self.padded_horizon)
+            first, np.arange(-self.past_step_count, self.horizon_with_spare_hour)
         )
 
     @cached_property
     def horizon_steps_indexer(self) -> tuple[Array, Array]:
         """An index that picks the real steps, [windows, horizon], from an array of steps ahead."""
-        shape = len(self.series_indices), self.past_step_count + self.padded_horizon
-        steps = np.arange(-self.past_step_count, self.padded_horizon) + np.broadcast_to(
+        shape = len(self.series_indices), self.past_step_count + self.horizon_with_spare_hour
+        steps = np.arange(-self.past_step_count, self.horizon_with_spare_hour) + np.broadcast_to(
             self._daylight_saving_shift_steps, shape
         )
         true_steps = steps[:, self.past_step_count :][:, : self.framing.horizon].clip(
-            0, self.padded_horizon - 1
+            0, self.horizon_with_spare_hour - 1
         )
         return np.arange(len(true_steps))[:, None], true_steps
 
     @cached_property
     def _panel_indices(self) -> Array:
         offsets = np.atleast_2d(
-            np.arange(-self.past_step_count, self.padded_horizon)
+            np.arange(-self.past_step_count, self.horizon_with_spare_hour)
             - self._daylight_saving_shift_steps
         )
         offsets[:, : self.past_step_count] = offsets[:, : self.past_step_count].clip(max=-1)
@@ -122,7 +122,7 @@ class Decomposition:
         panel, series, before = (
             self.panel,
             self.series_indices[:, None],
-            np.arange(self.past_step_count + self.padded_horizon),
+            np.arange(self.past_step_count + self.horizon_with_spare_hour),
         )
         nearest = np.where(
             before < self.past_step_count,
@@ -150,7 +150,10 @@ class Decomposition:
     @cached_property
     def closure_masks_by_cause(self) -> dict[str, Array]:
         """For each cause of closure, a mask of the steps, past and ahead, that are always zero."""
-        limits, steps = self.framing.limits, np.arange(self.past_step_count + self.padded_horizon)
+        limits, steps = (
+            self.framing.limits,
+            np.arange(self.past_step_count + self.horizon_with_spare_hour),
+        )
         closed = {
             cause: np.zeros(self._panel_indices.shape, bool) for cause in ("season", "holiday")
         }
@@ -227,7 +230,7 @@ class Decomposition:
         exempt = unusual_known_value_mask(
             known := self._known_regressors[..., : self.past_step_count]
         )
-        effects = np.zeros((len(past), self.padded_horizon))
+        effects = np.zeros((len(past), self.horizon_with_spare_hour))
         if (
             self.day_kinds_and_indices
             and calendar
@@ -284,7 +287,7 @@ class Decomposition:
     @cached_property
     def classical_fits(self) -> ClassicalFits:
         return fit_classical_methods(
-            self.past_less_known_effects, self.framing.seasons, self.padded_horizon
+            self.past_less_known_effects, self.framing.seasons, self.horizon_with_spare_hour
         )
 
     @property
@@ -292,7 +295,7 @@ class Decomposition:
         return self._known_column_effects[:, self.past_step_count :]
 
     @cached_property
-    def special_day_effects(self) -> Array:
+    def special_day_effects_ahead(self) -> Array:
         """The amount that special days add at each step ahead."""
         usual, signed = (
             self.classical_fits.combined_forecast + self.known_effects_ahead,
@@ -307,12 +310,12 @@ class Decomposition:
         opened = (
             self.classical_fits.combined_forecast
             + self.known_effects_ahead
-            + self.special_day_effects
+            + self.special_day_effects_ahead
         )
         return np.where(self.is_closed[:, self.past_step_count :], 0.0, opened)
 
     @cached_property
-    def naive_error(self) -> Array:
+    def past_seasonal_naive_error(self) -> Array:
         """The error of seasonal naive over each window's past: [windows, 1]."""
         y, season, power = (
             self.cleaned_past.values,
@@ -329,7 +332,7 @@ class Decomposition:
         """The factor by which known columns and special days raise a positive series, ahead."""
         usual = self.classical_fits.combined_forecast.clip(0) + self.classical_fits.ets_error_std
         factor = np.nan_to_num(
-            1 + (self.known_effects_ahead + self.special_day_effects) / usual, nan=1
+            1 + (self.known_effects_ahead + self.special_day_effects_ahead) / usual, nan=1
         ).clip(*_LIFT_FACTOR_RANGE)
         return np.where((self.raw_past < 0).any(axis=1, keepdims=True), 1.0, factor)
 
@@ -341,7 +344,7 @@ class Decomposition:
         if "leverage" in self.framing.corrections:
             # Each value helped to estimate its own seasonal effect, so residuals are too small;
             # and errors ahead are larger by the noise in that estimate.
-            leverage = fits.seasonal_leverage.clip(max=_MAX_SEASONAL_LEVERAGE)
+            leverage = fits.leverage_on_own_seasonal_effect.clip(max=_MAX_SEASONAL_LEVERAGE)
             deviation = deviation * np.sqrt((1 + leverage) / (1 - leverage))
         if "lift" in self.framing.corrections:
             deviation = deviation * self.lift_factor**_ERROR_LIFT_EXPONENT
@@ -349,10 +352,10 @@ class Decomposition:
         fallback = (
             _FALLBACK_RELATIVE_ERROR
             * np.abs(y[:, -1:])
-            * np.sqrt(np.arange(1, self.padded_horizon + 1))
+            * np.sqrt(np.arange(1, self.horizon_with_spare_hour + 1))
         )
         error = np.where(
             self.cleaned_past.lengths[:, None] < _MIN_VALUES_TO_ESTIMATE_ERROR, fallback, error
         )
-        error = np.maximum(error, _ERROR_FLOOR_SHARE_OF_NAIVE * self.naive_error)
+        error = np.maximum(error, _ERROR_FLOOR_SHARE_OF_NAIVE * self.past_seasonal_naive_error)
         return np.where(error > _NEGLIGIBLE_RELATIVE_ERROR * nan_mean(np.abs(y)), error, 0.0)

@@ -22,7 +22,7 @@ _FORECAST_COUNT_PER_SEASON = 7
 _SHORT_ROLLING_MEAN_COUNT = 5  # the first simple forecasts are means of recent steps
 # These three are in units of the expected error. Below a floor, differences do not matter.
 _DISAGREEMENT_FLOOR = 0.2
-_NAIVE_ERROR_FLOOR = 0.02
+_MIN_NAIVE_TO_EXPECTED_ERROR_RATIO = 0.02
 _STANDARDISED_FEATURE_CLIP = 12.0
 
 
@@ -43,9 +43,9 @@ def _classical_forecast_features(decomposition: Decomposition, mix: TopDownMix) 
         seasonal_naive(
             decomposition.cleaned_past,
             decomposition.framing.shortest_season,
-            decomposition.padded_horizon,
+            decomposition.horizon_with_spare_hour,
         )
-        + decomposition.special_day_effects
+        + decomposition.special_day_effects_ahead
     )
     for forecast in (fits.combined_forecast, fits.ets_forecast, fits.theta_forecast):
         yield divide_by_expected_error(forecast - fits.combined_forecast, mix.expected_error)
@@ -57,7 +57,7 @@ def _simple_forecasts(decomposition: Decomposition) -> Iterator[Array]:
     pasts, fits, steps = (
         decomposition.past_less_known_effects,
         decomposition.classical_fits,
-        np.arange(decomposition.padded_horizon),
+        np.arange(decomposition.horizon_with_spare_hour),
     )
     y = pasts.values
     for count in _ROLLING_MEAN_WINDOW_LENGTHS:
@@ -75,7 +75,7 @@ def _simple_forecasts(decomposition: Decomposition) -> Iterator[Array]:
         cycles = range(1, _SEASONAL_MEAN_CYCLES[-1] + 1)
         lags = np.stack(
             [
-                pasts.seasonal_lag_values(season, decomposition.padded_horizon, cycle)
+                pasts.seasonal_lag_values(season, decomposition.horizon_with_spare_hour, cycle)
                 for cycle in cycles
             ]
         )
@@ -100,7 +100,7 @@ def _series_shape_features(decomposition: Decomposition, mix: TopDownMix) -> Ite
     )
     distances = [
         base - (base - fits.seasonal_term) / fits.seasonal_factor,
-        decomposition.naive_error,
+        decomposition.past_seasonal_naive_error,
     ]
     distances += [
         base[:, -1:] - base[:, :1],
@@ -109,7 +109,10 @@ def _series_shape_features(decomposition: Decomposition, mix: TopDownMix) -> Ite
     yield from (_standardise_and_clip(distance, mix) for distance in distances)
     yield np.arcsinh(divide_by_expected_error(base, mix.expected_error))
     yield from (*fits.ets_parameters.T[:4, :, None], fits.theta_weight)
-    yield from (np.log1p(np.arange(decomposition.padded_horizon)), np.log(raw.lengths)[:, None])
+    yield from (
+        np.log1p(np.arange(decomposition.horizon_with_spare_hour)),
+        np.log(raw.lengths)[:, None],
+    )
     yield nan_mean(np.where(raw.is_observed, raw.values == 0, np.nan))
 
 
@@ -144,7 +147,7 @@ def _special_day_features(decomposition: Decomposition, mix: TopDownMix) -> Iter
         and decomposition.framing.calendar.holidays
     ):
         kinds, days = decomposition.day_kinds_and_indices
-        yield _standardise_and_clip(decomposition.special_day_effects, mix)
+        yield _standardise_and_clip(decomposition.special_day_effects_ahead, mix)
         yield from np.moveaxis(
             kinds.holiday_features[days[:, decomposition.past_step_count :]], 2, 0
         )
@@ -160,7 +163,7 @@ _FEATURE_GROUP_BUILDERS: dict[str, Callable[[Decomposition, TopDownMix], Iterato
 }
 
 
-def compute_feature_arrays(decomposition: Decomposition, mix: TopDownMix) -> list[Array]:
+def feature_column_list(decomposition: Decomposition, mix: TopDownMix) -> list[Array]:
     """Returns the classical methods' forecasts, the framing's feature groups and the known columns.
 
     Each column broadcasts to [windows, horizon].
@@ -196,7 +199,7 @@ def uncertainty_features(features: Array, naive: Array, lift: Array, seasons: in
         [
             *disagreement,
             last,
-            np.log(naive.clip(_NAIVE_ERROR_FLOOR, _STANDARDISED_FEATURE_CLIP)),
+            np.log(naive.clip(_MIN_NAIVE_TO_EXPECTED_ERROR_RATIO, _STANDARDISED_FEATURE_CLIP)),
             np.log(lift),
         ]
     )

@@ -12,7 +12,14 @@ from fivefold.tables.rows import Column
 # The forecasts of these methods are the first feature columns of every row.
 CLASSICAL_METHOD_NAMES = "combination", "ets", "theta", "seasonal_naive"
 FEATURE_GROUP_NAMES = "guesses", "shape", "dates", "known changes", "peers", "special days"
-CORRECTION_NAMES = "shocks", "last value", "outliers", "wild values", "leverage", "lift"
+CLEANING_AND_WIDENING_RULE_NAMES = (
+    "shocks",
+    "last value",
+    "outliers",
+    "wild values",
+    "leverage",
+    "lift",
+)
 # A window looks back this many cycles of the longest season, clipped to the range of steps. It
 # goes past that range only to reach the minimum number of cycles.
 _LOOKBACK_CYCLES = 6
@@ -37,7 +44,7 @@ class WindowFraming:
     limits: ForecastLimits | None = None
     likeness: PeerSimilarity | None = None  # None if there is only one series
     features: tuple[str, ...] = FEATURE_GROUP_NAMES
-    corrections: tuple[str, ...] = CORRECTION_NAMES
+    corrections: tuple[str, ...] = CLEANING_AND_WIDENING_RULE_NAMES
 
     @property
     def shortest_season(self) -> int:

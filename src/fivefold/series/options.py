@@ -16,7 +16,7 @@ ERROR_EXPONENT_BY_METRIC = {
 _MAX_HORIZON_STEPS = 10_000
 
 
-def _copy_option(group: type, name: str) -> Any:
+def _copy_option_field_definition(group: type, name: str) -> Any:
     """Returns an option with the same default and help as its namesake in another group."""
     [same] = (one for one in fields(group) if one.name == name)
     return field(default=same.default, metadata=same.metadata)
@@ -56,18 +56,18 @@ class ForecastOptions(ReadingOptions):
     test_size: float | None = option_field(
         None, "0 for no test; otherwise the test is the last horizon.", float
     )
-    budget: float = _copy_option(SearchOptions, "budget")
-    trials: int | None = _copy_option(SearchOptions, "trials")
+    budget: float = _copy_option_field_definition(SearchOptions, "budget")
+    trials: int | None = _copy_option_field_definition(SearchOptions, "trials")
     families: Any = option_field(
         None,
         "Try only these families: combination, ets, theta, seasonal_naive, or any of fit's.",
         list,
     )
-    threads: int | None = _copy_option(SearchOptions, "threads")
-    journal: Any = _copy_option(SearchOptions, "journal")
-    trusted: Any = _copy_option(SearchOptions, "trusted")
-    scheduler: Any = _copy_option(SearchOptions, "scheduler")
-    seed: int = _copy_option(ProblemOptions, "seed")
+    threads: int | None = _copy_option_field_definition(SearchOptions, "threads")
+    journal: Any = _copy_option_field_definition(SearchOptions, "journal")
+    trusted: Any = _copy_option_field_definition(SearchOptions, "trusted")
+    scheduler: Any = _copy_option_field_definition(SearchOptions, "scheduler")
+    seed: int = _copy_option_field_definition(ProblemOptions, "seed")
 
     def __post_init__(self) -> None:
         if self.time is None:

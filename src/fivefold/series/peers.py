@@ -24,7 +24,7 @@ class PeerGroups:
 
     group_means: Panel
     group_numbers: Array  # −1 for a series without peers
-    series_start_steps: Array
+    series_start_steps_in_mean: Array
 
     @classmethod
     def from_panel(
@@ -44,7 +44,7 @@ class PeerGroups:
             with_peers = np.flatnonzero(np.bincount(grouping, has_started)[grouping] > has_started)
             group[with_peers] = grouping[with_peers] + (len(means) if means else 0)
             offset[with_peers], means = (
-                sums.series_start_steps[with_peers],
+                sums.series_start_steps_in_sum[with_peers],
                 means + sums.mean_panel if means else sums.mean_panel,
             )
         assert means is not None
@@ -52,7 +52,7 @@ class PeerGroups:
 
     def __getitem__(self, series: Array) -> "PeerGroups":
         return PeerGroups(
-            self.group_means, self.group_numbers[series], self.series_start_steps[series]
+            self.group_means, self.group_numbers[series], self.series_start_steps_in_mean[series]
         )
 
 
@@ -95,7 +95,7 @@ class PeerSimilarity:
         def evaluate(column: str | None) -> tuple[float, "PeerSimilarity"]:
             group = groupings[column][series[usable]]
             cell = np.unique(group[member] * (time.max() + 1) + time, return_inverse=True)[1]
-            peer_changes = _leave_one_out_ratio(cell, changes, level[member])
+            peer_changes = _leave_one_out_ratio_of_sums(cell, changes, level[member])
             slope = float(
                 np.clip(
                     weight
@@ -106,7 +106,7 @@ class PeerSimilarity:
                 )
             )
             logs = np.log(level) - np.log(level).mean()
-            apart = logs - _leave_one_out_ratio(group, logs, np.ones(len(level)))
+            apart = logs - _leave_one_out_ratio_of_sums(group, logs, np.ones(len(level)))
             dispersion = max(float(np.sqrt(np.mean(apart**2))), _MIN_LOG_LEVEL_STD)
             error = np.log(weight @ (relative_changes - slope * peer_changes) ** 2 + 1e-9)
             return error + _LEVEL_DISPERSION_WEIGHT * np.log(dispersion), cls(
@@ -117,7 +117,7 @@ class PeerSimilarity:
         return (best := min(results, key=lambda column: results[column][0])), results[best][1]
 
 
-def _leave_one_out_ratio(group: Array, amounts: Array, sizes: Array) -> Array:
+def _leave_one_out_ratio_of_sums(group: Array, amounts: Array, sizes: Array) -> Array:
     """Returns Σ amounts / Σ sizes over the rest of each member's group; 0 for a lone member."""
     amount, size = (np.bincount(group, each)[group] - each for each in (amounts, sizes))
     return np.divide(amount, size, out=np.zeros(len(group)), where=np.bincount(group)[group] > 1)

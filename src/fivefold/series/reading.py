@@ -49,7 +49,7 @@ class Records:
     times: Array
     values: Array
     table_row_indices: Array  # each record's row number in the table
-    series_and_times_without_value: tuple[Array, Array]  # their series and their times
+    series_and_times_without_value: tuple[Array, Array]  # of the rows with no target value
 
     @cached_property
     def record_count_per_series(self) -> Array:

@@ -75,7 +75,7 @@ class Snapshot:
         with_peers, count = np.flatnonzero(peers.group_numbers >= 0), len(peers.group_means)
         group, reached = (
             peers.group_numbers[with_peers],
-            (peers.series_start_steps + self.past_lengths)[with_peers],
+            (peers.series_start_steps_in_mean + self.past_lengths)[with_peers],
         )
         past_lengths, framing = np.zeros(count, np.int64), framing_for_peer_means(self.framing)
         np.maximum.at(past_lengths, group, reached)

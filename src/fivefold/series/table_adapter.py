@@ -77,15 +77,15 @@ class SeriesTableAdapter:
     def with_totals_if_wanted(self, history: History) -> History:
         return history.with_totals(self.grid.step) if self.grid.together else history
 
-    def read_table(self, source: Any, role: str, needed: list[str]) -> Table:
+    def read_columns_as_table(self, source: Any, role: str, needed: list[str]) -> Table:
         """Reads the `needed` and series-name columns. `role` names a nameless table in errors."""
         layout, needed = self.reader.layout, [*self.reader.series, *needed]
         wanted = [*self.reader.time, *filter(None, [self.grouping])]
-        with limits.raised_row_limit_for_series():
+        with limits.time_series_row_limit_context():
             loaded = layout.load_raw(
                 with_index_as_columns(source, needed + wanted), needed or wanted
             )
-        layout.match_raw_columns(replace(loaded, name=loaded.name or role), needed)
+        layout.raw_series_by_fitted_name(replace(loaded, name=loaded.name or role), needed)
         return layout.read(loaded, needed, wanted).without_non_data_rows()
 
     def encode_known_columns(self, table: Table) -> tuple[Array, list[Notice]]:
@@ -98,7 +98,9 @@ class SeriesTableAdapter:
     def read_history(self, source: Any, fitted: History) -> tuple[History, list[Notice]]:
         """Reads a newer history. Without the grouping column, series keep their `fitted` groups."""
         reader, grid = self.reader, self.grid
-        table = self.read_table(source, "history", [*reader.time, reader.target, *self.known])
+        table = self.read_columns_as_table(
+            source, "history", [*reader.time, reader.target, *self.known]
+        )
         records = reader.read_records(table)
         repeats, (earlier, later, _) = (
             reader.check_repeated_times(records),
@@ -130,7 +132,7 @@ class SeriesTableAdapter:
         earlier = dict(zip(map(_hashed_name, fitted.names), fitted.groups, strict=True))
         return [earlier.get(_hashed_name(name), repr(_hashed_name(name))) for name in names]
 
-    def unhash_series_names(self, history: History, table: Table) -> History:
+    def history_with_unhashed_names(self, history: History, table: Table) -> History:
         """Replaces each hashed series name in the history by the real name, if the table has it."""
         if not history.has_hashed_names:
             return history
@@ -143,7 +145,7 @@ class SeriesTableAdapter:
         names = [tuple(cell_by_hash.get(cell, cell) for cell in name) for name in history.names]
         return replace(history, names=names)
 
-    def with_new_series(self, history: History, table: Table, min_rows: int) -> History:
+    def history_with_new_series(self, history: History, table: Table, min_rows: int) -> History:
         """Adds the series that only the table has, if they can be forecast from peers.
 
         A new series needs at least `min_rows` rows after the end of the history.

@@ -13,7 +13,7 @@ from fivefold.series.frequency import DAY, HOUR
 from fivefold.tables import Table, dates, time_zones
 from fivefold.tables.column_names import quoted_list
 
-_ROWS_SAMPLED_FOR_HOURS = 100_000  # to see which hours of the day occur
+_ROWS_TO_COUNT_DISTINCT_HOURS = 100_000  # to see which hours of the day occur
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class TimeCodec:
             return cls("moment" if clock.any() else "date", patterns=patterns)
         if not zone:
             return cls("date" if dtype == pl.Date else "moment")
-        some = table.take(np.arange(min(_ROWS_SAMPLED_FOR_HOURS, len(table.frame))))
+        some = table.take(np.arange(min(_ROWS_TO_COUNT_DISTINCT_HOURS, len(table.frame))))
         hours = cls("moment", zone, local=True).read_times(some, names) % DAY // HOUR
         return cls("moment", zone, local=len(np.unique(hours)) < DAY // HOUR)
 
@@ -71,7 +71,7 @@ class TimeCodec:
 
     def _parse_times_by_patterns(self, table: Table, names: tuple[str, ...]) -> Array:
         cells = pl.DataFrame([table.frame[name] for name in names])
-        moments = time_formats.parse_times(cells.get_columns(), self.patterns)
+        moments = time_formats.parse_columns_to_datetimes(cells.get_columns(), self.patterns)
         if moments.null_count():
             row = int(moments.is_null().arg_max() or 0)
             raise InputError(

@@ -138,7 +138,7 @@ def guess_date_part_formats(columns: list[pl.Series]) -> tuple[str, ...]:
     return tuple("%G" if p == "%Y" and "%V" in patterns else p for p in patterns)
 
 
-def parse_times(columns: list[pl.Series], patterns: tuple[str, ...]) -> pl.Series:
+def parse_columns_to_datetimes(columns: list[pl.Series], patterns: tuple[str, ...]) -> pl.Series:
     """Parses the columns into datetimes. An omitted part, such as the day, is its first value."""
     if patterns[0] in UNIX_UNITS_PER_SECOND:
         return dates.from_epoch_seconds(
@@ -166,7 +166,7 @@ def parse_times(columns: list[pl.Series], patterns: tuple[str, ...]) -> pl.Serie
 
 
 def extract_time_part(moments: pl.Series, pattern: str) -> pl.Series:
-    """Turns datetimes back into one input column of `parse_times`, as integers or dates."""
+    """Turns datetimes back into one of the columns they were parsed from, as integers or dates."""
     if pattern in UNIX_UNITS_PER_SECOND:
         return (
             moments.dt.epoch("ms")

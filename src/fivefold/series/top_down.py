@@ -15,7 +15,7 @@ _RATIO_HALF_LIFE_CYCLES = 2
 _MIN_CYCLES_FOR_OWN_SEASONALITY = 1.5
 _MIN_STEPS_FOR_OWN_FORECAST = 8
 _MAX_PEER_LEVEL_PSEUDO_COUNT = 0.5  # small, as a new series may well differ
-_PEER_NOISE_PSEUDO_COUNT = 3  # in the expected error of a young series
+_ERROR_PRIOR_WEIGHT_IN_VALUES = 3  # in the expected error of a young series
 
 
 def framing_for_peer_means(framing: WindowFraming) -> WindowFraming:
@@ -28,19 +28,21 @@ class PeerForecasts:
     """The forecast of each window's peer-group mean, from the same origin; NaN without peers."""
 
     peer_groups: PeerGroups  # of each window
-    origins: Array
+    origins_in_group_mean: Array
     forecast: Array  # [windows, horizon]
     is_closed: Array
 
     def __getitem__(self, batch: slice) -> "PeerForecasts":
-        peers = self.peer_groups[np.arange(len(self.origins))[batch]]
+        peers = self.peer_groups[np.arange(len(self.origins_in_group_mean))[batch]]
         return PeerForecasts(
-            peers, self.origins[batch], self.forecast[batch], self.is_closed[batch]
+            peers, self.origins_in_group_mean[batch], self.forecast[batch], self.is_closed[batch]
         )
 
     def past_group_means(self, width: int) -> Array:
         means, group = self.peer_groups.group_means, self.peer_groups.group_numbers
-        values = means.values_at(means.flat_indices(group, self.origins, np.arange(-width, 0)))
+        values = means.values_at(
+            means.flat_indices(group, self.origins_in_group_mean, np.arange(-width, 0))
+        )
         return np.where(group[:, None] >= 0, values, np.nan)
 
 
@@ -80,10 +82,10 @@ class TopDownMix:
         )
 
         length = np.where(decomposition.has_no_past, 0, decomposition.cleaned_past.lengths[:, None])
-        peers_are_longer = (peers.origins[:, None] > length) & ~no_peers
+        peers_are_longer = (peers.origins_in_group_mean[:, None] > length) & ~no_peers
         unseen = [
             (length < _MIN_CYCLES_FOR_OWN_SEASONALITY * s)
-            & (peers.origins[:, None] >= _MIN_CYCLES_FOR_OWN_SEASONALITY * s)
+            & (peers.origins_in_group_mean[:, None] >= _MIN_CYCLES_FOR_OWN_SEASONALITY * s)
             for s in seasons
         ]
         weight = likeness.slope * np.mean(unseen or [0 * length], axis=0) ** 0.5
@@ -98,7 +100,7 @@ class TopDownMix:
         prior_weight = (
             peers_are_longer
             * (length < _MIN_CYCLES_FOR_OWN_SEASONALITY * _MIN_STEPS_FOR_OWN_FORECAST)
-            * np.minimum(1, _PEER_NOISE_PSEUDO_COUNT / count)
+            * np.minimum(1, _ERROR_PRIOR_WEIGHT_IN_VALUES / count)
         )
         error = np.sqrt(np.maximum(decomposition.expected_error**2, prior_weight * prior))
         closed = closed | peers.is_closed

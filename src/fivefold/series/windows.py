@@ -12,8 +12,8 @@ from fivefold.runtime.encoding import FeatureOrigin
 from fivefold.series.classical_methods import PastValues, seasonal_naive
 from fivefold.series.decomposition import Decomposition, nan_mean
 from fivefold.series.features import (
-    compute_feature_arrays,
     divide_by_expected_error,
+    feature_column_list,
     uncertainty_features,
 )
 from fivefold.series.framing import WindowFraming
@@ -80,7 +80,9 @@ class WindowRows(RowArrays):
             if peers
             else None
         )
-        longest = max(origins.max(), peer_forecasts.origins.max() if peer_forecasts else 0)
+        longest = max(
+            origins.max(), peer_forecasts.origins_in_group_mean.max() if peer_forecasts else 0
+        )
 
         def part(decomposition: Decomposition, batch: slice) -> WindowRows:
             return _build_rows(
@@ -98,7 +100,7 @@ class WindowRows(RowArrays):
     def __len__(self) -> int:
         return len(self.step_ahead)
 
-    def feature_rows(self, known: tuple[Column, ...]) -> Rows:
+    def features_as_learner_input(self, known: tuple[Column, ...]) -> Rows:
         numbers = (
             Column(f"past {j}", "number") for j in range(self.features.shape[1] - len(known))
         )
@@ -116,7 +118,7 @@ class WindowRows(RowArrays):
 
 
 @dataclass(frozen=True)
-class OneColumnBlock:
+class PassthroughColumnBlock:
     """An encoding block that passes one column on unchanged: a classical method's forecast."""
 
     position: int
@@ -149,7 +151,7 @@ def _decompose_in_batches(
 
 def _peer_forecasts(framing: WindowFraming, peers: PeerGroups, origins: Array) -> PeerForecasts:
     """Forecasts the mean of each window's peers, computing each group and origin only once."""
-    origins = np.where(peers.group_numbers >= 0, peers.series_start_steps + origins, 0)
+    origins = np.where(peers.group_numbers >= 0, peers.series_start_steps_in_mean + origins, 0)
     pairs = np.column_stack([peers.group_numbers.clip(0), origins])
     distinct, which = np.unique(pairs, axis=0, return_inverse=True)
 
@@ -199,7 +201,7 @@ def _build_rows(decomposition: Decomposition, mix: TopDownMix, wanted: Array) ->
     holiday = np.where(
         decomposition.closure_masks_by_cause["holiday"][:, decomposition.past_step_count :],
         -fits.combined_forecast - decomposition.known_effects_ahead,
-        decomposition.special_day_effects,
+        decomposition.special_day_effects_ahead,
     )
     season = mix.mixed_forecast - holiday - decomposition.known_effects_ahead - level
     actual = panel.values_at(
@@ -207,10 +209,10 @@ def _build_rows(decomposition: Decomposition, mix: TopDownMix, wanted: Array) ->
             decomposition.series_indices, decomposition.origins, np.arange(framing.horizon)
         )
     )
-    features = np.column_stack(
-        [rows(column) for column in compute_feature_arrays(decomposition, mix)]
+    features = np.column_stack([rows(column) for column in feature_column_list(decomposition, mix)])
+    naive = rows(
+        divide_by_expected_error(decomposition.past_seasonal_naive_error, mix.expected_error)
     )
-    naive = rows(divide_by_expected_error(decomposition.naive_error, mix.expected_error))
     return WindowRows(
         features,
         uncertainty_features(
@@ -220,12 +222,16 @@ def _build_rows(decomposition: Decomposition, mix: TopDownMix, wanted: Array) ->
         decomposition.origins[window],
         step,
         actual[kept],
-        *map(rows, (mix.mixed_forecast, mix.expected_error, decomposition.naive_error)),
+        *map(
+            rows, (mix.mixed_forecast, mix.expected_error, decomposition.past_seasonal_naive_error)
+        ),
         *(rows(np.where(mix.is_closed, 0.0, bound)) for bound in bounds),
         *map(
             rows,
             (
-                seasonal_naive(given, framing.shortest_season, decomposition.padded_horizon),
+                seasonal_naive(
+                    given, framing.shortest_season, decomposition.horizon_with_spare_hour
+                ),
                 season,
                 holiday,
             ),

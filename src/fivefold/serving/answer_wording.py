@@ -27,7 +27,7 @@ class DetailLine(NamedTuple):
 class WordedAnswer:
     title: str
     value: str
-    note: str = ""
+    uncertainty_phrase: str = ""
     detail_lines: Sequence[DetailLine] = ()
     footnote: str = ""
 
@@ -36,7 +36,7 @@ def describe_prediction(fitted: FittedTarget, row: Rows) -> WordedAnswer:
     pipeline, summary = fitted.pipeline, fitted.summary
     level = LIKELY_RANGE_COVERAGE if isinstance(pipeline.head, RegressionHead) else None
     columns = pipeline.widened_head.output_columns(
-        row, pipeline.predict(row), summary.threshold, level
+        row, pipeline.raw_predictions(row), summary.threshold, level
     )
     answer = {name: values[0] for name, values in columns.items()}
     title = summary.cut_offs["target"] if summary.cut_offs else summary.target

@@ -72,23 +72,27 @@ class ModelAnswerer(Answerer):
     def warm_up(self) -> dict[str, Any]:
         call_on_all_missing_row(
             self.model,
-            lambda row: self._predict_rows(row * (max_rows_for_tree_walk() + 1)),
+            lambda row: self._prediction_dicts_for_rows(row * (max_rows_for_tree_walk() + 1)),
             self.input_columns,
         )
-        return call_on_all_missing_row(self.model, self._predict_rows, self.input_columns)[0]
+        return call_on_all_missing_row(
+            self.model, self._prediction_dicts_for_rows, self.input_columns
+        )[0]
 
     def answer_rows(self, rows: RowDicts, **options: Any) -> tuple[Iterable[Any], RowDicts]:
         model_cells, keys = self._extract_model_cells(rows)
         others = ({k: v for k, v in row.items() if k not in keys} for row in rows)
         # These are generators, so the rows are put together only if they are logged.
         asked = (other | cells for other, cells in zip(others, model_cells, strict=True))
-        return asked, self._predict_rows(
+        return asked, self._prediction_dicts_for_rows(
             model_cells,
             self.model._column_importance,
             *self._parse_times_and_elapsed(rows, **options),
         )
 
-    def parse_row(self, row: dict[str, Any]) -> tuple[Rows, list[Notice], list[str]]:
+    def parse_row_and_list_problems(
+        self, row: dict[str, Any]
+    ) -> tuple[Rows, list[Notice], list[str]]:
         """Returns one row as the model sees it, the warnings about its cells, and the names of its
         key columns that match nothing in the related tables."""
         pipeline, derivation = self.model._pipeline, self._related_input.derivation
@@ -122,11 +126,15 @@ class ModelAnswerer(Answerer):
         layout, column = self.model._pipeline.layout, {elapsed: [row[elapsed] for row in rows]}
         return times, parse_elapsed(layout.load_raw(column, [elapsed]), elapsed, layout)
 
-    def _predict_rows(self, rows: RowDicts, importance: Any = None, *when: Any) -> RowDicts:
+    def _prediction_dicts_for_rows(
+        self, rows: RowDicts, importance: Any = None, *when: Any
+    ) -> RowDicts:
         """Returns, for each row, the columns that `fivefold predict` would write."""
         pipeline = self.model._pipeline
         read = pipeline.read_rows(self._related_input.with_features(rows), importance)
-        columns = self.model._output_columns(read, pipeline.predict(read), None, None, *when)
+        columns = self.model._output_values_by_column(
+            read, pipeline.raw_predictions(read), None, None, *when
+        )
         each = zip(*columns.values(), strict=True)
         return [dict(zip(columns, map(to_json_types, row), strict=True)) for row in each]
 

@@ -87,7 +87,7 @@ class ModelForm(Form):
 
     def _build_reply(self, row: dict[str, Any], response: dict[str, Any]) -> FormReply:
         model, fields = self.answerer.model, {one.input_column.name: one for one in self.fields}
-        read, notices, unmatched = self.answerer.parse_row(row)
+        read, notices, unmatched = self.answerer.parse_row_and_list_problems(row)
         unread = (name for one in notices if one.code == "unreadable" for name in one.columns)
         errors = {
             name: unreadable_cell_message(fields[name], row.get(name))

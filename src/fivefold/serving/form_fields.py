@@ -55,7 +55,7 @@ def model_fields(model: Model, inputs: list[InputColumn]) -> list[Field]:
     evidence, importance = first.evidence.value, model._column_importance
     rows = evidence.background
     rows = rows if evidence.made_up else neighbour_averaged_rows(rows, rows)
-    example = _most_typical_row(rows.values)
+    example = _row_nearest_column_medians(rows.values)
     places = {column.name: j for j, column in enumerate(pipeline.schema.columns)}
     sketch = {one.position: one for one in first.sketch.value or () if one.measure == "value"}
 
@@ -92,7 +92,7 @@ def model_fields(model: Model, inputs: list[InputColumn]) -> list[Field]:
     return [replace(field(one), initially_visible=rank < shown) for rank, one in enumerate(ranked)]
 
 
-def _most_typical_row(values: Array) -> Array:
+def _row_nearest_column_medians(values: Array) -> Array:
     """Among the rows with fewest missing values, returns the one nearest the column medians."""
     ranks = (values[:, None] > values).mean(axis=1) - (values[:, None] < values).mean(axis=1)
     return values[np.lexsort([(ranks**2).sum(axis=1), np.isnan(values).sum(axis=1)])[0]]

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from fivefold.errors import InputError
-from fivefold.tables.json_lines import SERVER_LOG_KEY_PREFIX, SERVER_LOG_LINE_START
+from fivefold.tables.json_lines import SERVER_LOG_KEY_PREFIX, SERVER_LOG_LINE_PREFIX
 
 _OWNER_ONLY_FILE_MODE = 0o600
 _READ_CHUNK_BYTES = 2**16
@@ -62,8 +62,8 @@ class PredictionLog:
         file = os.open(self._path, flags, _OWNER_ONLY_FILE_MODE)
         try:
             if stat.S_ISREG((status := os.fstat(file)).st_mode):
-                if not SERVER_LOG_LINE_START.encode().startswith(
-                    os.read(file, len(SERVER_LOG_LINE_START))
+                if not SERVER_LOG_LINE_PREFIX.encode().startswith(
+                    os.read(file, len(SERVER_LOG_LINE_PREFIX))
                 ):
                     raise OSError(0, "a file is there that is not such a log")
                 if status.st_mode & 0o077:

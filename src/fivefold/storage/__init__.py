@@ -10,23 +10,23 @@ from fivefold.storage.journals import parse_journal_head
 from fivefold.storage.objects import Deferred, UserEstimator
 from fivefold.storage.records import (
     DamagedFileError,
-    decode,
     encode,
     holds_a_record,
+    read_next_record,
     read_single_record,
 )
-from fivefold.storage.third_party import trusted_type_names
+from fivefold.storage.third_party import parse_trusted_option
 from fivefold.storage.types import stored
 
 __all__ = [
     "DamagedFileError",
     "Deferred",
     "UserEstimator",
-    "decode",
     "encode",
     "holds_a_record",
     "load",
     "parse_journal_head",
+    "read_next_record",
     "save",
     "stored",
     "write_atomically",
@@ -47,7 +47,9 @@ def save(fitted: Any, path: str | os.PathLike[str]) -> None:
     if not type(fitted).__module__.startswith("fivefold."):
         raise InputError(f"Cannot save {type(fitted).__name__}: it is not a fivefold object.")
     # A model or a forecaster supplies a copy of itself that is safe to share.
-    write_atomically(path, encode(fitted._saved() if hasattr(fitted, "_saved") else fitted))
+    write_atomically(
+        path, encode(fitted._copy_for_saving() if hasattr(fitted, "_copy_for_saving") else fitted)
+    )
 
 
 def load(path: str | os.PathLike[str], *, trusted: Sequence[str] | None = None) -> Any:
@@ -61,7 +63,7 @@ def load(path: str | os.PathLike[str], *, trusted: Sequence[str] | None = None) 
     Raises:
         InputError: If the file is cut short, altered, too large, of a newer format, or not trusted.
     """
-    value = read_single_record(path, trusted_type_names(trusted))
+    value = read_single_record(path, parse_trusted_option(trusted))
     if isinstance(value, dict):
         raise InputError(f"{path} is a journal, not a saved model.")
     return value

@@ -16,7 +16,7 @@ from fivefold.errors import InputError
 force_overwrite = ContextVar("forced", default=False)  # set by the command's --force
 SUFFIXES_BY_FILE_KIND = {"model": (".ff",), "report": (".html", ".htm"), "graph": (".onnx",)}
 _SIGNATURE_BYTE_COUNT = 1024
-_FILE_SIGNATURES = {  # how each kind of file starts, in every release
+_SIGNATURE_REGEX_BY_FILE_KIND = {  # how each kind of file starts, in every release
     "model": rb'fivefold.{24}\{"object"',
     "journal": rb'fivefold.{24}\{"dict"',
     "report": rb"\s*<!doctype html>.*default-src 'none'; style-src 'unsafe-inline'; img-src data:",
@@ -33,7 +33,12 @@ def detect_file_kind(path: Path) -> str | None:
 def _detect_content_kind(content: bytes) -> str | None:
     start = content[:_SIGNATURE_BYTE_COUNT]
     return next(
-        (kind for kind, form in _FILE_SIGNATURES.items() if re.match(form, start, re.DOTALL)), None
+        (
+            kind
+            for kind, form in _SIGNATURE_REGEX_BY_FILE_KIND.items()
+            if re.match(form, start, re.DOTALL)
+        ),
+        None,
     )
 
 

@@ -3,8 +3,8 @@
 from typing import Any
 
 # Formats 1 and 2 split rows and proposed trials differently, and their journals resume that way.
-_FORMAT_2_SEARCH_SETTINGS = {"late_folds": False}
-_FORMAT_1_SEARCH_SETTINGS = {
+_FORMAT_2_IMPLIED_SETTING_VALUES = {"late_folds": False}
+_FORMAT_1_IMPLIED_SETTING_VALUES = {
     "split_stream": (),
     "by_first_moment": True,
     "repeats": False,
@@ -22,8 +22,8 @@ def parse_journal_head(record: Any) -> dict[str, Any] | None:
     if not (isinstance(record, dict) and "journal" in record):
         return None
     settings = (
-        _FORMAT_2_SEARCH_SETTINGS
+        _FORMAT_2_IMPLIED_SETTING_VALUES
         if "version" in record
-        else _FORMAT_2_SEARCH_SETTINGS | _FORMAT_1_SEARCH_SETTINGS
+        else _FORMAT_2_IMPLIED_SETTING_VALUES | _FORMAT_1_IMPLIED_SETTING_VALUES
     )
     return {"settings": settings, "problem": None, "superseded": 0} | record

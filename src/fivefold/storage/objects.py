@@ -9,7 +9,7 @@ from typing import Any
 from fivefold.errors import InputError
 from fivefold.storage.third_party import from_skops
 from fivefold.storage.types import (
-    STORED_NAMES_BY_CLASS,
+    STORED_NAMES_BY_CLASS_PATH,
     TYPES,
     USER_ATTRIBUTES_FIELD,
     find_stored_type,
@@ -97,7 +97,7 @@ def stored_name_and_fields(value: Any) -> tuple[str, dict[str, Any]]:
     if isinstance(value, Deferred):
         return _DEFERRED_TYPE_NAME, {"value": value.value}
     cls = type(value)
-    name = STORED_NAMES_BY_CLASS.get(f"{cls.__module__}.{cls.__qualname__}")
+    name = STORED_NAMES_BY_CLASS_PATH.get(f"{cls.__module__}.{cls.__qualname__}")
     if name is None:
         shown = getattr(value, "__qualname__", f"{cls.__module__}.{cls.__qualname__}")
         raise InputError(

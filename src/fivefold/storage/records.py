@@ -62,7 +62,7 @@ def encode(value: Any) -> bytes:
     return body + hashlib.sha256(body).digest()
 
 
-def decode(file: BinaryIO, trusted: Collection[str] = ()) -> Any:
+def read_next_record(file: BinaryIO, trusted: Collection[str] = ()) -> Any:
     """Reads the record that starts at the file's current position, and returns its value."""
     name = os.fspath(file.name)
     head = file.read(_HEADER_STRUCT.size)
@@ -113,7 +113,7 @@ def read_single_record(path: str | os.PathLike[str], trusted: Collection[str] = 
     """Returns the value in a file that holds exactly one record."""
     try:
         with open(path, "rb") as file:
-            value = decode(file, trusted)
+            value = read_next_record(file, trusted)
             if file.read(1):
                 raise InputError(f"{path} is not a saved model: more follows its first record.")
             return value

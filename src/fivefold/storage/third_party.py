@@ -14,7 +14,7 @@ from fivefold.errors import InputError, import_optional
 from fivefold.storage.types import stored_class_paths
 
 
-def trusted_type_names(trusted: Any) -> tuple[str, ...]:
+def parse_trusted_option(trusted: Any) -> tuple[str, ...]:
     """Validates the `trusted` option, and returns it as a tuple of dotted type names."""
     given = [trusted] if isinstance(trusted, str) else trusted or []
     if not isinstance(given, Collection) or not all(isinstance(name, str) for name in given):

@@ -147,7 +147,7 @@ def _predictor_from_learner(learner: StoredObject) -> StoredObject:
     )
 
 
-def _basis_from_step(step: StoredObject) -> StoredObject:
+def _basis_from_feature_transformer(step: StoredObject) -> StoredObject:
     if step.name == "Polynomial":
         return _from_format_2_fields("PolynomialBasis", degree=step.fields["degree"])
     return _from_format_2_fields(
@@ -162,7 +162,7 @@ def _member_from_learner(learner: StoredObject) -> StoredObject:
         encoding=steps[0].fields["encoding_"]
         if steps
         else _from_format_2_fields("Encoding", blocks=()),
-        basis=tuple(map(_basis_from_step, steps[1:])),
+        basis=tuple(map(_basis_from_feature_transformer, steps[1:])),
         predictor=_predictor_from_learner(learner),
         known=learner.fields.get("classes_"),
         estimator=_from_format_2_fields("Deferred", value=learner),

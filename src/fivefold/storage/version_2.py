@@ -190,7 +190,7 @@ def _upgrade_forecaster(old: Fields) -> StoredObject:
     )
 
 
-def _upgrade_series_source(old: Fields) -> StoredObject:
+def _upgrade_series_table_adapter(old: Fields) -> StoredObject:
     grid = {"step": old.pop("step"), "absent": "unknown", "patience": 0, "together": False}
     return StoredObject("SeriesSource", old | {"grid": StoredObject("Grid", grid)})
 
@@ -216,6 +216,6 @@ _UPGRADES: dict[str, Callable[[Fields], StoredObject]] = {
     "Blends": lambda old: _wrap_as_deferred(None),  # these two are rebuilt from the single targets
     "Heads": lambda old: _wrap_as_deferred(None),
     "Forecaster": _upgrade_forecaster,
-    "SeriesSource": _upgrade_series_source,
+    "SeriesSource": _upgrade_series_table_adapter,
     "SeriesReader": lambda old: StoredObject("SeriesReader", old | {"time": (old["time"],)}),
 }

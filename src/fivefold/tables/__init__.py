@@ -1,6 +1,6 @@
 """Reads a file, query or data frame, parses its cells, and turns them into a numeric matrix."""
 
-from fivefold.tables.databases import apply_shared_query, as_query_if_url
+from fivefold.tables.databases import as_query_if_url, attach_query_if_database
 from fivefold.tables.frames import as_polars
 from fivefold.tables.options import ReadSettings
 from fivefold.tables.reader import parse_table, read_table
@@ -14,9 +14,9 @@ __all__ = [
     "Schema",
     "Table",
     "Target",
-    "apply_shared_query",
     "as_polars",
     "as_query_if_url",
+    "attach_query_if_database",
     "parse_table",
     "read_table",
 ]

@@ -111,7 +111,7 @@ class AmountStrings:
         self.has_point_or_comma = self.numerals.str.contains("[.,]").any()
 
     @cached_property
-    def decimal_mark_evidence(self) -> tuple[str | None, list[str]]:
+    def mark_and_ambiguous_numerals(self) -> tuple[str | None, list[str]]:
         """The decimal mark that the numerals imply, if any, and the ambiguous numerals, such as
         1,234."""
         ambiguous = self.numerals.filter(self.numerals.str.contains(numbers.AMBIGUOUS_MARK_PATTERN))
@@ -123,7 +123,7 @@ class AmountStrings:
             [one.numeral_factors if one else () for one in self._lenient_format_by_template], "."
         ).count()
 
-    def mask_by_unit(self, unit: Unit) -> pl.Series:
+    def mask_where_unit_is(self, unit: Unit) -> pl.Series:
         return self.mask_by_template(
             [one and one.unit == unit for one in self._lenient_format_by_template]
         )
@@ -175,7 +175,7 @@ def parse_template(template: str, conventions: AmountConventions) -> AmountForma
     """Returns the unit and factors of a template such as -$0, or None if it is not an amount."""
     if len(template) > _MAX_TEMPLATE_CHARACTERS:
         return None
-    template, signs = _strip_signs(template, conventions)
+    template, signs = _split_off_signs(template, conventions)
     if len(signs) > 1:
         return None
     sign = signs[0] if signs else 1
@@ -184,7 +184,7 @@ def parse_template(template: str, conventions: AmountConventions) -> AmountForma
     return _parse_compound_amount(template, sign, conventions)
 
 
-def _strip_signs(template: str, conventions: AmountConventions) -> tuple[str, list[int]]:
+def _split_off_signs(template: str, conventions: AmountConventions) -> tuple[str, list[int]]:
     """Returns the template without its signs, and a list of those signs as 1 or -1.
 
     A sign that is not recognised here stays in the template, which then fails to parse.

@@ -70,14 +70,16 @@ def read_batches(
 
     def batch(part: RawTable, *place: Any) -> Batch:
         kept = (find_column(name, part.frame.columns) for name in keep)
-        raw = replace(part, frame=pl.DataFrame(layout.match_raw_columns(part, needed)))
+        raw = replace(part, frame=pl.DataFrame(layout.raw_series_by_fitted_name(part, needed)))
         return Batch(raw, pl.DataFrame({name: part.frame[name] for name in kept}), *place)
 
     given = layout.open_source(source, needed)
     examples, types, count = dict[str, pl.Series](), ColumnTypes(), 0
     for last in _regroup_evenly(map(layout.name_headerless_columns, given.batches())):
         # In JSON Lines, a column may first appear in a later batch.
-        columns = layout.match_raw_columns(last, () if last.has_column_types else needed, needed)
+        columns = layout.raw_series_by_fitted_name(
+            last, () if last.has_column_types else needed, needed
+        )
         examples, count = _update_format_examples(examples, columns, layout), count + 1
         types = widen_types(types, last.frame, last.name)
     if count == 1:

@@ -164,7 +164,7 @@ def _period_start_times(counts: pl.Series, frequency: str) -> pl.Series:
 
 def read_parquet_folder(name: str) -> Iterator[RawTable]:
     """Reads the Parquet files in a folder and its subfolders, a batch at a time."""
-    (files, others), names = _list_parquet_files(_resolve_folder(name), name), list[str]()
+    (files, others), names = _list_parquet_and_other_files(_resolve_folder(name), name), list[str]()
     for file in files:
         for batch in read_folder_file(name, file):
             columns = batch.series_by_name
@@ -203,7 +203,7 @@ def first_row_position_by_file(name: str) -> dict[Path, int]:
     """Maps each Parquet file of a folder to the position of its first row in the whole table."""
     from pyarrow.parquet import read_metadata
 
-    files = _list_parquet_files(root := _resolve_folder(name), name)[0]
+    files = _list_parquet_and_other_files(root := _resolve_folder(name), name)[0]
     counts = (read_metadata(root / file).num_rows for file in files)
     return dict(zip(files, accumulate(counts, initial=0), strict=False))
 
@@ -212,7 +212,7 @@ def _resolve_folder(name: str) -> Path:
     return Path(name).expanduser().resolve()
 
 
-def _list_parquet_files(root: Path, name: str) -> tuple[list[Path], list[Path]]:
+def _list_parquet_and_other_files(root: Path, name: str) -> tuple[list[Path], list[Path]]:
     """Returns a folder's Parquet files in natural order (part 2 before part 10), and its other
     files."""
     import pyarrow as pa

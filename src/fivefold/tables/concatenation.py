@@ -50,7 +50,7 @@ def _load_data_rows(source: Any, layout: Layout, needed: Sequence[str]) -> RawTa
     part = non_data_rows.blank_non_data_rows(
         layout.load_raw(source, needed), layout.reading.missing, layout.kinds
     )
-    layout.match_raw_columns(part, needed)
+    layout.raw_series_by_fitted_name(part, needed)
     names = {
         actual: name for name, actual in match_columns(layout.readers, part.frame.columns).items()
     }

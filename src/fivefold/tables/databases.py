@@ -54,7 +54,7 @@ def as_query_if_url(source: Any, query: str | None) -> Any:
     return Query(url, query)
 
 
-def apply_shared_query(source: Any, query: str | None) -> Any:
+def attach_query_if_database(source: Any, query: str | None) -> Any:
     """Like `as_query_if_url`, for one of several sources that share a query. A source that is not a
     database ignores the query."""
     return as_query_if_url(source, query) if is_url(source) else source

@@ -67,7 +67,7 @@ class TextFileReader:
         """Decodes the file's first bytes, well enough to recognise the file format."""
         return start.decode(self.encoding or "latin-1", "replace").removeprefix("\ufeff")
 
-    def read(self, size: int) -> str:
+    def read_whole_lines(self, size: int) -> str:
         """Reads about `size` characters, as whole lines with newlines. Returns "" at the end."""
         try:
             text = self._stream.read(size)

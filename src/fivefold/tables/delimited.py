@@ -42,9 +42,9 @@ class DelimitedTextParser:
         self.text_reader, self.name, self._first_chunk = (
             text,
             text.name,
-            text.read(limits.batch_bytes()),
+            text.read_whole_lines(limits.batch_bytes()),
         )
-        while self._first_chunk.isspace() and (more := text.read(limits.batch_bytes())):
+        while self._first_chunk.isspace() and (more := text.read_whole_lines(limits.batch_bytes())):
             self._first_chunk += more
         separator = reading.separator or detect_separator(
             self._first_chunk, reading.header, known, fitted_separator
@@ -79,7 +79,7 @@ class DelimitedTextParser:
             frame, unfinished = self._parse_chunk(text)
             yield frame
             if len(unfinished) > limits.SIZE_LIMITS["bytes in a line"] or not (
-                chunk := self.text_reader.read(limits.batch_bytes(self.column_count))
+                chunk := self.text_reader.read_whole_lines(limits.batch_bytes(self.column_count))
             ):
                 break
             # The first escaped quote may come long after the first quoted cell.
@@ -120,7 +120,7 @@ class DelimitedTextParser:
         # An empty line is added, which an unclosed quote would swallow.
         body, ragged = _split_regular_and_ragged_rows(text + "\n", self.dialect, self.column_count)
         if len(body) + len(ragged) <= lines and (
-            unfinished := self._unfinished_last_row(text, before)
+            unfinished := self._unfinished_last_row_text(text, before)
         ):
             text = text[: -len(unfinished)]
             body = body if ragged.pop(len(body) + len(ragged) - 1, None) else body[:-1]
@@ -158,7 +158,7 @@ class DelimitedTextParser:
         self._short_row_count += short
         return _merge_ragged_rows(body, ragged), unfinished
 
-    def _unfinished_last_row(self, text: str, before: int) -> str:
+    def _unfinished_last_row_text(self, text: str, before: int) -> str:
         """Returns the text of a last row whose quote is still open at the end of the chunk, or "".
 
         Raises an error if an earlier row is badly quoted across lines, as a stray quote swallows

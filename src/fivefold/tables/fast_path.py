@@ -67,7 +67,7 @@ def _category_parser(column: Column, schema: Schema, missing_codes: Sequence[str
             if (code := codes.get(cell)) is not None or cell.strip() in missing_codes:
                 return code
             matched = (
-                schema.level_lookups[column.name].match_loosely(cell)
+                schema.level_lookups[column.name].position_of_loose_match(cell)
                 if cell.isascii()
                 else UNSEEN_LEVEL
             )
@@ -167,9 +167,11 @@ class FastPathReader:
 
     def slow_path_columns(self, records: CellsByColumn) -> set[str]:
         """Returns the names of the columns that the fast path cannot parse."""
-        return self._parse_plain_cells(records)[1]
+        return self._plain_values_and_slow_columns(records)[1]
 
-    def _parse_plain_cells(self, records: CellsByColumn) -> tuple[list[list[Any]], set[str]]:
+    def _plain_values_and_slow_columns(
+        self, records: CellsByColumn
+    ) -> tuple[list[list[Any]], set[str]]:
         """Returns each column's values from its fast parser, and the names of the columns that it
         declined.
 
@@ -184,10 +186,10 @@ class FastPathReader:
         }
 
     def _feature_rows(self, records: CellsByColumn) -> tuple[Rows, list[Notice]]:
-        columns, slow_columns = self._parse_plain_cells(records)
+        columns, slow_columns = self._plain_values_and_slow_columns(records)
         texts, notices = list[str](), list[Notice]()
         if slow_columns:
-            slow_columns |= self._numeric_string_columns(records)
+            slow_columns |= self._number_columns_given_as_text(records)
             rows, notices = self._parse_by_slow_path(records, slow_columns)
             texts = rows.texts.tolist()
             places = (j for j, (name, _) in enumerate(self.cell_parsers) if name in slow_columns)
@@ -201,7 +203,7 @@ class FastPathReader:
         matrix = np.ascontiguousarray(np.array(columns, float).T)
         return Rows(self.schema.columns, matrix, np.array(texts, object)), notices
 
-    def _numeric_string_columns(self, records: CellsByColumn) -> set[str]:
+    def _number_columns_given_as_text(self, records: CellsByColumn) -> set[str]:
         """Returns the numeric columns given as strings, which may decide another column's decimal
         mark."""
         return {

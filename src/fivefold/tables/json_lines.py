@@ -16,7 +16,7 @@ from fivefold.tables.frames import series_from_objects
 _SPACE_OR_COMMENT = r"(?:\s|(?://|#|```).*\n)"  # whitespace, a comment or a code fence
 FILE_START_PATTERN = re.compile(rf'{_SPACE_OR_COMMENT}*+\[?\s*\{{\s*"')
 SERVER_LOG_KEY_PREFIX = "fivefold_"  # starts the keys that the server adds to each row that it logs
-SERVER_LOG_LINE_START = f'{{"{SERVER_LOG_KEY_PREFIX}model": '
+SERVER_LOG_LINE_PREFIX = f'{{"{SERVER_LOG_KEY_PREFIX}model": '
 _TEXT_BETWEEN_OBJECTS = re.compile(rf"(?:{_SPACE_OR_COMMENT}|[,\[\]])*+")
 
 
@@ -24,7 +24,7 @@ def read_frames(text: TextFileReader) -> Iterator[pl.DataFrame]:
     """Yields a frame for each chunk, with a column for every key seen so far. An absent key gives
     null."""
     decoder, keys, unfinished = json.JSONDecoder(), dict[str, Any](), ""
-    while chunk := text.read(limits.batch_bytes()):
+    while chunk := text.read_whole_lines(limits.batch_bytes()):
         chunk, rows, end, fault = unfinished + chunk, [], 0, None
         while (end := _next_object_position(chunk, end)) < len(chunk):
             try:
@@ -40,7 +40,7 @@ def read_frames(text: TextFileReader) -> Iterator[pl.DataFrame]:
         if (
             f"{SERVER_LOG_KEY_PREFIX}model" in keys
             and _is_unfinished_log_line(unfinished)
-            and not text.read(1)
+            and not text.read_whole_lines(1)
         ):
             unfinished = ""
         if unfinished and (at := getattr(fault, "pos", end)) < len(chunk):
@@ -65,8 +65,8 @@ def _is_unfinished_log_line(rest: str) -> bool:
     A server that was killed, or is still writing, leaves such a line. That request was not
     answered.
     """
-    return rest.count("\n") == 1 and SERVER_LOG_LINE_START.startswith(
-        rest[:-1][: len(SERVER_LOG_LINE_START)]
+    return rest.count("\n") == 1 and SERVER_LOG_LINE_PREFIX.startswith(
+        rest[:-1][: len(SERVER_LOG_LINE_PREFIX)]
     )
 
 

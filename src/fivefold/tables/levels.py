@@ -10,11 +10,11 @@ import polars as pl
 
 from fivefold.arrays import Array
 from fivefold.errors import Notice
-from fivefold.tables.cells.boolean import YES_NO
+from fivefold.tables.cells.boolean import BOOLEAN_BY_YES_NO_WORD
 from fivefold.tables.column_names import quoted_list
 from fivefold.tables.rows import UNSEEN_LEVEL
 
-_NUMBER_PATTERN = re.compile(r"([-+]?)0*(\d+?)(?:[.,](\d*?)0*)?")
+_NUMBER_WITH_PADDING_ZEROS = re.compile(r"([-+]?)0*(\d+?)(?:[.,](\d*?)0*)?")
 _MAX_LEVELS_FOR_YES_NO = 5  # among more levels, N and Y are just letters
 _HASH_HEX_DIGITS = 16
 _HASHED_LEVEL_PATTERN = re.compile(r"#[0-9a-f]{64}")
@@ -30,14 +30,14 @@ def _normalise_number(level: str) -> str:
     """Returns one spelling for 1, 1.0, 01 and true, which a round trip through a file or frame may
     swap."""
     level = level.strip()
-    if number := _NUMBER_PATTERN.fullmatch(level):
+    if number := _NUMBER_WITH_PADDING_ZEROS.fullmatch(level):
         return f"{number[1].strip('+')}{number[2]}.{number[3] or ''}"
     return {"true": "1.", "false": "0."}.get(level.lower(), level)
 
 
 def _normalise_yes_no(level: str) -> str:
     """Returns one spelling for yes, Y, true and 1, and another for no, N, false and 0."""
-    return _normalise_number(str(YES_NO.get(fold_case_and_spaces(level), level)))
+    return _normalise_number(str(BOOLEAN_BY_YES_NO_WORD.get(fold_case_and_spaces(level), level)))
 
 
 # The ways in which a cell may match a level, the strictest first.
@@ -92,11 +92,12 @@ def spellings_by_level(cells: pl.Series, merge: bool) -> dict[str, list[str]]:
     """
     counts = cells.alias("cell").drop_nulls().value_counts().rows()
     return {
-        level: spellings for level, (spellings, _) in levels_by_frequency(counts, merge).items()
+        level: spellings
+        for level, (spellings, _) in spellings_and_count_by_level(counts, merge).items()
     }
 
 
-def levels_by_frequency(
+def spellings_and_count_by_level(
     counts: Sequence[tuple[str, int]], merge: bool
 ) -> dict[str, tuple[list[str], int]]:
     """Maps each level to its spellings and total count, commonest first, given cell counts."""
@@ -145,11 +146,11 @@ class LevelLookup:
         if found.null_count() > cells.null_count():
             others = np.flatnonzero(np.isnan(codes) & cells.is_not_null().to_numpy())
             spellings = cells.gather(others).to_list()
-            answers = {cell: self.match_loosely(cell) for cell in set(spellings)}
+            answers = {cell: self.position_of_loose_match(cell) for cell in set(spellings)}
             codes[others] = [answers[cell] for cell in spellings]
         return codes
 
-    def match_loosely(self, cell: str) -> float:
+    def position_of_loose_match(self, cell: str) -> float:
         """Returns the position of the level that a cell matches once case, spaces and numbers are
         normalised."""
         if not cell.strip():

@@ -34,7 +34,7 @@ def check_limit(what: str, count: int, table_name: str) -> None:
         raise InputError(f"{table_name} is over the limit of {limit:,} {what}. Use a part of it.")
 
 
-def raised_row_limit_for_series() -> Any:
+def time_series_row_limit_context() -> Any:
     """Returns a context that raises the row limit for time series, which are long and cannot be
     sampled."""
     return context_variable_set(_limit_overrides, {"rows": _MAX_TIME_SERIES_ROWS})

@@ -65,7 +65,7 @@ def blank_non_data_rows(
         for c, original in zip(columns, plain, strict=True)
         if kinds.get(original.name) != "category"
     ]
-    if (sums := subtotals.find_subtotal_rows(labels, columns)).any():
+    if (sums := subtotals.subtotal_row_mask(labels, columns)).any():
         message = (
             f"{sums.sum():,} rows sum up others, the first being data row {places[sums][0] + 1:,}, "
             "so were left out of fitting and scoring. If they are data, give the column of their "
@@ -187,7 +187,9 @@ def _count_summary_rows(columns: list[pl.Series]) -> int:
     follow it."""
     count = end = len(columns[0])
     floor = max(count - MAX_FOOTER_ROWS, _MIN_DATA_ROWS)
-    while end > floor and (_find_summary_label(columns, end - 1) or _is_note_row(columns, end - 1)):
+    while end > floor and (
+        _find_summary_column_and_label(columns, end - 1) or _is_note_row(columns, end - 1)
+    ):
         end -= 1
     for row in range(max(end - 1, _MIN_DATA_ROWS), count):
         if _is_summary_row(columns, row):
@@ -210,7 +212,9 @@ def _count_footnote_rows(columns: list[pl.Series]) -> int:
     )
 
 
-def _find_summary_label(columns: list[pl.Series], row: int) -> tuple[pl.Series, str] | None:
+def _find_summary_column_and_label(
+    columns: list[pl.Series], row: int
+) -> tuple[pl.Series, str] | None:
     """Returns the column and the label if a row is the only one called a total or a mean; otherwise
     None."""
     for column in columns:
@@ -233,7 +237,7 @@ def _is_summary_row(columns: list[pl.Series], row: int) -> bool:
     Matching sums are enough. A label needs more evidence, since Total is also the name of a
     company.
     """
-    label, evidence, names = _find_summary_label(columns, row), Counter[str](), 0
+    label, evidence, names = _find_summary_column_and_label(columns, row), Counter[str](), 0
     if label is None and not any(_ends_in_large_sum(column[: row + 1]) for column in columns):
         return False
     for column in columns:
@@ -241,7 +245,7 @@ def _is_summary_row(columns: list[pl.Series], row: int) -> bool:
             continue
         if column.dtype.is_numeric() or _AMOUNT_PATTERN.fullmatch(text):
             evidence.update(
-                _classify_last_cell_as_sum_or_mean(column[: row + 1], thorough=label is not None)
+                _last_cell_sum_or_mean_tags(column[: row + 1], thorough=label is not None)
             )
         elif names or not _is_unique_in_column(column, row):
             evidence["other"] += 1
@@ -272,10 +276,10 @@ def _ends_in_large_sum(column: pl.Series) -> bool:
     near, marks = column.tail(10 * _SAMPLE_ROWS), ".," if column.dtype == pl.String else "."
     sizes = (np.abs(subtotals.parse_amounts_loosely(near, mark)) for mark in marks)
     beyond = any(not (np.isfinite(size[:-1]) & (size[:-1] >= size[-1])).any() for size in sizes)
-    return beyond and "large sum" in _classify_last_cell_as_sum_or_mean(column, thorough=False)
+    return beyond and "large sum" in _last_cell_sum_or_mean_tags(column, thorough=False)
 
 
-def _classify_last_cell_as_sum_or_mean(column: pl.Series, thorough: bool) -> set[str]:
+def _last_cell_sum_or_mean_tags(column: pl.Series, thorough: bool) -> set[str]:
     """Says how a column's last cell relates to those above: "sum", "large sum", "mean", "large" or
     "other".
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from fivefold.arrays import Array
 from fivefold.summary import WarningDict
-from fivefold.tables.cells.boolean import YES_NO
+from fivefold.tables.cells.boolean import BOOLEAN_BY_YES_NO_WORD
 from fivefold.tables.levels import fold_case_and_spaces
 from fivefold.tables.rows import Rows
 
@@ -98,13 +98,12 @@ _MIN_WORDS_IN_FREE_TEXT_LEVEL = 4
 _WORD = re.compile(r"\w+")
 # Matches a word and the capitalised word that follows it.
 _NAME_IN_TEXT = re.compile(r"\b(\w++) +(?=([^\W\d_a-z]\w*))")
-_MIN_SAFE_WORD_TEXT_SHARE = 0.01
+_MIN_SHARE_OF_TEXTS_WITH_SAFE_WORD = 0.01
 # A word found in this share and number of rows identifies none of them.
 _MIN_FREQUENT_WORD_SHARE = 0.1
 _MIN_FREQUENT_WORD_ROWS = 20
-_NAME_LIKE_WORD_MIN_ROWS_FACTOR = (
-    3  # a word written like a name must be this many times as frequent
-)
+# a word written like a name must be this many times as frequent
+_NAME_LIKE_WORD_MIN_ROWS_FACTOR = 3
 _QUOTED_VALUE_TO_REDACT = re.compile(
     r"""(?<![\w=])(?:'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)")(?!\w)"""
 )
@@ -217,7 +216,7 @@ def private_level_mask(name: str, levels: Sequence[str], rare: Collection[int]) 
         rare = {j for j in rare if len(levels[j].split()) >= _MIN_WORDS_IN_FREE_TEXT_LEVEL}
     return [
         (all_private or j in rare or has_email_or_phone(level))
-        and fold_case_and_spaces(level) not in YES_NO
+        and fold_case_and_spaces(level) not in BOOLEAN_BY_YES_NO_WORD
         for j, level in enumerate(levels)
     ]
 
@@ -236,7 +235,7 @@ def words_safe_to_show(texts: Iterable[str]) -> set[str]:
         spellings.update(words := set(_WORD.findall(text)))
         rows.update(list(set(map(str.lower, words))) * count)
         names.update(*_NAME_IN_TEXT.findall(text))
-    min_texts = max(MIN_ANONYMOUS_COUNT, _MIN_SAFE_WORD_TEXT_SHARE * len(copies))
+    min_texts = max(MIN_ANONYMOUS_COUNT, _MIN_SHARE_OF_TEXTS_WITH_SAFE_WORD * len(copies))
     min_rows = max(_MIN_FREQUENT_WORD_ROWS, _MIN_FREQUENT_WORD_SHARE * copies.total())
     names = {name.lower() for name in names if name.istitle()}
     plain = {

@@ -31,7 +31,7 @@ from fivefold.tables.sources import Source
 from fivefold.tables.table import Layout, ParsedColumn, Table, to_frame_and_parts
 
 # An unnamed column with at most this share of cells filled holds overflow from its neighbour.
-_MAX_OVERFLOW_CELL_SHARE = 0.05
+_MAX_FILLED_SHARE_OF_STRAY_COLUMN = 0.05
 _MIN_ROWS_FOR_THREADS = 50_000
 
 
@@ -91,7 +91,7 @@ def parse_table(
     overflow = [
         n
         for n in loaded.unnamed_columns
-        if columns[n].count() <= _MAX_OVERFLOW_CELL_SHARE * len(columns[n])
+        if columns[n].count() <= _MAX_FILLED_SHARE_OF_STRAY_COLUMN * len(columns[n])
     ]
     overflow = [name for name in overflow if name not in given and name not in targets]
     kinds: dict[str, Kind] = {

@@ -90,7 +90,7 @@ def read_or_sample(
         Stopwatch(),
         _Reservoir(targets, sample_limits, np.random.default_rng([seed, 3])),
     )
-    for batch in source.size_limited_batches():
+    for batch in source.batches_splitting_data_frames():
         with watch.paused():
             reservoir.add(batch)
     seconds = watch.elapsed()
@@ -144,7 +144,7 @@ class _Reservoir:
         while self.pending_frames:
             count = len(frame := self.pending_frames.pop(0))
             positions, keys = np.arange(start, start := start + count), self.rng.random(count)
-            self._keep_selected_rows(
+            self._keep_rows_below_key_thresholds(
                 frame, np.column_stack([positions, keys, self._assign_class_numbers(frame)])
             )
         if sum(map(len, self.row_positions_keys_classes)) > _MAX_OVERFILL_RATIO * self.capacity:
@@ -195,9 +195,9 @@ class _Reservoir:
                 [_key_threshold_for_row_count(class_keys, floor) for class_keys in each],
             )
         self.kept_frames, self.row_positions_keys_classes = [], []
-        self._keep_selected_rows(frame, metadata)
+        self._keep_rows_below_key_thresholds(frame, metadata)
 
-    def _keep_selected_rows(self, frame: pl.DataFrame, metadata: Array) -> None:
+    def _keep_rows_below_key_thresholds(self, frame: pl.DataFrame, metadata: Array) -> None:
         positions, keys, classes = metadata.T
         ends = (positions < MAX_EXTRA_HEADER_ROWS) | (positions >= self.rows_seen - MAX_FOOTER_ROWS)
         kept = ends | (keys < self.key_thresholds_for(classes))

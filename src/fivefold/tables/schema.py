@@ -189,7 +189,9 @@ class Schema:
             if (cells := spellings.get(column.name)) is None:
                 continue
             cells = cells.filter(self.level_lookups[column.name](cells["cell"]) == UNSEEN_LEVEL)
-            new = levels.levels_by_frequency(cells.rows(), merge=column.name not in self.keep_case)
+            new = levels.spellings_and_count_by_level(
+                cells.rows(), merge=column.name not in self.keep_case
+            )
             if kept := [one for one, (_, count) in new.items() if count > 1][:_MAX_NEW_LEVELS]:
                 columns[j] = replace(column, levels=(*column.levels, *kept))
                 rare[column.name] = rare.get(column.name, 0) + len(kept)

@@ -45,7 +45,7 @@ def slice_by_column(cells: pl.Series) -> Slices:
         numbers = keys.cast(pl.Float64, strict=False)
         order = numbers if numbers.count() == keys.count() else keys
     elif cells.drop_nulls().n_unique() > _MAX_DISTINCT_VALUES and not coded:
-        keys, order = _quantile_range_labels(cells)
+        keys, order = _quantile_bin_labels_and_indices(cells)
     else:
         whole = cells.dtype.is_float() and ((cells % 1 == 0) & (cells.abs() < 2**53)).all()
         keys = order = cells.cast(pl.Int64) if whole else cells
@@ -67,7 +67,7 @@ def _period_labels(cells: pl.Series) -> pl.Series:
     return starts.dt.to_string(_PERIOD_LABEL_FORMATS[length])
 
 
-def _quantile_range_labels(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
+def _quantile_bin_labels_and_indices(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
     """Cuts numbers into ranges of about equal counts, and returns each cell's range label and range
     index."""
     values = to_float_array(cells)

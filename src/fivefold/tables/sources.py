@@ -58,7 +58,7 @@ class Source:
         else:
             yield from self._file.batches(check_limits)
 
-    def size_limited_batches(self) -> Iterator[RawTable]:
+    def batches_splitting_data_frames(self) -> Iterator[RawTable]:
         """Yields batches as `batches` does, but also splits a data frame, which is otherwise a
         single batch."""
         if not self.in_memory:

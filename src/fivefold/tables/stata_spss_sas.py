@@ -13,7 +13,7 @@ from fivefold.tables.frames import series_from_objects, to_simple_dtype, to_stri
 _MONTHS_PER_STATA_PERIOD = {"%tm": 1, "%tq": 3, "%th": 6}  # Stata counts periods from 1960
 
 
-def _stata_month_to_date(months: int) -> str:
+def _stata_month_to_iso_date_text(months: int) -> str:
     return f"{1960 + months // 12}-{months % 12 + 1:02}-01"
 
 
@@ -36,7 +36,9 @@ def _read_frames(
         if months := _MONTHS_PER_STATA_PERIOD.get(
             (metadata.original_variable_types[name] or "")[:3]
         ):
-            values = [v if v is None else _stata_month_to_date(int(v) * months) for v in values]
+            values = [
+                v if v is None else _stata_month_to_iso_date_text(int(v) * months) for v in values
+            ]
         column, labels = series_from_objects(values), metadata.variable_value_labels.get(name, {})
         # If only a few values have labels, such as 99 for "refused", the others keep their digits.
         shown = zip(values, to_strings(to_simple_dtype(column)), strict=True) if labels else ()

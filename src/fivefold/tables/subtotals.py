@@ -21,7 +21,7 @@ _MAX_LABEL_CHARACTERS = 60
 _MIN_MATCHING_SUM_SHARE = 0.75
 
 
-def find_subtotal_rows(labels: list[pl.Series], columns: list[pl.Series]) -> Array:
+def subtotal_row_mask(labels: list[pl.Series], columns: list[pl.Series]) -> Array:
     """Returns a mask of the subtotal rows. `labels` are those of the `columns` that may mark such a
     row."""
     for marked, labelled in _candidate_row_masks(labels):

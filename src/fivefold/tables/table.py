@@ -52,7 +52,7 @@ class Layout:
     ) -> "Table":
         """Parses the `needed` and `optional` columns of loaded rows, without looking for non-data
         rows."""
-        columns = self.match_raw_columns(loaded, needed, optional)
+        columns = self.raw_series_by_fitted_name(loaded, needed, optional)
         separator, marks = (
             loaded.text_format.separator,
             table_decimal_mark_and_commas(columns, self.readers),
@@ -70,7 +70,7 @@ class Layout:
             frame, parts, loaded.name, notices, self, len(frame), loaded.non_data_row_positions
         )
 
-    def match_raw_columns(
+    def raw_series_by_fitted_name(
         self, loaded: RawTable, needed: Sequence[str], optional: Iterable[str] = ()
     ) -> dict[str, pl.Series]:
         """Returns the `needed` and `optional` columns unparsed, under the fitted table's column

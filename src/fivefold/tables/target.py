@@ -10,7 +10,7 @@ from fivefold.arrays import Array
 from fivefold.errors import InputError
 from fivefold.tables import limits
 from fivefold.tables.cells import MAIN_VALUE_KEY
-from fivefold.tables.cells.boolean import BOOLEAN_SPELLINGS
+from fivefold.tables.cells.boolean import BOOLEAN_BY_ANY_SPELLING
 from fivefold.tables.cells.number import NumberReader
 from fivefold.tables.column_names import quoted_list
 from fivefold.tables.frames import to_strings
@@ -19,7 +19,7 @@ from fivefold.tables.rows import MAX_MAGNITUDE, UNSEEN_LEVEL
 from fivefold.tables.table import Table, to_float_array
 
 _IS_POSITIVE_LABEL = (
-    BOOLEAN_SPELLINGS
+    BOOLEAN_BY_ANY_SPELLING
     | dict.fromkeys(["+1", "+", "positive", "pos"], True)
     | dict.fromkeys(["-1", "-", "negative", "neg"], False)
 )
@@ -150,7 +150,7 @@ def checked_label_counts(table: Table, name: str) -> tuple[pl.Series, Array]:
     return labels, counts
 
 
-def judge_if_class_labels(values: Array, counts: Array) -> tuple[bool, str]:
+def are_class_labels_with_reason(values: Array, counts: Array) -> tuple[bool, str]:
     """Returns whether a target's sorted distinct numbers are class labels, and a phrase that says
     why."""
     span = f"from {values[0]:g} to {values[-1]:g}"

@@ -15,7 +15,7 @@ from fivefold.tables.cells import (
     first_matching_reader,
     readers_for_kind,
 )
-from fivefold.tables.cells.boolean import YES_NO, BooleanReader
+from fivefold.tables.cells.boolean import BOOLEAN_BY_YES_NO_WORD, BooleanReader
 from fivefold.tables.cells.column import MAX_CATEGORY_LIKE_VALUES
 from fivefold.tables.cells.date import DateReader
 from fivefold.tables.cells.number import NumberReader, QuantityReader
@@ -23,7 +23,7 @@ from fivefold.tables.cells.strings import StringReader
 from fivefold.tables.cells.time_of_day import TimeOfDayReader
 from fivefold.tables.column_names import quoted_list
 from fivefold.tables.raw import RawTable
-from fivefold.tables.target import judge_if_class_labels
+from fivefold.tables.target import are_class_labels_with_reason
 
 _MAX_NUMERIC_CLASSES = 30
 # If a target has few distinct numbers and a larger share of words, all its values are classes.
@@ -65,7 +65,7 @@ def choose_target_reader(
             )
             is_numeric = (
                 few_unparsed
-                and not judge_if_class_labels(*np.unique(values, return_counts=True))[0]
+                and not are_class_labels_with_reason(*np.unique(values, return_counts=True))[0]
             )
     else:  # "36 months" and "60 months" are classes, unless a number is asked for
         is_numeric = (
@@ -124,5 +124,5 @@ def merge_label_spellings(
 
 def _are_yes_and_no(labels: list[str]) -> bool:
     return len(labels) == 2 and {
-        YES_NO.get(levels.fold_case_and_spaces(one)) for one in labels
+        BOOLEAN_BY_YES_NO_WORD.get(levels.fold_case_and_spaces(one)) for one in labels
     } == {True, False}

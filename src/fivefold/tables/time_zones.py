@@ -52,7 +52,7 @@ _OFFSET_SECONDS_BY_NAME = {
 _AMERICAN_ABBREVIATIONS = {"EST", "EDT", "CDT", "MST", "MDT", "PST", "PDT", "ADT"}
 # Abbreviations that name several zones. Each maps to the meaning assumed above, and to the other
 # abbreviations that confirm this meaning when they occur in the same column.
-AMBIGUOUS_ABBREVIATIONS: dict[str, tuple[str, set[str]]] = {
+MEANING_BY_AMBIGUOUS_ABBREVIATION: dict[str, tuple[str, set[str]]] = {
     "CST": ("US Central time", _AMERICAN_ABBREVIATIONS),
     "AST": ("Atlantic time", _AMERICAN_ABBREVIATIONS),
     "BST": ("British time", {"GMT"}),
@@ -62,7 +62,7 @@ _PREFERRED_ZONES = """Europe/Paris Europe/London Europe/Athens America/New_York 
 America/Denver America/Los_Angeles Australia/Sydney Pacific/Auckland Asia/Kolkata"""
 
 
-def to_utc(local: pl.Series, fields: pl.DataFrame) -> tuple[pl.Series, pl.Series]:
+def utc_times_and_offsets(local: pl.Series, fields: pl.DataFrame) -> tuple[pl.Series, pl.Series]:
     """Converts local datetimes to UTC, and returns them with their offsets in seconds.
 
     `fields` is the result of `dates.parse_in_every_field_order`. An unknown time zone gives null.
@@ -88,7 +88,7 @@ def utc_offsets(datetimes: pl.Series, zone: str) -> pl.Series:
     return (local.dt.base_utc_offset() + local.dt.dst_offset()).dt.total_seconds().cast(pl.Float64)
 
 
-def offset_transitions(zone: str) -> tuple[Array, Array]:
+def transition_times_and_offsets(zone: str) -> tuple[Array, Array]:
     """Returns the times at which a zone's UTC offset changed, in seconds since 1970, and the
     offsets.
 

@@ -44,8 +44,15 @@ _UNIT_SIZES_BY_DIMENSION: dict[str, dict[str, float]] = {
 _OTHER_CURRENCY_CODES = (
     "CHF JPY CNY RMB CAD AUD NZD SEK NOK DKK HUF RUB BRL MXN ZAR KRW SGD HKD AED IDR Rp kr ¥"
 )
-_CURRENCIES = ["$ USD US$ dollar", "€ EUR euro", "£ GBP", "₹ INR Rs rupee", "zł PLN", "Kč CZK"]
-_CURRENCIES += _OTHER_CURRENCY_CODES.split()
+_SPELLINGS_OF_EACH_CURRENCY = [
+    "$ USD US$ dollar",
+    "€ EUR euro",
+    "£ GBP",
+    "₹ INR Rs rupee",
+    "zł PLN",
+    "Kč CZK",
+]
+_SPELLINGS_OF_EACH_CURRENCY += _OTHER_CURRENCY_CODES.split()
 # An SI prefix and symbol in mixed case are matched case-sensitively: Mm is not mm, nor Mb MB.
 _CASE_SENSITIVE_SYMBOL = re.compile(r"[nμmkMGT](?:[mgslWJVBbMNSAT]|Wh|Pa|Hz|Ah|[Bb]ps)|Kb|KBps")
 
@@ -73,10 +80,10 @@ def _strip_spaces_and_dots(text: str) -> str:
 
 _UNIT_BY_SPELLING = {
     _strip_spaces_and_dots(spelling): Unit(
-        spellings.split()[0], dimension, size, is_currency=spellings in _CURRENCIES
+        spellings.split()[0], dimension, size, is_currency=spellings in _SPELLINGS_OF_EACH_CURRENCY
     )
     for dimension, sizes in (
-        _UNIT_SIZES_BY_DIMENSION | {one.split()[0]: {one: 1} for one in _CURRENCIES}
+        _UNIT_SIZES_BY_DIMENSION | {one.split()[0]: {one: 1} for one in _SPELLINGS_OF_EACH_CURRENCY}
     ).items()
     for spellings, size in sizes.items()
     for spelling in spellings.split()

@@ -27,8 +27,8 @@ class CustomLossTask(Task):
     """A task that accepts the `loss` option, and so a user-defined loss."""
 
     @abstractmethod
-    def adapt_custom_loss(self, function: Any, y: Array) -> tuple[Any, bool]:
-        """A user's loss as a function of the result of `to_loss_input`, and whether that loss needs
+    def adapt_loss_and_detect_log_link(self, function: Any, y: Array) -> tuple[Any, bool]:
+        """A user's loss as a function of the result of `to_custom_loss_input`, and whether it needs
         a log link."""
 
     @abstractmethod
@@ -60,7 +60,7 @@ def wrap_custom_loss(loss: Any, task: CustomLossTask, targets: Targets) -> Custo
 def _build_and_validate_loss(
     function: Any, name: str, task: CustomLossTask, y: Array
 ) -> CustomLoss:
-    function, log_link = task.adapt_custom_loss(function, y)
+    function, log_link = task.adapt_loss_and_detect_log_link(function, y)
     loss = CustomLoss(name, function, classifies=bool(task.class_count), log_link=log_link)
     fair, *far = task.probe_predictions(y, log_link)
     _check_loss_values(loss, np.log(fair) if log_link else fair, y)
@@ -101,7 +101,7 @@ class _MeanLossMetric(Metric):
     def score(self, y: Array, predictions: Array, weights: Array | None, classes: int) -> Array:
         shape = predictions.shape[-1 - len(self.task.prediction_shape) :]
         with np.errstate(all="ignore"):
-            given = self.task.to_loss_input(predictions.astype(float).reshape(-1, *shape))
+            given = self.task.to_custom_loss_input(predictions.astype(float).reshape(-1, *shape))
             values = np.array([self.function(one, y) for one in given])
             return mean(values.reshape(*predictions.shape[: -len(shape)], len(y)), weights)
 
@@ -142,7 +142,9 @@ def _fit_logit_rescaling(function: Any, task: CustomLossTask) -> _RescaledLogitL
     probabilities = np.random.default_rng(0).dirichlet(
         np.full(task.class_count, _DIRICHLET_CONCENTRATION), _PROBE_ROWS
     )
-    logits = task.to_loss_input(probabilities if task.prediction_shape else probabilities[:, 1])
+    logits = task.to_custom_loss_input(
+        probabilities if task.prediction_shape else probabilities[:, 1]
+    )
 
     def expected(scale: float) -> float:
         loss = _RescaledLogitLoss(function, shift, scale)

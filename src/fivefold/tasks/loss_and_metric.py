@@ -32,7 +32,7 @@ _METRIC_BY_LOSS: dict[type, Any] = {
     losses.CrossEntropy: lambda loss: metrics.log_loss,
 }
 # Huber's delta, in mean absolute deviations of y. A model's errors are smaller, so few exceed it.
-_HUBER_DELTA_DEVIATIONS = 1.0
+_HUBER_DELTA_IN_MEAN_ABS_DEVIATIONS = 1.0
 
 
 def task_kind_for_loss(loss: Any) -> str | None:
@@ -75,7 +75,7 @@ def resolve_loss_and_metric(
 ) -> tuple[Any, Metric]:
     """The loss and the metric, where one that is not given is derived from the other. With an
     exposure and neither given, both are Poisson."""
-    metric = metric and _infer_metric_direction(metric, task, targets)
+    metric = metric and _metric_with_inferred_direction(metric, task, targets)
     if loss is None and metric is None and targets.offset is not None and targets.y.min() >= 0:
         loss = losses.Poisson()
     if loss is None:
@@ -87,7 +87,7 @@ def resolve_loss_and_metric(
     return loss, metric or _METRIC_BY_LOSS.get(type(loss), mean_loss)(loss)
 
 
-def _infer_metric_direction(metric: Metric, task: Task, targets: Targets) -> Metric:
+def _metric_with_inferred_direction(metric: Metric, task: Task, targets: Targets) -> Metric:
     """The metric with `higher_is_better` set. If a user-defined metric does not say, the better
     direction is the one towards the score of perfect predictions."""
     if metric.higher_is_better is not None:
@@ -111,7 +111,9 @@ def _to_loss_object(loss: Any, task: CustomLossTask, targets: Targets, target: s
         loss = _LOSS_BY_NAME[loss.strip().lower()]()
         if isinstance(loss, losses.Huber):
             y = targets.per_unit_exposure(loss).y
-            loss = losses.Huber(_HUBER_DELTA_DEVIATIONS * float(np.abs(y - np.median(y)).mean()))
+            loss = losses.Huber(
+                _HUBER_DELTA_IN_MEAN_ABS_DEVIATIONS * float(np.abs(y - np.median(y)).mean())
+            )
     if hasattr(loss, "check_targets"):
         try:
             loss.check_targets(targets.y)

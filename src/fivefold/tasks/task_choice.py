@@ -11,7 +11,7 @@ from fivefold.options import Options
 from fivefold.tables import Table, Target
 from fivefold.tables.cells.number import NumberReader
 from fivefold.tables.table import to_float_array
-from fivefold.tables.target import checked_label_counts, judge_if_class_labels
+from fivefold.tables.target import are_class_labels_with_reason, checked_label_counts
 from fivefold.task import TASKS_BY_NAME, Task
 from fivefold.tasks.classes.multiclass import Multiclass
 from fivefold.tasks.loss_and_metric import task_kind_for_loss
@@ -19,7 +19,7 @@ from fivefold.tasks.numbers.quantiles import Quantiles
 from fivefold.tasks.numbers.regression import Regression
 from fivefold.tasks.survival.survival import Survival
 
-TASK_SPECIFIC_OPTIONS = {  # each with the kind of target that it applies to
+TARGET_PHRASE_BY_TASK_OPTION = {  # each with the kind of target that it applies to
     "event": "a time to an event",
     "positive": "two classes",
     "threshold": "two classes",
@@ -62,7 +62,7 @@ def read_target_column(table: Table, name: str, options: Options) -> Target:
             raise InputError(f"The {other} is for {other_kind}, but the {one} is for {kind}.")
     if options.task is not None:
         return TASKS_BY_NAME[options.task].read_target(table, name, options, "you asked")
-    task, reason = _guess_task(table, name, *next(iter(asked.items()), ("", None)))
+    task, reason = _guess_task_class_and_reason(table, name, *next(iter(asked.items()), ("", None)))
     target = task.read_target(table, name, options, reason)
     if options.loss is not None and not asked and target.task == Multiclass.name:
         with suppress(InputError):  # a custom loss on numeric labels implies regression
@@ -74,7 +74,7 @@ def build_task(target: Target, options: Options) -> Task:
     """Builds the target's task. An option that the task does not accept raises an error."""
     asked = (task for name, task in _TASK_BY_OPTION.items() if getattr(options, name))
     task = next(asked, TASKS_BY_NAME[target.task])
-    for option, purpose in TASK_SPECIFIC_OPTIONS.items():
+    for option, purpose in TARGET_PHRASE_BY_TASK_OPTION.items():
         if option not in task.accepted_options and getattr(options, option) not in (None, {}):
             raise InputError(
                 f"{option} is for {purpose}, but the task is {target.task}, as {target.reason}. "
@@ -83,7 +83,9 @@ def build_task(target: Target, options: Options) -> Task:
     return task.from_options(target, options)
 
 
-def _guess_task(table: Table, name: str, option: str, kind: str | None) -> tuple[type[Task], str]:
+def _guess_task_class_and_reason(
+    table: Table, name: str, option: str, kind: str | None
+) -> tuple[type[Task], str]:
     """The guessed task, and the reason in words. `option`, if not empty, names an option that
     implies this `kind` of task."""
     (labels, counts), reader = checked_label_counts(table, name), table.layout.readers[name]
@@ -102,5 +104,5 @@ def _guess_task(table: Table, name: str, option: str, kind: str | None) -> tuple
         reader, NumberReader
     ):  # plain numbers may be class labels
         return Regression, f"each {name} is a {reader}"
-    numbered, holding = judge_if_class_labels(to_float_array(labels), counts)
+    numbered, holding = are_class_labels_with_reason(to_float_array(labels), counts)
     return Multiclass if numbered else Regression, f"{name} holds {holding}"

@@ -22,7 +22,7 @@ _SHORTLIST_SIZE = 12  # the best trials overall; each family's best two are adde
 # More or lighter members would slow prediction without improving it.
 _MAX_MEMBERS = 8
 _MIN_MEMBER_WEIGHT = 0.03
-_LATENCY_PENALTY = 0.05  # the share of the loss that a doubled latency must save
+_LOSS_SHARE_PER_LATENCY_DOUBLING = 0.05  # the share of the loss that a doubled latency must save
 # A gain is clear if it exceeds both a share of the loss and some bootstrap standard errors.
 _CLEAR_WIN_RELATIVE_GAIN = 0.03
 _CLEAR_WIN_STANDARD_ERRORS = 2
@@ -50,7 +50,9 @@ def greedy_blend_weights(scorer: Scorer, loss_inputs: Array, counts: Array | Non
     lowers the loss most, and the weights of the best step are kept."""
     total, picks, losses = np.zeros_like(loss_inputs[0]), [], []
     for size in while_time_allows(range(1, _GREEDY_STEPS + 1), _GREEDY_TIME_SHARE):
-        tried = scorer.loss((loss_inputs + total) / loss_inputs.dtype.type(size), counts)
+        tried = scorer.loss_of_reduced_predictions(
+            (loss_inputs + total) / loss_inputs.dtype.type(size), counts
+        )
         picks.append(int(tried.argmin()))
         losses.append(tried.min())
         total += loss_inputs[picks[-1]]
@@ -95,7 +97,8 @@ class EnsembleSelector:
         weights = np.zeros(len(predictions))
         if not self.can_blend:
             losses = [
-                scorer.loss(scorer.reduce_predictions_for_loss(p), counts) for p in predictions
+                scorer.loss_of_reduced_predictions(scorer.reduce_predictions_for_loss(p), counts)
+                for p in predictions
             ]
             if scorer.is_metric_slow:
                 return np.eye(len(losses))[np.argmin(losses)]
@@ -106,7 +109,7 @@ class EnsembleSelector:
             return weights
         loss_inputs = np.stack([scorer.reduce_predictions_for_loss(p) for p in predictions])
         short = _shortlisted_trial_indices(
-            scorer.loss(loss_inputs, counts), self.trial_family_names
+            scorer.loss_of_reduced_predictions(loss_inputs, counts), self.trial_family_names
         )
         weights[short] = greedy_blend_weights(scorer, loss_inputs[short], counts)
         return weights
@@ -126,13 +129,19 @@ class EnsembleSelector:
             )
             for s in (self, other)
         )
-        loss = float(scorer.loss(theirs))
-        if not (gain := loss - float(scorer.loss(ours))) > _CLEAR_WIN_RELATIVE_GAIN * abs(loss):
+        loss = float(scorer.loss_of_reduced_predictions(theirs))
+        if not (
+            gain := loss - float(scorer.loss_of_reduced_predictions(ours))
+        ) > _CLEAR_WIN_RELATIVE_GAIN * abs(loss):
             return False
         draws = (
             rng.exponential(size=clusters.max() + 1)[clusters] for _ in range(_GAIN_BOOTSTRAP_DRAWS)
         )
-        gains = [scorer.loss(theirs, counts) - scorer.loss(ours, counts) for counts in draws]
+        gains = [
+            scorer.loss_of_reduced_predictions(theirs, counts)
+            - scorer.loss_of_reduced_predictions(ours, counts)
+            for counts in draws
+        ]
         return bool(gain > _CLEAR_WIN_STANDARD_ERRORS * np.std(gains))
 
     def choose_ensemble(
@@ -158,7 +167,9 @@ class EnsembleSelector:
         for _ in while_time_allows(range(resamples), _RESAMPLING_TIME_SHARE):
             counts = np.bincount(rng.integers(count, size=count), minlength=count)[clusters] * 1.0
             reselected = [
-                original if path is None else result.candidates[scorer.loss(path, counts).argmin()]
+                original
+                if path is None
+                else result.candidates[scorer.loss_of_reduced_predictions(path, counts).argmin()]
                 for original, path, (_, result) in zip(
                     self.trial_predictions, loss_inputs, self.completed_trials, strict=True
                 )
@@ -200,8 +211,12 @@ class EnsembleSelector:
 
         def penalised_loss(members: Array) -> float:
             shares = weights[members] / weights[members].sum()
-            loss = float(self.scorer.loss(_weighted_sum(shares, [loss_inputs[i] for i in members])))
-            return loss + abs(loss) * _LATENCY_PENALTY * np.log2(
+            loss = float(
+                self.scorer.loss_of_reduced_predictions(
+                    _weighted_sum(shares, [loss_inputs[i] for i in members])
+                )
+            )
+            return loss + abs(loss) * _LOSS_SHARE_PER_LATENCY_DOUBLING * np.log2(
                 max(1, costs[members].sum() / answer_seconds)
             )
 

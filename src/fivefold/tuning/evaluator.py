@@ -41,7 +41,7 @@ class _TrialAbandoned(Exception):
 
 class _ScoredCandidate(NamedTuple):
     loss: float
-    path_position: int  # on the path
+    path_position: int
     predictions: Array
     get_fold_learners: Callable[[], Sequence[Any]]
     link: Link
@@ -115,9 +115,9 @@ class TrialEvaluator:
         )
 
     def recipe(self, plan: TrialPlan) -> Recipe:
-        position, rows = plan.pinned or (None, min(plan.rows, self.stats.rows))
+        position, rows = plan.pinned or (None, min(plan.rows, self.stats.max_train_rows))
         seed = int(np.random.default_rng([self.seed, plan.number]).integers(2**30))
-        stats = replace(self.stats, rows=rows)
+        stats = replace(self.stats, max_train_rows=rows)
         recipe = self.families[plan.family].recipe(plan.settings, stats, plan.effort, seed)
         return recipe if position is None else recipe.with_single_value(position)
 
@@ -134,7 +134,7 @@ class TrialEvaluator:
         watch, result, error = Stopwatch(), None, ""
         try:
             with serial_blas, budget.enforced(), np.errstate(all="ignore"):
-                link = self.make_link(plan, recipe := self.recipe(plan))
+                link = self.make_uncalibrated_link(plan, recipe := self.recipe(plan))
                 result = self.best_on_path(
                     self._fit_path(recipe, link, plan, budget), plan, recipe, link
                 )
@@ -147,7 +147,7 @@ class TrialEvaluator:
         seconds = watch.elapsed() * min(allowed_threads(), len(self.data.folds))
         return Outcome(plan, seconds, result, error, cut_short=budget.seconds_left() <= 0)
 
-    def make_link(self, plan: TrialPlan, recipe: Recipe) -> Link:
+    def make_uncalibrated_link(self, plan: TrialPlan, recipe: Recipe) -> Link:
         logged = bool(plan.settings.get("log_target"))
         return self.task.make_link(
             self.targets_per_exposure,
@@ -201,7 +201,7 @@ class TrialEvaluator:
             | recipe.reported_settings
             | {recipe.varied_setting: values[best.path_position]}
         )
-        shown |= {"rows": plan.rows} if plan.rows < self.stats.rows else {}
+        shown |= {"rows": plan.rows} if plan.rows < self.stats.max_train_rows else {}
         return TrialResult(
             {name: value for name, value in shown.items() if value is not None},
             recipe.varied_setting,
@@ -221,7 +221,7 @@ class TrialEvaluator:
         task, y = self.task, self.scorer.targets.y
         score = float(self.scorer.score(predictions))
         if isinstance(self.loss, CustomLoss):
-            self.loss.check_finite(task.to_loss_input(predictions.astype(float)), y)
+            self.loss.check_finite(task.to_custom_loss_input(predictions.astype(float)), y)
         task.check_score_is_finite(self.metric, score, y, predictions, task.default_threshold)
         return score
 
@@ -274,7 +274,7 @@ class TrialEvaluator:
     ) -> Dataset:
         """Return the dataset with the target and weights that learners train on under this link."""
         data = replace(data, targets=data.targets.per_unit_exposure(self.loss))
-        targets, classes = self.task.learner_targets(link, data.targets)
+        targets, classes = self.task.learner_targets_and_class_count(link, data.targets)
         if (half_life := plan.settings.get("half_life")) and design.time is not None:
             targets = targets.with_resample_counts(design.recency_weights(half_life))
         data = replace(data, targets=self.task.impute_censored(data.targets))  # for the encoders

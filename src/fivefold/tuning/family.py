@@ -60,9 +60,8 @@ class Recipe:
     varied_setting: str
     varied_setting_values: Sequence[Any]
     answer_cost: Callable[[Any], float]  # seconds for one fitted learner to predict one row
-    classifier_output_form: ClassifierOutputForm = (
-        "logits"  # the form of the candidates' outputs in classification
-    )
+    # the form of the candidates' outputs in classification
+    classifier_output_form: ClassifierOutputForm = "logits"
     scales_target: bool = True  # whether a numeric target is standardised for the candidates
     patience: int = 0
     reported_settings: Settings = field(default_factory=dict)  # as the effort changed or added them
@@ -100,7 +99,11 @@ class BaseFamily(ABC):
 
     def unsupported_reason(self, stats: DatasetStats) -> str | None:
         """Return why the family cannot be used on this problem, or None if it can."""
-        return "cannot be held monotonic" if stats.monotonic and not self.monotonic else None
+        return (
+            "cannot be held monotonic"
+            if stats.monotonic_sign_by_column and not self.monotonic
+            else None
+        )
 
     def supports(self, stats: DatasetStats) -> bool:
         return self.unsupported_reason(stats) is None
@@ -124,7 +127,7 @@ class BaseFamily(ABC):
         """
         return (
             stats.encoding_seconds(stats.one_hot_width)
-            + _DEFAULT_FIT_SECONDS_PER_CELL * stats.rows * stats.one_hot_width
+            + _DEFAULT_FIT_SECONDS_PER_CELL * stats.max_train_rows * stats.one_hot_width
         )
 
     def settings_for_more_rows(

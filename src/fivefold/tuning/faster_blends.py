@@ -11,10 +11,10 @@ from fivefold.runtime.blend import Bag, Blend
 from fivefold.runtime.block_merging import Mergeable
 from fivefold.runtime.crosses import CrossTargetEncoding
 from fivefold.runtime.kernel_machine import KernelExpansion
+from fivefold.runtime.merged_encodings import uses_derived_features
 from fivefold.runtime.predictors import PeriodicNetwork, TreeEnsemble, UserEstimatorPredictor
 from fivefold.runtime.text import DenseTextFeatures, NgramColumns
 from fivefold.runtime.text_embeddings import EmbeddingColumns
-from fivefold.runtime.wide_encoding import uses_derived_features
 from fivefold.tuning.outcome import Outcome, TrialResult, completed_trials
 from fivefold.tuning.search_result import SearchResult
 
@@ -23,11 +23,10 @@ WeightedTrials: TypeAlias = list[tuple[Outcome, TrialResult, float]]
 # The time to predict one row is mostly the overhead of NumPy and SciPy calls.
 _SECONDS_PER_BAG = 2.5e-5  # for the bag's link
 _SECONDS_PER_UNFUSED_STEP = 2.5e-5  # for a step of a learner that is not fused with others
-_SECONDS_PER_ENCODING_BLOCK = (
-    3.5e-5  # for one encoding block, or for all the merged blocks of one kind
-)
+# for one encoding block, or for all the merged blocks of one kind
+_SECONDS_PER_ENCODING_BLOCK = 3.5e-5
 _SECONDS_PER_TEXT_BLOCK = 1e-3
-_DERIVED_FEATURE_SECONDS = 9e-5  # for calendar parts and pairs of numbers
+_SECONDS_IF_ANY_DERIVED_FEATURES = 9e-5  # for calendar parts and pairs of numbers
 _UNFUSED_STEPS_BY_PREDICTOR = {
     TreeEnsemble: 0,
     PeriodicNetwork: 3,
@@ -47,7 +46,7 @@ class BlendOption:
     loss: float = np.nan  # out of fold
 
     @property
-    def blend(self) -> Blend:
+    def stand_in_blend(self) -> Blend:
         """A blend as slow as the final model would be. The last fold's learners stand in for
         refits."""
         bags = tuple(result.bag for _, result, _ in self.members)
@@ -57,7 +56,7 @@ class BlendOption:
     @property
     def latency_seconds(self) -> float:
         """The estimated seconds to predict one row that is already parsed."""
-        bags, costs = self.blend.bags, []
+        bags, costs = self.stand_in_blend.bags, []
         for bag, (_, result, _) in zip(bags, self.members, strict=True):
             arithmetic = result.answer_cost * len(bag.members) / len(result.bag.members)
             costs.append(
@@ -68,7 +67,7 @@ class BlendOption:
         return (
             sum(costs)
             + _SECONDS_PER_ENCODING_BLOCK * len(kinds)
-            + _DERIVED_FEATURE_SECONDS * any(map(uses_derived_features, blocks))
+            + _SECONDS_IF_ANY_DERIVED_FEATURES * any(map(uses_derived_features, blocks))
         )
 
 
@@ -109,7 +108,7 @@ def blend_options(
         total = sum(weight for *_, weight in members)
         members = [(outcome, result, weight / total) for outcome, result, weight in members]
         mixed = np.asarray(sum(weight * loss_inputs[result] for _, result, weight in members))
-        return BlendOption(members, may_bag, float(scorer.loss(mixed)))
+        return BlendOption(members, may_bag, float(scorer.loss_of_reduced_predictions(mixed)))
 
     def pruned(whole: BlendOption) -> Iterator[BlendOption]:
         while len(members := whole.members) > 1:

@@ -4,7 +4,7 @@
 script again after changing a portfolio.
 """
 
-FIRST_TRIALS = [
+OPENING_FAMILY_AND_INDEX_PAIRS = [
     ("trees", 0),
     ("trees", 1),
     ("mlp", 0),

@@ -7,11 +7,11 @@ import numpy as np
 
 from fivefold.arrays import Array, Matrix, OutputKind
 from fivefold.encoding import Encoder
-from fivefold.encoding.encoder import FittedBlocks
+from fivefold.encoding.encoder import BlocksWithCrossFittedColumns
 from fivefold.learners.base import SupervisedLearner
 from fivefold.runtime.predictors import Network as Layers
 from fivefold.series.framing import CLASSICAL_METHOD_NAMES
-from fivefold.series.windows import OneColumnBlock
+from fivefold.series.windows import PassthroughColumnBlock
 from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
 from fivefold.tuning.families.linear import Linear
@@ -30,8 +30,8 @@ _ROWS_TO_LEAF_SIZE_RATIO = 500  # leaves must be large, as neighbouring windows 
 class PickColumn:
     position: int
 
-    def fit(self, rows: Rows, targets: Targets, inner: Any) -> FittedBlocks:
-        yield OneColumnBlock(self.position), None
+    def fit(self, rows: Rows, targets: Targets, inner: Any) -> BlocksWithCrossFittedColumns:
+        yield PassthroughColumnBlock(self.position), None
 
 
 class PassthroughLearner(SupervisedLearner):
@@ -69,7 +69,9 @@ class ClassicalMethodFamily(BaseFamily):
         return [{}]
 
     def cost(self, settings: Settings, stats: DatasetStats, effort: float) -> float:
-        return _BASE_SECONDS_PER_FOLD + _SECONDS_PER_ROW * (stats.rows + stats.held_out_row_count)
+        return _BASE_SECONDS_PER_FOLD + _SECONDS_PER_ROW * (
+            stats.max_train_rows + stats.held_out_row_count
+        )
 
     def recipe(self, settings: Settings, stats: DatasetStats, effort: float, seed: int) -> Recipe:
         learner = PassthroughLearner(Encoder([PickColumn(CLASSICAL_METHOD_NAMES.index(self.name))]))
@@ -88,7 +90,7 @@ class WindowTrees(Trees):
         return super().search_space(stats) | {"leaf_rows": Between(rows // 4, rows * 4)}
 
     def _min_rows_per_leaf(self, stats: DatasetStats) -> int:
-        return max(20, stats.rows // _ROWS_TO_LEAF_SIZE_RATIO)
+        return max(20, stats.max_train_rows // _ROWS_TO_LEAF_SIZE_RATIO)
 
 
 class WindowLinear(Linear):

@@ -15,7 +15,7 @@ from fivefold import storage
 from fivefold.arrays import Array
 from fivefold.errors import InputError, Notice
 from fivefold.folds import Fold, SplitColumns
-from fivefold.storage.third_party import trusted_type_names
+from fivefold.storage.third_party import parse_trusted_option
 from fivefold.tables import Layout, Target
 from fivefold.tables.rows import Kind
 from fivefold.tuning.outcome import Outcome, TrialPlan
@@ -46,7 +46,7 @@ class RecordedProblem:
 
 
 @dataclass(frozen=True)
-class RecordedWindows:
+class RecordedWindowAndRowCounts:
     """How many windows and rows a forecast's first budget allowed. A resumed search must reuse
     them."""
 
@@ -75,9 +75,9 @@ class JournalHead:
     family_names: list[str] | None = None
     settings: SearchSettings = SearchSettings()
     recorded_problem: RecordedProblem | None = None
-    recorded_windows: RecordedWindows | None = None
+    recorded_window_counts: RecordedWindowAndRowCounts | None = None
     split_columns: SplitColumns | None = None  # a refit also sets this, from the old model
-    last_trained_time: float | None = None  # in a refit: where the old training rows end in time
+    old_training_rows_end_time: float | None = None  # set only in a refit
 
     @classmethod
     def read(cls, path: str | os.PathLike[str] | None) -> "JournalHead":
@@ -93,14 +93,14 @@ class JournalHead:
         except OSError as error:
             raise InputError(f"Cannot keep the journal {path}: {error.strerror}.") from None
         subject, settings = head["journal"], SearchSettings(**head["settings"])
-        if isinstance(head["problem"], RecordedWindows):
-            return cls(recorded_windows=head["problem"])
+        if isinstance(head["problem"], RecordedWindowAndRowCounts):
+            return cls(recorded_window_counts=head["problem"])
         split = SplitColumns(subject["time"], subject["group"], bool(subject.get("guessed")))
         return cls(subject["families"], settings, head["problem"], split_columns=split)
 
 
 def _read_head(file: BinaryIO) -> dict[str, Any]:
-    if not (head := storage.parse_journal_head(storage.decode(file))):
+    if not (head := storage.parse_journal_head(storage.read_next_record(file))):
         raise InputError(f"{file.name} is not a journal.")
     return head
 
@@ -113,10 +113,10 @@ class Journal:
         self,
         path: str | os.PathLike[str],
         subject: dict[str, Any],
-        problem: RecordedProblem | RecordedWindows,
+        problem: RecordedProblem | RecordedWindowAndRowCounts,
         trusted: Any = None,
     ) -> None:
-        self.path, self._trusted_names = Path(path), trusted_type_names(trusted)
+        self.path, self._trusted_names = Path(path), parse_trusted_option(trusted)
         self.settings, self.notices = SearchSettings(), list[Notice]()
         self.outcomes: list[Outcome] = []
         self.superseded_plans: dict[int, TrialPlan] = {}  # trials with outdated scores, by number
@@ -135,7 +135,7 @@ class Journal:
             raise
 
     def _load_or_create(
-        self, subject: dict[str, Any], problem: RecordedProblem | RecordedWindows
+        self, subject: dict[str, Any], problem: RecordedProblem | RecordedWindowAndRowCounts
     ) -> None:
         if not self.path.exists() or (self.path.is_file() and self.path.stat().st_size == 0):
             self._write_head(subject, problem, b"")
@@ -158,7 +158,10 @@ class Journal:
             )
 
     def _write_head(
-        self, subject: dict[str, Any], problem: RecordedProblem | RecordedWindows, earlier: bytes
+        self,
+        subject: dict[str, Any],
+        problem: RecordedProblem | RecordedWindowAndRowCounts,
+        earlier: bytes,
     ) -> None:
         """Write a new head, followed by the file's `earlier` contents, which are superseded."""
         head = {"journal": subject, "settings": asdict(self.settings), "problem": problem}
@@ -169,7 +172,7 @@ class Journal:
         """Read the recorded trials. Trials before the byte offset `current` are superseded."""
         while (start := file.tell()) < self.path.stat().st_size:
             try:
-                record = storage.decode(file, self._trusted_names)
+                record = storage.read_next_record(file, self._trusted_names)
             except storage.DamagedFileError:
                 file.seek(start + 1)
                 if storage.holds_a_record(file.read()):

@@ -16,11 +16,11 @@ class Plateau:
     no gain, and those trials took as long as all the earlier ones."""
 
     row_count: int
-    loss_at_last_gain: float = math.inf  # at the last gain
+    loss_at_last_gain: float = math.inf
     trials_at_last_gain: int = 0
     seconds_at_last_gain: float = 0.0
 
-    def is_reached(self, loss: float, trials: int, seconds: float) -> bool:
+    def update_and_check_if_reached(self, loss: float, trials: int, seconds: float) -> bool:
         """Record the search's current state, and return whether it has reached a plateau."""
         if (
             loss + abs(loss) * _MIN_GAIN_TIMES_SQRT_ROWS / math.sqrt(self.row_count)

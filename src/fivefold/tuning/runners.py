@@ -42,7 +42,7 @@ class ThreadRunner:
     def __init__(self, evaluators: Sequence[TrialEvaluator]) -> None:
         evaluator = evaluators[0]
         threads, stats = allowed_threads(), evaluator.stats
-        large = stats.rows * stats.one_hot_width > _LARGE_FOLD_CELLS
+        large = stats.max_train_rows * stats.one_hot_width > _LARGE_FOLD_CELLS
         self.threads_per_trial = (
             min(len(evaluator.data.folds), threads // 2) if large and threads >= 4 else 1
         )

@@ -12,25 +12,24 @@ from fivefold.tuning.ensemble import EnsembleSelector
 from fivefold.tuning.evaluator import TrialEvaluator
 from fivefold.tuning.families import FAMILIES
 from fivefold.tuning.family import BaseFamily
-from fivefold.tuning.first_trials import FIRST_TRIALS
+from fivefold.tuning.first_trials import OPENING_FAMILY_AND_INDEX_PAIRS
 from fivefold.tuning.outcome import Outcome, Settings, TrialPlan, completed_trials
 from fivefold.tuning.plateau import Plateau
 from fivefold.tuning.sampler import suggest_settings
-from fivefold.tuning.trial_sizing import ROUNDING_TOLERANCE, plan_within_time
+from fivefold.tuning.trial_sizing import MAX_RATIO_TREATED_AS_EQUAL, plan_within_time
 
 # A family's first trial that could fit less than this share of the rows is only a probe, and gets
 # this share of its time limit.
-_PROBE_TRIAL_SHARE = 1 / 5
+_PROBE_ROW_AND_TIME_SHARE = 1 / 5
 _TIMEOUT_MARGIN_SECONDS = 0.5  # core seconds added to twice a trial's expected time
 _ABANDON_LOSS_RATIO = 1.15  # against the family's best trial, on the first folds
 # A family's share of the time is part earned by its weight in the blend, and part its priority.
-_TIME_SHARE_BY_BLEND_WEIGHT = 0.7
-_TIME_SHARE_BY_PRIORITY = 0.3
-_MAX_FAMILY_SHARE_PER_TRIAL = (
-    0.45  # of a family's time, since several different trials blend better
-)
-_MAX_SHARE_OF_ONE_LONG_TRIAL = 0.9  # for many classes, or a family with no search space
-_MIN_OPENING_TRIAL_SHARE = 0.1  # of the whole search, allowed to each of `FIRST_TRIALS`
+_TIME_FRACTION_DUE_TO_BLEND_WEIGHT = 0.7
+_TIME_FRACTION_DUE_TO_PRIORITY = 0.3  # also the exponent by which priority tempers the first part
+# of a family's time, since several different trials blend better
+_MAX_FAMILY_SHARE_PER_TRIAL = 0.45
+_MAX_FAMILY_TIME_SHARE_LONG_TRIAL = 0.9  # for many classes, or a family with no search space
+_MIN_OPENING_TRIAL_SHARE = 0.1  # of the whole search, allowed to each opening trial
 _FAILURES_TO_DROP_FAMILY = 3  # a family is dropped after this many if it has never succeeded
 _ASSUMED_PROGRESS_AT_TIMEOUT = 2 / 3  # the share of its work that a timed-out trial did
 _RECENT_TRIALS_FOR_TIMING = 3  # their measured times correct a family's cost model
@@ -50,8 +49,8 @@ def _are_default_families(families: Mapping[str, BaseFamily]) -> bool:
 
 
 class Schedule:
-    """Proposes one target's trials. After `FIRST_TRIALS` each family gets one trial, and then time
-    goes to the families that the blend uses.
+    """Proposes one target's trials. After the opening trials of `first_trials.py`, each family gets
+    one trial, and then time goes to the families that the blend uses.
 
     A family first works through its portfolio. It then reruns its best trials with more effort
     while much more can be spent on them, and otherwise asks TPE for new settings.
@@ -92,10 +91,10 @@ class Schedule:
         # Weight won before all families have run is scaled by the priority of those that have.
         won = sum(weights) * sum(self.family_priorities[other] for other in sorted(reported))
         return (
-            _TIME_SHARE_BY_BLEND_WEIGHT
+            _TIME_FRACTION_DUE_TO_BLEND_WEIGHT
             * won
-            * self.family_priorities[name] ** _TIME_SHARE_BY_PRIORITY
-            + _TIME_SHARE_BY_PRIORITY * self.family_priorities[name]
+            * self.family_priorities[name] ** _TIME_FRACTION_DUE_TO_PRIORITY
+            + _TIME_FRACTION_DUE_TO_PRIORITY * self.family_priorities[name]
         )
 
     def _family_slowness(self, name: str) -> float:
@@ -123,7 +122,7 @@ class Schedule:
         are in core seconds.
         """
         tried = {plan.family for plan in plans}
-        if plans and (plan := self._plan_opening_trial(number, plans, total, max_seconds)):
+        if plans and (plan := self._plan_next_from_opening_list(number, plans, total, max_seconds)):
             return plan
 
         def queue_order(family: BaseFamily) -> tuple[float, float]:
@@ -163,10 +162,10 @@ class Schedule:
             return self.propose(number, plans, np.inf, max_seconds / 2)
         return None
 
-    def _plan_opening_trial(
+    def _plan_next_from_opening_list(
         self, number: int, plans: list[TrialPlan], total: float, max_seconds: float
     ) -> TrialPlan | None:
-        """Return the next of `FIRST_TRIALS` that fits in the time, or None.
+        """Return the next of `OPENING_FAMILY_AND_INDEX_PAIRS` that fits in the time, or None.
 
         That list was learned for the default families, on tables that hardly ever had many classes.
         So it is not used for many classes, for families that the user chose, or for families with
@@ -176,7 +175,11 @@ class Schedule:
         if not _are_default_families(self.evaluator.families) or stats.has_many_classes:
             return None
         tried = {(plan.family, _settings_key(plan.settings)) for plan in plans}
-        for name, place in FIRST_TRIALS if len(plans) <= len(FIRST_TRIALS) else ():
+        for name, place in (
+            OPENING_FAMILY_AND_INDEX_PAIRS
+            if len(plans) <= len(OPENING_FAMILY_AND_INDEX_PAIRS)
+            else ()
+        ):
             portfolio = by_name[name].portfolio(stats) if name in by_name else []
             if place >= len(portfolio) or (name, _settings_key(portfolio[place])) in tried:
                 continue
@@ -193,7 +196,7 @@ class Schedule:
             plan = plan_within_time(
                 self.evaluator, by_name[name], number, portfolio[place], max_cost, effort
             )
-            if plan and plan.rows >= stats.rows * _PROBE_TRIAL_SHARE:
+            if plan and plan.rows >= stats.max_train_rows * _PROBE_ROW_AND_TIME_SHARE:
                 return replace(plan, patience=2 * seconds + _TIMEOUT_MARGIN_SECONDS)
         return None
 
@@ -202,7 +205,7 @@ class Schedule:
         several = (
             family.search_space(self.evaluator.stats) and not self.evaluator.stats.has_many_classes
         )
-        return _MAX_FAMILY_SHARE_PER_TRIAL if several else _MAX_SHARE_OF_ONE_LONG_TRIAL
+        return _MAX_FAMILY_SHARE_PER_TRIAL if several else _MAX_FAMILY_TIME_SHARE_LONG_TRIAL
 
     def _is_family_suspended(self, family: BaseFamily) -> bool:
         """Whether the family gets no trial now, because it only fails or might overrun the budget.
@@ -225,14 +228,14 @@ class Schedule:
         plan = plan_within_time(
             self.evaluator, family, number, settings, max_cost, effort, required
         )
-        if plan and plan.rows < self.evaluator.stats.rows * _PROBE_TRIAL_SHARE:
+        if plan and plan.rows < self.evaluator.stats.max_train_rows * _PROBE_ROW_AND_TIME_SHARE:
             return (
                 plan_within_time(
                     self.evaluator,
                     family,
                     number,
                     settings,
-                    max_cost * _PROBE_TRIAL_SHARE,
+                    max_cost * _PROBE_ROW_AND_TIME_SHARE,
                     effort,
                     required,
                 )
@@ -250,7 +253,7 @@ class Schedule:
         ]
         done = [(o.plan, r) for o, r in self.completed_trials if o.plan.family == family.name]
         best, result = min(done, key=lambda pair: pair[1].loss, default=(None, None))
-        if best and (best.rows < stats.rows or not untried):
+        if best and (best.rows < stats.max_train_rows or not untried):
             for earlier in [best] if untried else [best, *self._heavily_weighted_plans(family)]:
                 if deeper := self._plan_higher_effort_rerun(
                     earlier, number, family_plans, max_cost
@@ -298,7 +301,7 @@ class Schedule:
             if _settings_key(other.settings) == _settings_key(plan.settings)
         )
         # An uninterruptible family's first sample size was only a guess, so any increase will do.
-        min_ratio = 2 if family.is_interruptible else ROUNDING_TOLERANCE
+        min_ratio = 2 if family.is_interruptible else MAX_RATIO_TREATED_AS_EQUAL
         return deeper if deeper and deeper.cost > min_ratio * before else None
 
     def refit_seconds(self, blend: bool) -> float:
@@ -312,14 +315,14 @@ class Schedule:
         return max(*each, sum(each) / allowed_threads() if blend else 0)
 
     def has_plateaued(self, seconds: float) -> bool:
-        """Whether the blend's loss has stopped improving. Call this after each `update`."""
+        """Whether the blend's loss has stopped improving. Call this after `update_outcomes`."""
         scorer, pairs = (
             self.evaluator.scorer,
             zip(self.blend_weights, self.completed_trials, strict=True),
         )
         parts = [weight * result.predictions for weight, (_, result) in pairs if weight]
         loss = scorer.loss_of_predictions(np.sum(parts, axis=0)) if parts else np.inf
-        return self._plateau.is_reached(loss, len(self.outcomes), seconds)
+        return self._plateau.update_and_check_if_reached(loss, len(self.outcomes), seconds)
 
     def _suggest_settings(
         self, family: BaseFamily, number: int, tried: set[frozenset[tuple[str, object]]]

@@ -53,11 +53,11 @@ class ScreenedFamily(FamilyWrapper):
     """A family with one more setting, `screen`: the most numeric columns to use, or 0 for all."""
 
     def time_share_priority(self, stats: DatasetStats) -> float:
-        favoured = self.name == "linear" and stats.numeric_column_count > stats.rows
+        favoured = self.name == "linear" and stats.numeric_column_count > stats.max_train_rows
         return self.family.time_share_priority(stats) * (_LINEAR_PRIORITY_FACTOR if favoured else 1)
 
     def portfolio(self, stats: DatasetStats) -> list[Settings]:
-        if stats.numeric_column_count <= stats.rows:
+        if stats.numeric_column_count <= stats.max_train_rows:
             return self.family.portfolio(stats)
         few, many, every = (
             [settings | {"screen": max_columns} for settings in self.family.portfolio(narrowed)]
@@ -76,14 +76,16 @@ class ScreenedFamily(FamilyWrapper):
         space = self.family.search_space(stats)
         return (
             space | {"screen": (_SMALL_SCREEN_COLUMNS, _LARGE_SCREEN_COLUMNS, 0)}
-            if stats.numeric_column_count > stats.rows
+            if stats.numeric_column_count > stats.max_train_rows
             else space
         )
 
     def cost(self, settings: Settings, stats: DatasetStats, effort: float) -> float:
         max_columns = settings.get("screen", 0)
         screening = (
-            _SCREEN_SECONDS_PER_CELL * stats.rows * stats.numeric_column_count if max_columns else 0
+            _SCREEN_SECONDS_PER_CELL * stats.max_train_rows * stats.numeric_column_count
+            if max_columns
+            else 0
         )
         return screening + self.family.cost(
             settings, _stats_after_screening(stats, max_columns), effort
@@ -128,7 +130,7 @@ class DerivedScreenedFamily(FamilyWrapper):
         count = settings.get("screen", 0)
         screening = (
             _SCREEN_SECONDS_PER_CELL
-            * min(stats.rows, MAX_SCREENING_ROWS)
+            * min(stats.max_train_rows, MAX_SCREENING_ROWS)
             * len(self.derived_column_positions)
             * bool(count)
         )

@@ -89,7 +89,7 @@ class Search:
         def timed() -> None:
             self._run_until_deadline(refits, blend)
             if more and not self.converged and (seconds := more(self.schedules.by_target[0])):
-                self.budget.reserved_seconds["earned"] = -seconds
+                self.budget.reserved_seconds_by_purpose["earned"] = -seconds
                 self._run_until_deadline(refits, blend)
 
         if self.budget.trials is None:
@@ -222,7 +222,7 @@ class Search:
                 ).pacing_loops():
                     schedules.update_outcomes(list(self.outcomes))
                 self.converged = schedules.have_plateaued(budget.elapsed())
-                budget.reserved_seconds["refits"] = refits * sum(
+                budget.reserved_seconds_by_purpose["refits"] = refits * sum(
                     s.refit_seconds(blend) for s in schedules.by_target
                 )
             if budget.seconds_left() <= 0:

@@ -42,9 +42,9 @@ class SearchResult:
 
     evaluator: TrialEvaluator
     ensemble: Ensemble
-    blend: Blend  # made of the models that were trained on the folds
+    blend_of_fold_models: Blend  # made of the models that were trained on the folds
     out_of_fold: HeldOutPredictions
-    score_estimate: dict[str, float | None]
+    score_and_interval: dict[str, float | None]
 
     @property
     def members(self) -> list[tuple[Outcome, TrialResult, float]]:
@@ -89,11 +89,11 @@ class SearchResult:
         fold = with_inner_folds(
             Fold(every, every[:0]), design, np.random.default_rng(evaluator.seed)
         )
-        bags = list(self.blend.with_last_fold_only().bags)
+        bags = list(self.blend_of_fold_models.with_last_fold_only().bags)
 
         def refit(position: int) -> None:
             outcome, result, _ = self.members[position]
-            rows = len(every) * outcome.plan.rows // evaluator.stats.rows
+            rows = len(every) * outcome.plan.rows // evaluator.stats.max_train_rows
             sample = evaluator.subsampled_fold(fold, rows, design)
             if design.time is not None and result.varied == "rounds":
                 result = _with_more_rounds(result, len(every), evaluator.data.folds)
@@ -103,7 +103,7 @@ class SearchResult:
 
         with suppress(Expired):
             parallel_map(refit, [k for k, one in enumerate(self.members) if not one[0].origin])
-        return replace(self.blend, bags=tuple(bags))
+        return replace(self.blend_of_fold_models, bags=tuple(bags))
 
     def top_member_fit_seconds(self, spare: float) -> float:
         """Return the seconds that the heaviest member took per fold, or infinity if its refit
@@ -115,7 +115,7 @@ class SearchResult:
         stops = evaluator.families[outcome.plan.family].is_interruptible
         return seconds if stops or seconds < spare else np.inf
 
-    def top_predictor_if_out_of_core(self) -> tuple[PredictFunction, int] | None:
+    def out_of_core_predict_and_row_count(self) -> tuple[PredictFunction, int] | None:
         """Return the heaviest member's predict function and its count of training rows, if it was
         trained on more rows than are in memory."""
         for outcome, result, _ in self.members[:1]:

@@ -27,9 +27,8 @@ from fivefold.task import Task
 HIGH_CARDINALITY_LEVELS = 24  # a category with this many is also target-encoded
 _MANY_CLASSES_THRESHOLD = 5  # past this, models that fit every class at once gain on trees
 _EXTREME_MEAN_TO_MEDIAN_RATIO = 4
-_TEXT_AND_SPARSITY_SAMPLE_ROWS = (
-    200  # for estimating the length of texts and the sparsity of numbers
-)
+# for estimating the length of texts and the sparsity of numbers
+_TEXT_AND_SPARSITY_SAMPLE_ROWS = 200
 _COLUMNS_PER_DATE = 8  # approximate, as is the next
 _COLUMNS_PER_TEXT = 32
 _TEXT_VECTOR_COMPONENTS = 48  # principal components, for families that need few columns
@@ -48,7 +47,7 @@ _FACTORISE_SECONDS_PER_ROW = 6e-6
 class DatasetStats:
     task: Task
     loss: Any  # the training loss, on the target as the link transforms it
-    rows: int  # training rows of the largest fold
+    max_train_rows: int  # training rows of the largest fold
     min_train_rows: int  # of the smallest fold, which in time order has far fewer
     held_out_row_count: int  # of one fold
     numeric_column_count: int  # including the calendar parts of dates
@@ -59,7 +58,7 @@ class DatasetStats:
     has_skewed_target: bool  # if so, a log target is worth trying
     has_positive_target: bool  # every target value is above zero
     has_extreme_skew: bool  # so skewed that a linear model needs a log target
-    monotonic: dict[int, int]  # each constraint's direction, by column position
+    monotonic_sign_by_column: dict[int, int]  # each constraint's direction, by column position
     text_encoder: PretrainedEncoder | None = None
 
     @classmethod
@@ -96,7 +95,7 @@ class DatasetStats:
             has_positive_target=bool(targets.y.min() > 0),
             has_extreme_skew=skewed
             and bool(targets.y.mean() > _EXTREME_MEAN_TO_MEDIAN_RATIO * np.median(targets.y) > 0),
-            monotonic=monotonic,
+            monotonic_sign_by_column=monotonic,
         )
 
     @property
@@ -131,7 +130,7 @@ class DatasetStats:
 
     def encoding_seconds(self, width: int) -> float:
         """Estimate the seconds to encode one fold into `width` dense columns."""
-        return _ENCODE_BASE_SECONDS + (self.rows + self.held_out_row_count) * (
+        return _ENCODE_BASE_SECONDS + (self.max_train_rows + self.held_out_row_count) * (
             _ENCODE_SECONDS_PER_CELL * width + _ENCODE_SECONDS_PER_CHAR * self.characters_per_row
         )
 
@@ -167,14 +166,16 @@ class DatasetStats:
         return crosses * (1 + min(self.task.output_count, MAX_ENCODED_CLASSES))
 
     def cross_fit_seconds(self, crosses: int) -> float:
-        screened = min(self.rows, MAX_CROSS_SCREENING_ROWS) * min(self.task.output_count, 2)
+        screened = min(self.max_train_rows, MAX_CROSS_SCREENING_ROWS) * min(
+            self.task.output_count, 2
+        )
         a_row = (
             _CROSS_LOOKUP_SECONDS * crosses + _FACTORISE_SECONDS_PER_ROW * self.has_identifier_pair
         )
         return (
             _CROSS_SEARCH_BASE_SECONDS
             + _CROSS_SEARCH_SECONDS_PER_ROW * screened
-            + a_row * self.rows
+            + a_row * self.max_train_rows
             if crosses
             else 0.0
         )

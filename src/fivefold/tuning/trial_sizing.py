@@ -10,7 +10,7 @@ from fivefold.tuning.outcome import Settings, TrialPlan
 
 _MIN_TRAINING_ROWS = 200
 _EFFORT_REDUCTION_FACTOR = 2**0.25
-ROUNDING_TOLERANCE = 1.01  # efforts or costs within this ratio count as equal
+MAX_RATIO_TREATED_AS_EQUAL = 1.01  # efforts or costs within this ratio count as equal
 
 
 def plan_within_time(
@@ -27,10 +27,10 @@ def plan_within_time(
     If even the smallest trial does not fit, return None, or with `required` that smallest trial.
     """
     stats, folds = evaluator.stats, len(evaluator.data.folds)
-    rows = stats.rows
+    rows = stats.max_train_rows
     while True:
-        cost = folds * family.cost(settings, replace(stats, rows=rows), effort)
-        at_min_effort = effort <= family.min_effort * ROUNDING_TOLERANCE
+        cost = folds * family.cost(settings, replace(stats, max_train_rows=rows), effort)
+        at_min_effort = effort <= family.min_effort * MAX_RATIO_TREATED_AS_EQUAL
         smallest = at_min_effort and rows < 2 * _MIN_TRAINING_ROWS
         if cost <= max_seconds or (smallest and required and np.isfinite(cost)):
             return TrialPlan(number, family.name, settings, effort, rows, float(cost))

@@ -69,7 +69,7 @@ def machine_slowness() -> float:
 
 def warm_up(evaluator: TrialEvaluator) -> None:
     """Run each family briefly on a toy table for the same task, once per process."""
-    stats, (task, y) = evaluator.stats, evaluator.task.warmup_example(_TOY_TABLE_ROWS)
+    stats, (task, y) = evaluator.stats, evaluator.task.warmup_task_and_y(_TOY_TABLE_ROWS)
     for name in evaluator.families:
         if name in FAMILIES:
             _warm_up_family(name, task, tuple(y.tolist()), stats.text_column_count > 0)

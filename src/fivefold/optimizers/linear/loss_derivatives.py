@@ -70,7 +70,7 @@ def hessian_cost_in_passes(Z: DesignMatrix, outputs: int) -> float:
     return hessian / (a_pass * np.sqrt(outputs) + _NS_PER_SCORE * outputs)
 
 
-def _softmax_hessian(Z: DesignMatrix, p: Array, weights: Array) -> Array:
+def _softmax_hessian_matrix(Z: DesignMatrix, p: Array, weights: Array) -> Array:
     """Returns the cross-entropy's Hessian, Σ weight (diag(p) − p pᵀ) ⊗ z zᵀ, in blocks by class."""
     classes, size = len(p), Z.X.shape[1] + 1
     total, dtype = np.zeros((classes * size, classes * size)), Z.X.dtype
@@ -99,7 +99,7 @@ def hessian_at(problem: LinearProblem, Z: DesignMatrix, at: LossAtScores) -> Arr
         fallback = 0.01 * np.mean(curvature) or 1.0  # for Huber's linear tails
         return Z.weighted_gram(problem.row_weights * np.where(curvature > 0, curvature, fallback))
     if problem.output_count > 1:
-        return _softmax_hessian(Z, at.probabilities, problem.row_weights)
+        return _softmax_hessian_matrix(Z, at.probabilities, problem.row_weights)
     return Z.weighted_gram(problem.row_weights * at.probabilities * (1 - at.probabilities))
 
 

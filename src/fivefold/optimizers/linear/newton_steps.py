@@ -20,7 +20,7 @@ _MAX_PRECONDITIONER_BLOCK_COLUMNS = 200
 _MAX_PRECONDITIONER_BLOCK_CELLS = 4_000_000
 # The share of the loss's curvature that a diagonal preconditioner includes. Including all of it
 # would scatter the many eigenvalues that equal the ridge (Hsia, Chiang and Lin, 2018).
-_PRECONDITIONER_LOSS_SHARE = 0.01
+_PRECONDITIONER_CURVATURE_SHARE = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +75,7 @@ def _preconditioner(hessian: Hessian) -> Callable[[Array], Array]:
     Z, (rows, columns) = hessian.Z, hessian.Z.X.shape
     if columns <= min(max(rows, 100), 100 if sparse.issparse(Z.X) else MAX_GRAM_COLUMNS):
         return _inverse_operator(hessian.dense_matrix())
-    diagonal = hessian.diagonal(_PRECONDITIONER_LOSS_SHARE)
+    diagonal = hessian.diagonal(_PRECONDITIONER_CURVATURE_SHARE)
     # Dense numeric columns beside sparse text columns would slow conjugate gradients to thousands
     # of steps. So the columns with the largest diagonal are inverted exactly, as one block. The
     # block takes a few columns for each column whose scale is about 1, like the bias's.
@@ -92,7 +92,7 @@ def _preconditioner(hessian: Hessian) -> Callable[[Array], Array]:
     block = replace(block, X=block.X.astype(float).toarray())
     exact = _inverse_operator(
         replace(hessian, Z=block, ridge_diagonal=hessian.ridge_diagonal[at]).dense_matrix(
-            _PRECONDITIONER_LOSS_SHARE
+            _PRECONDITIONER_CURVATURE_SHARE
         )
     )
 

@@ -40,7 +40,7 @@ def _ridge_by_eigenvectors(gram: Array, cross: Array, l2: Array) -> tuple[Array,
         return W, np.where(values[0] + l2 > 0, shifted[:, -1] / shifted[:, 0], np.inf)
 
 
-def _try_cholesky(gram: Array, ridge: Array | float) -> tuple[Array | None, Array]:
+def _cholesky_and_ridged_gram(gram: Array, ridge: Array | float) -> tuple[Array | None, Array]:
     """Returns the upper Cholesky factor of gram + diag(ridge), or None; and that matrix itself."""
     check_deadline()
     matrix = gram.copy()
@@ -58,7 +58,7 @@ def _ridge_by_cholesky(gram: Array, cross: Array, l2: float) -> tuple[Array, flo
 
     That condition number is the one for columns scaled to unit length.
     """
-    upper, matrix = _try_cholesky(gram, l2)
+    upper, matrix = _cholesky_and_ridged_gram(gram, l2)
     if upper is None:
         return np.zeros_like(cross), np.inf
     scale = 1 / np.sqrt(np.diag(matrix))
@@ -73,7 +73,7 @@ def _ridge_from_float32_gram(gram: Array, cross: Array, l2: float) -> Array:
     """
     noise = np.finfo(np.float32).eps * np.sqrt(len(gram)) / 4 * np.diag(gram)
     for margin in 4.0 ** np.arange(12):
-        upper, _ = _try_cholesky(gram, np.maximum(l2, margin * noise))
+        upper, _ = _cholesky_and_ridged_gram(gram, np.maximum(l2, margin * noise))
         if upper is not None:
             return cho_solve((upper, False), cross, check_finite=False)
     return np.full_like(cross, np.nan)

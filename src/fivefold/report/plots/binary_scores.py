@@ -42,7 +42,7 @@ def thresholds_and_tp_fp_counts(y: Any, scores: Any, sample_weight: Any) -> tupl
     return -thresholds, np.array(totals)
 
 
-def _rates_from_cumulative_counts(totals: Array) -> Array:
+def _cumulative_shares_from_zero(totals: Array) -> Array:
     return np.append(0, totals) / (totals[-1] or np.nan)
 
 
@@ -54,7 +54,7 @@ def roc(y: Any, scores: Any, ax: Axes | None = None, *, sample_weight: Any = Non
     _, (true, false) = thresholds_and_tp_fp_counts(y, scores, sample_weight)
     ax = label_axes(axis_or_new(ax), "false positive rate", "true positive rate")
     ax.plot([0, 1], [0, 1], **REFERENCE_LINE_STYLE)
-    ax.plot(_rates_from_cumulative_counts(false), _rates_from_cumulative_counts(true))
+    ax.plot(_cumulative_shares_from_zero(false), _cumulative_shares_from_zero(true))
     return set_unit_square_limits(ax)
 
 
@@ -67,7 +67,7 @@ def precision_recall(
     ax = label_axes(axis_or_new(ax), "recall", "precision")
     ax.plot([0, 1], [precision[-1]] * 2, **REFERENCE_LINE_STYLE)
     ax.plot(
-        _rates_from_cumulative_counts(true),
+        _cumulative_shares_from_zero(true),
         np.append(precision[0], precision),
         drawstyle="steps-pre",
     )

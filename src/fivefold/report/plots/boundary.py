@@ -12,7 +12,7 @@ from fivefold.report.style import COLOURS, add_legend, axis_or_new, label_axes
 _GRID_POINTS_PER_AXIS = 200
 
 
-def _padded_grid(values: Array) -> Array:
+def _linspace_over_padded_range(values: Array) -> Array:
     margin = 0.06 * (np.ptp(values) or 1)
     return np.linspace(values.min() - margin, values.max() + margin, _GRID_POINTS_PER_AXIS)
 
@@ -27,7 +27,7 @@ def decision_boundary(learner: Any, X: Any, y: Any, ax: Axes | None = None) -> A
         raise InputError(
             f"A boundary needs X of two columns and a row for each label, not shape {points.shape}."
         )
-    across, up = np.meshgrid(*map(_padded_grid, points.T))
+    across, up = np.meshgrid(*map(_linspace_over_padded_range, points.T))
     grid: Any = np.column_stack([across.ravel(), up.ravel()])
     names = list(getattr(X, "columns", ()))
     if names:  # a learner that was fitted on a frame expects one

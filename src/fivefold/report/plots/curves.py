@@ -23,7 +23,7 @@ from fivefold.report.style import (
 )
 
 
-def set_up_x_axis(ax: Axes, values: Sequence[Any]) -> Array:
+def set_x_scale_and_get_positions(ax: Axes, values: Sequence[Any]) -> Array:
     """Sets up the x axis for these values, and returns their positions on it.
 
     A wide range of positive numbers gets a log scale.
@@ -47,7 +47,7 @@ def plot_train_and_held_out(ax: Axes, values: Sequence[Any], training: Any, held
 
     The band around a line is one standard deviation over the folds.
     """
-    x, lines = set_up_x_axis(ax, values), []
+    x, lines = set_x_scale_and_get_positions(ax, values), []
     for scores, colour in ((training, ORANGE), (held_out, BLUE)):
         scores = np.asarray(scores, float).reshape(len(x), -1)
         mean, spread = scores.mean(axis=1), scores.std(axis=1)

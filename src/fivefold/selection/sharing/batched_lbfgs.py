@@ -125,7 +125,7 @@ def _starting_points(objective: _BatchObjective, l2: Array) -> Array:
     return np.stack([fit.theta.T for fit in fits])
 
 
-def _is_resolvable_in_float32(hessian: Array, l2: Array) -> Array:
+def _float32_resolvable_l2_mask(hessian: Array, l2: Array) -> Array:
     """For each strength, whether the flattest direction is curved enough for float32 to measure."""
     diagonal = np.diag(hessian)
     live = np.flatnonzero(diagonal[:-1])
@@ -153,7 +153,7 @@ def fit_l2_batch(problem: LinearProblem, l2: Array) -> list[LinearFit | None]:
         hessian = objective.hessian(start[np.argsort(l2)[len(l2) // 2]])
         if not np.isfinite(hessian).all():  # beyond float32's range
             return fits
-        precise = _is_resolvable_in_float32(hessian, l2) | (problem.X.dtype == np.float32)
+        precise = _float32_resolvable_l2_mask(hessian, l2) | (problem.X.dtype == np.float32)
         tried = np.flatnonzero(precise | many)  # even a rough multiclass fit speeds up Newton
         if len(tried) == 0:
             return fits

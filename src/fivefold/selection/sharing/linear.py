@@ -143,7 +143,7 @@ def _shared_moments_getter(
 ) -> Any:
     """Return a function that gives the Gram matrix, cached for all the targets that share these
     features' output; or None if no other target shares it."""
-    if (cache := data.cache_for_features(features)) is data.cache:
+    if (cache := data.choose_shared_or_target_cache(features)) is data.cache:
         return None
     key = "moments", transformers_cache_key(features), fold, hash(weights.tobytes())
     return lambda: cache.get_or_compute(

@@ -25,23 +25,23 @@ __all__ = [
     "stored_class_paths",
 ]
 
-Class = TypeVar("Class", bound=type)
+DecoratedClass = TypeVar("DecoratedClass", bound=type)
 TYPES = {
     name: kind
     for part in (model, forecaster, reading, related, cells, learners)
     for name, kind in part.TYPES.items()
 }
-STORED_NAMES_BY_CLASS = {kind.class_path: name for name, kind in TYPES.items()}
+STORED_NAMES_BY_CLASS_PATH = {kind.class_path: name for name, kind in TYPES.items()}
 
 
-def stored(name: str, fields: str = "") -> Callable[[Class], Class]:
+def stored(name: str, fields: str = "") -> Callable[[DecoratedClass], DecoratedClass]:
     """A class decorator that lets a file hold the class, under this name and with these fields."""
 
-    def register(cls: Class) -> Class:
+    def register(cls: DecoratedClass) -> DecoratedClass:
         home = f"{cls.__module__}.{cls.__qualname__}"
         if name in TYPES and TYPES[name].class_path != home:
             raise TypeError(f"The stored name {name} is taken, by {TYPES[name].class_path}.")
-        TYPES[name], STORED_NAMES_BY_CLASS[home] = (
+        TYPES[name], STORED_NAMES_BY_CLASS_PATH[home] = (
             replace(declare_type("", fields), class_path=home, cls=cls),
             name,
         )
@@ -66,4 +66,4 @@ def stored_class_paths() -> set[str]:
     """Returns the dotted names of all classes that a file may hold."""
     with suppress(LookupError):
         find_stored_type("")  # no type has this name, so every runtime module is imported
-    return set(STORED_NAMES_BY_CLASS)
+    return set(STORED_NAMES_BY_CLASS_PATH)

@@ -49,7 +49,7 @@ TYPES = {
     "AsGiven": declare_estimator(
         "tuning.forecast_families.PassthroughLearner", "features", "features_"
     ),
-    "OneColumn": declare_type("series.windows.OneColumnBlock", "position"),
+    "OneColumn": declare_type("series.windows.PassthroughColumnBlock", "position"),
     "Bands": declare_type("series.prediction_bands.PredictionBands", "shares quantiles regression"),
     "Forecasts": declare_type(
         "series.prediction_bands.Forecasts", "series position prediction low high"

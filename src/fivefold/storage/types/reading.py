@@ -28,7 +28,9 @@ TYPES = {
         "given layout targets kinds train test repeats",
         optional="features",
     ),
-    "RecordedWindows": declare_type("tuning.journal.RecordedWindows", "given windows rows"),
+    "RecordedWindows": declare_type(
+        "tuning.journal.RecordedWindowAndRowCounts", "given windows rows"
+    ),
     "Fold": declare_type("folds.Fold", "train held inner"),
     "Plan": declare_type(
         "tuning.outcome.TrialPlan", "number family settings effort rows cost patience bar pinned"

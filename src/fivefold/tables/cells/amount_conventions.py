@@ -24,7 +24,7 @@ def infer_decimal_mark(
     In new rows, other cells can resolve an ambiguity or raise one, but they cannot overturn a mark
     that is likely.
     """
-    context, (shown, ambiguous) = cells.context, cells.amount_strings.decimal_mark_evidence
+    context, (shown, ambiguous) = cells.context, cells.amount_strings.mark_and_ambiguous_numerals
     proven = shown or context.decimal_mark
     if not ambiguous or (context.is_fitting and proven):
         return proven or fitted

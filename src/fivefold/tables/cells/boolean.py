@@ -8,9 +8,21 @@ import polars as pl
 from fivefold.tables.cells.column import ColumnCells
 from fivefold.tables.cells.reader import MAIN_VALUE_KEY, CellReader
 
-TRUE_FALSE = {"true": True, "false": False}
-YES_NO = TRUE_FALSE | {"yes": True, "no": False, "y": True, "n": False, "t": True, "f": False}
-BOOLEAN_SPELLINGS = YES_NO | {"1": True, "0": False, "1.0": True, "0.0": False}
+BOOLEAN_BY_TRUE_FALSE_WORD = {"true": True, "false": False}
+BOOLEAN_BY_YES_NO_WORD = BOOLEAN_BY_TRUE_FALSE_WORD | {
+    "yes": True,
+    "no": False,
+    "y": True,
+    "n": False,
+    "t": True,
+    "f": False,
+}
+BOOLEAN_BY_ANY_SPELLING = BOOLEAN_BY_YES_NO_WORD | {
+    "1": True,
+    "0": False,
+    "1.0": True,
+    "0.0": False,
+}
 
 
 @dataclass(frozen=True)
@@ -23,16 +35,22 @@ class BooleanReader(CellReader):
     def detect(cls, cells: ColumnCells) -> Self | None:
         if cells.column.dtype == pl.Boolean:
             return cls()
-        if len(cells.sample) == 0 or cells.sample[0].lower() not in TRUE_FALSE:
+        if len(cells.sample) == 0 or cells.sample[0].lower() not in BOOLEAN_BY_TRUE_FALSE_WORD:
             return None
-        all_flags = parse_booleans(cells.distinct, TRUE_FALSE).count() == cells.distinct.count() > 0
+        all_flags = (
+            parse_booleans(cells.distinct, BOOLEAN_BY_TRUE_FALSE_WORD).count()
+            == cells.distinct.count()
+            > 0
+        )
         return cls() if all_flags else None
 
     def parse(self, cells: ColumnCells) -> dict[str, pl.Series]:
         if cells.column.dtype == pl.Boolean:
             return {MAIN_VALUE_KEY: cells.column}
         return {
-            MAIN_VALUE_KEY: cells.expand_to_rows(parse_booleans(cells.distinct, BOOLEAN_SPELLINGS))
+            MAIN_VALUE_KEY: cells.expand_to_rows(
+                parse_booleans(cells.distinct, BOOLEAN_BY_ANY_SPELLING)
+            )
         }
 
     def __str__(self) -> str:

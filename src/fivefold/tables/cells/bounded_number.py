@@ -31,7 +31,7 @@ _TRAILING_PLUS_PATTERN = r"^([^+]*\d[^+\d]*?)\s?\+(\s*[^+\d]*)$"  # 15+, 10+ yea
 _ANY_BOUND_PATTERN = f"{_LESS_THAN_PATTERN}|{_MORE_THAN_PATTERN}|{_TRAILING_PLUS_PATTERN}|^[＜＞]"
 _NOT_DETECTED_PATTERN = r"(?i)^n\.?d\.?$"
 # Measurements come near a detection limit if the largest is this many times the smallest.
-_MIN_SPREAD_FOR_DETECTION_LIMIT = 3
+_MIN_RANGE_RATIO_IF_ND_IS_BOUND = 3
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class BoundedNumberReader(CellReader):
             .all()
         )
         near_zero = (
-            len(values) and 0 <= _MIN_SPREAD_FOR_DETECTION_LIMIT * values.min() <= values.max()
+            len(values) and 0 <= _MIN_RANGE_RATIO_IF_ND_IS_BOUND * values.min() <= values.max()
         )
         return (
             None

@@ -77,18 +77,18 @@ class DateReader(CellReader):
         moments, names = fields[order or DAY_FIRST], set(fields["zone"].drop_nulls())
         usual = (
             name
-            for name, (_, near) in time_zones.AMBIGUOUS_ABBREVIATIONS.items()
+            for name, (_, near) in time_zones.MEANING_BY_AMBIGUOUS_ABBREVIATION.items()
             if cells.kind_is_declared or names & near
         )
         short = moments.filter(fields["short"]).drop_nulls()
         last_year = _end_of_centred_century(
-            _move_back_a_century(short, _latest_two_digit_year(cells, short))
+            _move_late_dates_back_a_century(short, _latest_two_digit_year(cells, short))
             if len(short)
             else moments
         )
         return cls(
             order,
-            _has_several_offsets(time_zones.to_utc(moments, fields)[1]),
+            _has_several_offsets(time_zones.utc_times_and_offsets(moments, fields)[1]),
             None,
             last_year,
             tuple(usual),
@@ -166,19 +166,20 @@ class DateReader(CellReader):
                 cells, f"{cells.name!r} is read {order}, but {against[0]!r} is {other}"
             )
         unsettled = fields["zone"].is_in(
-            list(time_zones.AMBIGUOUS_ABBREVIATIONS.keys() - self.names)
+            list(time_zones.MEANING_BY_AMBIGUOUS_ABBREVIATION.keys() - self.names)
         )
         if len(names := fields["zone"].filter(unsettled)):
             raise InputError(
                 f"In {cells.name!r}, {names[0]} could be one of several time zones. Write offsets "
-                f"such as +08:00; or, for {time_zones.AMBIGUOUS_ABBREVIATIONS[names[0]][0]}, fit "
-                "with the kind date."
+                "such as +08:00; or, for "
+                f"{time_zones.MEANING_BY_AMBIGUOUS_ABBREVIATION[names[0]][0]}, fit with the kind "
+                "date."
             )
         local = fields[order or DAY_FIRST]
-        local = _move_back_a_century(local, self.last_year).zip_with(
+        local = _move_late_dates_back_a_century(local, self.last_year).zip_with(
             fields["short"].fill_null(False), local
         )
-        moments, offsets = time_zones.to_utc(local, fields)
+        moments, offsets = time_zones.utc_times_and_offsets(local, fields)
         return dates.to_dates_if_all_midnight(moments), offsets.fill_null(0)
 
 
@@ -247,7 +248,7 @@ def _parse_in_every_order(cells: ColumnCells) -> pl.DataFrame:
     )
 
 
-def _move_back_a_century(moments: pl.Series, last_year: int) -> pl.Series:
+def _move_late_dates_back_a_century(moments: pl.Series, last_year: int) -> pl.Series:
     """Moves each date that is later than `last_year` back by 100 years."""
     late = (moments.dt.year() > last_year).fill_null(False)
     return null_where(moments, ~late).dt.offset_by("-100y").zip_with(late, moments)

@@ -16,7 +16,11 @@ from fivefold.tables.cells.amount_conventions import (
     infer_decimal_mark,
     infer_units,
 )
-from fivefold.tables.cells.boolean import TRUE_FALSE, YES_NO, parse_booleans
+from fivefold.tables.cells.boolean import (
+    BOOLEAN_BY_TRUE_FALSE_WORD,
+    BOOLEAN_BY_YES_NO_WORD,
+    parse_booleans,
+)
 from fivefold.tables.cells.column import (
     ColumnCells,
     evenly_spaced_sample,
@@ -34,7 +38,7 @@ _CODE_NOT_AMOUNT_PATTERN = (
 )
 _MAX_CODE_LIKE_SHARE = 0.005  # fewer code-like cells are taken for typos
 # Numbers with no unit are taken to be in the column's unit if within this factor of the others.
-_MAX_UNITLESS_SIZE_RATIO = 10
+_MAX_SIZE_RATIO_TO_ASSUME_UNIT = 10
 
 
 @dataclass(frozen=True)
@@ -97,9 +101,9 @@ class QuantityReader(AmountConventions, CellReader):
 
     def _parse_amounts_and_units(self, cells: ColumnCells) -> tuple[pl.Series, pl.Series]:
         """Parses strings into each row's amount and unit. Raises if they may be misread."""
-        if (ambiguous := cells.amount_strings.decimal_mark_evidence[1]) and not infer_decimal_mark(
-            cells, self.mark, self.grouped
-        ):
+        if (
+            ambiguous := cells.amount_strings.mark_and_ambiguous_numerals[1]
+        ) and not infer_decimal_mark(cells, self.mark, self.grouped):
             taken = "decimal" if "." in ambiguous[0] else "between thousands"
             asking = f", or if it is {taken}, give the column the kind number"
             raise InputError(
@@ -108,7 +112,7 @@ class QuantityReader(AmountConventions, CellReader):
                 f"in a file with commas between cells{asking * cells.context.is_fitting}."
             )
         values, units = self.distinct_amounts_and_units(cells)
-        bare = cells.amount_strings.mask_by_unit(NO_UNIT) & (values != 0)
+        bare = cells.amount_strings.mask_where_unit_is(NO_UNIT) & (values != 0)
         self._check_percent_unambiguous(cells, values.filter(bare))
         if not (self.units or self.stray_percent or cells.context.is_fitting) and _has_percent(
             cells
@@ -195,7 +199,8 @@ class NumberReader(QuantityReader):
             return {MAIN_VALUE_KEY: values}
         values = super().parse(cells)[MAIN_VALUE_KEY]
         if not (cells.context.is_fitting or cells.column.dtype.is_numeric()):
-            words = TRUE_FALSE if values.count() else YES_NO  # for a column that held 0 and 1
+            # for a column that held 0 and 1
+            words = BOOLEAN_BY_TRUE_FALSE_WORD if values.count() else BOOLEAN_BY_YES_NO_WORD
             values = values.fill_null(
                 cells.expand_to_rows(parse_booleans(cells.distinct, words)).cast(values.dtype)
             )
@@ -232,7 +237,7 @@ def _fit_amount_reader(cells: ColumnCells) -> QuantityReader | None:
     )
     values = reader.distinct_amounts_and_units(cells)[0]
     bare, amounts = (
-        forms.mask_by_unit(NO_UNIT),
+        forms.mask_where_unit_is(NO_UNIT),
         list(filter(None, forms.parse_templates(conventions))),
     )
     if units and units[0].name == "%":
@@ -242,7 +247,9 @@ def _fit_amount_reader(cells: ColumnCells) -> QuantityReader | None:
         # Among 2 kg and 3 kg, 4 is in kg; but 1200 is not, nor is any number among kg and g.
         low, high = sorted(_max_absolute(values.filter(side)) for side in (bare, ~bare))
         one = len({(a.unit.dimension, a.unit.size, len(a.numeral_factors)) for a in amounts}) == 2
-        if not (one and high <= _MAX_UNITLESS_SIZE_RATIO * low and cells.share_matching(":") == 0):
+        if not (
+            one and high <= _MAX_SIZE_RATIO_TO_ASSUME_UNIT * low and cells.share_matching(":") == 0
+        ):
             few = 2 * cells.count_rows_where(bare) < cells.count_rows_where(values.is_not_null())
             reader = (
                 replace(reader, bare=False) if few else QuantityReader(mark=mark, grouped=grouped)
@@ -274,7 +281,7 @@ def _fit_amount_reader(cells: ColumnCells) -> QuantityReader | None:
 
 
 def _has_percent(cells: ColumnCells) -> bool:
-    return cells.amount_strings.mask_by_unit(parse_unit("%")).any()
+    return cells.amount_strings.mask_where_unit_is(parse_unit("%")).any()
 
 
 def _max_absolute(values: pl.Series) -> float:
@@ -313,7 +320,7 @@ def _proven_decimal_mark(sample: pl.Series) -> str | None:
     if sample.str.contains(r"^-?[0-9]+(?:,[0-9]+)?$").all():
         return numbers.infer_decimal_mark(sample)
     forms = AmountStrings(sample := strip_and_null_missing(sample))
-    if (mark := forms.decimal_mark_evidence[0]) is None:
+    if (mark := forms.mark_and_ambiguous_numerals[0]) is None:
         return None
     amounts = forms.parse_templates(AmountConventions())
     values = forms.compute_amounts(

@@ -19,7 +19,7 @@ _TEXT_TO_STRIP_PATTERN = (
 _SEPARATORS = (";", r"\|", r",\s", ",", r"[x×*]", "/", r"\s")
 _SAMPLE_CELLS = 50  # kept small, as a cell may hold thousands of numbers
 _MAX_RAGGED_LIST_LENGTH = 20  # later positions are empty in most rows
-_MIN_MATCHING_SHARE = 0.9  # of the cells; the rest are typos
+_MIN_SHARE_OF_CELLS_IN_FORMAT = 0.9  # of the cells; the rest are typos
 
 
 @dataclass(frozen=True)
@@ -42,12 +42,12 @@ class NumberListReader(CellReader):
         if cells.share_matching(r"\d[^,;|/x×*\s]*[,;|/x×*\s]\D*\d|^\[") < 0.5:
             return None
         sample = cells.sample.head(_SAMPLE_CELLS).unique(maintain_order=True)
-        bracketed = cells.share_matching(_BRACKETED_PATTERN) >= _MIN_MATCHING_SHARE
+        bracketed = cells.share_matching(_BRACKETED_PATTERN) >= _MIN_SHARE_OF_CELLS_IN_FORMAT
         for separator in _SEPARATORS:
             items = _split_into_items(sample, separator)
             if (items.list.len() > 1).any() and _items_to_numbers(
                 items
-            ).count() >= _MIN_MATCHING_SHARE * len(items):
+            ).count() >= _MIN_SHARE_OF_CELLS_IN_FORMAT * len(items):
                 break
         else:
             return None
@@ -55,7 +55,7 @@ class NumberListReader(CellReader):
             _items_to_numbers(_split_into_items(cells.sample, separator)).list.len().drop_nulls()
         )
         usual = lengths.mode().max()
-        ragged = (lengths == usual).sum() < _MIN_MATCHING_SHARE * len(lengths)
+        ragged = (lengths == usual).sum() < _MIN_SHARE_OF_CELLS_IN_FORMAT * len(lengths)
         whole = not sample.str.contains(r"\d[.,]\d" if separator != "," else r"\.").any()
         if whole and (ragged or cells.distinct.count() <= MAX_CATEGORY_LIKE_VALUES):
             return None  # a set of numbered labels, or levels
@@ -111,5 +111,8 @@ def _are_codes(cells: ColumnCells, separator: str, whole: bool) -> bool:
     if is_named_like_code(cells.name) or cells.share_matching(r"(?:^|[^\d.,])0\d|^\+") > 0:
         return True
     if separator == "/":
-        return cells.share_matching(r"^[\d.]{1,3}\s?/\s?[\d.]{1,3}\D*$") < _MIN_MATCHING_SHARE
+        return (
+            cells.share_matching(r"^[\d.]{1,3}\s?/\s?[\d.]{1,3}\D*$")
+            < _MIN_SHARE_OF_CELLS_IN_FORMAT
+        )
     return separator == r"\s" and (whole or cells.share_matching(r"^[-\d]+\s") == 1)

@@ -17,7 +17,7 @@ _DATE_COLUMN_NAME_WORDS = {
     *("dob", "born", "birthday", "created", "updated", "ordered", "shipped", "joined", "expiry"),
 }
 _PLAUSIBLE_DAY_RANGE = 7306, 73051  # the days of 1920 to 2099
-_MIN_PLAUSIBLE_SHARE = 0.9
+_MIN_SHARE_IN_PLAUSIBLE_RANGE = 0.9
 _SERIAL_DAY_OF_UNIX_EPOCH = 25_569
 _MAX_SERIAL_DAY = 2_958_465  # 31 December 9999
 
@@ -53,7 +53,7 @@ class SerialDateReader(CellReader):
         usual = days.is_between(
             *((1, _MAX_SERIAL_DAY) if cells.kind_is_declared else _PLAUSIBLE_DAY_RANGE)
         ).sum()
-        if usual == 0 or usual < _MIN_PLAUSIBLE_SHARE * len(days):
+        if usual == 0 or usual < _MIN_SHARE_IN_PLAUSIBLE_RANGE * len(days):
             return None
         if excel:
             return cls(number)

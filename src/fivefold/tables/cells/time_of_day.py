@@ -12,9 +12,8 @@ from fivefold.tables.cells.reader import MAIN_VALUE_KEY, CellReader
 
 # A time needs a colon, am, pm or Uhr, since 8.30 alone is a number.
 _TIME_PATTERN = r"(?i)^\d\d?(?::\d|[.\d]*\s*(?:[ap]\.?\s?m\b|uhr))"
-_DURATION_NOT_CLOCK_TIME_PATTERN = (
-    r"^-?(?:2[5-9]|[3-9]\d|\d{3}):[0-5]\d|^\d+:\d\d\.\d+$"  # 25:00, 1:02.5
-)
+# 25:00, 1:02.5
+_DURATION_NOT_CLOCK_TIME_PATTERN = r"^-?(?:2[5-9]|[3-9]\d|\d{3}):[0-5]\d|^\d+:\d\d\.\d+$"
 _TIME_RANGE_PATTERN = r"^\d\d?:\d\d ?-"  # 09:00-17:00 is a range, not a time with a UTC offset
 
 

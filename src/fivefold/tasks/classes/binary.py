@@ -68,20 +68,22 @@ class Binary(Classification):
         entries = {"threshold": None if self.costs else self.fixed, "flag_share": self.share}
         return super().journal_settings(target) | entries
 
-    def warmup_example(self, rows: int) -> tuple[Task, Array]:
+    def warmup_task_and_y(self, rows: int) -> tuple[Task, Array]:
         return Binary(), np.arange(rows) % 2
 
-    def class_order(self, target: Target) -> Array:
+    def class_position_of_each_code(self, target: Target) -> Array:
         return np.array([0, 1] if target.positive else [1, 0])
 
-    def to_prediction_shape(self, by_class: Array) -> Array:
+    def positive_or_all_class_columns(self, by_class: Array) -> Array:
         return by_class[..., 1]
 
-    def class_indicators(self, y: Array) -> Array:
+    def least_squares_targets(self, y: Array) -> Array:
         return y - 0.5
 
-    def to_loss_input(self, predictions: Array) -> Array:
-        return super().to_loss_input(predictions) - super().to_loss_input(1 - predictions)
+    def to_custom_loss_input(self, predictions: Array) -> Array:
+        return super().to_custom_loss_input(predictions) - super().to_custom_loss_input(
+            1 - predictions
+        )
 
     @property
     def default_threshold(self) -> float:
@@ -106,7 +108,9 @@ class Binary(Classification):
     def fit_head(
         self, target: Target, rows: Rows, held: HeldOutPredictions, design: SplitDesign, seed: int
     ) -> tuple[Head, dict[str, Any]]:
-        head = BinaryHead(np.asarray(target.classes), int(self.class_order(target)[1]))
+        head = BinaryHead(
+            np.asarray(target.classes), int(self.class_position_of_each_code(target)[1])
+        )
         entries = {"positive": self.class_labels(target)[1], "threshold": held.threshold}
         return head, entries | self._costs_for_summary(target)
 

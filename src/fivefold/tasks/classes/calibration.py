@@ -15,11 +15,12 @@ _MAX_OUTPUT_VALUES = 200_000
 # The mean and precision of a Gaussian prior on (slope, intercept). The prior is worth a few rows,
 # so a small table cannot move the two far. Least squares predicts class indicators, not logits, so
 # its slope is steeper and far less certain.
-_SLOPE_INTERCEPT_PRIOR = np.array([1.0, 0]), np.array([8.0, 8])
-_LEAST_SQUARES_PRIOR = np.array([5.0, 0]), np.array([0.02, 1])
+_LOGIT_PRIOR_MEAN_AND_PRECISION = np.array([1.0, 0]), np.array([8.0, 8])
+_LEAST_SQUARES_PRIOR_MEAN_PRECISION = np.array([5.0, 0]), np.array([0.02, 1])
 _MIN_SLOPE_AND_INTERCEPT = (0.2, -np.inf)  # the ranking is never reversed
 _MAX_NEWTON_STEPS = 20
-_TOLERANCE = 1e-5  # a step expected to cut the loss by a smaller share is not taken
+# a step expected to cut the loss by a smaller share is not taken
+_MIN_RELATIVE_LOSS_DECREASE = 1e-5
 
 
 def calibrate_class_link(
@@ -35,7 +36,9 @@ def calibrate_class_link(
     terms = np.stack(np.broadcast_arrays(scores, np.log(link.shares)))  # [2, rows, classes]
     terms = terms - terms[:, np.arange(len(y)), y, None]
     centre, precision = (
-        _LEAST_SQUARES_PRIOR if link.form == "indicators" else _SLOPE_INTERCEPT_PRIOR
+        _LEAST_SQUARES_PRIOR_MEAN_PRECISION
+        if link.form == "indicators"
+        else _LOGIT_PRIOR_MEAN_AND_PRECISION
     )
     centre = centre + np.array([0, intercept])
 
@@ -57,7 +60,7 @@ def calibrate_class_link(
         step = np.linalg.solve(
             curvature - (means * weights) @ means.T + np.diag(precision), gradient
         )
-        if not step_size * gradient @ step > _TOLERANCE * loss:
+        if not step_size * gradient @ step > _MIN_RELATIVE_LOSS_DECREASE * loss:
             break
         tried = np.maximum(at - step_size * step, _MIN_SLOPE_AND_INTERCEPT)
         if (new := evaluate(tried))[0] < loss:

@@ -18,7 +18,7 @@ from fivefold.metrics.costs import CostMetric, cost_metric
 from fivefold.metrics.metric import BuiltinMetric, Metric, reported_metrics
 from fivefold.options import Options
 from fivefold.runtime.heads import DEFAULT_THRESHOLD, Head
-from fivefold.runtime.links import ClassifierOutputForm, ClassLink, SmoothedClassLink
+from fivefold.runtime.links import ClassifierOutputForm, ClassLink, UniformSmoothingClassLink
 from fivefold.scoring.baselines import best_constant_index, subsample_targets_by_rank
 from fivefold.scoring.ranks import normal_scores
 from fivefold.tables import Table, Target
@@ -35,9 +35,9 @@ _REPORTED_METRICS = reported_metrics("classification")
 _MIN_CLASS_WEIGHT = 1e-9  # keeps the log of a class's share finite
 _MIN_PROBABILITY = 1e-7  # keeps logits finite in float32
 _PROBABILITY_CLIP_RANGE = 1e-30, 1 - _MIN_PROBABILITY
-_MAX_CONSTANT_GUESS_CLASSES = 20  # only the commonest classes are tried as the constant guess
+_MAX_CLASSES_TRIED_AS_CONSTANT = 20  # only the commonest classes are tried as the constant guess
 PROBABILITY_EPSILON = 1e-6  # taken off a probability of 1, so that every log is finite
-_CLASS_ROWS_FOR_VERDICT_WEIGHT = 10  # in the verdict, a class with fewer rows has less weight
+_MIN_CLASS_ROWS_FOR_FULL_WEIGHT = 10  # in the verdict, a class with fewer rows has less weight
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +55,9 @@ class Classification(CustomLossTask):
 
     def _with_costs(self, target: Target, costs: tuple[float, ...] | None) -> Self:
         """A copy of the task with these costs, which are given in the order of `target.classes`."""
-        return replace(self, costs=costs and tuple(costs[k] for k in self.class_order(target)))
+        return replace(
+            self, costs=costs and tuple(costs[k] for k in self.class_position_of_each_code(target))
+        )
 
     def metrics_to_report(self, chosen: Metric | None) -> list[Metric]:
         """The metrics to report. If there are costs, `cost` comes second unless it is the chosen
@@ -99,13 +101,13 @@ class Classification(CustomLossTask):
     def row_errors(self, y: Array, predictions: Array, threshold: float) -> Array:
         return (self.point_predictions(predictions, threshold) != y).astype(float)
 
-    def encode_target(self, values: Array, target: Target) -> Array:
-        return self.class_order(target)[values.astype(np.intp)]
+    def target_values_to_y(self, values: Array, target: Target) -> Array:
+        return self.class_position_of_each_code(target)[values.astype(np.intp)]
 
     def class_labels(self, target: Target) -> Array:
-        return np.asarray(target.classes)[self.class_order(target)]
+        return np.asarray(target.classes)[self.class_position_of_each_code(target)]
 
-    def class_order(self, target: Target) -> Array:
+    def class_position_of_each_code(self, target: Target) -> Array:
         """Maps each value of y to its position in `target.classes`, and also the reverse."""
         return np.arange(self.class_count)
 
@@ -129,7 +131,10 @@ class Classification(CustomLossTask):
         ]
 
     def journal_settings(self, target: Target) -> dict[str, Any]:
-        return {"costs": self.costs and [self.costs[k] for k in self.class_order(target)]}
+        return {
+            "costs": self.costs
+            and [self.costs[k] for k in self.class_position_of_each_code(target)]
+        }
 
     def default_loss(self, metric: Metric) -> Any:
         return CrossEntropy()
@@ -139,10 +144,10 @@ class Classification(CustomLossTask):
         them fits noise."""
         return log_loss
 
-    def adapt_custom_loss(self, function: Any, y: Array) -> tuple[Any, bool]:
+    def adapt_loss_and_detect_log_link(self, function: Any, y: Array) -> tuple[Any, bool]:
         return function, False
 
-    def to_loss_input(self, predictions: Array) -> Array:
+    def to_custom_loss_input(self, predictions: Array) -> Array:
         """Converts probabilities to logits."""
         return np.log(predictions.clip(_MIN_PROBABILITY, 1 - _MIN_PROBABILITY))
 
@@ -157,7 +162,7 @@ class Classification(CustomLossTask):
 
     def constant_for_loss(self, targets: Targets, loss: Any) -> Array:
         totals = np.bincount(targets.y, targets.weight, self.class_count)
-        return self.to_prediction_shape(totals / totals.sum())
+        return self.positive_or_all_class_columns(totals / totals.sum())
 
     def make_link(
         self,
@@ -173,10 +178,12 @@ class Classification(CustomLossTask):
     def rescale_loss(self, loss: Any, targets: Targets) -> Any:
         return loss
 
-    def learner_targets(self, link: ClassLink, targets: Targets) -> tuple[Targets, int]:
+    def learner_targets_and_class_count(
+        self, link: ClassLink, targets: Targets
+    ) -> tuple[Targets, int]:
         if link.form != "indicators":
             return targets, self.class_count
-        return replace(targets, y=self.class_indicators(targets.y)), 0
+        return replace(targets, y=self.least_squares_targets(targets.y)), 0
 
     def calibrate_link(
         self, link: ClassLink, outputs: Array, targets: Targets, loss: Any, later: bool
@@ -191,7 +198,7 @@ class Classification(CustomLossTask):
 
     def fit_final_link(
         self, predictions: Array, targets: Targets, training: Targets, calibrate: bool
-    ) -> SmoothedClassLink | None:
+    ) -> UniformSmoothingClassLink | None:
         """Recalibrates the blend, because a mean of calibrated probabilities is underconfident.
 
         The result is then smoothed: n rows cannot rule out that the next row is unlike them all,
@@ -202,7 +209,7 @@ class Classification(CustomLossTask):
         link = calibrate_class_link(
             self.make_link(training, None, "probabilities", False), predictions, targets
         )
-        return SmoothedClassLink(link, 0.5 / (len(training) + 1))
+        return UniformSmoothingClassLink(link, 0.5 / (len(training) + 1))
 
     def estimate_head_seconds(self, rows: int) -> float:
         return 0.0
@@ -221,7 +228,7 @@ class Classification(CustomLossTask):
             return class_shares
         some = subsample_targets_by_rank(training)
         commonest = np.argsort(-np.bincount(some.y, some.weight, self.class_count))[
-            :_MAX_CONSTANT_GUESS_CLASSES
+            :_MAX_CLASSES_TRIED_AS_CONSTANT
         ]
         certain = self.perfect_predictions(commonest)
         if needs_labels:
@@ -233,14 +240,15 @@ class Classification(CustomLossTask):
             (len(y), self.class_count), PROBABILITY_EPSILON / (self.class_count - 1)
         )
         probabilities[np.arange(len(y)), y] = 1 - PROBABILITY_EPSILON
-        return self.to_prediction_shape(probabilities)
+        return self.positive_or_all_class_columns(probabilities)
 
     def _pseudo_rows_for_classes(
         self, held: HeldOutPredictions, y: Array
     ) -> tuple[PseudoRows, PseudoRows]:
         both = class_pseudo_rows(held, y)
         bad, perfect = (
-            one._replace(predictions=self.to_prediction_shape(one.predictions)) for one in both
+            one._replace(predictions=self.positive_or_all_class_columns(one.predictions))
+            for one in both
         )
         return bad, perfect
 
@@ -255,25 +263,25 @@ class Classification(CustomLossTask):
         )
         return [*(weights * (1 - own) ** 2 for own in given), 1 / np.bincount(y)[y]]
 
-    def rank_test_inputs(self, held: HeldOutPredictions) -> tuple[Array, Array]:
+    def rank_test_y_and_predictions(self, held: HeldOutPredictions) -> tuple[Array, Array]:
         """Pairs each class's indicator with the normal scores of that class's probability."""
-        return self.to_prediction_shape(np.eye(self.class_count)[held.targets.y]), normal_scores(
-            held.predictions
-        )
+        return self.positive_or_all_class_columns(
+            np.eye(self.class_count)[held.targets.y]
+        ), normal_scores(held.predictions)
 
-    def inputs_for_overfit_check(
+    def overfit_y_predictions_and_weights(
         self, targets: Targets, predictions: Array
     ) -> tuple[Array, Array, Array]:
         y, weights = targets.y, targets.weights
-        truth = self.to_prediction_shape(np.eye(self.class_count)[y]).reshape(len(y), -1)
+        truth = self.positive_or_all_class_columns(np.eye(self.class_count)[y]).reshape(len(y), -1)
         even = (
             weights
-            * np.minimum(np.bincount(y)[y], _CLASS_ROWS_FOR_VERDICT_WEIGHT)
+            * np.minimum(np.bincount(y)[y], _MIN_CLASS_ROWS_FOR_FULL_WEIGHT)
             / np.bincount(y, weights)[y]
         )
         return truth, predictions.reshape(len(y), -1).astype(float), even
 
-    def mistake_severities(self, held: HeldOutPredictions) -> tuple[Array, Array]:
+    def mistake_severities_and_values(self, held: HeldOutPredictions) -> tuple[Array, Array]:
         """Each mistake's severity, and the probability that was given to the actual class."""
         y, called = held.targets.y, self.point_predictions(held.predictions, held.threshold)
         given = true_class_probability(y, held.predictions, self.class_count)
@@ -292,10 +300,10 @@ class Classification(CustomLossTask):
         frequencies, and `certain` holds a certain prediction of each common class."""
 
     @abstractmethod
-    def to_prediction_shape(self, by_class: Array) -> Array:
+    def positive_or_all_class_columns(self, by_class: Array) -> Array:
         """Converts per-class values, [..., classes], to the shape of predictions. A binary task
         keeps only the positive class's value."""
 
     @abstractmethod
-    def class_indicators(self, y: Array) -> Array:
+    def least_squares_targets(self, y: Array) -> Array:
         """The classes coded as numbers, for least squares to fit."""

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from fivefold.arrays import Array
-from fivefold.report.page import captioned_figure
+from fivefold.report.page import captioned_figure_html
 from fivefold.report.plots.binary_scores import thresholds_and_tp_fp_counts
 from fivefold.report.style import (
     BLUE,
@@ -67,13 +67,13 @@ def gains_and_lift_figures(bins: ProbabilityBins, name: str) -> list[Markup]:
         return []
     positive, found = f"“{truncate(name, 40)}”", float(cumulative_gains(bins, TOP_ROW_SHARE))
     return [
-        captioned_figure(
+        captioned_figure_html(
             "Cumulative gains",
             f"The likeliest {TOP_ROW_SHARE:.0%} of rows hold {format_percent(found)} of all "
             f"{positive} rows. The dashed line is picking at random.",
             partial(_draw_gains, bins),
         ),
-        captioned_figure(
+        captioned_figure_html(
             "Lift",
             f"Among the likeliest {TOP_ROW_SHARE:.0%} of rows, {positive} is "
             f"{found / TOP_ROW_SHARE:.1f} times as common as among all. "
@@ -102,4 +102,4 @@ def cost_figure(bins: ProbabilityBins, name: str, false_alarm: float, miss: floa
         f"which implies the dashed threshold of {format_number(implied)}. The curve's lowest point "
         "can lie elsewhere by chance."
     )
-    return captioned_figure("Cost by threshold", caption, draw)
+    return captioned_figure_html("Cost by threshold", caption, draw)

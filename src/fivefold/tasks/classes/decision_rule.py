@@ -17,9 +17,8 @@ from fivefold.task import HeldOutPredictions
 from fivefold.tasks.custom_losses import CustomLossTask, wrap_custom_loss
 
 _THRESHOLD_GRID_SIZE = 60  # evenly spaced in log odds
-_THRESHOLD_TUNING_TIME_SHARE = (
-    0.3  # the share of the remaining budget that tuning the threshold may use
-)
+# the share of the remaining budget that tuning the threshold may use
+_THRESHOLD_TUNING_TIME_SHARE = 0.3
 _MIN_THRESHOLDS_TRIED = 8  # even if no time is left
 _GRID_END_QUANTILES = (0.01, 0.999)  # positives may be very rare
 _THRESHOLD_LIMITS = (1e-4, 1 - 1e-4)

@@ -8,7 +8,7 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 
 from fivefold.report import plots
-from fivefold.report.page import captioned_figure
+from fivefold.report.page import captioned_figure_html
 from fivefold.report.plots.classes import MAX_CLASSES_DRAWN
 from fivefold.report.style import REFERENCE_LINE_STYLE, add_legend, truncate
 from fivefold.tasks.classes.performance import ClassPerformance, ProbabilityBins
@@ -50,7 +50,7 @@ def _confusion_figure(performance: ClassPerformance, names: Sequence[str], heigh
         caption += " The darkest orange is the commonest mistake, relative to its class's size."
     if len(names) > MAX_CLASSES_DRAWN:
         caption += f" Of {len(names):,} classes, the {MAX_CLASSES_DRAWN} most confused are shown."
-    return captioned_figure(
+    return captioned_figure_html(
         "Confusion matrix",
         caption,
         _confusion_counts_plotter(plots.confusion_matrix, performance, names),
@@ -71,25 +71,25 @@ def binary_figures(
 
     return [
         _confusion_figure(performance, names, 2.8),
-        captioned_figure(
+        captioned_figure_html(
             "Precision, recall and F1 by threshold",
             f"The model predicts {positive} above the dashed threshold. Lower the threshold to "
             "find more such rows (recall); raise it for fewer false alarms (precision).",
             by_threshold,
         ),
-        captioned_figure(
+        captioned_figure_html(
             "ROC curve",
             f"The share of {positive} rows found, against the share of others wrongly flagged. "
             "The top left corner is perfect; the dashed line is chance.",
             _curve_plotter(plots.roc, performance.rankings, names),
         ),
-        captioned_figure(
+        captioned_figure_html(
             "Precision-recall curve",
             f"How often a prediction of {positive} is right, as more of those rows are found. "
             "The top right corner is perfect; the dashed line is chance.",
             _curve_plotter(plots.precision_recall, performance.rankings, names),
         ),
-        captioned_figure(
+        captioned_figure_html(
             "Calibration",
             f"On the dashed line, probabilities mean what they say: of rows given 0.7, 70% are "
             f"{positive}. Small dots hold few rows, and stray by chance.",
@@ -105,24 +105,24 @@ def multiclass_figures(performance: ClassPerformance, names: Sequence[str]) -> l
     each = "Each class against the rest" + (", pooled." if len(performance.rankings) == 1 else ".")
     return [
         _confusion_figure(performance, names, height),
-        captioned_figure(
+        captioned_figure_html(
             "Precision, recall and F1 by class",
             "Recall is the share of a class that was found; precision is how often a prediction of "
             f"that class was right. The hardest class is on top.{worst}",
             _confusion_counts_plotter(plots.scores_by_class, performance, names),
             height,
         ),
-        captioned_figure(
+        captioned_figure_html(
             "ROC curve",
             f"{each} The top left corner is perfect; the dashed line is chance.",
             _curve_plotter(plots.roc, performance.rankings, names),
         ),
-        captioned_figure(
+        captioned_figure_html(
             "Precision-recall curve",
             f"{each} The top right corner is perfect: every row found, with no false alarm.",
             _curve_plotter(plots.precision_recall, performance.rankings, names),
         ),
-        captioned_figure(
+        captioned_figure_html(
             "Calibration",
             "On the dashed line, probabilities mean what they say: of predictions made with 0.7, "
             "70% are right. Small dots hold few rows, and stray by chance.",

@@ -53,13 +53,13 @@ class Multiclass(Classification):
     def prediction_shape(self) -> tuple[int, ...]:
         return (self.count,)
 
-    def warmup_example(self, rows: int) -> tuple[Task, Array]:
+    def warmup_task_and_y(self, rows: int) -> tuple[Task, Array]:
         return Multiclass(3), np.arange(rows) % 3
 
-    def to_prediction_shape(self, by_class: Array) -> Array:
+    def positive_or_all_class_columns(self, by_class: Array) -> Array:
         return by_class
 
-    def class_indicators(self, y: Array) -> Array:
+    def least_squares_targets(self, y: Array) -> Array:
         return np.eye(self.class_count)[y]
 
     def choose_threshold(self, metric: Metric, targets: Targets, predictions: Array) -> float:

@@ -46,7 +46,7 @@ class ClassPerformance:
     # For calibration: the positive class or, with many classes, whether the prediction was right.
     confidence: ProbabilityBins
 
-    def without_rows(self) -> Self:
+    def without_per_row_predictions(self) -> Self:
         return self
 
 

@@ -13,7 +13,7 @@ _MIN_ROWS_PER_CLASS = 5  # with fewer rows, at least one of five folds has none
 _MAX_UNTESTED_ROW_SHARE = 0.02  # leaving out fewer rows moves a score by less than its noise
 # Pairs of (largest class share, smallest recall). A warning is given if the model misses most of a
 # rare class, or nearly all of a class that is merely the smaller one.
-_LOW_RECALL_LIMITS = (0.05, 0.5), (0.25, 0.05)
+_MAX_SHARE_AND_MIN_RECALL_PAIRS = (0.05, 0.5), (0.25, 0.05)
 
 
 def rare_class_notices(y: Array, labels: Array, target: str) -> list[Notice]:
@@ -53,7 +53,7 @@ def low_recall_notices(held: HeldOutPredictions, labels: Array, target: str) -> 
         @ ((y == rare) & (task.point_predictions(held.predictions, DEFAULT_THRESHOLD) == rare))
         / totals[rare]
     )
-    if not any(share <= most and recall < least for most, least in _LOW_RECALL_LIMITS):
+    if not any(share <= most and recall < least for most, least in _MAX_SHARE_AND_MIN_RECALL_PAIRS):
         return []
     message = (
         f"Only {100 * share:.2g}% of the rows are {labels[rare]}, and predict "

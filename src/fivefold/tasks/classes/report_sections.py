@@ -29,7 +29,7 @@ _MAX_CLASSES_NAMED = 4  # more such classes are counted, not named
 
 
 class ClassSections(TaskSections):
-    prediction_limits, higher_is_better = (0.0, 1.0), True
+    possible_prediction_range, comparison_higher_is_better = (0.0, 1.0), True
     worst_rows_error_heading, segment_error_heading = "Chance given to actual", "Wrong"
 
     def __init__(
@@ -48,7 +48,7 @@ class ClassSections(TaskSections):
             ]
         )
 
-    def describe_target(self) -> Markup:
+    def target_noun_phrase(self) -> Markup:
         return format_html(
             "<b>{}</b>, one of {:,} classes", self.summary.target, len(self.class_names)
         )
@@ -113,7 +113,9 @@ class ClassSections(TaskSections):
     def performance_figures(self) -> list[Markup]:
         return multiclass_figures(self.performance, self.class_names)
 
-    def format_mistake(self, actual: Any, predicted: Any, size: float) -> tuple[str, str, str]:
+    def format_actual_predicted_and_error(
+        self, actual: Any, predicted: Any, size: float
+    ) -> tuple[str, str, str]:
         return self.class_names[actual], self.class_names[predicted], format_percent(size)
 
     def _quoted_class_name(self, k: int) -> str:
@@ -125,7 +127,7 @@ class ClassSections(TaskSections):
 
 
 class BinarySections(ClassSections):
-    def describe_target(self) -> Markup:
+    def target_noun_phrase(self) -> Markup:
         return format_html("whether <b>{}</b> is “{}”", self.summary.target, self.class_names[1])
 
     def prediction_axis_label(self) -> str:
@@ -146,7 +148,12 @@ class BinarySections(ClassSections):
                 f"The model flags {format_percent(recall)} of the {name} rows, and "
                 f"{format_percent(precision)} of its flags are right."
             )
-        return replace(usual, sentence_ending=format_html("{} {}", usual.sentence_ending, flags))
+        return replace(
+            usual,
+            model_versus_baseline_clause=format_html(
+                "{} {}", usual.model_versus_baseline_clause, flags
+            ),
+        )
 
     def _imbalanced_comparison(self) -> BaselineComparison:
         [bins], rare = self.performance.rankings, int(self._actual_counts.argmin())
@@ -166,7 +173,7 @@ class BinarySections(ClassSections):
 
     def performance_figures(self) -> list[Markup]:
         summary, names, [bins] = self.summary, self.class_names, self.performance.rankings
-        threshold = summary.threshold_of_scores
+        threshold = summary.threshold_of_reported_metrics
         figures = binary_figures(self.performance, names, threshold)
         figures += gains_and_lift_figures(bins, names[1])
         if costs := summary.costs:

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from fivefold.arrays import Array
-from fivefold.encoding.trends import hide_trending_columns, trending_column_positions
+from fivefold.encoding.trends import rows_with_trends_hidden, trending_column_positions
 from fivefold.folds import SplitDesign
 from fivefold.runtime.conformal import ConformalIntervals
 from fivefold.runtime.links import RangeClip
@@ -55,7 +55,7 @@ def fit_conformal(
     period = None
     if design and design.time is not None:
         rows, period = (
-            hide_trending_columns(rows, trending_column_positions(rows, design.time)),
+            rows_with_trends_hidden(rows, trending_column_positions(rows, design.time)),
             design.bootstrap_cluster_ids(),
         )
     possible = prediction_clip_range(targets, targets.y - predictions)

@@ -13,7 +13,7 @@ from fivefold.tasks.numbers.regression import Regression
 
 
 @dataclass(frozen=True)
-class Forecasting(Regression):
+class ForecastDeviationRegression(Regression):
     """Regression that never transforms its target, which is already standardised and has a
     meaningful zero."""
 

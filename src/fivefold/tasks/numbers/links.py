@@ -22,7 +22,7 @@ _MIN_SKEW_FOR_LOG = 0.08  # (mean − median) / standard deviation; a normal sam
 _LOG_SHIFT_QUANTILE = 0.1
 # If one prediction exceeds this share of the predictions' sum, then no prediction gets more
 # influence on the factor than the prediction at this quantile.
-_DOMINANT_PREDICTION_SHARE = 0.1
+_DOMINANT_PREDICTION_SHARE_OF_SUM = 0.1
 _INFLUENCE_CAP_QUANTILE = 0.8
 # A long-tailed target can still be logged if it goes below zero by at most this share of its mean.
 _MAX_NEGATIVE_DIP_FOR_LOG = 0.1
@@ -67,7 +67,7 @@ def make_number_link(targets: Targets, loss: Any, logged: bool) -> NumberLink:
     return NumberLink(float(y.mean()), float(y.std()) or 1.0)
 
 
-def calibrate_link(
+def link_adjusted_to_minimise_loss(
     link: NumberLink, outputs: Array, targets: Targets, loss: Any, later: bool
 ) -> NumberLink:
     """The link, adjusted to minimise the loss, so that even a learner that cannot train on that
@@ -81,7 +81,9 @@ def calibrate_link(
     if not link.logged:
         return link
     wanted, given, weights = targets.y + link.shift, link(outputs) + link.shift, targets.weights
-    if given.max() > _DOMINANT_PREDICTION_SHARE * given.sum():  # one row's noise would scale all
+    if (
+        given.max() > _DOMINANT_PREDICTION_SHARE_OF_SUM * given.sum()
+    ):  # one row's noise would scale all
         weights = weights / np.maximum(given, np.quantile(given, _INFLUENCE_CAP_QUANTILE))
     factor = link.factor * (weights @ wanted) / (weights @ given)
     if later:

@@ -8,7 +8,7 @@ import numpy as np
 from fivefold.arrays import Array
 from fivefold.metrics import mae
 from fivefold.runtime.heads import Head
-from fivefold.scoring.baselines import with_constant_guess
+from fivefold.scoring.baselines import with_constant_predictions
 from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
 from fivefold.task import HeldOutPredictions
@@ -28,7 +28,7 @@ class NumberPerformance:
     errors: tuple[float, float] | None  # the model's MAE and the constant's; None in format 1
     quantiles: Array | None = None  # [some of the sample, levels], if the model has any
 
-    def without_rows(self) -> Self:
+    def without_per_row_predictions(self) -> Self:
         return replace(self, actual=np.empty(0), predicted=np.empty(0), quantiles=None)
 
 
@@ -41,7 +41,7 @@ def number_performance(
     rows, targets, predictions = rows[some], held.targets[some], held.predictions[some]
     ends = (head.interval(rows, predictions, level).T for level in _COVERAGE_LEVELS)
     inside = [targets.weights @ ((low <= targets.y) & (targets.y <= high)) for low, high in ends]
-    guesses = with_constant_guess(held, held.task.best_constant(mae, training))
+    guesses = with_constant_predictions(held, held.task.best_constant(mae, training))
     return NumberPerformance(
         targets.y[:_MAX_PLOTTED_ROWS],
         predictions[:_MAX_PLOTTED_ROWS],

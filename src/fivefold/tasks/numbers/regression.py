@@ -48,7 +48,7 @@ _WINSORISING_QUANTILES = 0.01, 0.99  # so that one row cannot decide the verdict
 
 
 @dataclass(frozen=True)
-class _LossOnLogPredictions:
+class _LossAfterLoggingPredictions:
     """Wraps a loss that takes log predictions, so that it takes the predictions themselves."""
 
     function: Any
@@ -78,7 +78,7 @@ class Regression(CustomLossTask):
     def from_options(cls, target: Target, options: Options) -> Task:
         return cls()
 
-    def encode_target(self, values: Array, target: Target) -> Array:
+    def target_values_to_y(self, values: Array, target: Target) -> Array:
         return values
 
     def class_labels(self, target: Target) -> None:
@@ -102,12 +102,12 @@ class Regression(CustomLossTask):
     def journal_settings(self, target: Target) -> dict[str, Any]:
         return {}
 
-    def warmup_example(self, rows: int) -> tuple[Task, Array]:
+    def warmup_task_and_y(self, rows: int) -> tuple[Task, Array]:
         return Regression(), np.arange(rows) % 2
 
     def default_loss(self, metric: Metric) -> Any:
         if isinstance(metric, ParametrisedMetric):
-            return _LOSS_BY_PARAMETRISED_METRIC[metric.build_for_parameter](metric.parameter)
+            return _LOSS_BY_PARAMETRISED_METRIC[metric.build_for_parameter](metric.parameter_value)
         return next(
             (loss for known, loss in _LOSS_BY_METRIC.items() if known is metric), losses.Squared()
         )
@@ -115,17 +115,17 @@ class Regression(CustomLossTask):
     def search_metric(self, metric: Metric) -> Metric:
         return metrics.mse if metric in (metrics.rmse, metrics.r2) else metric
 
-    def adapt_custom_loss(self, function: Any, y: Array) -> tuple[Any, bool]:
+    def adapt_loss_and_detect_log_link(self, function: Any, y: Array) -> tuple[Any, bool]:
         """A loss that is undefined below zero, or whose `predict` is exp, gets a log link."""
         predict, steps = getattr(function, "predict", np.positive), np.array([-1.0, 0.5])
         if np.allclose(predict(steps), np.exp(steps)):
-            return _LossOnLogPredictions(function), True
+            return _LossAfterLoggingPredictions(function), True
         if not np.allclose(predict(steps), steps):
             raise ValueError("its predict must be the identity or exp.")
         negative = np.full(len(y), -1 - y.mean())
         return function, bool(y.min() >= 0 and not np.isfinite(function(negative, y)).all())
 
-    def to_loss_input(self, predictions: Array) -> Array:
+    def to_custom_loss_input(self, predictions: Array) -> Array:
         return predictions
 
     def probe_predictions(self, y: Array, log_link: bool) -> list[Array]:
@@ -164,13 +164,15 @@ class Regression(CustomLossTask):
         link = self.make_link(targets, loss, "logits", logged=False)
         return loss.rescaled(link.centre, link.scale, link.transform_target(targets.y))
 
-    def learner_targets(self, link: NumberLink, targets: Targets) -> tuple[Targets, int]:
+    def learner_targets_and_class_count(
+        self, link: NumberLink, targets: Targets
+    ) -> tuple[Targets, int]:
         return replace(targets, y=link.transform_target(targets.y)), 0
 
     def calibrate_link(
         self, link: NumberLink, outputs: Array, targets: Targets, loss: Any, later: bool
     ) -> NumberLink:
-        return links.calibrate_link(link, outputs, targets, loss, later)
+        return links.link_adjusted_to_minimise_loss(link, outputs, targets, loss, later)
 
     def fit_final_link(
         self, predictions: Array, targets: Targets, training: Targets, calibrate: bool
@@ -228,7 +230,7 @@ class Regression(CustomLossTask):
     def row_influences(self, held: HeldOutPredictions, *rivals: HeldOutPredictions) -> list[Array]:
         return list(map(error_tails.weighted_squared_errors, (held, *rivals)))
 
-    def rank_test_inputs(self, held: HeldOutPredictions) -> tuple[Array, Array]:
+    def rank_test_y_and_predictions(self, held: HeldOutPredictions) -> tuple[Array, Array]:
         y, exposure = held.targets.y, held.targets.exposure
         rates = normal_scores(held.predictions / exposure)
         if held.targets.offset is None:
@@ -244,7 +246,7 @@ class Regression(CustomLossTask):
     ) -> list[Notice]:
         return error_tails.uncertain_score_notices(out_of_fold, test, metric)
 
-    def inputs_for_overfit_check(
+    def overfit_y_predictions_and_weights(
         self, targets: Targets, predictions: Array
     ) -> tuple[Array, Array, Array]:
         """The targets and predictions are winsorised and scaled to [0, 1], to limit the effect of
@@ -258,7 +260,7 @@ class Regression(CustomLossTask):
         )
         return truth, predictions, targets.weights
 
-    def mistake_severities(self, held: HeldOutPredictions) -> tuple[Array, Array]:
+    def mistake_severities_and_values(self, held: HeldOutPredictions) -> tuple[Array, Array]:
         errors = np.abs(held.predictions - held.targets.y)
         return errors, errors
 

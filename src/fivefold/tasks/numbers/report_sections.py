@@ -9,7 +9,7 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 
 from fivefold.report import plots
-from fivefold.report.page import captioned_figure, format_html
+from fivefold.report.page import captioned_figure_html, format_html
 from fivefold.report.sections import BaselineComparison, TaskSections
 from fivefold.report.style import (
     BLUE,
@@ -23,11 +23,11 @@ from fivefold.tasks.numbers.performance import NumberPerformance
 
 
 class NumberSections(TaskSections):
-    prediction_limits = -np.inf, np.inf
-    class_names, higher_is_better = (), False
+    possible_prediction_range = -np.inf, np.inf
+    class_names, comparison_higher_is_better = (), False
     worst_rows_error_heading, segment_error_heading = "Off by", "Off by, on average"
 
-    def describe_target(self) -> Markup:
+    def target_noun_phrase(self) -> Markup:
         return format_html("<b>{}</b>", self.summary.target)
 
     def prediction_axis_label(self) -> str:
@@ -73,7 +73,9 @@ class NumberSections(TaskSections):
             self.performance, rows, self._draw_in_target_units
         )
 
-    def format_mistake(self, actual: Any, predicted: Any, size: float) -> tuple[str, str, str]:
+    def format_actual_predicted_and_error(
+        self, actual: Any, predicted: Any, size: float
+    ) -> tuple[str, str, str]:
         actual, predicted, off = (
             self.format_column_value(self.summary.target, v, 4) for v in (actual, predicted, size)
         )
@@ -117,7 +119,7 @@ class NumberSections(TaskSections):
             f"value. The middle row was given {example}, and its actual value was "
             f"{self.format_prediction(actual[len(some) // 2])}."
         )
-        return [captioned_figure("The predicted ranges", caption, draw)]
+        return [captioned_figure_html("The predicted ranges", caption, draw)]
 
 
 def _regression_figures(
@@ -139,11 +141,11 @@ def _regression_figures(
     ]
     return [
         *(
-            captioned_figure(title, text, partial(in_units, plot))
+            captioned_figure_html(title, text, partial(in_units, plot))
             for title, text, plot in of_rows
             if len(seen.actual)
         ),
-        captioned_figure(
+        captioned_figure_html(
             "Interval coverage",
             "A 90% prediction interval should hold the actual value for 90% of rows. "
             "Below the dashed line, the intervals are too narrow.",

@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.special import ndtri
 
 from fivefold.arrays import Array
-from fivefold.runtime.conformal import ResidualSpreadModel, SpreadCurve
+from fivefold.runtime.conformal import LogResidualSpreadTerm, ResidualSpreadModel
 from fivefold.tables.rows import Rows
 
 # These two limits keep the fit to a few hundredths of a second.
@@ -75,7 +75,9 @@ def fit_spread(rows: Rows, predictions: Array, residuals: Array) -> ResidualSpre
         if own.any():
             heights = own @ column.basis_functions
             curves.append(
-                SpreadCurve(column.column_position, column.knots, heights[:-1], float(heights[-1]))
+                LogResidualSpreadTerm(
+                    column.column_position, column.knots, heights[:-1], float(heights[-1])
+                )
             )
     return ResidualSpreadModel(tuple(curves))
 
@@ -113,7 +115,7 @@ def _forward_select_coefficients(
     chosen: list[int] = []
     design, coefficients = np.ones((len(sizes), 1)), np.zeros(1)
     while True:
-        coefficients, excess = _gamma_regression(design, sizes, coefficients)
+        coefficients, excess = _gamma_coefficients_and_residuals(design, sizes, coefficients)
         margins = (shapes @ totals(excess)) ** 2 / np.maximum(
             squares * excess.var(), 1e-9
         ) - critical
@@ -125,7 +127,7 @@ def _forward_select_coefficients(
         design, coefficients = np.column_stack([design, shape]), np.append(coefficients, 0)
 
 
-def _gamma_regression(design: Array, y: Array, at: Array) -> tuple[Array, Array]:
+def _gamma_coefficients_and_residuals(design: Array, y: Array, at: Array) -> tuple[Array, Array]:
     """The coefficients b for which y ≈ exp(design b), and the centred relative residuals y /
     exp(design b) − 1."""
 

@@ -8,7 +8,7 @@ from fivefold.arrays import Array
 from fivefold.runtime.survival import BaselineSurvival, HazardLink, SurvivalRecalibration
 from fivefold.targets import Targets
 from fivefold.tasks.survival.links import (
-    baseline_hazards,
+    baseline_hazards_between_knots,
     baseline_steps_observed,
     make_hazard_link,
 )
@@ -23,7 +23,7 @@ _MAX_NEWTON_STEPS = 25
 _TOLERANCE = 3e-3
 
 
-def calibrate_link(
+def fit_link_hazards_and_slopes(
     baseline: BaselineSurvival, link: HazardLink, outputs: Array, targets: Targets, later: bool
 ) -> HazardLink:
     """The link with the hazards and slopes that maximise these rows' penalised likelihood, found by
@@ -36,7 +36,7 @@ def calibrate_link(
     """
     likelihood, start = (
         _NegativeLogLikelihood(baseline, link.log_hazard_ratios(outputs), targets),
-        baseline_hazards(baseline),
+        baseline_hazards_between_knots(baseline),
     )
     count, periods = len(start), len(link.slopes)
     prior = np.zeros((count + periods,) * 2)
@@ -82,7 +82,10 @@ def fit_blend_recalibration(
     link = make_hazard_link(baseline, logged=True, timed=True)
     step = SurvivalRecalibration(link, np.bincount(link.periods, link.hazards))
     return replace(
-        step, link=calibrate_link(baseline, link, step.hazard_ratios(curves), targets, later)
+        step,
+        link=fit_link_hazards_and_slopes(
+            baseline, link, step.hazard_ratios(curves), targets, later
+        ),
     )
 
 

@@ -8,13 +8,13 @@ from fivefold.tuning.outcome import Settings
 from fivefold.tuning.stats import DatasetStats
 
 # The families that can learn several outputs of one loss, and their slowdown with three outputs.
-_BY_PERIOD_SLOWDOWN = {"linear": 4.0, "mlp": 1.0, "trees": 2.5}
+_PER_PERIOD_SLOWDOWN_BY_FAMILY = {"linear": 4.0, "mlp": 1.0, "trees": 2.5}
 _LARGE_TABLE_ROWS = 2000
 
 
-def with_by_period_setting(families: Mapping[str, BaseFamily]) -> Mapping[str, BaseFamily]:
+def families_with_per_period_option(families: Mapping[str, BaseFamily]) -> Mapping[str, BaseFamily]:
     return {
-        name: PerPeriodHazardFamily(one) if name in _BY_PERIOD_SLOWDOWN else one
+        name: PerPeriodHazardFamily(one) if name in _PER_PERIOD_SLOWDOWN_BY_FAMILY else one
         for name, one in families.items()
     }
 
@@ -31,7 +31,10 @@ class PerPeriodHazardFamily(FamilyWrapper):
     def portfolio(self, stats: DatasetStats) -> list[Settings]:
         """The family's usual settings, each tried first without `by_period` and a little later with
         it."""
-        plain, delay = self.family.portfolio(stats), 0.5 if stats.rows > _LARGE_TABLE_ROWS else 2.5
+        plain, delay = (
+            self.family.portfolio(stats),
+            0.5 if stats.max_train_rows > _LARGE_TABLE_ROWS else 2.5,
+        )
         turns = {
             turn + delay * by_period: settings | {"by_period": by_period}
             for turn, settings in enumerate(plain)
@@ -43,7 +46,7 @@ class PerPeriodHazardFamily(FamilyWrapper):
         return self.family.search_space(stats) | {"by_period": (False, True)}
 
     def cost(self, settings: Settings, stats: DatasetStats, effort: float) -> float:
-        slowness = _BY_PERIOD_SLOWDOWN[self.name] if settings["by_period"] else 1
+        slowness = _PER_PERIOD_SLOWDOWN_BY_FAMILY[self.name] if settings["by_period"] else 1
         return slowness * self.family.cost(settings, stats, effort)
 
     def recipe(self, settings: Settings, stats: DatasetStats, effort: float, seed: int) -> Recipe:

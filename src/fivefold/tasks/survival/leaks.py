@@ -9,7 +9,7 @@ from fivefold.checks.repeated_keys import repeated_key_notices
 from fivefold.checks.target_distances import LabelDistance, RankDistance
 from fivefold.errors import Notice
 from fivefold.folds import SplitDesign
-from fivefold.metrics.survival import unsigned_durations
+from fivefold.metrics.survival import absolute_durations
 from fivefold.tables.column_names import column_notice
 from fivefold.tables.rows import Rows
 
@@ -20,7 +20,7 @@ _MIN_LEAK_CORRELATION = 0.75  # a rank correlation with the duration
 
 
 def survival_leak_notices(name: str, rows: Rows, y: Array, design: SplitDesign) -> list[Notice]:
-    happened, times = (y >= 0).astype(np.intp), unsigned_durations(y)
+    happened, times = (y >= 0).astype(np.intp), absolute_durations(y)
     leaks = leak_notices(rows, happened, happened, LabelDistance())
     leaks += leak_notices(rows, times, np.zeros_like(happened), RankDistance())
     warned = {column for notice in leaks for column in notice.columns}
@@ -48,7 +48,7 @@ def _running_total_columns(rows: Rows, y: Array) -> list[str]:
     found = []
     for j in columns:
         correlations = [
-            _rank_correlation(rows.values[side, j], unsigned_durations(y[side])) for side in sides
+            _rank_correlation(rows.values[side, j], absolute_durations(y[side])) for side in sides
         ]
         if (
             min(correlations) >= _MIN_LEAK_CORRELATION

@@ -6,7 +6,7 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.losses import Hazard
-from fivefold.metrics.survival import LifeTable, unsigned_durations
+from fivefold.metrics.survival import LifeTable, absolute_durations
 from fivefold.runtime.survival import BaselineSurvival, HazardLink
 from fivefold.targets import Targets
 
@@ -18,7 +18,7 @@ _MIN_EVENTS_PER_PERIOD = 20  # on average
 _MIN_SURVIVAL_PROBABILITY = 1e-6  # for an interval in which every row had its event
 
 
-def fit_baseline(targets: Targets) -> BaselineSurvival:
+def fit_kaplan_meier_baseline(targets: Targets) -> BaselineSurvival:
     """Fits the Kaplan-Meier baseline, with its knots and periods. At least one row must have an
     event."""
     table, count = (
@@ -49,7 +49,7 @@ def _knot_positions(survival: Array, count: int) -> Array:
     return np.unique(np.append(found, len(survival) - 1))
 
 
-def baseline_hazards(baseline: BaselineSurvival) -> Array:
+def baseline_hazards_between_knots(baseline: BaselineSurvival) -> Array:
     curve = np.append(1, baseline.survival_at_knots)
     return -np.log(np.maximum(curve[1:] / curve[:-1], _MIN_SURVIVAL_PROBABILITY))
 
@@ -57,28 +57,32 @@ def baseline_hazards(baseline: BaselineSurvival) -> Array:
 def make_hazard_link(baseline: BaselineSurvival, logged: bool, timed: bool) -> HazardLink:
     """An uncalibrated hazard link, under which a score of 0 gives the baseline curve."""
     slopes = np.ones(baseline.periods[-1] + 1)
-    return HazardLink(logged, timed, baseline.periods, baseline_hazards(baseline), slopes)
+    return HazardLink(
+        logged, timed, baseline.periods, baseline_hazards_between_knots(baseline), slopes
+    )
 
 
 def baseline_steps_observed(baseline: BaselineSurvival, y: Array) -> Array:
     """The number of the baseline's steps for which each row was observed. An event between two
     steps is counted at the later step."""
-    steps = baseline.count_steps_until(unsigned_durations(y))
+    steps = baseline.count_steps_until(absolute_durations(y))
     between = (y >= 0) & (baseline.times[steps - 1] != y)
     return np.minimum(steps + between, len(baseline.times))
 
 
-def cumulative_hazard(baseline: BaselineSurvival, steps: Array) -> Array:
+def baseline_cumulative_hazard(baseline: BaselineSurvival, steps: Array) -> Array:
     """The Nelson-Aalen cumulative hazard after each given number of the baseline's steps."""
     return np.append(0, np.cumsum(1 - baseline.survival[1:] / baseline.survival[:-1]))[steps]
 
 
 def martingale_residuals(baseline: BaselineSurvival, y: Array) -> Array:
     """Each row's event indicator, minus the events expected while the row was observed."""
-    return (y >= 0) - cumulative_hazard(baseline, baseline_steps_observed(baseline, y))
+    return (y >= 0) - baseline_cumulative_hazard(baseline, baseline_steps_observed(baseline, y))
 
 
-def learner_targets(baseline: BaselineSurvival, link: HazardLink, targets: Targets) -> Targets:
+def hazard_or_martingale_targets(
+    baseline: BaselineSurvival, link: HazardLink, targets: Targets
+) -> Targets:
     """The targets that a learner behind the link is trained on.
 
     For the `Hazard` loss, time is measured by the baseline's cumulative hazard, so a constant
@@ -89,6 +93,6 @@ def learner_targets(baseline: BaselineSurvival, link: HazardLink, targets: Targe
     if not link.logged:
         return replace(targets, y=martingale_residuals(baseline, y) / (np.mean(y >= 0) or 1))
     last_knots = baseline.knots[np.flatnonzero(np.diff(baseline.periods))]
-    edges = cumulative_hazard(baseline, last_knots) if link.timed else ()
-    times = cumulative_hazard(baseline, baseline_steps_observed(baseline, y))
+    edges = baseline_cumulative_hazard(baseline, last_knots) if link.timed else ()
+    times = baseline_cumulative_hazard(baseline, baseline_steps_observed(baseline, y))
     return replace(targets, y=Hazard.targets(times, y >= 0, edges))

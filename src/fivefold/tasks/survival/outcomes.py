@@ -3,7 +3,7 @@
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.metrics.survival import inverse_probability_weights, unsigned_durations
+from fivefold.metrics.survival import absolute_durations, inverse_probability_weights
 from fivefold.runtime.survival import BaselineSurvival
 from fivefold.tasks.survival.links import baseline_steps_observed
 
@@ -24,7 +24,7 @@ def impute_censored(baseline: BaselineSurvival, y: Array, curves: Array) -> Arra
     If the curves are right, these times have the same mean as the predictions (Buckley and James).
     """
     return np.where(
-        y >= 0, y, baseline.conditional_expected_time(curves, unsigned_durations(y))
+        y >= 0, y, baseline.conditional_expected_time(curves, absolute_durations(y))
     ).clip(max=baseline.longest)
 
 
@@ -32,7 +32,7 @@ def absolute_errors(baseline: BaselineSurvival, y: Array, curves: Array) -> Arra
     """The absolute error of each expected time. For a censored row, the error is averaged over the
     row's curve."""
     (times, probabilities), expected = (
-        baseline.conditional_time_distribution(curves, unsigned_durations(y)),
+        baseline.conditional_time_distribution(curves, absolute_durations(y)),
         baseline.expected_time(curves),
     )
     later = (probabilities * abs(times - expected[:, None])).sum(axis=1)
@@ -44,6 +44,6 @@ def impute_from_baseline(baseline: BaselineSurvival, y: Array) -> Array:
     the area under the baseline after its censoring time."""
     ends = np.append(baseline.times, baseline.longest)
     beyond = np.append(np.cumsum((np.diff(ends) * baseline.survival[1:])[::-1])[::-1], 0)
-    steps = baseline.count_steps_until(unsigned_durations(y))
+    steps = baseline.count_steps_until(absolute_durations(y))
     later = ends[steps] + (beyond * inverse_probability_weights(baseline.survival))[steps]
     return np.where(y >= 0, y, later).clip(max=baseline.longest)

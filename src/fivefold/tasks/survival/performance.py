@@ -30,7 +30,7 @@ class SurvivalPerformance:
     checked: Array
     horizon: float  # the time up to which scores are computed
 
-    def without_rows(self) -> Self:
+    def without_per_row_predictions(self) -> Self:
         return self
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from markupsafe import Markup
 from matplotlib.axes import Axes
 
-from fivefold.report.page import captioned_figure, format_html
+from fivefold.report.page import captioned_figure_html, format_html
 from fivefold.report.sections import BaselineComparison, TaskSections
 from fivefold.report.style import (
     BLUE,
@@ -23,7 +23,7 @@ from fivefold.report.style import (
 )
 from fivefold.report.value_formats import quoted
 
-_RISK_GROUP_STYLES = {
+_LABELS_AND_COLOURS_BY_GROUP_COUNT = {
     1: [("all rows", BLUE)],
     2: [("higher risk", ORANGE), ("lower risk", BLUE)],
     3: [("high risk", ORANGE), ("middle", GREEN), ("low risk", BLUE)],
@@ -32,11 +32,11 @@ _RISK_GROUP_STYLES = {
 
 
 class SurvivalSections(TaskSections):
-    prediction_limits = 0, np.inf
-    class_names, higher_is_better = (), True
+    possible_prediction_range = 0, np.inf
+    class_names, comparison_higher_is_better = (), True
     worst_rows_error_heading, segment_error_heading = "Off by, at least", "Off by, on average"
 
-    def describe_target(self) -> Markup:
+    def target_noun_phrase(self) -> Markup:
         summary = self.summary
         parts = summary.target, summary.extras["event"], quoted(summary.positive)
         return format_html("the <b>{}</b> until <b>{}</b> is {}", *parts)
@@ -76,7 +76,7 @@ class SurvivalSections(TaskSections):
 
     def performance_figures(self) -> list[Markup]:
         return [
-            captioned_figure(
+            captioned_figure_html(
                 "Survival curves by risk",
                 "The rows are split evenly by their predicted risk. A solid line is the model's "
                 "mean chance of no event yet. The dashed one is what happened to those rows, by "
@@ -85,7 +85,7 @@ class SurvivalSections(TaskSections):
                 "when a tenth of all rows were still observed.",
                 self._draw_survival_curves,
             ),
-            captioned_figure(
+            captioned_figure_html(
                 "Calibration",
                 "Each dot is a group of rows with a similar predicted chance of no event by that "
                 "time. On the dashed line, the prediction matches what happened. Small groups "
@@ -94,7 +94,9 @@ class SurvivalSections(TaskSections):
             ),
         ]
 
-    def format_mistake(self, actual: Any, predicted: Any, size: float) -> tuple[str, str, str]:
+    def format_actual_predicted_and_error(
+        self, actual: Any, predicted: Any, size: float
+    ) -> tuple[str, str, str]:
         follow_up = self.format_prediction(abs(actual))
         return (
             follow_up if actual >= 0 else f"over {follow_up}",
@@ -105,7 +107,10 @@ class SurvivalSections(TaskSections):
     def _draw_survival_curves(self, ax: Axes) -> None:
         seen, lines, names = self.performance, [], []
         groups = zip(
-            _RISK_GROUP_STYLES[len(seen.predicted)], seen.predicted, seen.observed, strict=True
+            _LABELS_AND_COLOURS_BY_GROUP_COUNT[len(seen.predicted)],
+            seen.predicted,
+            seen.observed,
+            strict=True,
         )
         for (name, colour), predicted, observed in groups:
             if not np.isnan(predicted).all():

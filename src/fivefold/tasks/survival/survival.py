@@ -14,11 +14,11 @@ from fivefold.folds import SplitDesign
 from fivefold.metrics.metric import BuiltinMetric, Metric
 from fivefold.metrics.survival import (
     LifeTable,
+    absolute_durations,
     brier_times,
     concordance,
     integrated_brier_score,
     inverse_probability_weights,
-    unsigned_durations,
 )
 from fivefold.options import Options
 from fivefold.runtime.heads import DEFAULT_THRESHOLD, Head
@@ -35,7 +35,7 @@ from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
 from fivefold.task import ExtraOutputScores, HeldOutPredictions, PseudoRows, Task
 from fivefold.tasks.survival import calibration, links, outcomes
-from fivefold.tasks.survival.families import with_by_period_setting
+from fivefold.tasks.survival.families import families_with_per_period_option
 from fivefold.tasks.survival.leaks import survival_leak_notices
 from fivefold.tasks.survival.performance import SurvivalPerformance, survival_performance
 from fivefold.tasks.survival.target import DurationTarget
@@ -83,7 +83,7 @@ class Survival(Task):
                 f"{'Only one' if events else 'None'} of the {len(training):,} training rows has "
                 "had the event, which is too few to learn from. Give more rows with the event."
             )
-        return Survival(links.fit_baseline(training), design.time is not None)
+        return Survival(links.fit_kaplan_meier_baseline(training), design.time is not None)
 
     @property
     def prediction_shape(self) -> tuple[int, ...]:
@@ -94,9 +94,11 @@ class Survival(Task):
         return 1
 
     def families_to_search(self, families: Mapping[str, Any]) -> Mapping[str, Any]:
-        return with_by_period_setting(families) if self.baseline.periods.any() else families
+        return (
+            families_with_per_period_option(families) if self.baseline.periods.any() else families
+        )
 
-    def encode_target(self, values: Array, target: Target) -> Array:
+    def target_values_to_y(self, values: Array, target: Target) -> Array:
         return values
 
     def impute_censored(self, targets: Targets) -> Targets:
@@ -121,7 +123,7 @@ class Survival(Task):
     def journal_settings(self, target: Target) -> dict[str, Any]:
         return {"event": target.source_columns[1]}
 
-    def warmup_example(self, rows: int) -> tuple[Task, Array]:
+    def warmup_task_and_y(self, rows: int) -> tuple[Task, Array]:
         return _warmup_example(rows)
 
     def default_loss(self, metric: Metric) -> Any:
@@ -133,7 +135,7 @@ class Survival(Task):
     def likelihoods(self, y: Array, predictions: Array) -> Array:
         return outcomes.likelihoods(self.baseline, y, predictions)
 
-    def to_loss_input(self, predictions: Array) -> Array:
+    def to_custom_loss_input(self, predictions: Array) -> Array:
         return predictions
 
     def should_try_log_target(self, y: Array, loss: Any) -> bool:
@@ -160,13 +162,15 @@ class Survival(Task):
     def rescale_loss(self, loss: Any, targets: Targets) -> Any:
         return loss
 
-    def learner_targets(self, link: HazardLink, targets: Targets) -> tuple[Targets, int]:
-        return links.learner_targets(self.baseline, link, targets), 0
+    def learner_targets_and_class_count(
+        self, link: HazardLink, targets: Targets
+    ) -> tuple[Targets, int]:
+        return links.hazard_or_martingale_targets(self.baseline, link, targets), 0
 
     def calibrate_link(
         self, link: HazardLink, outputs: Array, targets: Targets, loss: Any, later: bool
     ) -> HazardLink:
-        return calibration.calibrate_link(self.baseline, link, outputs, targets, later)
+        return calibration.fit_link_hazards_and_slopes(self.baseline, link, outputs, targets, later)
 
     def fit_final_link(
         self, predictions: Array, targets: Targets, training: Targets, calibrate: bool
@@ -264,7 +268,7 @@ class Survival(Task):
         right way."""
         y, expected = held.targets.y, self.point_predictions(held.predictions, DEFAULT_THRESHOLD)
         early = np.quantile(y[y >= 0], 0.25, method="lower") if (y >= 0).any() else 0.0
-        rows = Targets(np.array([early, -max(unsigned_durations(y).max(), early, 1e-30)]))
+        rows = Targets(np.array([early, -max(absolute_durations(y).max(), early, 1e-30)]))
         curves = held.predictions[[expected.argmax(), expected.argmin()]]
         halves = np.arange(2), np.full(2, 0.5)
         return PseudoRows(rows, curves, *halves), PseudoRows(rows, curves[::-1], *halves)
@@ -275,7 +279,7 @@ class Survival(Task):
     def row_influences(self, held: HeldOutPredictions, *rivals: HeldOutPredictions) -> list[Array]:
         return [1.0 * (held.targets.y >= 0)]
 
-    def rank_test_inputs(self, held: HeldOutPredictions) -> tuple[Array, Array]:
+    def rank_test_y_and_predictions(self, held: HeldOutPredictions) -> tuple[Array, Array]:
         """The negated martingale residuals and the normal scores of the expected times. Their
         correlation is a log-rank test."""
         expected = self.point_predictions(held.predictions, DEFAULT_THRESHOLD)
@@ -290,7 +294,7 @@ class Survival(Task):
     ) -> list[Notice]:
         return []
 
-    def inputs_for_overfit_check(
+    def overfit_y_predictions_and_weights(
         self, targets: Targets, predictions: Array
     ) -> tuple[Array, Array, Array]:
         """Whether each row survived to each quartile of the training rows' event times, beside the
@@ -307,16 +311,16 @@ class Survival(Task):
             baseline.survival_at(predictions, times),
         )
         later, censoring_weights = (
-            unsigned_durations(y)[:, None] > times,
+            absolute_durations(y)[:, None] > times,
             inverse_probability_weights(table.uncensored_probability),
         )
         ended = ((y >= 0) * censoring_weights[table.row_time_indices])[:, None]
         weights = np.where(later, censoring_weights[table.count_times_until(times)], ended)
         return probabilities + weights * (later - probabilities), probabilities, targets.weights
 
-    def mistake_severities(self, held: HeldOutPredictions) -> tuple[Array, Array]:
+    def mistake_severities_and_values(self, held: HeldOutPredictions) -> tuple[Array, Array]:
         y, expected = held.targets.y, self.point_predictions(held.predictions, DEFAULT_THRESHOLD)
-        shortfall = unsigned_durations(y).clip(max=self.baseline.longest) - expected
+        shortfall = absolute_durations(y).clip(max=self.baseline.longest) - expected
         return (np.where(y >= 0, abs(shortfall), shortfall.clip(0)),) * 2
 
     def summarise_performance(
@@ -342,7 +346,7 @@ class Survival(Task):
 @cache
 def _warmup_example(rows: int) -> tuple[Task, Array]:
     y = np.where(np.arange(rows) % 4, 1.0, -1.0) * (1 + np.arange(rows) % 7)
-    return Survival(links.fit_baseline(Targets(y))), y
+    return Survival(links.fit_kaplan_meier_baseline(Targets(y))), y
 
 
 def _round_display_times(horizon: float) -> tuple[float, ...]:

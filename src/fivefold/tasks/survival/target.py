@@ -29,7 +29,7 @@ class DurationTarget(OutlierScreenedTarget):
     def read(cls, table: Table, name: str, task: str, column: Any, positive: Any) -> Target:
         if (column := table.find_column_name(column)) == name:
             raise InputError("event must be a column of its own, beside the target's durations.")
-        event = _read_event_column(table, column, task, positive)
+        event = _read_event_column_as_target(table, column, task, positive)
         times = _read_durations(Target.for_regression(table, name, task, ""), table)
         far = find_outlier_values(times, table.frame.drop(name))
         if table.layout.kinds.get(name) == "number" or (
@@ -71,7 +71,7 @@ def _read_durations(target: Target, table: Table) -> Array:
     return times + 0.0  # never −0
 
 
-def _read_event_column(table: Table, name: str, task: str, positive: Any) -> Target:
+def _read_event_column_as_target(table: Table, name: str, task: str, positive: Any) -> Target:
     labels = label_counts(table, name)[0]
     if labels.dtype.is_temporal():
         raise InputError(

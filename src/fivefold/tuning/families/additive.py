@@ -8,10 +8,10 @@ from fivefold.tuning.family import BaseFamily, Between, Recipe, SearchSpace
 from fivefold.tuning.outcome import Settings
 from fivefold.tuning.stats import DatasetStats
 
-_LEARNING_RATE = 0.03  # at an effort of 1
+_LEARNING_RATE_AT_UNIT_EFFORT = 0.03  # at an effort of 1
 _TYPICAL_ROUNDS_TIMES_RATE = 6  # rounds × learning rate at which most tables stop
 # The stopping points grow geometrically, and are measured in rounds × learning rate.
-_FIRST_STOPPING_POINT = 0.15
+_FIRST_STOP_ROUNDS_TIMES_RATE = 0.15
 _STOPPING_POINT_COUNT = 22
 _STOPPING_POINT_RATIO = 1.3
 _MAX_PAIR_TERMS = 8
@@ -44,7 +44,7 @@ class Additive(BaseFamily):
     def portfolio(self, stats: DatasetStats) -> list[Settings]:
         first: Settings = {
             "pairs": _MAX_PAIR_TERMS,
-            "tries": 16 if stats.rows > _LARGE_TABLE_ROWS else 2,
+            "tries": 16 if stats.max_train_rows > _LARGE_TABLE_ROWS else 2,
         }
         first |= {
             "smoothing": 100.0,
@@ -68,27 +68,29 @@ class Additive(BaseFamily):
         per_round = (
             _SECONDS_PER_ROUND
             + _ROUND_SECONDS_PER_TERM * terms
-            + stats.rows * (_ROUND_SECONDS_PER_ROW + _ROUND_SECONDS_PER_CELL * terms)
+            + stats.max_train_rows * (_ROUND_SECONDS_PER_ROW + _ROUND_SECONDS_PER_CELL * terms)
         )
-        rounds = _TYPICAL_ROUNDS_TIMES_RATE * effort / _LEARNING_RATE
+        rounds = _TYPICAL_ROUNDS_TIMES_RATE * effort / _LEARNING_RATE_AT_UNIT_EFFORT
         return 10 * stats.encoding_seconds(terms) + rounds * per_round * stats.task.output_count
 
     def recipe(self, settings: Settings, stats: DatasetStats, effort: float, seed: int) -> Recipe:
         rate, encoder = (
-            _LEARNING_RATE / effort,
-            Encoder([AdditiveTerms(settings["pairs"], (*stats.monotonic,))]),
+            _LEARNING_RATE_AT_UNIT_EFFORT / effort,
+            Encoder([AdditiveTerms(settings["pairs"], (*stats.monotonic_sign_by_column,))]),
         )
         parameters = {name: settings[name] for name in ("tries", "smoothing", "threshold")}
         model = AdditiveModel(
             encoder,
             stats.loss,
             rate=rate,
-            monotonic=stats.monotonic,
+            monotonic=stats.monotonic_sign_by_column,
             random_state=seed,
             **parameters,
         )
         stops = np.ceil(
-            _FIRST_STOPPING_POINT * _STOPPING_POINT_RATIO ** np.arange(_STOPPING_POINT_COUNT) / rate
+            _FIRST_STOP_ROUNDS_TIMES_RATE
+            * _STOPPING_POINT_RATIO ** np.arange(_STOPPING_POINT_COUNT)
+            / rate
         )
         return Recipe(
             [model],

@@ -14,8 +14,8 @@ from fivefold.tuning.family import BaseFamily, Between, Recipe, SearchSpace
 from fivefold.tuning.outcome import Settings
 from fivefold.tuning.stats import DatasetStats
 
-_RBF_CENTRES = 800
-_RBF_CENTRES_MANY_CLASSES = 3000  # many classes need more, and share them at no extra cost
+_MAX_RBF_CENTRES = 800
+_MAX_RBF_CENTRES_IF_MANY_CLASSES = 3000  # many classes need more, and share them at no extra cost
 _MAX_CENTRES_PER_ROW = 0.8
 # Past this many centres each strength costs a factorisation, so only weak penalties are tried.
 _MAX_CENTRES_FOR_FULL_PATH = 1000
@@ -23,8 +23,8 @@ _WIDE_TABLE_COLUMNS = 100  # past this, distances crowd together and the RBFs mu
 _MAX_CELLS_PER_FOLD = 6e7
 _MAX_POLYNOMIAL_COLUMNS = 40  # their products number about 850
 # Each path is the strongest and the weakest strength times the rows, then the count of strengths.
-_POLYNOMIAL_PENALTY_PATH = 1e4, 0.01, 7
-_RBF_PENALTY_PATH = 30, 3e-4, 6
+_POLYNOMIAL_L2_PATH_ENDS_AND_COUNT = 1e4, 0.01, 7
+_RBF_L2_PATH_ENDS_AND_COUNT = 30, 3e-4, 6
 # The cost model. The last three are per multiplication.
 _EXPAND_SECONDS_PER_FEATURE = 4e-9
 _PREDICT_SECONDS_PER_FEATURE = 2e-9
@@ -70,13 +70,13 @@ class Basis(BaseFamily):
         if settings["basis"] == "polynomial":
             return stats.one_hot_width * (stats.one_hot_width + 3) // 2
         max_centres = min(
-            _RBF_CENTRES_MANY_CLASSES if stats.has_many_classes else _RBF_CENTRES,
-            stats.rows * _MAX_CENTRES_PER_ROW,
+            _MAX_RBF_CENTRES_IF_MANY_CLASSES if stats.has_many_classes else _MAX_RBF_CENTRES,
+            stats.max_train_rows * _MAX_CENTRES_PER_ROW,
         )
         return max(1, int(max_centres * np.sqrt(effort)))
 
     def cost(self, settings: Settings, stats: DatasetStats, effort: float) -> float:
-        size, rows = self._feature_count(settings, stats, effort), stats.rows
+        size, rows = self._feature_count(settings, stats, effort), stats.max_train_rows
         if rows * size > _MAX_CELLS_PER_FOLD:
             return np.inf
         expand = (
@@ -102,14 +102,14 @@ class Basis(BaseFamily):
         if settings["basis"] == "polynomial":
             basis, strengths, shown = (
                 Polynomial(2),
-                np.geomspace(*_POLYNOMIAL_PENALTY_PATH),
+                np.geomspace(*_POLYNOMIAL_L2_PATH_ENDS_AND_COUNT),
                 {"width": None},
             )
         else:
             basis = RBF(size, scale=settings["width"], refine=False, random_state=seed)
-            strengths, shown = np.geomspace(*_RBF_PENALTY_PATH), {"centres": size}
+            strengths, shown = np.geomspace(*_RBF_L2_PATH_ENDS_AND_COUNT), {"centres": size}
             strengths = strengths[3:] if size > _MAX_CENTRES_FOR_FULL_PATH else strengths
-        features, strengths = [Encoder(steps), basis], (strengths / stats.rows).tolist()
+        features, strengths = [Encoder(steps), basis], (strengths / stats.max_train_rows).tolist()
         return Recipe(
             [Learner(features, penalty=L2(strength)) for strength in strengths],
             "strength",

@@ -13,7 +13,7 @@ from fivefold.tuning.family import BaseFamily, Recipe, SearchSpace
 from fivefold.tuning.outcome import Settings
 from fivefold.tuning.stats import DatasetStats
 
-# At an effort of 1: the rows in each separately solved cell, and the steps to learn the distance.
+# At an effort of 1: the rows in each separately solved region, and the steps to learn the distance.
 _ROWS_PER_LOCAL_SOLVE = 1500
 _DISTANCE_LEARNING_STEPS = 40
 _CANDIDATE_ROUND_COUNTS = [1, 2, 4, 8]
@@ -23,7 +23,7 @@ _MAX_COLUMNS = 1500
 _COLUMN_MIXING_RATE = 0.15  # relative learning rate of the matrix that mixes the columns
 # The cost model.
 _SECONDS_PER_ROW_PAIR = 3e-9
-_SECONDS_PER_DIMENSION = 6e-11  # for each pair of rows
+_ROW_PAIR_SECONDS_PER_DIMENSION = 6e-11  # for each pair of rows
 _FACTORISE_SECONDS_PER_FLOP = 8e-12  # per multiplication, as is the next
 _MATMUL_SECONDS_PER_FLOP = 4e-11
 _SECONDS_PER_DISTANCE_STEP = 3e-4
@@ -61,14 +61,14 @@ class Kernel(BaseFamily):
         )
 
     def _seconds_per_row_pair(self, stats: DatasetStats) -> float:
-        return _SECONDS_PER_ROW_PAIR + _SECONDS_PER_DIMENSION * (
+        return _SECONDS_PER_ROW_PAIR + _ROW_PAIR_SECONDS_PER_DIMENSION * (
             min(stats.one_hot_width, MAX_PRINCIPAL_COMPONENTS) + stats.task.output_count
         )
 
     def cost(self, settings: Settings, stats: DatasetStats, effort: float) -> float:
         (size, steps), rows, width = (
             self._cell_rows_and_distance_steps(effort),
-            stats.rows,
+            stats.max_train_rows,
             stats.one_hot_width,
         )
         if rows * max(width, stats.task.output_count) > _MAX_STORED_VALUES or width > _MAX_COLUMNS:
@@ -78,7 +78,7 @@ class Kernel(BaseFamily):
             min(metric_learning_batch_size(size), rows),
         )
         step = _SECONDS_PER_DISTANCE_STEP + batch**2 * _PASSES_PER_DISTANCE_STEP * (
-            _SECONDS_PER_ROW_PAIR + _SECONDS_PER_DIMENSION * width / 2
+            _SECONDS_PER_ROW_PAIR + _ROW_PAIR_SECONDS_PER_DIMENSION * width / 2
         )
         step += (
             _MATMUL_SECONDS_PER_FLOP
@@ -110,7 +110,7 @@ class Kernel(BaseFamily):
         machine = KernelMachine(
             Encoder(steps), 1, *self._cell_rows_and_distance_steps(effort), settings["mixing"], seed
         )
-        cells, size = region_count_and_size(stats.rows, machine.size)
+        cells, size = region_count_and_size(stats.max_train_rows, machine.size)
         return Recipe(
             [machine],
             "rounds",

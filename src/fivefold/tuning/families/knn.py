@@ -35,12 +35,12 @@ class Neighbours(BaseFamily):
         }
 
     def _predict_seconds_per_row(self, stats: DatasetStats) -> float:
-        return _SECONDS_PER_QUERY + stats.rows * (
+        return _SECONDS_PER_QUERY + stats.max_train_rows * (
             _SECONDS_PER_STORED_ROW + _SECONDS_PER_STORED_CELL * stats.one_hot_width
         )
 
     def cost(self, settings: Settings, stats: DatasetStats, effort: float) -> float:
-        if stats.rows * stats.one_hot_width > _MAX_STORED_CELLS:
+        if stats.max_train_rows * stats.one_hot_width > _MAX_STORED_CELLS:
             return np.inf
         return stats.encoding_seconds(
             stats.one_hot_width
@@ -50,7 +50,9 @@ class Neighbours(BaseFamily):
         encoder = Encoder([Scaled(settings["scaling"]), OneHot(), *stats.dense_text_steps()])
         learner = _LEARNER_BY_TASK_KIND[stats.task.kind]
         counts = [
-            k for k in _K_VALUES if k <= max(1, min(stats.rows // 3, stats.min_train_rows // 2))
+            k
+            for k in _K_VALUES
+            if k <= max(1, min(stats.max_train_rows // 3, stats.min_train_rows // 2))
         ]
         return Recipe(
             [learner(k, weights=settings["weights"], features=encoder) for k in counts],

@@ -23,7 +23,7 @@ _L1_PATH_ENDS_AND_COUNT = 2, 0.01, 8
 _L2_PATH_ENDS_AND_COUNT = 1000.0, 0.1, 7
 _RIDGE_PATH_ENDS_AND_COUNT = 1e4, 1e-4, 17  # each further strength is nearly free
 # Cross-entropy has far less curvature than the regression losses, so it needs weaker penalties.
-_TEXT_L2_PATHS = {"classification": (10.0, 0.1, 3), "regression": (1000.0, 1.0, 4)}
+_TEXT_L2_ENDS_AND_COUNT_BY_TASK = {"classification": (10.0, 0.1, 3), "regression": (1000.0, 1.0, 4)}
 # On a user's loss Newton's method converges only linearly, so it is stopped sooner.
 _NEWTON_FOR_CUSTOM_LOSS = Newton(tolerance=3e-4, steps=15)
 _NEWTON_FOR_NGRAMS = Newton(tolerance=1e-2)  # further steps cost most and change no score
@@ -85,7 +85,7 @@ class Linear(BaseFamily):
         return stats.one_hot_width + settings["knots"] * stats.numeric_column_count + vectors
 
     def cost(self, settings: Settings, stats: DatasetStats, effort: float) -> float:
-        width, rows = self._encoded_width(settings, stats), stats.rows
+        width, rows = self._encoded_width(settings, stats), stats.max_train_rows
         terms = (
             stats.characters_per_row
             * (settings["characters"] + _WORD_NGRAMS_PER_CHAR)
@@ -126,15 +126,22 @@ class Linear(BaseFamily):
         loss = Squared() if indicators else stats.smooth_loss
         penalty: type[L1 | L2]
         if settings["penalty"] == "l1":
-            penalty, strengths = L1, np.geomspace(*_L1_PATH_ENDS_AND_COUNT) / np.sqrt(stats.rows)
+            penalty, strengths = (
+                L1,
+                np.geomspace(*_L1_PATH_ENDS_AND_COUNT) / np.sqrt(stats.max_train_rows),
+            )
         else:
             path = (
                 _RIDGE_PATH_ENDS_AND_COUNT
                 if getattr(loss, "quadratic", False)
                 else _L2_PATH_ENDS_AND_COUNT
             )
-            path = _TEXT_L2_PATHS[stats.task.kind] if stats.text_column_count else path
-            penalty, strengths = L2, np.geomspace(*path) / stats.rows
+            path = (
+                _TEXT_L2_ENDS_AND_COUNT_BY_TASK[stats.task.kind]
+                if stats.text_column_count
+                else path
+            )
+            penalty, strengths = L2, np.geomspace(*path) / stats.max_train_rows
         width = self._encoded_width(settings, stats)
         optimizer = _NEWTON_FOR_NGRAMS if stats.text_column_count else None
         optimizer = _NEWTON_FOR_CUSTOM_LOSS if isinstance(loss, CustomLoss) else optimizer

@@ -48,7 +48,7 @@ _FALLBACK_FOR_ABSENT_SETTINGS: Settings = {"kind": "gentle", "waves": 0.0, "cros
 _SECONDS_PER_STEP = 1e-4
 _UPDATE_SECONDS_PER_WEIGHT = 1e-9
 _SOAP_SECONDS_PER_STEP = 2e-4
-_SOAP_SECONDS_PER_WEIGHT = 2.5e-10  # times the units in a layer
+_SOAP_SECONDS_PER_WEIGHT_PER_UNIT = 2.5e-10  # times the units in a layer
 # The cost model for one row.
 _TRAIN_SECONDS_PER_WEIGHT = 7e-11
 _VALIDATE_SECONDS_PER_WEIGHT = 3e-11
@@ -78,7 +78,8 @@ class Network(BaseFamily):
             "log_target": stats.has_skewed_target,
         }
         epochs = np.clip(
-            _SOAP_TRAINING_STEPS * self._batch_size(stats, "close") / stats.rows, *_SOAP_EPOCH_RANGE
+            _SOAP_TRAINING_STEPS * self._batch_size(stats, "close") / stats.max_train_rows,
+            *_SOAP_EPOCH_RANGE,
         )
         close = gentle | {"kind": "close", "waves": 0.3 * embedded, "knots": 0, "dropout": 0.05}
         close |= {"learning_rate": 0.03, "weight_decay": 0.3, "epochs": int(epochs)}
@@ -87,7 +88,7 @@ class Network(BaseFamily):
         first = [close, crossed, small]
         if stats.has_identifier_pair:
             first = [crossed, close, small]
-        elif embedded and stats.rows > _LARGE_TABLE_ROWS and not stats.has_many_classes:
+        elif embedded and stats.max_train_rows > _LARGE_TABLE_ROWS and not stats.has_many_classes:
             first = [small, crossed, close]
         return [
             *first,
@@ -141,9 +142,9 @@ class Network(BaseFamily):
     def _batch_size(self, stats: DatasetStats, kind: str) -> int:
         usual = (
             64
-            if stats.rows < _MIN_ROWS_FOR_MEDIUM_BATCH
+            if stats.max_train_rows < _MIN_ROWS_FOR_MEDIUM_BATCH
             else 128
-            if stats.rows < _MIN_ROWS_FOR_LARGE_BATCH
+            if stats.max_train_rows < _MIN_ROWS_FOR_LARGE_BATCH
             else 256
         )
         return 2 * usual if kind == "close" else usual
@@ -151,14 +152,17 @@ class Network(BaseFamily):
     def cost(self, settings: Settings, stats: DatasetStats, effort: float) -> float:
         settings = _FALLBACK_FOR_ABSENT_SETTINGS | settings
         width, weights = self._input_width(settings, stats), self._weight_count(settings, stats)
-        if stats.rows * width > _MAX_CELLS_PER_FOLD:
+        if stats.max_train_rows * width > _MAX_CELLS_PER_FOLD:
             return np.inf
         step = _SECONDS_PER_STEP + _UPDATE_SECONDS_PER_WEIGHT * weights
         if settings["kind"] == "close":
-            step += _SOAP_SECONDS_PER_STEP + _SOAP_SECONDS_PER_WEIGHT * weights * settings["units"]
+            step += (
+                _SOAP_SECONDS_PER_STEP
+                + _SOAP_SECONDS_PER_WEIGHT_PER_UNIT * weights * settings["units"]
+            )
         waves = _SECONDS_PER_PERIODIC_FEATURE * self._periodic_feature_count(settings, stats)
-        steps = -(-stats.rows // self._batch_size(stats, settings["kind"]))
-        epoch = steps * step + stats.rows * (_TRAIN_SECONDS_PER_WEIGHT * weights + waves)
+        steps = -(-stats.max_train_rows // self._batch_size(stats, settings["kind"]))
+        epoch = steps * step + stats.max_train_rows * (_TRAIN_SECONDS_PER_WEIGHT * weights + waves)
         checks = (
             _STOPPING_POINT_COUNT
             * stats.held_out_row_count

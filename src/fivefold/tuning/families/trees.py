@@ -9,7 +9,7 @@ from fivefold.tuning.family import BaseFamily, Between, Recipe, SearchSpace
 from fivefold.tuning.outcome import Settings
 from fivefold.tuning.stats import HIGH_CARDINALITY_LEVELS, DatasetStats
 
-_LEARNING_RATE = 0.03  # at an effort of 1
+_LEARNING_RATE_AT_UNIT_EFFORT = 0.03  # at an effort of 1
 _TYPICAL_ROUNDS_TIMES_RATE = 24  # rounds × learning rate at which most tables stop
 _STOPPING_POINT_COUNT = 33
 _STOPPING_POINT_RATIO = 1.16  # each stopping point has this many times the rounds of the last
@@ -21,9 +21,9 @@ _SMALL_TABLE_ROWS = 2000
 _MEDIUM_TABLE_ROWS = 5000
 _LARGE_TABLE_ROWS = 10_000
 # These three adapt a sample's settings to all the rows of a large table.
-_LEAF_GROWTH_EXPONENT = 0.25  # leaves grow as this power of the rows
-_MAX_LEAVES = 255
-_MIN_ROWS_PER_LEAF = 10
+_LEAF_COUNT_VS_ROWS_EXPONENT = 0.25  # leaves grow as this power of the rows
+_MAX_LEAVES_WHEN_SCALING_UP = 255
+_MIN_LEAF_ROWS_BEFORE_SCALING_UP = 10
 _MAX_COLUMNS_FOR_FINE_BINS = 50  # past this, coarser bins save more than they lose
 _MIN_EFFECTIVE_DENSITY = 0.3  # a sparser column is no quicker to fit
 # The cost model for growing one tree. The row and cell costs apply at each depth.
@@ -54,7 +54,7 @@ class Trees(BaseFamily):
         )
 
     def portfolio(self, stats: DatasetStats) -> list[Settings]:
-        leaves = int(np.clip(np.sqrt(stats.rows) / 5, 6, 63))
+        leaves = int(np.clip(np.sqrt(stats.max_train_rows) / 5, 6, 63))
         first = {
             "kind": "boosted",
             "leaves": leaves,
@@ -72,14 +72,14 @@ class Trees(BaseFamily):
         paired = {"pairs": pairs, "log_target": stats.has_skewed_target}
         rates = paired | {
             "categories": "rates",
-            "leaves": leaves * (1 + (stats.rows > _MEDIUM_TABLE_ROWS)),
+            "leaves": leaves * (1 + (stats.max_train_rows > _MEDIUM_TABLE_ROWS)),
         }
         crossed = rates | {"crosses": _FEATURE_CROSS_COUNT, "column_share": 0.25}
         extra_crossed = extra | {"crosses": _FEATURE_CROSS_COUNT, "column_share": 0.4}
         changes: list[Settings] = [extra | paired, {}, crossed, extra_crossed]
-        if stats.rows > _MEDIUM_TABLE_ROWS:  # the cells of a cross then hold enough rows
+        if stats.max_train_rows > _MEDIUM_TABLE_ROWS:  # the cells of a cross then hold enough rows
             changes = [extra | paired, crossed, {}, extra_crossed]
-        if stats.rows > _LARGE_TABLE_ROWS:  # random splits would need too many rounds
+        if stats.max_train_rows > _LARGE_TABLE_ROWS:  # random splits would need too many rounds
             changes = [crossed, {}, extra_crossed, extra | paired]
             changes = (
                 changes if stats.level_counts else [{}, crossed, extra | paired, extra_crossed]
@@ -94,7 +94,7 @@ class Trees(BaseFamily):
     def search_space(self, stats: DatasetStats) -> SearchSpace:
         return {
             "kind": ("boosted", "extra"),
-            "leaves": Between(2, int(np.clip(stats.rows // 20, 8, 200))),
+            "leaves": Between(2, int(np.clip(stats.max_train_rows // 20, 8, 200))),
             "leaf_rows": Between(1, 64),
             "column_share": Between(0.15, 1.0),
             "row_share": (0.7, 1.0),
@@ -113,8 +113,13 @@ class Trees(BaseFamily):
         ("rates")."""
         return settings | {
             "kind": "boosted",
-            "leaves": min(round(settings["leaves"] * growth**_LEAF_GROWTH_EXPONENT), _MAX_LEAVES),
-            "leaf_rows": round(max(settings["leaf_rows"], _MIN_ROWS_PER_LEAF) * growth**0.5),
+            "leaves": min(
+                round(settings["leaves"] * growth**_LEAF_COUNT_VS_ROWS_EXPONENT),
+                _MAX_LEAVES_WHEN_SCALING_UP,
+            ),
+            "leaf_rows": round(
+                max(settings["leaf_rows"], _MIN_LEAF_ROWS_BEFORE_SCALING_UP) * growth**0.5
+            ),
             "column_share": 1.0,
             "row_share": 1.0,
             "categories": "rates"
@@ -129,17 +134,20 @@ class Trees(BaseFamily):
         columns += settings["pairs"] + stats.cross_column_count(settings["crosses"])
         used, leaves = (
             max(1.0, columns * settings["column_share"]),
-            min(settings["leaves"], stats.rows / 4),
+            min(settings["leaves"], stats.max_train_rows / 4),
         )
         tree = (
             _SECONDS_PER_TREE
-            + stats.rows * (_SECONDS_PER_ROW + _SECONDS_PER_CELL * used) * np.log2(leaves + 1) / 2
+            + stats.max_train_rows
+            * (_SECONDS_PER_ROW + _SECONDS_PER_CELL * used)
+            * np.log2(leaves + 1)
+            / 2
         )
         tree += leaves * (_SECONDS_PER_LEAF + used * _SECONDS_PER_SPLIT_SEARCH)
-        rounds = _TYPICAL_ROUNDS_TIMES_RATE * effort / _LEARNING_RATE
+        rounds = _TYPICAL_ROUNDS_TIMES_RATE * effort / _LEARNING_RATE_AT_UNIT_EFFORT
         binning = (
-            _BIN_EDGE_SECONDS_PER_CELL * min(stats.rows, _BIN_EDGE_SAMPLE_ROWS) * columns
-            + _BINNING_SECONDS_PER_CELL * stats.rows * columns
+            _BIN_EDGE_SECONDS_PER_CELL * min(stats.max_train_rows, _BIN_EDGE_SAMPLE_ROWS) * columns
+            + _BINNING_SECONDS_PER_CELL * stats.max_train_rows * columns
         )
         return (
             stats.encoding_seconds(stats.ordinal_encoded_width)
@@ -161,11 +169,11 @@ class Trees(BaseFamily):
         if not native and any(count >= min_levels for count in stats.level_counts):
             steps.append(TargetEncoder(min_levels))
         steps.append(Codes() if native else OneHot(below=min_levels))
-        rate = _LEARNING_RATE / effort
+        rate = _LEARNING_RATE_AT_UNIT_EFFORT / effort
         parameters = {
             "learning_rate": rate,
             "num_leaves": settings["leaves"],
-            "min_data_in_leaf": min(settings["leaf_rows"], max(1, stats.rows // 10)),
+            "min_data_in_leaf": min(settings["leaf_rows"], max(1, stats.max_train_rows // 10)),
             "feature_fraction": max(
                 settings["column_share"], min(1.0, 2 / stats.ordinal_encoded_width)
             ),
@@ -183,7 +191,7 @@ class Trees(BaseFamily):
             categories=len(stats.level_counts) if native else 0,
             settings=parameters,
             random_state=seed,
-            monotonic=stats.monotonic or None,
+            monotonic=stats.monotonic_sign_by_column or None,
         )
         return Recipe(
             [trees],
@@ -200,6 +208,6 @@ class Trees(BaseFamily):
                 + _PREDICT_SECONDS_PER_CELL * stats.ordinal_encoded_width
                 + stats.cross_predict_seconds(settings["crosses"])
             ),
-            patience=2 if stats.rows > _SMALL_TABLE_ROWS else 3,
+            patience=2 if stats.max_train_rows > _SMALL_TABLE_ROWS else 3,
             reported_settings={"learning_rate": rate},
         )

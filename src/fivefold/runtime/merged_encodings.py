@@ -18,13 +18,13 @@ from fivefold.runtime.numbers import (
     CALENDAR_PERIODS,
     CentredNumbers,
     NumericFeatures,
+    PiecewiseLinearBasis,
     ScaledNumbers,
-    SplineBasis,
 )
 from fivefold.tables.rows import Rows
 
 _NO_POSITIONS = np.empty(0, np.intp)
-_NUMERIC_BLOCK_TYPES = CentredNumbers, ScaledNumbers, SplineBasis
+_NUMERIC_BLOCK_TYPES = CentredNumbers, ScaledNumbers, PiecewiseLinearBasis
 
 
 def uses_derived_features(block: Block) -> bool:
@@ -84,7 +84,7 @@ class _DerivedFeatures:
         )
 
 
-class WideEncoding:
+class MergedEncodings:
     """Computes several encodings at once: `self(rows)[:, self.positions_by_encoding[encoding]]`
     equals `encoding(rows)`.
 
@@ -93,7 +93,7 @@ class WideEncoding:
     """
 
     def __init__(self, encodings: Iterable[Encoding], example: Rows) -> None:
-        dense = [e for e in dict.fromkeys(encodings) if _is_dense(e, example)]
+        dense = [e for e in dict.fromkeys(encodings) if _encoding_has_dense_output(e, example)]
         blocks = {id(block): block for encoding in dense for block in encoding.blocks}
         sources = [
             block.source for block in blocks.values() if isinstance(block, _NUMERIC_BLOCK_TYPES)
@@ -134,7 +134,7 @@ class WideEncoding:
         return wide
 
 
-def _is_dense(encoding: Encoding, example: Rows) -> bool:
+def _encoding_has_dense_output(encoding: Encoding, example: Rows) -> bool:
     """Whether the encoding gives a dense matrix that has at least one column."""
     parts = [block(example) for block in encoding.blocks]
     return all(isinstance(part, np.ndarray) for part in parts) and any(p.size for p in parts)
