@@ -32,17 +32,17 @@ def base_forecasts(forecaster, future):
     latest steps, and the hierarchy."""
     question, table = forecaster._prepare_request(future, None)
     snapshot, horizon = question.current_snapshot(table), question.horizon
-    history, every = snapshot.history, np.arange(len(snapshot.pasts))
+    history, every = snapshot.history, np.arange(len(snapshot.past_lengths))
 
     def ahead(pasts):
-        sample = replace(snapshot, pasts=pasts).some(every, horizon)
-        return forecaster._pipeline._answers(sample, 0.8)[3].reshape(3, -1, horizon)
+        sample = replace(snapshot, past_lengths=pasts).select_cleaned_series(every, horizon)
+        return forecaster._pipeline._forecast_sample(sample, 0.8)[3].reshape(3, -1, horizon)
 
-    fitted = [ahead(snapshot.pasts - back)[0, :, 0] for back in range(RESIDUALS, 0, -1)]
+    fitted = [ahead(snapshot.past_lengths - back)[0, :, 0] for back in range(RESIDUALS, 0, -1)]
     past = history.panel.values_at(
-        history.panel.places(every, snapshot.pasts, np.arange(-RESIDUALS, 0))
+        history.panel.flat_indices(every, snapshot.past_lengths, np.arange(-RESIDUALS, 0))
     )
-    return ahead(snapshot.pasts), np.transpose(fitted), past, history.hierarchy
+    return ahead(snapshot.past_lengths), np.transpose(fitted), past, history.hierarchy
 
 
 def measure(collection, names, budget):
@@ -51,7 +51,7 @@ def measure(collection, names, budget):
     forecaster = ff.forecast(collection.past, "value", horizon=horizon, budget=budget, **options)
     (base, _, _), fitted, past, hierarchy = base_forecasts(forecaster, future)
     summing, actual = (
-        hierarchy.append_totals(np.eye(hierarchy.counts[0])),
+        hierarchy.append_totals(np.eye(hierarchy.series_count_per_level[0])),
         hierarchy.append_totals(collection.actual),
     )
     answer = forecaster.predict(future)
@@ -64,7 +64,7 @@ def measure(collection, names, budget):
             np.ascontiguousarray(each[::-1]) for each in (summing[:, ::-1], base, past, fitted)
         )
         forecasts[method] = MinTrace(method).fit_predict(*given)["mean"][::-1]
-    levels = np.split(np.arange(len(actual)), np.cumsum(hierarchy.counts)[:-1])
+    levels = np.split(np.arange(len(actual)), np.cumsum(hierarchy.series_count_per_level)[:-1])
     for label, rows in zip([*names[::-1], "all"], levels, strict=True):
         errors = {
             name: np.sqrt(np.mean((own - actual)[rows] ** 2, axis=1)).mean()

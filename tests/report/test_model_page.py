@@ -98,7 +98,7 @@ def test_hundreds_of_classes_and_many_rows_make_a_small_page():
         evaluation_predictions=HeldOutPredictions(
             task_of(range(300)), Targets(y), chances, np.arange(len(y))
         ),
-        positions=np.arange(len(y)),
+        evaluation_row_positions=np.arange(len(y)),
     )
     summary = replace(model._single_target().summary, classes=[f"class {k}" for k in range(300)])
     page = model_page(

@@ -25,7 +25,7 @@ _ROW_OVERHEAD_CELLS = 35  # each row costs as much as this many more cells
 # To rank candidates on a few of ten folds takes this many rows in the table, and this many
 # held-out rows outside the commonest class.
 _MIN_ROWS_FOR_TEN_FOLDS = 7000
-_MIN_HELD_OUT_MINORITY_ROWS = 100
+_MIN_HELD_OUT_NON_MAJORITY_ROWS = 100
 _FEATURES_PER_DATE = 12  # a date's four calendar parts, with their sines and cosines
 _MIN_TRIAL_ROWS = 400  # sampling fewer rows does not make a trial cheaper
 _CHARS_PER_BUDGET_SECOND = 100_000  # that the smallest trial can read, in one fold
@@ -75,7 +75,7 @@ def folds_to_fit_out_of_ten(problem: TableProblem, options: Options, budget: Bud
         _CELLS_PER_CORE_SECOND * budget.data_sizing_seconds * allowed_threads() / cells
     )
     rare = len(rows) - classes.max() or len(rows)
-    tenths = max(affordable, math.ceil(10 * _MIN_HELD_OUT_MINORITY_ROWS / rare))
+    tenths = max(affordable, math.ceil(10 * _MIN_HELD_OUT_NON_MAJORITY_ROWS / rare))
     return tenths if tenths <= Options.folds else None
 
 

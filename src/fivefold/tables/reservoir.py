@@ -96,7 +96,7 @@ def read_or_sample(
     seconds = watch.elapsed()
     if not reservoir.capacity:
         return join_batches(batch, reservoir.pending_frames), None
-    reservoir.shrink_to_capacity(batch.name)
+    reservoir.thin_but_keep_class_quotas(batch.name)
     positions, _, classes = np.concatenate(reservoir.row_positions_keys_classes).T
     probabilities = reservoir.key_thresholds_for(classes)
     sample = Sample(positions.astype(np.intp), probabilities, reservoir.rows_seen, source, seconds)
@@ -148,7 +148,7 @@ class _Reservoir:
                 frame, np.column_stack([positions, keys, self._assign_class_numbers(frame)])
             )
         if sum(map(len, self.row_positions_keys_classes)) > _MAX_OVERFILL_RATIO * self.capacity:
-            self.shrink_to_capacity(batch.name)
+            self.thin_but_keep_class_quotas(batch.name)
 
     def _assign_class_numbers(self, frame: pl.DataFrame) -> Array:
         if self.class_number_by_label_hash is None or not len(frame) or not self.target_names:
@@ -170,7 +170,7 @@ class _Reservoir:
             return np.full(len(classes), self.key_threshold)
         return np.maximum(self.key_threshold, self.class_key_thresholds[classes.astype(np.intp)])
 
-    def shrink_to_capacity(self, table_name: str | None) -> None:
+    def thin_but_keep_class_quotas(self, table_name: str | None) -> None:
         """Lowers the key thresholds, and drops rows, until the sample has its intended size."""
         assert self.capacity
         frame, metadata = (

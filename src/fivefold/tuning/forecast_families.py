@@ -27,7 +27,7 @@ _ROWS_TO_LEAF_SIZE_RATIO = 500  # leaves must be large, as neighbouring windows 
 
 
 @dataclass(frozen=True)
-class PickColumn:
+class PickColumnEncodingStep:
     position: int
 
     def fit(self, rows: Rows, targets: Targets, inner: Any) -> BlocksWithCrossFittedColumns:
@@ -74,7 +74,9 @@ class ClassicalMethodFamily(BaseFamily):
         )
 
     def recipe(self, settings: Settings, stats: DatasetStats, effort: float, seed: int) -> Recipe:
-        learner = PassthroughLearner(Encoder([PickColumn(CLASSICAL_METHOD_NAMES.index(self.name))]))
+        learner = PassthroughLearner(
+            Encoder([PickColumnEncodingStep(CLASSICAL_METHOD_NAMES.index(self.name))])
+        )
         return Recipe([learner], "method", [None], answer_cost=lambda _: _SECONDS_PER_ROW)
 
 

@@ -45,7 +45,7 @@ TYPES = {
         "series.framing.WindowFraming",
         "horizon seasons power dated known calendar limits likeness features corrections",
     ),
-    "PickColumn": declare_type("tuning.forecast_families.PickColumn", "position"),
+    "PickColumn": declare_type("tuning.forecast_families.PickColumnEncodingStep", "position"),
     "AsGiven": declare_estimator(
         "tuning.forecast_families.PassthroughLearner", "features", "features_"
     ),

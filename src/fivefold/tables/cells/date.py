@@ -153,7 +153,8 @@ class DateReader(CellReader):
         return DAY_FIRST if len(fields.filter(_is_valid_only_in_order(DAY_FIRST))) else None
 
     def _utc_times_and_offsets(self, cells: ColumnCells) -> tuple[pl.Series, pl.Series]:
-        """Returns each distinct cell's time in UTC, and its offset. Raises if any is ambiguous."""
+        """Returns each distinct cell's time in UTC, and its offset. Raises if the order of day and
+        month, or a zone's abbreviation, is ambiguous."""
         fields, order = cells.compute_once(_parse_in_every_order), self._day_month_year_order(cells)
         ambiguous = fields["cell"].filter(fields[DAY_FIRST] != fields[MONTH_FIRST])
         if order is None and len(ambiguous):
