@@ -263,6 +263,12 @@ def journal():
     return {"options": JOURNAL, "trials": 2, "test_rows": fitted.test_rows.tolist()}
 
 
+def related_journal():
+    options = {"within": "14d", "related": "shop", "families": "linear", "trials": 1}
+    ff.fit("shop/customers.csv", "orders", journal="shop.journal", **options)
+    Path("shop.journal.lock").unlink(missing_ok=True)
+
+
 def main():
     shutil.rmtree(FOLDER, ignore_errors=True)
     FOLDER.mkdir()
@@ -272,6 +278,7 @@ def main():
         for name, (fitted, rows) in made():
             ff.save(fitted, f"{name}.ff")
             files[f"{name}.ff"] = {"rows": rows, "answers": answers(fitted, rows)}
+    related_journal()
     Path("expected.json").write_text(json.dumps({"files": files, "journal": journal()}) + "\n")
 
 

@@ -57,3 +57,14 @@ model = ff.load("m.ff", trusted=["fivefold.kernels.neighbours.DenseIndex"])
 print(*model.predict([{"a": 1, "b": 1, "c": 0}, {"a": -1, "b": 0, "c": 0}]))"""
     printed = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path)
     assert_allclose(list(map(float, printed.split())), [1.66, -0.4 / 3])
+
+
+def test_a_journal_of_related_tables_resumes_with_the_features_that_it_recorded(
+    tmp_path, monkeypatch
+):
+    monkeypatch.chdir(FOLDERS[-1])
+    monkeypatch.setattr("fivefold.related.planning.MAX_FEATURES", 3)  # as a later release might
+    journal = shutil.copy("shop.journal", tmp_path)
+    options = {"within": "14d", "related": "shop", "families": "linear", "trials": 2}
+    model = ff.fit("shop/customers.csv", "orders", journal=journal, **options)
+    assert (model.summary["resumed_trials"], model.summary["trials"]) == (1, 2)
