@@ -14,7 +14,6 @@ from timing import RESULTS
 DOCS = RESULTS.parent.parent / "docs"
 WORKLOADS = {
     "ridge": ("Ridge, 50 strengths", "RidgeCV"),
-    "ridge_standardized": ("Ridge with z-scores", "RidgeCV"),
     "lasso": ("Lasso, 100 strengths", "LassoCV"),
     "wide_lasso": ("Wide lasso, 50 strengths", "skglm"),
     "logistic": ("Logistic, 20 strengths", "LogisticRegressionCV"),
@@ -63,28 +62,17 @@ def short(value, figures=3):
     return f"{value:,.0f}" if abs(value) >= 10 ** (figures - 1) else f"{value:#.{figures}g}"
 
 
-def races(names):
-    yield "Workload", "Peer", "Ours, s", "Times as fast", "Products", "Peak ÷ input"
-    for name in names:
-        race, (workload, _, table) = results("speed")[name], name.partition(" on ")
-        title, peer = WORKLOADS[workload]
-        yield (
-            f"{title.split(',')[0]}, `{table}`" if table else title,
-            peer + " †" * ("peer_extrapolated_from" in race),
-            *(short(race[key], 2) for key in ("ours", "ratio")),
-            *costs(race),
-        )
-
-
-def costs(race):
-    return short(race["product"], 2), short(race["peak_mb"] / race["input_mb"], 2)
-
-
 def real():
-    run = sorted(results("speed"))
-    return races(
-        name for workload in WORKLOADS for name in run if name.startswith(f"{workload} on ")
-    )
+    yield "Workload", "Peer", "Ours, s", "Times as fast", "Products", "Peak ÷ input"
+    for workload, (title, peer) in WORKLOADS.items():
+        for name, race in sorted(results("speed").items()):
+            if name.startswith(prefix := f"{workload} on "):
+                yield (
+                    f"{title.split(',')[0]}, `{name.removeprefix(prefix)}`",
+                    peer + " †" * ("peer_extrapolated_from" in race),
+                    *(short(race[key], 2) for key in ("ours", "ratio", "product")),
+                    short(race["peak_mb"] / race["input_mb"], 2),
+                )
 
 
 def against():
@@ -553,13 +541,12 @@ def save(name, ax, **labels):
 
 def draw_speed():
     _, ax = plt.subplots(figsize=(8, 3.8), layout="constrained")
-    names = [name for name in WORKLOADS if name != "ridge_standardized"]
-    found = [results("speed")[name]["ratio"] for name in names]
-    titles = ["{} ({})".format(*WORKLOADS[name]) for name in names]
+    found = [results("speed")[name]["ratio"] for name in WORKLOADS]
+    titles = [f"{title} ({peer})" for title, peer in WORKLOADS.values()]
     bars = ax.barh(titles, [ratio - 1 for ratio in found], 0.65, left=1, color="#2563b0")
     ax.bar_label(bars, [f"{short(ratio, 2)}×" for ratio in found], padding=3)
     ax.axvline(1, color="#5d6877", linewidth=1)
-    ax.set(xscale="log", xlim=(0.6, 1.5 * max(found)), ylim=(len(names) - 0.4, -0.6))
+    ax.set(xscale="log", xlim=(0.6, 1.5 * max(found)), ylim=(len(titles) - 0.4, -0.6))
     ticks = [1, 3, 10, 30, 100]
     save("speed.png", ax, xticks=ticks, xticklabels=ticks, xlabel="times as fast as the peer")
 

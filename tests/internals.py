@@ -10,7 +10,7 @@ from fivefold.folds import SplitDesign
 from fivefold.options import Options
 from fivefold.problem.folding import with_folds
 from fivefold.problem.sealing import build_sealed_problem, read_table_for_fit
-from fivefold.storage.types import STORED_NAMES_BY_CLASS_PATH, TYPES, stored_class_paths
+from fivefold.storage.types import all_stored_types
 from fivefold.targets import Targets
 from fivefold.tasks import Binary, Multiclass, Regression
 from fivefold.tasks.task_choice import build_task, read_target_column
@@ -59,7 +59,5 @@ def with_blend(model, blend):
 
 def stored_types():
     """All that a file may hold of fivefold's own, by stored name."""
-    ours = (home for home in stored_class_paths() if home.startswith("fivefold."))
-    return {
-        STORED_NAMES_BY_CLASS_PATH[home]: TYPES[STORED_NAMES_BY_CLASS_PATH[home]] for home in ours
-    }
+    every = all_stored_types().items()
+    return {name: kind for name, kind in every if kind.class_path.startswith("fivefold.")}

@@ -34,7 +34,8 @@ matplotlib.use("agg")
 
 
 def same_line(shown, printed):
-    """Words and counts must be equal, and other numbers close. Spacing and seconds may differ."""
+    """Words and plain whole numbers must be equal, and numbers with a point or a comma close.
+    Spacing and seconds may differ."""
     ours, theirs = (
         DECIMAL.split(re.sub(r"in [\d.]+ s\b", "in a moment", line)) for line in (shown, printed)
     )

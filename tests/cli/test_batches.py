@@ -162,7 +162,11 @@ def test_any_quoting_gives_the_cells_of_the_whole_file(tmp_path_factory, cells, 
             ]
         )
     assert (parts[0] and [row for part in parts[0] for row in part]) == whole[0]
-    assert [said[-40:] for said in parts[1]] == [said[-40:] for said in whole[1]]
+    if "has a quoted cell, but an earlier line" in "".join(parts[1]):
+        # A later batch cannot name the line of the stray quote, as the whole file's error does.
+        assert "has a quote that is not closed where its cell ends" in "".join(whole[1])
+    else:
+        assert parts[1] == whole[1]
     if set(cells) <= WELL_QUOTED.keys():
         assert whole == ([("a",)] * (20 + clean) + [(WELL_QUOTED[cell],) for cell in cells], [])
 

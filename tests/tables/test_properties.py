@@ -66,9 +66,12 @@ def encoded(source, target):
     again, _ = schema.to_rows(table.layout.read(source, schema.source_columns))
     assert again.values[kept].shape == rows.values.shape and rows.values.size
     plain = rows.column_positions("number", "date", "category")
-    at_fit, as_new = rows.values[:, plain], again.values[kept][:, plain]
-    lenient = np.isnan(at_fit) & np.isin(as_new, (0, 1))  # only in new rows is `true` a number
-    np.testing.assert_array_equal(as_new[~lenient], at_fit[~lenient])
+    expected, raw = rows.values.copy(), table.layout.load_raw(source, [name]).frame[kept]
+    for j in rows.column_positions("number"):  # only in new rows is `true` among numbers 1
+        if (cells := raw[rows.columns[j].source]).dtype == pl.String:
+            for word, number in (("false", 0), ("true", 1)):
+                expected[cells.str.to_lowercase().eq_missing(word).to_numpy(), j] = number
+    np.testing.assert_array_equal(again.values[kept][:, plain], expected[:, plain])
     assert not (np.abs(rows.values) > 1e38).any()
     return table.frame
 
@@ -98,6 +101,11 @@ def test_any_small_frame_is_encoded_or_refused(data):
         assert rows < 2 or any(f"'{name}'" in str(error) for name in blamed)
     else:
         assert (found["x"].to_list(), found["y"].to_list()) == (x.tolist(), y)
+
+
+def test_true_among_numbers_is_missing_at_the_fit():
+    cells = pd.Series([*np.arange(22) / 2, "true"])
+    assert encoded(pd.DataFrame({"x": cells, "y": np.arange(23) % 2}), "y")["x"][-1] is None
 
 
 JUNK = st.text("ab1.,;\t\"'\n\r \\é", max_size=40).map(str.encode) | st.binary(max_size=30)

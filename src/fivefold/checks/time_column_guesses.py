@@ -10,6 +10,7 @@ import polars as pl
 from fivefold.arrays import Array
 from fivefold.checks.entities import forms_panel, likely_key_columns
 from fivefold.tables.column_names import name_as_words
+from fivefold.tables.kind_detection import YEAR_RANGE, are_years
 from fivefold.tables.table import to_float_array
 
 # Names of dates that are useless to split by: a birth, or something after the row's own time.
@@ -29,7 +30,6 @@ _YEAR_NAME = re.compile(r"\b(year|yr|jahr|anno|année|año)\b|^(time|date)$")
 _TIMESTAMP_NAME = re.compile(
     r"\b(date|time|timestamp|ts|epoch|unixtime|month|period|yyyymm\w*|at)$"
 )
-YEAR_RANGE = 1700, 2100
 # Numbers in these ranges are times if the column's name agrees: 202401, 20240131, and seconds or
 # milliseconds since 1970.
 NUMERIC_TIMESTAMP_RANGES = (190001, 210012), (19000101, 21001231), (3e8, 4e9), (3e11, 4e12)
@@ -69,7 +69,7 @@ def guess_time_columns(frame: pl.DataFrame, names: Iterable[str]) -> list[TimeCo
         times, bare = candidates[name], bool(GENERIC_TIME_NAME.fullmatch(name_as_words(name)))
         return (
             name in row_dates,
-            not _are_years(times),
+            not are_years(times),
             _is_mostly_sorted(times),
             bare,
             -np.nanmedian(times),
@@ -78,12 +78,12 @@ def guess_time_columns(frame: pl.DataFrame, names: Iterable[str]) -> list[TimeCo
     if not (ranked := sorted(candidates, key=likelihood, reverse=True)):
         return []
     first, times = ranked[0], candidates[ranked[0]]
-    if _are_years(times):  # a year may be an attribute, as of a car or a wine
+    if are_years(times):  # a year may be an attribute, as of a car or a wine
         confident = _is_series_time_index(frame, first, names)
     elif _is_mostly_sorted(times) or GENERIC_TIME_NAME.fullmatch(name_as_words(first)):
         confident = True
     else:
-        rivals = [candidates[name] for name in row_dates if not _are_years(candidates[name])]
+        rivals = [candidates[name] for name in row_dates if not are_years(candidates[name])]
         brief = np.nanmax(times) - np.nanmin(times) < _MAX_SPAN_SECONDS_FOR_CONFIDENCE
         confident = brief and all(
             _correlation(times, other) > _MIN_CORRELATION_WITH_OTHER_DATES for other in rivals
@@ -119,10 +119,6 @@ def _can_split_by_these_times(times: Array) -> bool:
     return len(counts) >= _MIN_DISTINCT_TIMES and counts.max() <= _MAX_SHARE_AT_ONE_TIME * len(
         known
     )
-
-
-def _are_years(times: Array) -> bool:
-    return bool(YEAR_RANGE[0] <= np.nanmin(times) and np.nanmax(times) <= YEAR_RANGE[1])
 
 
 def _is_mostly_sorted(times: Array) -> bool:

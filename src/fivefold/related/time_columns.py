@@ -8,12 +8,12 @@ import polars as pl
 from fivefold.arrays import Array
 from fivefold.checks.time_column_guesses import (
     NUMERIC_TIMESTAMP_RANGES,
-    YEAR_RANGE,
     may_be_row_time_column,
 )
 from fivefold.kernels.threads import block_slices
 from fivefold.related.time_zones import utc_to_local
 from fivefold.tables import dates
+from fivefold.tables.kind_detection import YEAR_RANGE
 from fivefold.tables.table import to_float_array
 from fivefold.tables.units import SECONDS_PER_DAY, SECONDS_PER_YEAR
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from fivefold.errors import InputError, import_optional
-from fivefold.storage.types import stored_class_paths
+from fivefold.storage.types import all_stored_types
 
 
 def parse_trusted_option(trusted: Any) -> tuple[str, ...]:
@@ -33,7 +33,8 @@ def to_skops(estimator: Any) -> np.ndarray:
 def from_skops(content: np.ndarray, trusted: Collection[str]) -> Any:
     skops, data = import_optional("skops.io", "skops"), content.tobytes()
     untrusted = skops.get_untrusted_types(data=data)
-    if others := sorted({*untrusted} - {*trusted} - stored_class_paths()):
+    ours = {kind.class_path for kind in all_stored_types().values()}
+    if others := sorted({*untrusted} - {*trusted} - ours):
         flags = shlex.join(word for name in others for word in ("--trusted", name))
         raise InputError(
             f"The file holds {', '.join(others)}, which could run code as it loads. If you trust "

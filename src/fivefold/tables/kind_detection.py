@@ -14,6 +14,7 @@ from fivefold.tables.rows import MAX_MAGNITUDE
 from fivefold.tables.table import Table, to_float_array
 
 _SAMPLE_ROWS = 1000
+YEAR_RANGE = 1700, 2100
 _MIN_ROWS_FOR_ID = 20  # with fewer rows, the values may all be distinct by chance
 _MIN_DISTINCT_SHARE_FOR_ID = 0.95
 # A target is a smooth function of a column if the log of its slope changes by less than this from
@@ -88,7 +89,7 @@ def is_identifier(column: pl.Series, table: Table) -> bool:
     # With smaller values, a column such as `visitor` may be a count.
     if is_named_like_person(column.name) and values.min() >= _MIN_PERSON_ID_VALUE:
         return True
-    if _are_years(values):
+    if are_years(values):
         return False
     steps = np.diff(values)
     in_order = (steps > 0).all() or (steps < 0).all()
@@ -144,7 +145,7 @@ def _is_measurement_not_row_number(column: pl.Series, target: pl.Series) -> bool
     known = np.isfinite(values)
     if is_named_like_id(column.name) or is_named_like_record_number(column.name):
         return False
-    if is_named_like_quantity(column.name) or _are_years(values[known]):
+    if is_named_like_quantity(column.name) or are_years(values[known]):
         return True
     steps = np.abs(np.diff(values[known]))
     if _is_continuous(target):  # the target is then a smooth function of a measurement
@@ -160,8 +161,8 @@ def _is_measurement_not_row_number(column: pl.Series, target: pl.Series) -> bool
     return bool(max(means, default=0) > _MIN_SPACING_RATIO_IF_MEASUREMENT * min(means, default=0))
 
 
-def _are_years(values: np.ndarray) -> bool:
-    return bool(values.min() >= 1700 and values.max() <= 2100)
+def are_years(values: np.ndarray) -> bool:
+    return bool(YEAR_RANGE[0] <= np.nanmin(values) and np.nanmax(values) <= YEAR_RANGE[1])
 
 
 def _is_sorted_by_target(labels: pl.Series) -> bool:

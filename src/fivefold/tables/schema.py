@@ -13,6 +13,7 @@ from fivefold.arrays import Array
 from fivefold.errors import InputError, Notice
 from fivefold.tables import dates, levels
 from fivefold.tables.cells import MAIN_VALUE_KEY
+from fivefold.tables.cells.label_sets import LABEL_KEY_PREFIX
 from fivefold.tables.cells.strings import StringReader
 from fivefold.tables.column_names import (
     affected_cells_notice,
@@ -40,7 +41,6 @@ _LEFT_OUT_MESSAGES = {
     "identifier": "Left out as IDs or row numbers: {}. To use one, give it a kind.",
     "constant": "Left out as the same in every training row: {}. Drop them to silence this.",
 }
-_LABEL_KEY_PREFIX = "has "  # starts the key of the feature for one label of a set
 _MAX_NEW_LEVELS = 1_000_000  # how many levels a category may gain from rows outside the sample
 
 
@@ -136,14 +136,14 @@ class Schema:
         self, features: list[Column], keys: tuple[str, ...]
     ) -> tuple[list[Column], tuple[str, ...]]:
         name, features, new = features[0].source, list(features), list(keys)
-        at = [j for j, key in enumerate(keys) if key.startswith(_LABEL_KEY_PREFIX)]
+        at = [j for j, key in enumerate(keys) if key.startswith(LABEL_KEY_PREFIX)]
         rare = {k for k, j in enumerate(at) if self.rare.get(features[j].name)}
-        labels = [keys[j].removeprefix(_LABEL_KEY_PREFIX) for j in at]
+        labels = [keys[j].removeprefix(LABEL_KEY_PREFIX) for j in at]
         for j, label, private in zip(
             at, labels, private_level_mask(name, labels, rare), strict=True
         ):
             if private:
-                new[j] = _LABEL_KEY_PREFIX + levels.hash_name(label)
+                new[j] = LABEL_KEY_PREFIX + levels.hash_name(label)
                 features[j] = replace(features[j], name=f"{name}[{new[j]}]")
         return features, tuple(new)
 
@@ -255,11 +255,11 @@ class Schema:
 
 def _unhash_label_keys(keys: tuple[str, ...], values: pl.DataFrame) -> tuple[str, ...]:
     """Replaces each hashed label in the feature keys by the real label, if these rows have it."""
-    if not any(levels.is_hashed_name(key.removeprefix(_LABEL_KEY_PREFIX)) for key in keys):
+    if not any(levels.is_hashed_name(key.removeprefix(LABEL_KEY_PREFIX)) for key in keys):
         return keys
     labels = values["labels"].explode().drop_nulls().unique()
     unhashed = {
-        _LABEL_KEY_PREFIX + levels.hash_name(label): _LABEL_KEY_PREFIX + label for label in labels
+        LABEL_KEY_PREFIX + levels.hash_name(label): LABEL_KEY_PREFIX + label for label in labels
     }
     return tuple(unhashed.get(key, key) for key in keys)
 
@@ -272,7 +272,7 @@ def _count_rare_levels(key: str, cells: pl.Series, column: Column) -> int:
     commonest.
     """
     if not column.levels:
-        return int(key.startswith(_LABEL_KEY_PREFIX) and cells.sum() < MIN_ANONYMOUS_COUNT)
+        return int(key.startswith(LABEL_KEY_PREFIX) and cells.sum() < MIN_ANONYMOUS_COUNT)
     spellings = dict(cells.cast(pl.String).alias("cell").value_counts().rows())
     counts = [spellings[level] for level in column.levels]
     min_count = (

@@ -7,7 +7,6 @@ training library.
 """
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
 from pkgutil import iter_modules
@@ -17,12 +16,12 @@ from fivefold.storage.types import cells, forecaster, learners, model, reading, 
 from fivefold.storage.types.declaring import USER_ATTRIBUTES_FIELD, StoredType, declare_type
 
 __all__ = [
-    "STORED_NAMES_BY_CLASS",
+    "STORED_NAMES_BY_CLASS_PATH",
     "TYPES",
     "USER_ATTRIBUTES_FIELD",
+    "all_stored_types",
     "find_stored_type",
     "stored",
-    "stored_class_paths",
 ]
 
 DecoratedClass = TypeVar("DecoratedClass", bound=type)
@@ -50,11 +49,16 @@ def stored(name: str, fields: str = "") -> Callable[[DecoratedClass], DecoratedC
     return register
 
 
+def _runtime_module_names() -> list[str]:
+    package = import_module("fivefold.runtime")
+    return [module.name for module in iter_modules(package.__path__, "fivefold.runtime.")]
+
+
 def find_stored_type(name: str) -> StoredType:
     """Returns the type with this stored name, importing runtime modules until one declares it."""
     if name not in TYPES:
-        for module in iter_modules(import_module("fivefold.runtime").__path__):
-            import_module(f"fivefold.runtime.{module.name}")
+        for module in _runtime_module_names():
+            import_module(module)
             if name in TYPES:
                 break
         else:
@@ -62,8 +66,8 @@ def find_stored_type(name: str) -> StoredType:
     return TYPES[name]
 
 
-def stored_class_paths() -> set[str]:
-    """Returns the dotted names of all classes that a file may hold."""
-    with suppress(LookupError):
-        find_stored_type("")  # no type has this name, so every runtime module is imported
-    return set(STORED_NAMES_BY_CLASS_PATH)
+def all_stored_types() -> dict[str, StoredType]:
+    """Returns every type that a file may hold, by stored name. It imports all runtime modules."""
+    for module in _runtime_module_names():
+        import_module(module)
+    return TYPES

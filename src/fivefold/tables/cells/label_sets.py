@@ -11,7 +11,7 @@ from fivefold.tables.cells.reader import CellReader
 
 _SEPARATORS = (";", "|", ",", "\n", "+", "/", "&")
 _BRACKETED_PATTERN = r"^(?:\[.*\]|\{.*\}|\(.*\)|set\(\))$"
-_LABEL_FEATURE_PREFIX = "has "
+LABEL_KEY_PREFIX = "has "  # starts the key of the feature for one label of a set
 _MAX_LABEL_FEATURES = 200  # the commonest labels are kept
 _MAX_MEAN_WORDS_PER_LABEL = 4  # longer labels are clauses of free text
 # At least this count and this share of the distinct cells must hold more than one label.
@@ -58,17 +58,17 @@ class LabelSetReader(CellReader):
         counts = values["labels"].explode().drop_nulls().value_counts()
         labels = counts.sort("count", "labels", descending=[True, False])["labels"]
         return [
-            *(_LABEL_FEATURE_PREFIX + label for label in labels[:_MAX_LABEL_FEATURES]),
+            *(LABEL_KEY_PREFIX + label for label in labels[:_MAX_LABEL_FEATURES]),
             "count",
             *values.columns[1:],
         ]
 
     def features(self, values: pl.DataFrame, keys: Sequence[str]) -> list[pl.Series]:
         def feature(key: str) -> pl.Expr:
-            if key.startswith(_LABEL_FEATURE_PREFIX):
+            if key.startswith(LABEL_KEY_PREFIX):
                 return (
                     pl.col("labels")
-                    .list.contains(pl.lit(key[len(_LABEL_FEATURE_PREFIX) :]))
+                    .list.contains(pl.lit(key[len(LABEL_KEY_PREFIX) :]))
                     .cast(pl.UInt8)
                 )
             return pl.col("labels").list.len() if key == "count" else pl.col(key)
@@ -76,11 +76,7 @@ class LabelSetReader(CellReader):
         return values.select(feature(key).alias(str(j)) for j, key in enumerate(keys)).get_columns()
 
     def count_unseen_labels(self, values: pl.DataFrame, keys: Sequence[str]) -> int:
-        known = [
-            key[len(_LABEL_FEATURE_PREFIX) :]
-            for key in keys
-            if key.startswith(_LABEL_FEATURE_PREFIX)
-        ]
+        known = [key[len(LABEL_KEY_PREFIX) :] for key in keys if key.startswith(LABEL_KEY_PREFIX)]
         # A new label is then counted by its position's feature, or is rare anyway.
         if self.places or len(known) == _MAX_LABEL_FEATURES:
             return 0
