@@ -144,7 +144,8 @@ def test_thirty_stalled_uploads_hold_little_memory_and_keep_no_one_out(path):
         statuses = clients.map(stalled_upload, [port] * 30, [REQUEST_SIZE_LIMITS["bytes"]] * 30)
         assert ask(port, ROWS)[0] == 200
         assert set(statuses) == {408, 503}
-        assert peak_megabytes(process) - before < 150  # the bodies come to 480
+        # The bodies come to 480 MB. Four are read, which is 64, and the start of each other one.
+        assert peak_megabytes(process) - before < 110
         large = json.dumps({"rows": ROWS}) + " " * 2**20
         assert {status for status, _ in clients.map(ask, [port] * 12, [large] * 12)} == {200}
 

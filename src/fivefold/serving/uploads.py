@@ -4,6 +4,8 @@ import asyncio
 import json
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from io import BytesIO
+from mmap import mmap
 from typing import Any
 
 from fastapi import Request, Response
@@ -11,7 +13,7 @@ from starlette.requests import ClientDisconnect
 from uvicorn.protocols.http.auto import AutoHTTPProtocol
 
 from fivefold.errors import InputError
-from fivefold.serving.limits import HTTPInputError, check_request_size
+from fivefold.serving.limits import REQUEST_SIZE_LIMITS, HTTPInputError, check_request_size
 
 _MAX_IDLE_SECONDS = 10
 _MAX_UPLOAD_SECONDS = 60
@@ -26,10 +28,8 @@ class RequestBodyLimiter:
     """Limits the requests in progress. Large bodies queue unread, so never block small ones."""
 
     def __init__(self) -> None:
-        self._active_request_count, self._large_body_slots = (
-            0,
-            asyncio.Semaphore(_MAX_CONCURRENT_LARGE_BODIES),
-        )
+        self._active_request_count = 0
+        self._large_body_slots = asyncio.Semaphore(_MAX_CONCURRENT_LARGE_BODIES)
 
     @asynccontextmanager
     async def read_body(self, request: Request) -> AsyncIterator[bytes]:
@@ -45,26 +45,18 @@ class RequestBodyLimiter:
             self._active_request_count -= 1
 
     async def _read_within_limits(self, request: Request, turn: AsyncExitStack) -> bytes:
-        body, pieces, clock = bytearray(), request.stream(), asyncio.get_running_loop().time
-        deadline, large = clock() + _MAX_UPLOAD_SECONDS, False
-        try:
-            while True:
-                async with asyncio.timeout_at(min(deadline, clock() + _MAX_IDLE_SECONDS)):
-                    if (piece := await anext(pieces, None)) is None:
-                        return bytes(body)
-                body += piece
-                check_request_size("bytes", len(body))
-                if not large and len(body) > _LARGE_BODY_BYTES:
-                    await self._wait_for_large_body_slot(turn)
-                    deadline, large = clock() + _MAX_UPLOAD_SECONDS, True
-        except ClientDisconnect:
-            raise HTTPInputError(400, "The body was cut short.") from None
-        except TimeoutError:
-            raise HTTPInputError(
-                408, "The body came too slowly. Send it again, or in parts."
-            ) from None
-        finally:
-            body.clear()  # or an error's traceback would hold it
+        pieces, max_bytes = request.stream(), REQUEST_SIZE_LIMITS["bytes"]
+        with BytesIO() as start:
+            await _copy_body(pieces, start, stop_above_bytes=_LARGE_BODY_BYTES)
+            if start.tell() <= _LARGE_BODY_BYTES:
+                return start.getvalue()
+            await self._wait_for_large_body_slot(turn)
+            # A buffer that grows leaves its earlier copies on the heap. Mapped memory is taken
+            # only as it is written, and is returned to the system when it is closed.
+            with mmap(-1, max_bytes) as body:
+                body.write(start.getvalue())
+                await _copy_body(pieces, body, stop_above_bytes=max_bytes)
+                return body[: body.tell()]
 
     async def _wait_for_large_body_slot(self, turn: AsyncExitStack) -> None:
         try:
@@ -72,6 +64,25 @@ class RequestBodyLimiter:
                 await turn.enter_async_context(self._large_body_slots)
         except TimeoutError:
             raise _server_busy_error() from None
+
+
+async def _copy_body(
+    pieces: AsyncIterator[bytes], buffer: BytesIO | mmap, stop_above_bytes: int
+) -> None:
+    """Writes the pieces to the buffer, until they end or it holds more than `stop_above_bytes`."""
+    clock = asyncio.get_running_loop().time
+    deadline = clock() + _MAX_UPLOAD_SECONDS
+    try:
+        while buffer.tell() <= stop_above_bytes:
+            async with asyncio.timeout_at(min(deadline, clock() + _MAX_IDLE_SECONDS)):
+                if (piece := await anext(pieces, None)) is None:
+                    return
+            check_request_size("bytes", buffer.tell() + len(piece))
+            buffer.write(piece)
+    except ClientDisconnect:
+        raise HTTPInputError(400, "The body was cut short.") from None
+    except TimeoutError:
+        raise HTTPInputError(408, "The body came too slowly. Send it again, or in parts.") from None
 
 
 def _server_busy_error() -> HTTPInputError:
