@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import SVC
 
 from fivefold import InputError, Learner, losses, optimizers
+from fivefold.hypotheses import Linear
 from fivefold.losses import Absolute, CrossEntropy, Hinge, Poisson, Quantile, Squared, ZeroOne
 from fivefold.optimizers import LBFGS, SGD, Adam, Genetic, GradientDescent, RandomSearch
 from fivefold.penalties import L1, L2, ElasticNet
@@ -212,3 +213,14 @@ def test_a_plain_function_is_minimised_even_through_noise(optimizer):
 
     found = optimizer.minimize(noisy, np.zeros(4), batched=True, noisy=True)
     assert_allclose(found.parameters, 3, atol=0.4)
+
+
+@pytest.mark.parametrize("steps", [3, 60])  # full BFGS takes over after about 35
+def test_lbfgs_stops_early_in_either_phase(steps, regression):
+    class Impatient(Linear):
+        patience = steps
+
+    X, y = regression
+    learner = Learner(hypothesis=Impatient(), loss=pinball, optimizer=LBFGS())
+    held_out = learner.fit(X, y, validation=(X, -y)).solution_.validation_history
+    assert len(held_out) - 1 - held_out.argmin() == steps

@@ -121,7 +121,8 @@ class LBFGS:
             converged, before = abs(before - value) <= negligible, value
         parameters = problem.to_parameters(variables)
         small = objective.affine and len(parameters) <= _MAX_FULL_BFGS_PARAMETERS
-        if small and converged and not (can_smooth and is_elastic_net(objective.penalty)):
+        may_be_on_a_kink = not (can_smooth and is_elastic_net(objective.penalty))
+        if small and converged and may_be_on_a_kink and not monitor.stopped_early:
             stalled = (
                 Iterate.evaluated_at(objective, parameters).subgradient_norm()
                 > 1e-5 * start.median_abs_gradient()
@@ -191,7 +192,8 @@ class LBFGS:
         path = bfgs_iterates(objective.value_and_gradient, parameters, basis.T @ basis)
         for parameters, value in islice(path, self._steps_left(monitor)):
             monitor.record_step(min(value, monitor.history[-1]))
-            monitor.check_early_stopping(parameters, value)
+            if monitor.check_early_stopping(parameters, value):
+                break
         if objective.l1:  # BFGS approaches the zeros that L1 gives, but never reaches them
             sizes = np.abs(parameters[: problem.n_weights] * problem.weight_scales)
             parameters[: problem.n_weights][sizes < 1e-8 * sizes.max()] = 0
