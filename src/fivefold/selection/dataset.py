@@ -5,6 +5,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 import joblib
 import numpy as np
@@ -44,7 +45,7 @@ class Cache:
     def __init__(self, capacity: int = MAX_CACHE_BYTES) -> None:
         self._capacity = capacity
         self._lock = threading.Lock()
-        self._key_locks: dict[Hashable, threading.Lock] = {}
+        self._key_locks = WeakValueDictionary[Hashable, threading.Lock]()  # only those in use
         self._values: OrderedDict[Hashable, Any] = OrderedDict()
 
     def __reduce__(self) -> tuple[type, tuple[int]]:
