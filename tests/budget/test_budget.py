@@ -5,7 +5,7 @@ from clocks import FakeClock
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fivefold.budget import Budget, Expired, StopRequest, check_deadline
+from fivefold.budget import Budget, Expired, StopRequest, Stopwatch, check_deadline
 from fivefold.kernels.threads import parallel_map
 
 SECONDS = st.floats(0, 20)
@@ -66,3 +66,12 @@ def test_an_urgent_stop_shortens_even_a_counted_budget(monkeypatch):
     stop.request(3)
     clock.now += 1
     assert budget.child().seconds_left() == 2
+
+
+def test_a_pause_that_raises_is_not_counted(monkeypatch):
+    clock, watch = FakeClock(monkeypatch), Stopwatch()
+    with pytest.raises(KeyError), watch.paused():
+        clock.now += 5
+        raise KeyError
+    clock.now += 2
+    assert watch.elapsed() == 2

@@ -156,3 +156,11 @@ def test_a_series_must_be_named_and_a_new_one_gets_a_warning():
 def test_a_stored_model_answers_for_its_example_with_no_doubt_of_an_empty_field(file):
     model = ff.load(Path(__file__).parents[1] / "formats" / f"{file}.ff")
     assert "likely" in (text := reply(form_of(model))[0]) and "less sure" not in text
+
+
+def test_an_answer_that_is_not_the_likeliest_says_why():
+    table = pl.DataFrame({"x": (x := np.arange(400) % 7), "y": x + MASSES > 8})
+    model = ff.fit(table, "y", **QUICK)
+    for model.threshold, is_explained in ((0.5, False), (0.001, True)):
+        text, _ = reply(form_of(model), x="2")
+        assert ("chosen by the model's threshold or costs" in text) == is_explained
