@@ -142,7 +142,11 @@ def test_the_table_of_types_names_each_class_s_own_fields(name):
     module, _, own = kind.class_path.rpartition(".")
     cls = getattr(import_module(module), own)
     declared = [one.name for one in fields(cls)] if is_dataclass(cls) else signature(cls).parameters
-    grown = name.endswith("Summary") or name in ("NumberPerformance", "RecordedProblem")
+    grown = name.endswith("Summary") or name in (
+        "NumberCells",
+        "NumberPerformance",
+        "RecordedProblem",
+    )
     always = kind.attribute_by_field if grown else kind.required_fields  # older ones lack some
     assert {*declared} == {
         *(kind.attribute_by_field[field] for field in always),

@@ -66,12 +66,7 @@ def encoded(source, target):
     again, _ = schema.to_rows(table.layout.read(source, schema.source_columns))
     assert again.values[kept].shape == rows.values.shape and rows.values.size
     plain = rows.column_positions("number", "date", "category")
-    expected, raw = rows.values.copy(), table.layout.load_raw(source, [name]).frame[kept]
-    for j in rows.column_positions("number"):  # only in new rows is `true` among numbers 1
-        if (cells := raw[rows.columns[j].source]).dtype == pl.String:
-            for word, number in (("false", 0), ("true", 1)):
-                expected[cells.str.to_lowercase().eq_missing(word).to_numpy(), j] = number
-    np.testing.assert_array_equal(again.values[kept][:, plain], expected[:, plain])
+    np.testing.assert_array_equal(again.values[kept][:, plain], rows.values[:, plain])
     assert not (np.abs(rows.values) > 1e38).any()
     return table.frame
 
@@ -103,7 +98,7 @@ def test_any_small_frame_is_encoded_or_refused(data):
         assert (found["x"].to_list(), found["y"].to_list()) == (x.tolist(), y)
 
 
-def test_true_among_numbers_is_missing_at_the_fit():
+def test_true_among_numbers_is_missing_at_the_fit_and_in_new_rows():
     cells = pd.Series([*np.arange(22) / 2, "true"])
     assert encoded(pd.DataFrame({"x": cells, "y": np.arange(23) % 2}), "y")["x"][-1] is None
 
@@ -137,15 +132,21 @@ def test_any_small_file_is_read_alike_as_new_rows_or_refused_by_name(write, junk
         assert path.name in str(error) and not junk.startswith(b"a,b\n1,a\n")
     else:
         assert table.frame.width and len(table.frame) <= len(junk.splitlines())
-        if table.frame.width > 1:  # the next test has the fault with one column
+        if table.frame.width > 1:  # the next test has one column
             assert_frame_equal(table.layout.read(path, table.frame.columns).frame, table.frame)
 
 
-@pytest.mark.xfail(strict=True, reason="Knowing a lone column's name changes the separator found.")
-@pytest.mark.parametrize("text", ["modes\nbus;\nwalk;\n", "1\n;1"])
-def test_a_file_of_one_column_is_read_alike_as_new_rows(write, text):
-    table = parse_table(path := write(text), ReadSettings())
-    assert_frame_equal(table.layout.read(path, table.frame.columns).frame, table.frame)
+def test_a_file_of_one_column_is_read_alike_at_the_fit_and_as_new_rows(write):
+    """A lone column can only be the target, whose name then helps to find the separator."""
+    table = parse_table(path := write("modes\nbus;\nwalk;\n"), ReadSettings(), "modes")
+    assert table.frame["modes"].to_list() == ["bus;", "walk;"]
+    assert_frame_equal(table.layout.read(path, ["modes"]).frame, table.frame)
+
+    layout = parse_table(write("1\n2\n"), ReadSettings(), "1").layout
+    with pytest.raises(InputError, match="2 cells in line 2"):
+        parse_table(path := write("1\n;1"), ReadSettings(), "1")
+    with pytest.raises(InputError, match="2 cells in line 2"):
+        layout.read(path, ["1"])
 
 
 def test_formulas_stay_text_and_labels_stay_as_they_are():

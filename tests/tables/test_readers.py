@@ -97,6 +97,11 @@ def test_amounts(cells, values, reading):
         ([time(1), time(2)], "8 pm", 72000, []),
         (["8 am", "9 am"], time(20), 72000, []),
         ([0, 1], "Yes", 1, []),
+        ([0.0, 1.0, np.nan], "false", 0, []),
+        (["0", "1", "NA"], "t", 1, []),
+        ([0.0, 2.5], "T", np.nan, ["unreadable"]),  # a trace of rain, and not 1 mm
+        (["0", "2", "NA"], "true", np.nan, ["unreadable"]),
+        (["$0", "$1"], "no", np.nan, ["unreadable"]),
     ],
 )
 def test_new_rows_are_read_in_the_fitted_unit(fitted, new, value, codes):
@@ -331,3 +336,13 @@ def test_kinds_overrides_a_reading():
         assert_allclose(Fitted(cells, kinds={"x": "number"}).values["x"], [0, 1, 2])
     with pytest.raises(InputError, match="No cell of 'x' is a number"):
         Fitted(MODES, kinds={"x": "number"})
+
+
+@pytest.mark.parametrize(
+    ("spelling", "zero"), [("%Y-%m-%d", "0000-01-01"), ("%d/%m/%Y", "01/01/0000")]
+)
+def test_the_year_zero_is_no_date(spelling, zero):
+    days = [date(2024, 1, day) for day in range(1, 31)]
+    with pytest.warns(UserWarning, match="taken as missing"):
+        table = read_table(frame([zero, *(day.strftime(spelling) for day in days)]))
+    assert table["x"].to_list() == [None, *days]

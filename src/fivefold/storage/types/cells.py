@@ -25,7 +25,9 @@ TYPES = {
     "StringCells": declare_type("tables.cells.strings.StringReader", "errors_are_missing missing"),
     "BooleanCells": declare_type("tables.cells.boolean.BooleanReader"),
     "NumberCells": declare_type(
-        "tables.cells.number.NumberReader", " ".join(OLD_FORMAT_NUMBER_READER_DEFAULTS)
+        "tables.cells.number.NumberReader",
+        " ".join(OLD_FORMAT_NUMBER_READER_DEFAULTS),
+        optional="accepts_yes_no",
     ),
     "QuantityCells": declare_type(
         "tables.cells.number.QuantityReader", " ".join(OLD_FORMAT_NUMBER_READER_DEFAULTS)

@@ -99,6 +99,7 @@ class DateReader(CellReader):
             moments, offsets = map(cells.expand_to_rows, self._utc_times_and_offsets(cells))
         else:
             offsets = pl.zeros(len(moments), eager=True)
+        moments = null_where(moments, moments.dt.year() == 0)  # a placeholder, as in 0000-01-01
         if not self.local:
             return {MAIN_VALUE_KEY: moments}
         if zone := self.zone or getattr(cells.raw.dtype, "time_zone", None):

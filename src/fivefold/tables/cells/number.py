@@ -170,11 +170,18 @@ class NumberReader(QuantityReader):
     Unlike amounts with physical units, such numbers may turn out to be codes or classes.
     """
 
+    accepts_yes_no: bool = True  # whether yes and no in new rows are 1 and 0
+
     rank = 80
     accepts_floats = True
 
     @classmethod
     def detect(cls, cells: ColumnCells) -> Self | None:
+        reader = cls._detect_format(cells)
+        return reader and replace(reader, accepts_yes_no=_holds_only_zero_and_one(cells))
+
+    @classmethod
+    def _detect_format(cls, cells: ColumnCells) -> Self | None:
         if cells.column.dtype.is_numeric():
             return cls()
         if (values := cells.plain_numbers) is not None:
@@ -198,8 +205,9 @@ class NumberReader(QuantityReader):
             self._check_percent_unambiguous(cells, values)
             return {MAIN_VALUE_KEY: values}
         values = super().parse(cells)[MAIN_VALUE_KEY]
-        if not (cells.context.is_fitting or cells.column.dtype.is_numeric()):
-            # for a column that held 0 and 1
+        if self.accepts_yes_no and not (
+            cells.context.is_fitting or cells.column.dtype.is_numeric()
+        ):
             words = BOOLEAN_BY_TRUE_FALSE_WORD if values.count() else BOOLEAN_BY_YES_NO_WORD
             values = values.fill_null(
                 cells.expand_to_rows(parse_booleans(cells.distinct, words)).cast(values.dtype)
@@ -278,6 +286,15 @@ def _fit_amount_reader(cells: ColumnCells) -> QuantityReader | None:
         if few_codes and cells.is_mostly_parsed(values, excused=bare & (not reader.bare))
         else None
     )
+
+
+def _holds_only_zero_and_one(cells: ColumnCells) -> bool:
+    """Whether every cell that is not missing is 0 or 1."""
+    values = cells.column if cells.column.dtype.is_numeric() else cells.plain_numbers
+    if values is None:
+        return bool(cells.distinct.str.contains(r"^[01](?:[.,]0+)?$").all())
+    as_array = values.to_numpy()  # a missing value becomes NaN
+    return bool(((as_array == 0) | (as_array == 1) | np.isnan(as_array)).all())
 
 
 def _has_percent(cells: ColumnCells) -> bool:
