@@ -103,11 +103,9 @@ def monotonic(data, budget):
 def policies(rows, seed):
     """Made-up motor policies, and the claims that each is expected to make."""
     rng = np.random.default_rng(seed)
-    age, power, region = (
-        rng.uniform(18, 85, rows),
-        rng.gamma(9, 10, rows),
-        rng.integers(8, size=rows),
-    )
+    age = rng.uniform(18, 85, rows)
+    power = rng.gamma(9, 10, rows)
+    region = rng.integers(8, size=rows)
     years, young = rng.uniform(0.05, 2, rows), np.exp((18 - age) / 8)
     expected = years * np.exp(-2.4 + young + 0.005 * power + 0.2 * np.sin(region))
     columns = {"age": age, "power": power, "region": np.array(list("ABCDEFGH"))[region]}

@@ -50,10 +50,8 @@ def measure(collection, names, budget):
     options = {"time": "time", "series": names, "known": collection.known, "totals": True}
     forecaster = ff.forecast(collection.past, "value", horizon=horizon, budget=budget, **options)
     (base, _, _), fitted, past, hierarchy = base_forecasts(forecaster, future)
-    summing, actual = (
-        hierarchy.append_totals(np.eye(hierarchy.series_count_per_level[0])),
-        hierarchy.append_totals(collection.actual),
-    )
+    summing = hierarchy.append_totals(np.eye(hierarchy.series_count_per_level[0]))
+    actual = hierarchy.append_totals(collection.actual)
     answer = forecaster.predict(future)
     ours, low, high = (
         answer[end].to_numpy().reshape(-1, horizon) for end in ("prediction", "low", "high")

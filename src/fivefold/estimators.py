@@ -105,25 +105,19 @@ class _AutoEstimator(_EstimatorParameters, BaseEstimator):
         check_consistent_length(frame, known, groups)
         if len(y) < 2:
             raise ValueError(f"Cannot fit on {len(y)} sample.")
-        options, numbers = (
-            self.get_params(deep=False),
-            [*filter(None, map(_name_if_like_row_numbers, frame))],
-        )
+        options = self.get_params(deep=False)
+        numbers = [*filter(None, map(_name_if_like_row_numbers, frame))]
         if options.pop("keep_far_targets", False):
             numbers.append(_TARGET_COLUMN)
         problem["kinds"] = dict.fromkeys(numbers, "number") or None
         problem |= {"time": False, "group": False}  # guess no split: the caller decides it
         columns = {}
         if sample_weight is not None:
-            columns[_WEIGHT_COLUMN], problem["weight"] = (
-                validate_sample_weight(sample_weight, len(known)),
-                _WEIGHT_COLUMN,
-            )
+            columns[_WEIGHT_COLUMN] = validate_sample_weight(sample_weight, len(known))
+            problem["weight"] = _WEIGHT_COLUMN
         if groups is not None:
-            columns[_GROUP_COLUMN], problem["group"] = (
-                np.unique(groups, return_inverse=True)[1],
-                _GROUP_COLUMN,
-            )
+            columns[_GROUP_COLUMN] = np.unique(groups, return_inverse=True)[1]
+            problem["group"] = _GROUP_COLUMN
         options["seed"] = seed_from_random_state(options.pop("random_state")) or 0
         frame = frame.with_columns(pl.Series(name, values) for name, values in columns.items())
         frame = frame if known.all() else frame.filter(known)

@@ -20,9 +20,8 @@ _PROGRESS_LINE_PATTERN = re.compile(
 )
 _UPLOAD_PATH_TO_STRIP_PATTERN = re.compile(r"(uploads/\d+|runs/\d+/predictions/\d+/rows)/")
 _SHUTDOWN_WAIT_SECONDS = 10
-_process_by_job_folder: dict[
-    Path, subprocess.Popen[bytes]
-] = {}  # started by this app, by job folder
+# Started by this app, by job folder.
+_process_by_job_folder: dict[Path, subprocess.Popen[bytes]] = {}
 
 
 @dataclass(frozen=True)

@@ -135,10 +135,8 @@ class QuestionForm:
             raise InputError(
                 "This takes two files: a list, such as of customers, and their events."
             )
-        days, name = (
-            _parse_positive_integer(chosen, "days", "The days ahead"),
-            self._related_table_name(log),
-        )
+        days = _parse_positive_integer(chosen, "days", "The days ahead")
+        name = self._related_table_name(log)
         options, title = {"target": name, "within": f"{days}d"}, f"Who will have {name}"
         if chosen.get("aggregate") == "count":
             options["aggregate"], title = "count", f"How many {name} each will have"

@@ -128,10 +128,8 @@ class Run(Job):
         olds = [self.record["table"], *self.record["related"]]
         if len(named := [old for old in olds if Path(old).name == file.name] or olds) == 1:
             return named[0]
-        new, each = (
-            self._read_column_names(file),
-            {old: self._read_column_names(self.workspace_root / old) for old in olds},
-        )
+        new = self._read_column_names(file)
+        each = {old: self._read_column_names(self.workspace_root / old) for old in olds}
         return max(olds, key=lambda old: len(new & each[old]) / max(len(new | each[old]), 1))
 
     def _related_flag_value(self, old: str, new: str) -> str:

@@ -135,10 +135,8 @@ class Views:
         if (form := self._question_form(number)) is None:
             return Redirect(f"/tables/{number}")
         chosen = chosen or form.upload.record.get("asked") or form.default_answers()
-        command, context = (
-            self.command_for_form(number, chosen),
-            {"upload": form.upload, "run": run},
-        )
+        command = self.command_for_form(number, chosen)
+        context = {"upload": form.upload, "run": run}
         return self.render_page(
             "ask.html",
             files=form.file_previews,

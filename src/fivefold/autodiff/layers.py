@@ -30,10 +30,8 @@ def dense_layer(
         neural_net.bias_relu_dropout(units, bias.value, rectify, dropout, seed)
 
     def pullback(upstream: Array) -> tuple[Any, Array, Array]:
-        bias_gradient, upstream = (
-            bias.take_gradient_buffer(),
-            np.ascontiguousarray(upstream, units.dtype),
-        )
+        bias_gradient = bias.take_gradient_buffer()
+        upstream = np.ascontiguousarray(upstream, units.dtype)
         if smooth:
             delta = upstream * slope
             delta.sum(axis=0, out=bias_gradient)

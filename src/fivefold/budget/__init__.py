@@ -83,9 +83,8 @@ class Budget:
     deadline: float = math.inf  # in seconds on the stopwatch
     machine_slowness: float = 1.0  # this machine's time divided by the cost models' time
     sharing_target_count: int = 1  # how many budgets like this one divide the parent's time
-    reserved_seconds_by_purpose: dict[str, float] = field(
-        default_factory=dict
-    )  # seconds kept back, by purpose
+    # Seconds kept back, by purpose.
+    reserved_seconds_by_purpose: dict[str, float] = field(default_factory=dict)
     parent: "Budget | None" = None
     stopwatch: Stopwatch = field(default_factory=Stopwatch)
     stop_request: StopRequest = field(

@@ -176,10 +176,8 @@ def _assess_entity_column(
         distinct, rows = distinct.filter(repeated), int(sizes[repeated].sum())
     kept = distinct.head(max(2, len(distinct) * _MAX_ROWS_EXAMINED // rows))
     chosen = whole.is_in(kept.implode()).fill_null(False).arg_true()
-    key, some = (
-        whole.gather(chosen),
-        [other for other in names[:_MAX_COLUMNS_EXAMINED] if other != name],
-    )
+    key = whole.gather(chosen)
+    some = [other for other in names[:_MAX_COLUMNS_EXAMINED] if other != name]
     part = pl.DataFrame({str(j): frame[other] for j, other in enumerate(some)} | {"key": whole})
     part = part[chosen].sort("key")
     ordered = part.drop_in_place("key")

@@ -139,10 +139,8 @@ def _target_agreement(values: Array, y: Array, distance: TargetDistance) -> _Tar
     count, y = len(y), distance.to_ranks_if_numeric(y, "average")
     chance = distance.mean_random_pair_distance(y)
     order = np.argsort(values, axis=1)
-    values, steps = (
-        np.take_along_axis(values, order, axis=1),
-        distance.adjacent_pair_distances(y[order]),
-    )
+    values = np.take_along_axis(values, order, axis=1)
+    steps = distance.adjacent_pair_distances(y[order])
     reach = max(int(_MAX_ROW_SHARE_PER_KEY * count), _MIN_REPEATED_VALUES)
     for line in np.flatnonzero((crowded := values[:, reach:] == values[:, :-reach]).any(axis=1)):
         values[line, np.isin(values[line], np.unique(values[line, reach:][crowded[line]]))] = np.nan

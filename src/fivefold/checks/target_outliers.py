@@ -152,18 +152,14 @@ def _values_beyond_tail(values: Array, counts: Array) -> Array:
     order = np.argsort(-distances)[: (len(values) + 1) // 2 + 1]
     order = order[distances[order] > 0]
     spacings = -np.diff(np.log(distances[order]))
-    most, rows = (
-        int(np.clip(_MAX_OUTLIER_SHARE * len(values), *_MAX_OUTLIER_COUNT_BOUNDS)),
-        counts.sum(),
-    )
+    most = int(np.clip(_MAX_OUTLIER_SHARE * len(values), *_MAX_OUTLIER_COUNT_BOUNDS))
+    rows = counts.sum()
     for count in (
         np.flatnonzero(spacings[:-1][:most] >= np.log(_MIN_SENTINEL_DISTANCE_RATIO))[::-1] + 1
     ):
-        far, jump, tail = (
-            order[:count],
-            spacings[count - 1],
-            spacings[count : count + _TAIL_VALUE_COUNT],
-        )
+        far = order[:count]
+        jump = spacings[count - 1]
+        tail = spacings[count : count + _TAIL_VALUE_COUNT]
         if 0 in values[far] or rows - counts[far].sum() < _MIN_NON_OUTLIER_ROWS:
             continue  # zero is a real value, however far it is from the rest
         sentinel_like = all(map(_looks_like_sentinel, values[far]))

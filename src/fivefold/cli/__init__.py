@@ -12,10 +12,8 @@ from fivefold.cli.terminal import print_lines, print_warning
 from fivefold.errors import InputError
 
 _BAD_INPUT_EXIT_CODE = 2
-_SIGINT_AND_SIGTERM_EXIT_CODES = (
-    128 + signal.SIGINT,
-    128 + signal.SIGTERM,
-)  # as a shell reports them
+# The codes with which a shell reports these signals.
+_SIGINT_AND_SIGTERM_EXIT_CODES = (128 + signal.SIGINT, 128 + signal.SIGTERM)
 
 
 def main() -> None:

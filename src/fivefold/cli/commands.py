@@ -135,8 +135,7 @@ def predict(
     elapsed: Annotated[
         str | None,
         Option(
-            metavar="COLUMN",
-            help="The column of time already passed. --times then count from now.",
+            metavar="COLUMN", help="The column of time already passed. --times then count from now."
         ),
     ] = None,
     explain: Annotated[

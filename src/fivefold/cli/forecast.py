@@ -112,9 +112,8 @@ def forecast(
                 print_lines(*_summary_lines(forecaster._summary), to_stderr=not out)
             ahead = forecaster.predict(plans, history, level)
             if explain:
-                with warnings.catch_warnings(
-                    action="ignore"
-                ):  # `predict` already gave these warnings
+                with warnings.catch_warnings(action="ignore"):
+                    # `predict` already gave these warnings.
                     ahead = _with_contribution_columns(ahead, forecaster.explain(plans, history))
             write_table([ahead], out, "a forecast")
 

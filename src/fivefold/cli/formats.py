@@ -66,9 +66,8 @@ class TableFormat:
             with self._open_compressed(file) as packed:
                 packed.writelines(self._batches_as_encoded_text(batches))
         else:
-            for piece in self._batches_as_encoded_text(
-                batches
-            ):  # one at a time, so a large draft can spill to disk
+            for piece in self._batches_as_encoded_text(batches):
+                # One at a time, so a large draft can spill to disk.
                 file.write(piece)
 
     def _open_compressed(self, file: IO[bytes]) -> Any:
@@ -91,15 +90,12 @@ class TableFormat:
     def _write_arrow(self, batches: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
         from pyarrow import ipc, parquet
 
-        opened, writer = (
-            parquet.ParquetWriter if self.writer_key == "parquet" else ipc.new_file,
-            None,
-        )
+        opened = parquet.ParquetWriter if self.writer_key == "parquet" else ipc.new_file
+        writer = None
         with ExitStack() as stack:
             for part in batches:
-                if (
-                    self.writer_key == "feather"
-                ):  # Feather allows only one dictionary for all batches
+                if self.writer_key == "feather":
+                    # Feather allows only one dictionary for all batches.
                     part = part.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
                 table = part.to_arrow()
                 writer = writer or stack.enter_context(opened(file, table.schema))

@@ -165,8 +165,7 @@ def refit(
     tables: Annotated[
         list[Any],
         Argument(
-            help="One table or several, such as the old and the new.",
-            parser=parse_table_argument,
+            help="One table or several, such as the old and the new.", parser=parse_table_argument
         ),
     ],
     out: OutputFileFlag = None,

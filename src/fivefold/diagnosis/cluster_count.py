@@ -112,10 +112,8 @@ def _separation_scores(rows: Rows, counts: Sequence[int], restarts: int, seed: i
     for count in counts:
         # Two clusters get more restarts: on z-scores, few starts find a split in a single column.
         kmeans = KMeans(count, n_init=restarts * (3 if count == 2 else 1), random_state=seed).fit(X)
-        score, border = (
-            silhouette(distances, kmeans.labels_),
-            _share_of_rows_near_boundary(X, kmeans.cluster_centers_),
-        )
+        score = silhouette(distances, kmeans.labels_)
+        border = _share_of_rows_near_boundary(X, kmeans.cluster_centers_)
         measures.append((-np.log(1.05 - score), -np.sqrt(border)))
     return np.array(measures)
 

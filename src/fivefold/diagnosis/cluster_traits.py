@@ -80,10 +80,8 @@ def _level_trait(column: Column, values: Array, inside: Array) -> Trait:
 
 
 def _word_trait(column: Column, texts: Array, inside: Array) -> Trait:
-    here, elsewhere = (
-        _word_document_frequencies(texts[inside]),
-        _word_document_frequencies(texts[~inside]),
-    )
+    here = _word_document_frequencies(texts[inside])
+    elsewhere = _word_document_frequencies(texts[~inside])
     traits = (
         _trait_from_row_shares(f'{column.name} has "{word}"', share, elsewhere.get(word, 0))
         for word, share in here.items()

@@ -26,9 +26,8 @@ class HistogramRange:
 
     low: float
     high: float
-    low_and_high_clipped_flags: tuple[
-        bool, bool
-    ]  # whether the first, and the last, bar also holds a long tail
+    # Whether the first, and the last, bar also holds a long tail.
+    low_and_high_clipped_flags: tuple[bool, bool]
     min_and_max: tuple[float, float]
     median: float
 

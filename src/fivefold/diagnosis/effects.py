@@ -103,10 +103,8 @@ def _category_partial_dependence(
         max(_MIN_COMMON_LEVEL_ROWS, _MIN_COMMON_LEVEL_SHARE * len(codes)),
         len(codes) / _MAX_COMMON_LEVELS,
     )
-    common, rare = (
-        np.flatnonzero(sizes >= min_rows)[:_MAX_COMMON_LEVELS],
-        np.flatnonzero((sizes > 0) & (sizes < min_rows)),
-    )
+    common = np.flatnonzero(sizes >= min_rows)[:_MAX_COMMON_LEVELS]
+    rare = np.flatnonzero((sizes > 0) & (sizes < min_rows))
     names, grid = [levels[k] for k in common], common.astype(float)
     if np.isnan(codes).sum() >= min_rows:
         names, grid = [*names, MISSING_LABEL], np.append(grid, np.nan)
@@ -124,10 +122,8 @@ def _category_partial_dependence(
         [len(grid)],
     )
     if len(pooled):
-        names, means = (
-            [*names, OTHER_LEVELS_LABEL],
-            np.vstack([means, np.average(of_rare, 0, sizes[pooled])]),
-        )
+        names = [*names, OTHER_LEVELS_LABEL]
+        means = np.vstack([means, np.average(of_rare, 0, sizes[pooled])])
     return _build_effect(sample, column, np.array(names, object), means)
 
 

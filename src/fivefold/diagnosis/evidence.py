@@ -49,10 +49,8 @@ _MAX_SHUFFLED_ROWS_IF_UNTIMED = 30_000
 _MAX_TOP_COLUMNS = 12  # searched for residual patterns, and matched by the background
 _MAX_PARTIAL_DEPENDENCE_COLUMNS = 4
 _MAX_WORD_EFFECT_COLUMNS = 2
-_MIN_PARTIAL_DEPENDENCE_ROWS, _MAX_PARTIAL_DEPENDENCE_ROWS = (
-    8,
-    100,
-)  # that an effect is averaged over
+# The rows that an effect is averaged over.
+_MIN_PARTIAL_DEPENDENCE_ROWS, _MAX_PARTIAL_DEPENDENCE_ROWS = 8, 100
 _WIDE_TABLE_COLUMN_COUNT = 500  # a wider row costs more to copy than to predict
 _COST_CELLS_PER_CLASS = 5  # each class probability costs as much as this many input cells
 

@@ -125,11 +125,9 @@ def _measure_after_each_shuffle(
 
     A job that was not reached by the deadline gives None.
     """
-    values, count, sources = (
-        held_out.rows.values,
-        len(held_out),
-        list(held_out.rows.positions_by_source().values()),
-    )
+    values = held_out.rows.values
+    count = len(held_out)
+    sources = list(held_out.rows.positions_by_source().values())
     orders = [np.random.default_rng(seed).permutation(count) for seed in range(_MAX_REPEATS)]
     results: list[float | None] = [None] * len(jobs)
 

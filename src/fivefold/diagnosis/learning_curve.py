@@ -67,10 +67,8 @@ def _score_point(
     used: Array,
     held_out: PredictedSample,
 ) -> CurvePoint:
-    training, held_out = (
-        draw_predicted_sample(inputs, used, len(held_out), predict),
-        held_out.with_predictions_from(predict),
-    )
+    training = draw_predicted_sample(inputs, used, len(held_out), predict)
+    held_out = held_out.with_predictions_from(predict)
     return CurvePoint(
         rows,
         training.score(inputs),

@@ -28,10 +28,8 @@ class WorstPredictions:
     def from_inputs(cls, inputs: DiagnosisInputs) -> Self:
         held_out = inputs.evaluation_predictions
         badness, size = held_out.task.mistake_severities_and_values(held_out)
-        worst, predicted = (
-            _worst_positions(badness),
-            held_out.task.point_predictions(held_out.predictions, held_out.threshold),
-        )
+        worst = _worst_positions(badness)
+        predicted = held_out.task.point_predictions(held_out.predictions, held_out.threshold)
         positions, column = inputs.evaluation_row_positions[worst], inputs.evaluation_row_ids
         names = () if column is None else tuple(map(_format_identifier, column.gather(worst)))
         values = held_out.targets.y[worst], predicted[worst], size[worst]

@@ -110,10 +110,8 @@ def survey_table(rows: Rows, target_column: SurveyTarget | None) -> TableSurvey:
         count, int(np.clip(_MAX_MEASURED_CELLS // width, 1000, _MAX_MEASURED_ROWS))
     )
     sampled = rows[sample]
-    bins, shown = (
-        bin_columns(sampled),
-        width if width <= _MAX_COLUMNS_TO_SHOW_ALL else _COLUMN_COUNT_SHOWN_IF_WIDE,
-    )
+    bins = bin_columns(sampled)
+    shown = width if width <= _MAX_COLUMNS_TO_SHOW_ALL else _COLUMN_COUNT_SHOWN_IF_WIDE
     ids = person_id_column_positions(sampled)
     ids = ids if len(ids) < width else []
     shown = min(shown, width - len(ids))  # ID columns are sorted last, so they are not drawn
@@ -136,10 +134,8 @@ def survey_table(rows: Rows, target_column: SurveyTarget | None) -> TableSurvey:
                 Rows((Column(target_column.name, "number"),), target_column.y[:, None]), 0
             )
 
-    paired, viewed = (
-        _sample_positions(len(sampled), _MAX_ROWS_FOR_COLUMN_PAIRS),
-        _sample_positions(len(sampled), _MAX_PROJECTED_ROWS),
-    )
+    paired = _sample_positions(len(sampled), _MAX_ROWS_FOR_COLUMN_PAIRS)
+    viewed = _sample_positions(len(sampled), _MAX_PROJECTED_ROWS)
     texts = [j for j in order[:shown] if rows.columns[j].kind == "text"]
     word_profiles = [
         profile_words(sampled[paired], j, None if y is None else y[paired], classes) for j in texts

@@ -137,10 +137,8 @@ class _CrossSelector:
     """Ranks crosses by how well the other rows in the same cell predict each row's residual."""
 
     def __init__(self, axes: list[ColumnBinner], sample: Rows, y: Array) -> None:
-        self.column_binners, self.row_bins_by_axis = (
-            axes,
-            np.stack([axis(sample) for axis in axes], dtype=np.int32),
-        )
+        self.column_binners = axes
+        self.row_bins_by_axis = np.stack([axis(sample) for axis in axes], dtype=np.int32)
         self.residuals = np.ascontiguousarray(y.T[:2], np.float32)
 
     def squared_z_score_gain(self, cross: CrossAxisIndices, rate: float = 0.0) -> float:

@@ -74,10 +74,8 @@ class DenseText:
         y = z_scored_targets(targets.y)
         for j in rows.column_positions("text"):
             counts, words = Text(words=None, characters=None), Text(characters=None, counts=False)
-            counted, terms = (
-                counts.fit_transform(rows.text_column(j)),
-                words.fit_transform(rows.text_column(j)),
-            )
+            counted = counts.fit_transform(rows.text_column(j))
+            terms = words.fit_transform(rows.text_column(j))
             usage = np.bincount(terms.indices, minlength=terms.shape[1])
             common = np.argsort(-usage, kind="stable")[:_COMMON_WORD_COLUMNS]
             encoded = np.zeros(y.shape, np.float32)

@@ -19,10 +19,8 @@ def trending_column_positions(rows: Rows, time: Array) -> tuple[int, ...]:
     """Return the positions of the number and date columns that rise or fall with time."""
     from scipy.stats import rankdata
 
-    some, positions = (
-        evenly_spaced_slice(len(rows), _MAX_SAMPLE_ROWS),
-        np.array(rows.column_positions("number", "date"), np.intp),
-    )
+    some = evenly_spaced_slice(len(rows), _MAX_SAMPLE_ROWS)
+    positions = np.array(rows.column_positions("number", "date"), np.intp)
     values = np.column_stack([time[some], np.nan_to_num(rows.values[some][:, positions])])
     ranks = rankdata(values, axis=0) - (len(values) + 1) / 2
     sizes = np.linalg.norm(ranks, axis=0)

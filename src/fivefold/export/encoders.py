@@ -188,10 +188,8 @@ def _convert_ordinal_codes(block: OrdinalCodes, values: Tensor) -> Tensor | None
 def _convert_target_encoding(block: TargetEncoding, values: Tensor) -> Tensor | None:
     slots = [_level_slots(block.single, values)] if len(block.single.positions) else []
     if crosses := len(block.left.positions):
-        left, right = (
-            _slots_within_column(block.left, values),
-            _slots_within_column(block.right, values),
-        )
+        left = _slots_within_column(block.left, values)
+        right = _slots_within_column(block.right, values)
         starts = block.single.sizes.sum() + np.arange(crosses) * SLOTS_PER_CROSSED_COLUMN**2
         slots.append(left * SLOTS_PER_CROSSED_COLUMN + right + starts)
     return take(block.table, hstack(slots)).flatten_each_row() if slots else None

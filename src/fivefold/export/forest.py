@@ -50,9 +50,8 @@ def convert_forest(forest: Forest, X: Tensor, outputs: int) -> Tensor:
     """Returns the sum of the trees' outputs, [rows, outputs]. X is cast to float64, which is exact
     and makes the sum float64."""
     output = np.repeat(np.arange(len(forest.splits)) % outputs, forest.splits + 1)
-    lone_leaves = np.repeat(
-        forest.splits == 0, forest.splits + 1
-    )  # a lone leaf has no node to start at
+    # A lone leaf has no node to start at.
+    lone_leaves = np.repeat(forest.splits == 0, forest.splits + 1)
     base = np.bincount(output[lone_leaves], forest.value[lone_leaves], outputs).astype(float)
     if lone_leaves.all():
         return repeat_for_each_row(X, base)

@@ -18,9 +18,7 @@ from fivefold.errors import import_optional
 
 onnx = import_optional("onnx", "onnx")
 
-TensorAndShapeByOutputName: TypeAlias = dict[
-    str, tuple["Tensor", Sequence[Any]]
-]  # name -> (value, shape)
+TensorAndShapeByOutputName: TypeAlias = dict[str, tuple["Tensor", Sequence[Any]]]
 
 ONNX_ML_DOMAIN = "ai.onnx.ml"
 ONNX_RUNTIME_DOMAIN = "com.microsoft"  # ONNX Runtime's own operators

@@ -43,10 +43,8 @@ def predict_with_imputation(
 def _imputed_copies(donors: DonorImputer, values: Tensor, width: int) -> Tensor:
     """Returns each row's imputed copies side by side, [rows, DONORS_PER_ROW × width]."""
     original = values.take_columns(donors.positions)
-    missing, z = (
-        np.isnan(original).astype(float) * donors.complete.astype(float),
-        _z_scores(donors, original),
-    )
+    missing = np.isnan(original).astype(float) * donors.complete.astype(float)
+    z = _z_scores(donors, original)
     weights = where(np.isnan(z), 0, missing @ donors.pairwise_column_relevance)
     products = (weights * where(np.isnan(z), 0, z)) @ donors.donor_z_scores.T
     distances = weights @ donors.squared_donor_z_scores - 2 * products + donors.tie_break_offsets

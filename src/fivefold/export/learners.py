@@ -115,9 +115,8 @@ def _convert_neighbours(predictor: KNNPredictor, Z: Tensor) -> Tensor:
 
 @_convert_predictor.register
 def _convert_network(network: Network, X: Tensor) -> Tensor:
-    arrays = [
-        array.astype(np.float32) for array in network.parameter_arrays
-    ]  # halves the file's size
+    # Halves the file's size.
+    arrays = [array.astype(np.float32) for array in network.parameter_arrays]
     layers = len(arrays) - network.embedded
     if tables := arrays[layers:]:
         codes = [X.take_columns(j).astype(np.int64) for j in range(-len(tables), 0)]

@@ -133,9 +133,8 @@ def _empty_histograms(sample: Rows) -> Iterator[Histogram]:
             0, "level", UNSEEN_LEVEL / 2 + np.arange(min(len(column.levels), _MAX_LEVEL_BINS) + 1)
         )
     elif column.kind == "text":
-        distinct = dict.fromkeys(
-            sample.text_column(0)
-        )  # so a repeated text cannot reveal its words
+        # Each text counts once, so that a repeated one cannot reveal its words.
+        distinct = dict.fromkeys(sample.text_column(0))
         texts = Counter(word for text in distinct for word in sorted(set(_split_into_words(text))))
         common = texts.most_common(_MAX_COMMON_WORDS)
         words = tuple(

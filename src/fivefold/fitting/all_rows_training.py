@@ -55,20 +55,17 @@ class AllRowsTrainer:
         self, problem: TableProblem, record: SearchRecord, options: Options, client: Any = None
     ) -> None:
         assert problem.sample is not None and problem.sample.source is not None
-        self.problem, self.search_record, self.options, self.dask_client = (
-            problem,
-            record,
-            options,
-            client,
-        )
+        self.problem = problem
+        self.search_record = record
+        self.options = options
+        self.dask_client = client
         self.sample, self.source = problem.sample, problem.sample.source
         self.split_rule = SplitRule.from_sampled_problem(problem, options.test_size, options.seed)
         self.unsampled_row_hashes: Array | None = None  # of the training rows outside the sample
         self.available_row_count = 0.0  # how many rows there were to train on
         self.notices: list[Notice] = []
-        self._checkpoint_progress_by_trial: dict[
-            int, list[float]
-        ] = {}  # as shares of the trial's run
+        # Each checkpoint is given as a share of the trial's run.
+        self._checkpoint_progress_by_trial: dict[int, list[float]] = {}
         # Members are trained a second time to include the held-out rows, which in time order are
         # the latest, or the test rows under `refit_all`.
         self.needs_pass_with_later_rows = bool(
@@ -266,10 +263,8 @@ class AllRowsTrainer:
     def _adopt_extended_schema(self, data: SpooledData, run: Retraining) -> None:
         """Switches to the schema that includes the category levels found outside the sample."""
         self.problem = replace(self.problem, schema=data.schema, rows=run.evaluator.data.X)
-        self.search_record.schedule.evaluator, self.unsampled_row_hashes = (
-            run.evaluator,
-            data.unsampled_row_hashes,
-        )
+        self.search_record.schedule.evaluator = run.evaluator
+        self.unsampled_row_hashes = data.unsampled_row_hashes
         self.available_row_count = self.available_row_count or data.row_count / data.kept_share
 
     @contextmanager

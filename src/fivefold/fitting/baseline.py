@@ -72,11 +72,9 @@ class Baseline:
         """
         if not search_result.members:
             return False
-        held, steering, optimism = (
-            search_result.out_of_fold,
-            search_result.evaluator.scorer.search_metric,
-            search_result.loss_optimism,
-        )
+        held = search_result.out_of_fold
+        steering = search_result.evaluator.scorer.search_metric
+        optimism = search_result.loss_optimism
         if search_result.score_and_interval["value"] is None:
             held.check_custom_metric(self.metric)
         if (
@@ -95,10 +93,8 @@ class Baseline:
         least, most = self._model_gain_interval(held, steering, _GAIN_CONFIDENCE_LEVEL)
         if np.isnan(least):
             usual = self.task.search_metric(self.task.default_metric)
-            (least, most), optimism = (
-                self._model_gain_interval(held, usual, _GAIN_CONFIDENCE_LEVEL),
-                0,
-            )
+            least, most = self._model_gain_interval(held, usual, _GAIN_CONFIDENCE_LEVEL)
+            optimism = 0
         if least > optimism:
             return True
         # Under a user-defined metric, such as profit, good ranks count only if that metric gains.

@@ -111,10 +111,8 @@ class ExtendedTest:
         further = self.split_rule.test_size * (
             self.sample.whole_table_row_count - len(self.sample.positions)
         )
-        watch, scored = (
-            Stopwatch(),
-            self._score_share_of_rows(sample_test, predict, min(rows / further, 1), budget),
-        )
+        watch = Stopwatch()
+        scored = self._score_share_of_rows(sample_test, predict, min(rows / further, 1), budget)
         budget.stopwatch.add_seconds(-min(self.sample.reading_seconds - reading, watch.elapsed()))
         return scored
 

@@ -90,10 +90,8 @@ def finish_targets(
 
     In a refit, `previous` has the old model of each target, whose blend weights are kept.
     """
-    fitted, alone = (
-        [],
-        _options_for_each_target(options, problem.roles.target_and_event_column_names),
-    )
+    fitted = []
+    alone = _options_for_each_target(options, problem.roles.target_and_event_column_names)
     for k, turn in enumerate(budget.split_in_sequence(len(records))):
         with post_search_budget(turn).pacing_loops():
             own = problem.targets[k], records[k], turn, alone[k], previous[k] if previous else None
@@ -138,10 +136,8 @@ def _options_for_each_target(options: Options, names: list[str]) -> list[Options
     if not options.has_several_targets:
         return [options]
     limit = options.max_latency and options.max_latency / len(names)
-    share, dropped = (
-        replace(options, budget=options.budget / len(names), max_latency=limit),
-        ReadSettings.from_options(options).drop,
-    )
+    share = replace(options, budget=options.budget / len(names), max_latency=limit)
+    dropped = ReadSettings.from_options(options).drop
     return [
         replace(own, drop=[*dropped, *(other for other in names if other != name)])
         for name, own in zip(names, share.per_target_options(), strict=True)
@@ -195,16 +191,12 @@ class TargetFinisher:
         self.beats_constant = self.baseline.is_beaten_by(self.search_result)
 
     def build_fitted_target(self) -> FittedTarget:
-        problem, target, result, options = (
-            self.problem,
-            self.target,
-            self.search_result,
-            self.options,
-        )
-        held, blend = (
-            result.out_of_fold[self.evaluator.first_position_of_each_row],
-            self._blend_refitted_if_needed(),
-        )
+        problem = self.problem
+        target = self.target
+        result = self.search_result
+        options = self.options
+        held = result.out_of_fold[self.evaluator.first_position_of_each_row]
+        blend = self._blend_refitted_if_needed()
         head, described = self._fit_prediction_head(held)
         if result.members:
             blend = replace(
@@ -331,11 +323,9 @@ class TargetFinisher:
         unseen: HeldOutPredictions,
         scored: ScoredRows,
     ) -> list[Notice]:
-        target, result, once = (
-            self.target,
-            self.search_result,
-            self.evaluator.first_position_of_each_row,
-        )
+        target = self.target
+        result = self.search_result
+        once = self.evaluator.first_position_of_each_row
         common = self.problem.notices
         notices = [n for n in common if n.code != "missing_target" or target.name in n.columns]
         notices += [*target.notices, *row_notices, *scored.notices]
@@ -366,11 +356,9 @@ class TargetFinisher:
         levels = tuple(
             tuple(map(ProbabilityCounts.from_held_out, one.held_out_by_level)) for one in audited
         )
-        counts, result, metric = (
-            ProbabilityCounts.from_held_out(unseen),
-            self.search_result,
-            self.target.metric,
-        )
+        counts = ProbabilityCounts.from_held_out(unseen)
+        result = self.search_result
+        metric = self.target.metric
         if metric.needs != "predictions":
             return ThresholdRescoring(counts, audited=levels)
         constant = self.baseline.constant_predictions(unseen, metric).predictions[0]
@@ -447,10 +435,8 @@ class TargetFinisher:
         problem, train, test = self.problem, self.target.train, self.target.test
         if test is None or test_rows is None:
             unseen = self.search_result.out_of_fold[self.evaluator.first_position_of_each_row]
-            held, names = (
-                self._split_rows_and_scored_indices()[1],
-                identifier_values(train.table, problem.identifier_column),
-            )
+            held = self._split_rows_and_scored_indices()[1]
+            names = identifier_values(train.table, problem.identifier_column)
             names = None if names is None else names.gather(held)
             return unseen, ScoredRows(unseen, train.positions[held], [], names)
         watch, clusters = Stopwatch(), test.split_design.bootstrap_cluster_ids()
@@ -478,10 +464,8 @@ class TargetFinisher:
         self, scored: ScoredRows, head: Head, test_rows: Rows | None
     ) -> DiagnosisInputs:
         result, last, rows = self.search_result, self.evaluator.data.folds[-1], self.training_rows
-        held, seconds = (
-            self.evaluator.held_out_row_indices[self.evaluator.first_position_of_each_row],
-            self.budget.share_in_seconds(EVIDENCE_BUDGET_SHARE),
-        )
+        held = self.evaluator.held_out_row_indices[self.evaluator.first_position_of_each_row]
+        seconds = self.budget.share_in_seconds(EVIDENCE_BUDGET_SHARE)
 
         def leader_on(count: int) -> tuple[Any, Any]:
             leader, used = self.result_on_sample.fit_top_member_on_sample(count)

@@ -59,10 +59,8 @@ class RowTimer:
 
     def __init__(self, problem: TableProblem, measures: bool) -> None:
         some = np.unique(np.linspace(0, len(problem.rows) - 1, _MAX_TIMED_ROWS).astype(int))
-        self.uses_real_timings, self.single_row_batches = (
-            measures,
-            [problem.rows[[i]] for i in some],
-        )
+        self.uses_real_timings = measures
+        self.single_row_batches = [problem.rows[[i]] for i in some]
         self.training_ranges = TrainingRanges.from_rows(problem.rows[some])
         self.reader = FastPathReader(
             problem.empty_table.layout, problem.schema, problem.roles.exposure

@@ -49,10 +49,8 @@ def extra_search_seconds(problem: TableProblem, budget: Budget, schedule: Schedu
     """
     if not schedule.completed_trials:
         return 0.0
-    evaluator, (outcome, result) = (
-        schedule.evaluator,
-        min(schedule.completed_trials, key=lambda d: d[1].loss),
-    )
+    evaluator = schedule.evaluator
+    outcome, result = min(schedule.completed_trials, key=lambda d: d[1].loss)
     rows, fold = min(outcome.plan.rows, evaluator.stats.max_train_rows), evaluator.data.folds[-1]
     needed = (
         _TRAINING_TIME_SAFETY_FACTOR

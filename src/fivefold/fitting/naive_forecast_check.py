@@ -108,10 +108,8 @@ def naive_forecast_notices(
             [pl.DataFrame([f[n] for n in names]) for f in frames], how="vertical_relaxed"
         )
         series = _series_ids(both, names)
-    past, dated = (
-        (series[: len(before)], before, train.targets.y),
-        frames[0][time].dtype.is_temporal(),
-    )
+    past = (series[: len(before)], before, train.targets.y)
+    dated = frames[0][time].dtype.is_temporal()
     y, pairs = unseen.targets.y, []
     for guess in _naive_forecasts(past, series[len(before) :], after, dated):
         if (known := ~np.isnan(guess)).mean() >= _MIN_SHARE_WITH_LAST_VALUE:

@@ -116,15 +116,11 @@ class PreviousModel:
 def _paired_comparison(
     new: HeldOutPredictions, old: HeldOutPredictions, metric: Metric
 ) -> RefitComparison:
-    new_score, old_score, change = (
-        new.score(metric),
-        old.score(metric),
-        paired_difference_interval(new, old, metric),
-    )
-    verdict, negligible = (
-        "alike",
-        _NEGLIGIBLE_ERROR_CHANGE * abs(old_score - perfect_score(old, metric)),
-    )
+    new_score = new.score(metric)
+    old_score = old.score(metric)
+    change = paired_difference_interval(new, old, metric)
+    verdict = "alike"
+    negligible = _NEGLIGIBLE_ERROR_CHANGE * abs(old_score - perfect_score(old, metric))
     significant = change["value"] is not None and not change["low"] <= 0 <= change["high"]
     if significant and not abs(change["value"]) <= negligible:
         verdict = "worse" if metric.sign * change["value"] > 0 else "better"

@@ -24,11 +24,9 @@ always_show_progress: ContextVar[bool] = ContextVar("always_show_progress", defa
 class Progress(event.Listener):
     def __init__(self, quiet: bool = False) -> None:
         self._on_terminal = not quiet and sys.stderr is not None and sys.stderr.isatty()
-        self._enabled, self._next_update_seconds, self._announced_compiling = (
-            self._on_terminal or (always_show_progress.get() and not quiet),
-            0.0,
-            False,
-        )
+        self._enabled = self._on_terminal or (always_show_progress.get() and not quiet)
+        self._next_update_seconds = 0.0
+        self._announced_compiling = False
 
     def __enter__(self) -> Self:
         return self

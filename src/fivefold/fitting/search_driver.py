@@ -119,10 +119,8 @@ def evaluator_for_each_target(
             capacity, max(_MIN_CACHE_BYTES, _MAX_CACHED_DATA_COPIES * problem.rows.values.nbytes)
         )
     cache = Cache(capacity)
-    screened, evaluators = (
-        with_column_screening(families, problem.rows, problem.derived_column_positions),
-        [],
-    )
+    screened = with_column_screening(families, problem.rows, problem.derived_column_positions)
+    evaluators = []
     subsets: dict[bytes, tuple[Rows, Sequence[Fold]]] = {
         np.ones(len(problem.rows), bool).tobytes(): (problem.rows, problem.folds)
     }
@@ -166,8 +164,7 @@ def _post_search_seconds_by_step(evaluator: TrialEvaluator, budget: Budget) -> d
     """Returns the seconds that one target needs after its search, by step name."""
     data, task = evaluator.data, evaluator.task
     for_rows = min(
-        _BLEND_ROW_COST_CAP_SECONDS,
-        _BLEND_SECONDS_PER_ROW * len(evaluator.held_out_row_indices),
+        _BLEND_ROW_COST_CAP_SECONDS, _BLEND_SECONDS_PER_ROW * len(evaluator.held_out_row_indices)
     )
     modelled = {
         "blend": (

@@ -62,10 +62,8 @@ def search_fields(search: SearchRecord, search_result: SearchResult) -> dict[str
 
 def training_row_count(search_result: SearchResult) -> int:
     """Counts the model's training rows, including those held out to choose the blend weights."""
-    data, further = (
-        search_result.evaluator.data,
-        [o.plan.rows for o, *_ in search_result.members if o.origin],
-    )
+    data = search_result.evaluator.data
+    further = [o.plan.rows for o, *_ in search_result.members if o.origin]
     return max([len(data.y), *(rows + len(data.folds[-1].held) for rows in further)])
 
 

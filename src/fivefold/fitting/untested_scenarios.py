@@ -59,14 +59,11 @@ def score_untested_scenarios(
         or budget.stop_request.has_deadline
     ):
         return []
-    if (
-        search_result.evaluator.has_slow_metric
-    ):  # its confidence interval alone would take all the time
+    if search_result.evaluator.has_slow_metric:
+        # Its confidence interval alone would take all the time.
         return []
-    share, measured = (
-        _SCENARIOS_BUDGET_SHARE / len(problem.untested_scenarios),
-        list[ScenarioScores](),
-    )
+    share = _SCENARIOS_BUDGET_SHARE / len(problem.untested_scenarios)
+    measured = list[ScenarioScores]()
     for scenario in problem.untested_scenarios:
         scenario_budget = budget.child(budget.share_in_seconds(share))
         seconds = (
@@ -107,10 +104,8 @@ def _usual_and_scenario_predictions(
 ) -> tuple[HeldOutPredictions, HeldOutPredictions] | None:
     """Retrains the top members within `seconds` of core time. Returns their predictions for the
     usual held-out rows and for the scenario's rows, or None if no fold was finished."""
-    evaluator, rng = (
-        search_result.evaluator,
-        np.random.default_rng([search_result.evaluator.seed, 5]),
-    )
+    evaluator = search_result.evaluator
+    rng = np.random.default_rng([search_result.evaluator.seed, 5])
     data, forward = evaluator.data, evaluator.split_design.time is not None
     if scenario.kind == "later":
         splits = [hold_out(design, _LATER_ROWS_HOLD_OUT_SHARE, rng)]

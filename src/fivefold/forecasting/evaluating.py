@@ -89,10 +89,8 @@ def _sales_log_series_indices(request: ForecastRequest, series: Array, steps: in
     past = panel.values_at(
         panel.flat_indices(every, panel.lengths, np.arange(-_SALE_FREQUENCY_LOOKBACK_STEPS, 0))
     )
-    should_sell, named = (
-        np.mean(~(past > 0), axis=1) ** steps < _MAX_NO_SALE_PROBABILITY,
-        np.isin(every, series),
-    )
+    should_sell = np.mean(~(past > 0), axis=1) ** steps < _MAX_NO_SALE_PROBABILITY
+    named = np.isin(every, series)
     if 2 * np.sum(should_sell & ~named) <= should_sell.sum():
         return every
     message = f"Only the {named.sum():,} series that these rows name are scored."
@@ -102,11 +100,9 @@ def _sales_log_series_indices(request: ForecastRequest, series: Array, steps: in
 
 def _rolling_forecasts(request: ForecastRequest, table: Table, metric: str) -> ForecastsWithActuals:
     """Forecasts one horizon after another, each from the values that had arrived by then."""
-    history, horizon, actual = (
-        request.history,
-        request.horizon,
-        _actual_values_after_history(request, table),
-    )
+    history = request.history
+    horizon = request.horizon
+    actual = _actual_values_after_history(request, table)
     steps, parts = actual.shape[1], np.arange(len(history))
     extended, known_notices = request.table_adapter.with_future_steps(
         history, steps, table, require_all=False

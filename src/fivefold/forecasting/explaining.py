@@ -33,10 +33,8 @@ def forecast_components(request: ForecastRequest, future: Table | None) -> pl.Da
     parts |= {"season": plain.seasonal_effect, "holiday": plain.holiday_effect}
     parts |= {name: effect + parts.get(name, 0) for name, effect in effects.items()}
     if history.hierarchy:
-        rows, dense = (
-            (plain.series_indices, plain.step_ahead),
-            np.zeros((len(history), request.horizon)),
-        )
+        rows = (plain.series_indices, plain.step_ahead)
+        dense = np.zeros((len(history), request.horizon))
         for name, part in parts.items():
             dense[rows] = part
             parts[name] = history.hierarchy.append_totals(dense[: history.bottom_series_count])[

@@ -26,14 +26,10 @@ def build_forecaster(run: ForecastRun, choice: SearchChoice | None) -> Forecaste
     pipeline = _build_pipeline(
         run, choice.refit_blend(run.budget) if choice else None, choice, None
     )
-    series, latest = (
-        run.sample_test_series_indices(choice.pretrained_backtest if choice else None),
-        sealed.latest_snapshot(),
-    )
-    summary, recent = (
-        summarising.series_summary(sealed, run.options),
-        latest.select_cleaned_series(series),
-    )
+    series = run.sample_test_series_indices(choice.pretrained_backtest if choice else None)
+    latest = sealed.latest_snapshot()
+    summary = summarising.series_summary(sealed, run.options)
+    recent = latest.select_cleaned_series(series)
     shown = Forecasts(*[np.empty(0, int)] * 5)
     if sealed.has_test:
         test = pipeline.forecast(sealed.training_snapshot, reader, series, DEFAULT_COVERAGE)
@@ -76,17 +72,13 @@ def _build_pipeline(
     run: ForecastRun, blend: Blend | None, choice: SearchChoice | None, test: ForecastResult | None
 ) -> ForecastPipeline:
     """Builds the pipeline, fitting its bands and any pretrained weight to the backtest and test."""
-    framing, lengths = (
-        run.sealed_series.framing,
-        run.sealed_series.training_snapshot.history.panel.lengths,
-    )
+    framing = run.sealed_series.framing
+    lengths = run.sealed_series.training_snapshot.history.panel.lengths
     held_out, with_pretrained, effective_windows = [], [], 0.0
     if choice:
         training, with_pretrained = choice.training_windows, choice.blend_and_pretrained_forecasts()
-        windows, effective_windows = (
-            training.windows[choice.held_out_row_indices],
-            training.effective_window_count(choice.held_out_row_indices),
-        )
+        windows = training.windows[choice.held_out_row_indices]
+        effective_windows = training.effective_window_count(choice.held_out_row_indices)
         past = (
             windows.origin / lengths[training.series_sample.series_indices[windows.series_indices]]
         )

@@ -24,11 +24,9 @@ def open_journal(
 
     If the series are the same but their features differ, the recorded trials are run again.
     """
-    reader, panel, targets = (
-        sealed.table_adapter.reader,
-        sealed.history.panel,
-        problem.targets[0].training_targets,
-    )
+    reader = sealed.table_adapter.reader
+    panel = sealed.history.panel
+    targets = problem.targets[0].training_targets
     subject = {
         "task": "forecast",
         "target": reader.target,

@@ -59,10 +59,8 @@ class SearchChoice:
         """Returns the backtest's rows with both models' forecasts, for `fit_pretrained_weights`."""
         if self.pretrained_backtest is None:
             return []
-        rows, blended = (
-            self.pretrained_backtest.row_indices,
-            np.zeros(len(self.training_windows.windows)),
-        )
+        rows = self.pretrained_backtest.row_indices
+        blended = np.zeros(len(self.training_windows.windows))
         blended[self.held_out_row_indices] = self.out_of_fold_predictions
         return [
             (self.training_windows.windows[rows], blended[rows], self.pretrained_backtest.forecasts)

@@ -112,10 +112,8 @@ class ForecastPipeline:
             if self.blend and len(windows)
             else np.zeros(len(windows))
         )
-        ends, pretrained = (
-            self.bands.forecast_with_band(windows, standardised, level),
-            np.full((3, len(windows)), np.nan),
-        )
+        ends = self.bands.forecast_with_band(windows, standardised, level)
+        pretrained = np.full((3, len(windows)), np.nan)
         if self.pretrained and len(windows):
             pretrained = self.pretrained.model.forecast_with_band(framing, sample.panel, windows)
             ends = self.bands.mix_with_pretrained(
@@ -137,11 +135,9 @@ class ForecastPipeline:
         values.
         """
         windows, standardised, pretrained, ends = self._forecast_sample(sample, level)
-        panel, every, horizon = (
-            sample.panel,
-            np.arange(len(sample.series_indices)),
-            self.framing.horizon,
-        )
+        panel = sample.panel
+        every = np.arange(len(sample.series_indices))
+        horizon = self.framing.horizon
         ahead = panel.flat_indices(every, sample.past_lengths, np.arange(horizon))
         missing = np.isnan(panel.known[ahead])
         missing &= True if wanted is None else wanted[sample.series_indices, :, None]
@@ -169,10 +165,8 @@ class ForecastPipeline:
             notices.append(Notice("missing_known", message, tuple(names)))
             filled = (replace(sample, panel=replace(panel, known=one)) for one in known)
             draws = np.array([self._forecast_sample(one, level)[3] for one in filled])
-            middle, half_width = (
-                draws[:, 0].mean(axis=0),
-                normal_half_width(level) * draws[:, 0].std(axis=0),
-            )
+            middle = draws[:, 0].mean(axis=0)
+            half_width = normal_half_width(level) * draws[:, 0].std(axis=0)
             down, up = np.hypot((draws[:, 1:] - draws[:, :1]).mean(axis=0), half_width)
             rows = np.asarray(missing.any(axis=2))[
                 np.searchsorted(sample.series_indices, windows.series_indices), windows.step_ahead
@@ -189,16 +183,12 @@ def _reconcile_with_totals(snapshot: Snapshot, windows: WindowRows, ends: Array)
     A total's past hardly reflects its young series. The more those contribute, the less weight the
     total's own forecast has, and the wider its band is.
     """
-    hierarchy, parts, past_lengths = (
-        snapshot.history.hierarchy,
-        snapshot.history.bottom_series_count,
-        snapshot.past_lengths,
-    )
+    hierarchy = snapshot.history.hierarchy
+    parts = snapshot.history.bottom_series_count
+    past_lengths = snapshot.past_lengths
     assert hierarchy is not None
-    rows, (forecasts, widths) = (
-        (windows.series_indices, windows.step_ahead),
-        np.zeros((2, len(past_lengths), snapshot.framing.horizon)),
-    )
+    rows = (windows.series_indices, windows.step_ahead)
+    forecasts, widths = np.zeros((2, len(past_lengths), snapshot.framing.horizon))
     forecasts[rows], widths[rows] = ends[0], ends[2] - ends[1]
     young = (past_lengths[:parts, None] < min(_YOUNG_SERIES_LENGTH_LIMIT, past_lengths[-1])) * 1.0
     young_sum, young_variance = (

@@ -93,11 +93,9 @@ def _parse_season_option(season: Any) -> tuple[int, ...]:
 
 def read_series_table(options: ForecastOptions) -> ParsedInputTable:
     """Reads the table, leaving the cells that name the series exactly as they are written."""
-    reading, times, series = (
-        ReadSettings.from_options(options),
-        _as_list(options.time),
-        _as_list(options.series),
-    )
+    reading = ReadSettings.from_options(options)
+    times = _as_list(options.time)
+    series = _as_list(options.series)
     if options.holidays:
         load_holidays(options.holidays, range(0))
     source = with_index_as_columns(options.table, times + series)
@@ -204,10 +202,8 @@ def seal_series(read: ParsedInputTable, options: ForecastOptions) -> SealedSerie
     table, (reader, known), horizon = read.table, _build_reader(read, options), int(options.horizon)
     records = reader.read_records(table)
     notices = [*table.notices, *reader.check_repeated_times(records)]
-    grid, columns = (
-        _infer_time_grid(reader, records, options),
-        _candidate_grouping_column_names(table, reader, records, known),
-    )
+    grid = _infer_time_grid(reader, records, options)
+    columns = _candidate_grouping_column_names(table, reader, records, known)
     panel, places, absent = grid.build_panel(reader, records, bool(columns))
     names, rows = records.series_names[: len(panel)], records.row_index_per_series[: len(panel)]
 
@@ -240,16 +236,12 @@ def seal_series(read: ParsedInputTable, options: ForecastOptions) -> SealedSerie
         values, known_notices = (source := replace(source, schema=schema)).encode_known_columns(
             table
         )
-        panel, notices = (
-            grid.with_known_columns(panel, places, values[records.table_row_indices]),
-            notices + schema_notices + known_notices,
-        )
+        panel = grid.with_known_columns(panel, places, values[records.table_row_indices])
+        notices = notices + schema_notices + known_notices
     del records, places
 
-    (some, sample), used = (
-        _even_sample_indices_and_panel(panel, pasts),
-        source.schema.columns if source.schema else (),
-    )
+    some, sample = _even_sample_indices_and_panel(panel, pasts)
+    used = source.schema.columns if source.schema else ()
     labels = {None: [""] * len(names)} | {
         n: hashed_group_labels(table.frame[n], rows) for n in columns
     }

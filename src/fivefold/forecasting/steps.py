@@ -44,10 +44,8 @@ def forecast(options: ForecastOptions) -> Forecaster:
             a list of a date's parts, such as a year and a month.
         horizon: How many steps ahead to forecast.
     """
-    families, recorded = (
-        _resolve_families(options.families),
-        JournalHead.read(options.journal).recorded_window_counts,
-    )
+    families = _resolve_families(options.families)
+    recorded = JournalHead.read(options.journal).recorded_window_counts
     budget = Budget.for_fit(options.budget, options.trials)
     with limit_threads_and_show_progress(options.threads) as progress:
         with budget.stopwatch.paused():

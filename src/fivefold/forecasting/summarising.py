@@ -54,15 +54,11 @@ def search_summary(choice: SearchChoice) -> dict[str, Any]:
 
     These scores are optimistic, since the blend was chosen on the same backtest.
     """
-    search_result, search, shrinkage = (
-        choice.search_result,
-        choice.search_record,
-        choice.blend_shrinkage_factor,
-    )
-    held_out, framing = (
-        choice.training_windows.windows[choice.held_out_row_indices],
-        choice.training_windows.framing,
-    )
+    search_result = choice.search_result
+    search = choice.search_record
+    shrinkage = choice.blend_shrinkage_factor
+    held_out = choice.training_windows.windows[choice.held_out_row_indices]
+    framing = choice.training_windows.framing
 
     def score(predictions: Array) -> float:
         return mean_scaled_error(

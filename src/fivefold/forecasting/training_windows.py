@@ -169,11 +169,9 @@ class TrainingWindows:
         """Returns the search problem, or None if the series are too short for any fold."""
         if not (folds := self._folds(seed)):
             return None
-        data, task, every = (
-            self.dataset(),
-            ForecastDeviationRegression(),
-            np.ones(len(self.windows), bool),
-        )
+        data = self.dataset()
+        task = ForecastDeviationRegression()
+        every = np.ones(len(self.windows), bool)
         metric = _METRIC_BY_ERROR_EXPONENT[self.framing.power]
         target = ProblemTarget(
             "", task, metric, task.default_loss(metric), every, data.targets, self.resampling_design
@@ -194,11 +192,9 @@ class TrainingWindows:
         held-out windows, less the optimism that comes from choosing the blend.
         """
         held_out = result.evaluator.held_out_row_indices
-        windows, units, power = (
-            self.windows[held_out],
-            self.resampling_design.unit_ids[held_out],
-            self.framing.power,
-        )
+        windows = self.windows[held_out]
+        units = self.resampling_design.unit_ids[held_out]
+        power = self.framing.power
         base, blend = (
             scaled_error_by_group(
                 units,

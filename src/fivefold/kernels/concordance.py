@@ -49,11 +49,9 @@ def uno_concordance(
     shares, size = np.zeros(len(resamples)), ranks.max() + 2
     for draw in range(len(resamples)):
         weights = resamples[draw][order]
-        event_weights, concordant, comparable = (
-            _inverse_censoring_weights(time_codes, weights, last),
-            0.0,
-            0.0,
-        )
+        event_weights = _inverse_censoring_weights(time_codes, weights, last)
+        concordant = 0.0
+        comparable = 0.0
         tree, later, unentered = np.zeros(size), 0.0, len(time_codes) - 1
         for i in np.flatnonzero(event_weights)[::-1]:
             while time_codes[unentered] > time_codes[i]:
@@ -65,9 +63,7 @@ def uno_concordance(
             lower = (
                 _fenwick_prefix_sum(tree, ranks[i]) + _fenwick_prefix_sum(tree, ranks[i] + 1)
             ) / 2
-            concordant, comparable = (
-                concordant + event_weights[i] * (later - lower),
-                comparable + event_weights[i] * later,
-            )
+            concordant = concordant + event_weights[i] * (later - lower)
+            comparable = comparable + event_weights[i] * later
         shares[draw] = concordant / comparable
     return shares

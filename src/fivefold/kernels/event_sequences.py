@@ -29,10 +29,8 @@ def order_and_starts_by_key(codes: Array, times: Array, count: int) -> tuple[Arr
 def sort_groups_by_time(order: Array, starts: Array, times: Array, sorted_times: Array) -> None:
     """Sorts each key's part of `order` by time, and writes the sorted times to `sorted_times`."""
     for key in range(len(starts) - 1):
-        key_rows, key_times = (
-            order[starts[key] : starts[key + 1]],
-            sorted_times[starts[key] : starts[key + 1]],
-        )
+        key_rows = order[starts[key] : starts[key + 1]]
+        key_times = sorted_times[starts[key] : starts[key + 1]]
         in_order = True
         for i in range(len(key_rows)):
             key_times[i] = times[key_rows[i]]

@@ -132,12 +132,10 @@ def forecast_averaged_over_grid(
         for g in range(len(log_weights)):
             if log_weights[g] < log_weights[best] - _MAX_LOG_WEIGHT_DEFICIT:
                 continue
-            share, phi_sum, rho_h, growth = (
-                np.exp(log_weights[g] - log_weights[best]),
-                0.0,
-                1.0,
-                1.0,
-            )
+            share = np.exp(log_weights[g] - log_weights[best])
+            phi_sum = 0.0
+            rho_h = 1.0
+            growth = 1.0
             total += share
             for k in range(4):
                 settings[w, k] += share * grid[k, g]

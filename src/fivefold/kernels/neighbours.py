@@ -69,10 +69,8 @@ class DenseIndex:
         self.augmented_rows = np.ones((columns + 2, rows), np.float32)
         for part in block_slices(rows, 1 + _CELLS_PER_TILE // columns):
             U, norms = self._scaled_rows_and_squared_norms(X[part])
-            self.augmented_rows[:-2, part], self.augmented_rows[-2, part] = (
-                U.T,
-                norms * (1 - self.error),
-            )
+            self.augmented_rows[:-2, part] = U.T
+            self.augmented_rows[-2, part] = norms * (1 - self.error)
 
     def _scaled_rows_and_squared_norms(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         U = (X - self.origin) * self.scale

@@ -49,11 +49,9 @@ def _non_recurring_residual_sizes(residuals: Array, lag: int) -> Array:
 
     The result is 0 for a residual that recurs near either of those steps.
     """
-    n, slack, differences = (
-        len(residuals),
-        lag // _SEASON_TO_MAX_DATE_SHIFT_RATIO,
-        np.zeros(len(residuals)),
-    )
+    n = len(residuals)
+    slack = lag // _SEASON_TO_MAX_DATE_SHIFT_RATIO
+    differences = np.zeros(len(residuals))
     for t in range(n):
         least = np.inf
         for other in (t - lag, t + lag):

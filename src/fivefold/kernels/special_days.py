@@ -36,12 +36,10 @@ def _forward_select_effects(
                     ee[key] += e * e
                     er[key] += e * r
                     rr[key] += r * r
-        total, best, best_gain, move = (
-            np.sum(residual * residual),
-            -1,
-            min_gain_share * largest,
-            0.0,
-        )
+        total = np.sum(residual * residual)
+        best = -1
+        best_gain = min_gain_share * largest
+        move = 0.0
         for key in range(len(min_t_squared)):
             if counts[key] < min_days[key] or effects[key]:
                 continue
@@ -54,11 +52,9 @@ def _forward_select_effects(
                 gain > max(best_gain, min_t_squared[key] * noise)
                 and abs(slope) >= _MIN_RELATIVE_EFFECT * relative
             ):
-                best, best_gain, move = (
-                    key,
-                    gain,
-                    slope * (1 - (min_t_squared[key] * noise / gain) ** 2),
-                )
+                best = key
+                best_gain = gain
+                move = slope * (1 - (min_t_squared[key] * noise / gain) ** 2)
         if best < 0:
             break
         effects[best], largest = move, max(largest, best_gain)

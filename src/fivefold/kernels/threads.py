@@ -78,10 +78,8 @@ _thread_local = threading.local()
 def _thread_pool(size: int) -> ThreadPoolExecutor:
     """Returns the calling thread's pool. A forked process has no threads, so gets a new pool."""
     if getattr(_thread_local, "key", None) != (size, os.getpid()):
-        _thread_local.key, _thread_local.pool = (
-            (size, os.getpid()),
-            ThreadPoolExecutor(size, "fivefold"),
-        )
+        _thread_local.key = (size, os.getpid())
+        _thread_local.pool = ThreadPoolExecutor(size, "fivefold")
     return _thread_local.pool
 
 

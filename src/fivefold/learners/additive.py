@@ -95,10 +95,8 @@ class _Booster:
     ) -> None:
         encoding = model.features_[0].encoding_
         self.model, self.y, self.weights = model, y, weights / weights.mean()
-        self.loss, self.rng = (
-            with_usable_curvature(model.loss),
-            np.random.default_rng(model.random_state),
-        )
+        self.loss = with_usable_curvature(model.loss)
+        self.rng = np.random.default_rng(model.random_state)
         self.cell_indices = np.ascontiguousarray(Z.T, np.uint16)
         self.term_offsets = np.cumsum([0, *(term.cell_count for term in encoding.blocks)])
         self.is_numeric_curve_term = np.array(

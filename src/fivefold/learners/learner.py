@@ -64,10 +64,8 @@ class Learner(parts.LearnerParts):
             if hasattr(X, "shape")
             else len(X if hasattr(X, "__len__") else np.asarray(X))
         )
-        y, weights = (
-            targets.validate_targets(y, rows, self._loss),
-            validate_sample_weight(sample_weight, rows),
-        )
+        y = targets.validate_targets(y, rows, self._loss)
+        weights = validate_sample_weight(sample_weight, rows)
         self._check_settings(y)
         self.features_, Z = fit_features(self.features, X, y, weights)
         self._train(
@@ -176,10 +174,7 @@ class Learner(parts.LearnerParts):
             )
 
     def fit_batches(
-        self,
-        Z: Matrix,
-        y: Array,
-        parts: Iterable[tuple[Matrix, Array, Array | None, float, float]],
+        self, Z: Matrix, y: Array, parts: Iterable[tuple[Matrix, Array, Array | None, float, float]]
     ) -> Iterator[Self]:
         """Trains on rows that arrive in batches, and yields a fitted copy after each batch.
 

@@ -45,10 +45,8 @@ class ValueBaseline:
 
     def compute_advantages_and_refit(self, steps: EpisodeStep) -> Array:
         """Returns each step's λ-return minus the predicted return, then refits the baseline."""
-        rows, next_values = (
-            steps.observation_features[steps.is_running],
-            np.zeros(steps.is_running.shape),
-        )
+        rows = steps.observation_features[steps.is_running]
+        next_values = np.zeros(steps.is_running.shape)
         next_values[steps.is_running] = self._predict_values(
             steps.next_observation_features[steps.is_running]
         )
@@ -79,10 +77,8 @@ def policy_gradient_ascent(
             _EPISODES_PER_UPDATE,
         )
         steps = EpisodeStep(*map(np.array, zip(*played, strict=True)))
-        rows, choices = (
-            steps.observation_features[steps.is_running],
-            steps.chosen_actions[steps.is_running],
-        )
+        rows = steps.observation_features[steps.is_running]
+        choices = steps.chosen_actions[steps.is_running]
         targets = choices.ravel() if actions.size == 1 else choices
         advantages = baseline.compute_advantages_and_refit(steps)
         # Advantages are standardised, so that the learning rate is independent of reward units.

@@ -148,10 +148,8 @@ class BoostedTrees(SupervisedLearner):
 
         reference = self._lightgbm_dataset(self._zero_non_monotonic_columns(example), example.shape)
         parts, shape = [NextBatch(size) for size in sizes if size], (sum(sizes), example.shape[1])
-        binned, y = (
-            self._lightgbm_dataset(parts, shape, reference=reference),
-            np.concatenate(labels),
-        )
+        binned = self._lightgbm_dataset(parts, shape, reference=reference)
+        y = np.concatenate(labels)
         if y.ndim == 1:
             binned.set_label(y.astype(np.float32))
         if any(batch_weights is not None for batch_weights in weights):
@@ -195,10 +193,8 @@ class BoostedTrees(SupervisedLearner):
     def with_added_trees(self, rounds: int, added: Forest | None) -> Self:
         """Returns a copy with the `added` trees appended to this model's trees."""
         model, existing = copy(self), getattr(self, "forest_", None)
-        model.rounds, model.forest_ = (
-            rounds,
-            existing + added if existing and added else existing or added,
-        )
+        model.rounds = rounds
+        model.forest_ = existing + added if existing and added else existing or added
         return model
 
     def staged_fits_on_binned(self, binned: Any, y: Array, stops: Iterable[int]) -> Iterator[Self]:
@@ -258,10 +254,8 @@ class BoostingRun:
             | (trees.settings or {})
             | (extra_settings or {})
         )
-        self._booster, self._rounds_already_exported = (
-            lightgbm.Booster(_DETERMINISTIC_SETTINGS | settings, binned),
-            0,
-        )
+        self._booster = lightgbm.Booster(_DETERMINISTIC_SETTINGS | settings, binned)
+        self._rounds_already_exported = 0
         self._initial_constant_trees = self._objective_function = None
         if start is not None:
             self._initial_constant_trees = Forest.constant(start)

@@ -34,10 +34,8 @@ def correct_actual_predicted_counts(
     rows predicted as the class."""
     weights = np.ones(len(y)) if weights is None else weights
     correct = _weight_per_class(y, weights * (predictions == y), classes)
-    actual, predicted = (
-        _weight_per_class(y, weights, classes),
-        _weight_per_class(predictions, weights, classes),
-    )
+    actual = _weight_per_class(y, weights, classes)
+    predicted = _weight_per_class(predictions, weights, classes)
     return list(np.broadcast_arrays(correct, actual, predicted))
 
 

@@ -14,9 +14,8 @@ from fivefold.metrics.metric import BuiltinMetric, Metric, mean
 
 @dataclass(frozen=True)
 class CostMetric(BuiltinMetric):
-    error_cost_per_class: tuple[
-        float, ...
-    ] = ()  # by class index; empty if the metric was only looked up by name
+    # By class index; empty if the metric was only looked up by name.
+    error_cost_per_class: tuple[float, ...] = ()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return cost_metric, (self.error_cost_per_class,)

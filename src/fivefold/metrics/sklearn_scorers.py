@@ -168,10 +168,8 @@ def negative_likelihood_ratio(
 def top_k_accuracy(y: Array, scores: Array, weights: Array | None, classes: int) -> Array:
     """The share of rows whose true class is among the two highest-scored classes. In a tie, the
     class with the higher index wins."""
-    true_score, later = (
-        true_class_probability(y, scores, classes)[..., None],
-        np.arange(classes) > y[:, None],
-    )
+    true_score = true_class_probability(y, scores, classes)[..., None]
+    later = np.arange(classes) > y[:, None]
     return mean(
         ((scores > true_score) | ((scores == true_score) & later)).sum(axis=-1) < 2, weights
     )

@@ -104,10 +104,8 @@ def concordance(y: Array, predictions: Array, weights: Array | None, classes: in
     weights = np.ones(len(y)) if weights is None else weights
     resamples = np.require(weights.reshape(-1, len(y)), float, ["C", "W"])
     table = LifeTable.from_outcomes(y, resamples.sum(axis=0))
-    order, last = (
-        np.argsort(sort_keys := 2 * table.row_time_indices + (y < 0)),
-        2 * table.count_times_until(table.last_scored_time) - 2,
-    )
+    order = np.argsort(sort_keys := 2 * table.row_time_indices + (y < 0))
+    last = 2 * table.count_times_until(table.last_scored_time) - 2
     ranks = np.unique(predictions, return_inverse=True)[1]
     shares = uno_concordance(order, sort_keys[order], ranks[order], resamples, int(last))
     return shares.reshape(weights.shape[:-1])
@@ -128,10 +126,8 @@ def integrated_brier_score(y: Array, probabilities: Array, weights: Array, times
     censored earlier.
     """
     table = LifeTable.from_outcomes(y, weights)
-    later, censoring_weights = (
-        absolute_durations(y)[:, None] > times,
-        inverse_probability_weights(table.uncensored_probability),
-    )
+    later = absolute_durations(y)[:, None] > times
+    censoring_weights = inverse_probability_weights(table.uncensored_probability)
     of_events = (y >= 0) * (np.square(probabilities) * ~later).sum(axis=1)
     ended = (weights * censoring_weights[..., table.row_time_indices]) @ of_events
     surviving = (weights @ (np.square(1 - probabilities) * later)) * censoring_weights[

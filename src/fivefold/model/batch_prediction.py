@@ -36,10 +36,8 @@ class PredictedRows:
             self.predictions
         )
         at = np.argsort(-merit, kind="stable")[:count]
-        cells, kept = (
-            _deep_copy_of_selected_rows(self.raw_cells, at),
-            _deep_copy_of_selected_rows(self.passthrough_columns, at),
-        )
+        cells = _deep_copy_of_selected_rows(self.raw_cells, at)
+        kept = _deep_copy_of_selected_rows(self.passthrough_columns, at)
         rows = self.parsed_rows[at].without_unused_texts()
         elapsed = None if self.elapsed_survival_times is None else self.elapsed_survival_times[at]
         return PredictedRows(self.positions[at], cells, kept, rows, self.predictions[at], elapsed)
@@ -79,9 +77,10 @@ class PredictionRequest:
     elapsed_column: str | None = None  # the column of how long each row has already survived
 
     def __post_init__(self) -> None:
+        # Raises if unsupported.
         self._head_with_survival_times.with_survival_times(
             None, None if self.elapsed_column is None else np.empty(0)
-        )  # raises if unsupported
+        )
         for name, count in (("--reasons", self.reason_count), ("--top", self.top_row_count)):
             if count is not None:
                 check_count(name, count, 1)
@@ -139,10 +138,8 @@ class PredictionRequest:
         if self.elapsed_column is not None:  # that column is written to the output too
             kept = replace(batch.raw, frame=batch.passthrough_columns)
             elapsed = parse_elapsed(kept, self.elapsed_column, pipeline.layout)
-        positions, cells = (
-            batch.first_row_position + np.arange(len(rows)),
-            pl.DataFrame(batch.raw.series_by_name),
-        )
+        positions = batch.first_row_position + np.arange(len(rows))
+        cells = pl.DataFrame(batch.raw.series_by_name)
         predicted = PredictedRows(
             positions,
             cells,

@@ -185,10 +185,8 @@ def _largest_shifts(
     half_g = (seen * np.log(ratios)).sum(axis=(0, 1)) / design_effect
     old, new = inside / totals
     distances = np.abs(new - old) * (half_g > comparison.log_bonferroni_factor - np.log(level))
-    novel, by_bin = (
-        new > _NOVEL_VALUE_FREQUENCY_RATIO * old,
-        comparison.new_counts / totals[1] - comparison.training_counts / totals[0],
-    )
+    novel = new > _NOVEL_VALUE_FREQUENCY_RATIO * old
+    by_bin = comparison.new_counts / totals[1] - comparison.training_counts / totals[0]
     # Of two equally large shifts, report the set that gained rows.
     each = (np.lexsort((new > old, own.round(9)))[-1] for own in (distances, distances * novel))
     for best in (k for k in dict.fromkeys(each) if distances[k]):

@@ -71,9 +71,8 @@ def compare(
     if costs := one.summary.costs or other.summary.costs:
         task = task.from_options(one.roles.sole_target_spec, Options(None, costs=costs))
     metrics = {metric.name: metric for metric in task.metrics_to_report(one.metric)}
-    if isinstance(
-        other.metric, BuiltinMetric
-    ):  # a user-defined metric is tied to b's positive class
+    if isinstance(other.metric, BuiltinMetric):
+        # A user-defined metric is tied to b's positive class.
         metrics.setdefault(other.metric.name, other.metric)
     if mirror := one.summary.positive != other.summary.positive:
         held_b = swap_positive_class(held_b)

@@ -62,10 +62,8 @@ def check_drift(
     counts, sample = _bin_counts_and_sample(sketch, parts)
     sketched = [sample.columns[histogram.position] for histogram in sketch]
     default_weights = _weights_from_importance(importance, [column.source for column in sketched])
-    total, sensitivity = (
-        sum(default_weights[column.source] ** 2 for column in sketched),
-        _PredictionSensitivity(fitted, sample),
-    )
+    total = sum(default_weights[column.source] ** 2 for column in sketched)
+    sensitivity = _PredictionSensitivity(fitted, sample)
     entries = {
         name: [_column_drift_entry(None, weight)] for name, weight in default_weights.items()
     }
@@ -147,10 +145,8 @@ class _PredictionSensitivity:
         """Returns the shift's weight; with several targets, the greatest. Returns None if it cannot
         be measured, as for a text, whose values a histogram cannot generate."""
         bins, rng = histogram.bin_indices(self._sample), np.random.default_rng(0)
-        moved, left = (
-            np.flatnonzero(shift.share_change_by_bin[bins] > 0),
-            np.maximum(-shift.share_change_by_bin, 0),
-        )
+        moved = np.flatnonzero(shift.share_change_by_bin[bins] > 0)
+        left = np.maximum(-shift.share_change_by_bin, 0)
         if not (len(moved) and left.any() and histogram.can_generate_example_values):
             return None
         now, then = (self._sample[moved[:_MAX_PERTURBED_ROWS]] for _ in range(2))

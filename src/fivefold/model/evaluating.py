@@ -97,10 +97,8 @@ class TargetEvaluation:
     def default_slice_columns(self) -> list[str]:
         """Returns the default columns to slice by: audited columns, the time column and the most
         important features. Columns that may identify people are left out."""
-        summary, schema = (
-            self.fitted.summary,
-            self.fitted.pipeline.schema.with_private_levels_hashed(),
-        )
+        summary = self.fitted.summary
+        schema = self.fitted.pipeline.schema.with_private_levels_hashed()
         plain = {
             column.name
             for column in schema.columns
@@ -142,10 +140,8 @@ class Evaluation:
             (one.evaluation_rows for one in self.per_target),
             key=lambda new: len(new.skipped_training_positions),
         )
-        self.table_name, self.skipped_training_row_count = (
-            PurePath(cells.name or "").name,
-            len(most.skipped_training_positions),
-        )
+        self.table_name = PurePath(cells.name or "").name
+        self.skipped_training_row_count = len(most.skipped_training_positions)
         warn_of_skipped_training_rows(
             self.skipped_training_row_count, len(most.positions), stacklevel=5
         )

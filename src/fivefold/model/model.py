@@ -46,9 +46,8 @@ class Model:
     """
 
     _fitted: tuple[FittedTarget, ...]
-    _joint: (
-        MultiTargetInfo | None
-    )  # set if `fit` was given a list of targets; outputs then have a target axis
+    # Set if `fit` was given a list of targets; outputs then have a target axis.
+    _joint: MultiTargetInfo | None
     _added: dict[str, Any] = field(default_factory=dict)  # keys that the user added to the summary
     _on_targets: Sequence[dict[str, Any]] = ()  # what the user added to each of `targets`
 
@@ -89,9 +88,8 @@ class Model:
     @threshold.setter
     def threshold(self, value: Any) -> None:
         if self._joint:
-            self._point_predictions(
-                self._pipeline.head.empty_predictions(), value
-            )  # validates `value`
+            # Validates `value`.
+            self._point_predictions(self._pipeline.head.empty_predictions(), value)
         listed = self._joint and isinstance(value, list)
         for k, one in enumerate(self._fitted):
             one.set_threshold(value[k] if listed else value)

@@ -19,11 +19,9 @@ class RelatedInput:
             raise InputError(
                 "This model was fitted on one table, so takes neither the option related nor at."
             )
-        self.derivation, self._related_tables, self._prediction_time = (
-            fitted.derivation,
-            related,
-            at,
-        )
+        self.derivation = fitted.derivation
+        self._related_tables = related
+        self._prediction_time = at
 
     def load_tables(self) -> None:
         """Reads the related tables now, once for all later calls."""

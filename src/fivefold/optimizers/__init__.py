@@ -4,12 +4,7 @@ from fivefold.optimizers.descent import GradientDescent
 from fivefold.optimizers.lbfgs import LBFGS
 from fivefold.optimizers.newton import Analytic, Newton
 from fivefold.optimizers.population import Genetic, RandomSearch
-from fivefold.optimizers.schedules import (
-    CosineDecay,
-    ExponentialDecay,
-    InverseTimeDecay,
-    StepDecay,
-)
+from fivefold.optimizers.schedules import CosineDecay, ExponentialDecay, InverseTimeDecay, StepDecay
 from fivefold.optimizers.stochastic import SGD, Adam
 
 __all__ = [

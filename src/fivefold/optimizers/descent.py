@@ -65,10 +65,8 @@ class Iterate:
 
     def subgradient_norm(self) -> float:
         """Returns the largest entry, in size, of the smallest subgradient: 0 at the optimum."""
-        slope, weights = (
-            self.smooth_gradient.copy(),
-            self.parameters[: self.objective.layout.weight_count],
-        )
+        slope = self.smooth_gradient.copy()
+        weights = self.parameters[: self.objective.layout.weight_count]
         slope[: len(weights)] += self.objective.l1 * np.sign(weights)
         soft_threshold(slope[: len(weights)], self.objective.l1 * (weights == 0))
         return float(np.abs(slope).max())
@@ -170,10 +168,8 @@ def _iterates_by_line_search(current: Iterate, steps: int) -> Iterator[tuple[Ite
         if rate < 1e-5 * first_rate and not has_curvature(current.objective.loss):
             yield from _iterates_by_schedule(current, CosineDecay(first_rate / 4), steps - step)
             return
-        moved, gradient_change = (
-            candidate.parameters - current.parameters,
-            candidate.smooth_gradient - current.smooth_gradient,
-        )
+        moved = candidate.parameters - current.parameters
+        gradient_change = candidate.smooth_gradient - current.smooth_gradient
         curvature = float(moved @ gradient_change)
         trial_rate = (
             curvature / float(gradient_change @ gradient_change) if curvature > 0 else 2 * rate

@@ -104,11 +104,9 @@ class LBFGS:
             objective, objective.start(np.random.default_rng(objective.seed))
         )
         monitor.record_step(start.objective_value)
-        variables, value, converged = (
-            problem.initial_variables(start.parameters),
-            start.objective_value,
-            False,
-        )
+        variables = problem.initial_variables(start.parameters)
+        value = start.objective_value
+        converged = False
         can_smooth = (
             getattr(objective.loss, "kinked", False) and objective.gradient_method == "automatic"
         )

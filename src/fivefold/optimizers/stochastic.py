@@ -156,11 +156,9 @@ class _TrainingRun:
         self.epoch_objective = math.nan  # the mean over the latest epoch's batches
 
     def train_epoch(self, rows: tuple[Matrix, Array, Array]) -> None:
-        state, monitor, objective = (
-            self.optimizer_state,
-            self.monitor,
-            self.gradient_evaluator.objective,
-        )
+        state = self.optimizer_state
+        monitor = self.monitor
+        objective = self.gradient_evaluator.objective
         optimizer, parameters, first = state.optimizer, state.parameters, state.steps_taken
         for X, y, weights in _shuffled_batches(*rows, optimizer.batch_size, self.rng):
             value = self.gradient_evaluator(X, y, weights, self.rng)
@@ -232,9 +230,8 @@ class SGD(_MiniBatchOptimizer):
     def default_learning_rate(self, objective: Objective) -> float:
         if not objective.affine:
             return 0.2 * (1 - self.momentum)
-        mean, variance = (
-            objective.column_mean_and_variance()
-        )  # the mean of |x|² bounds the curvature
+        # The mean of |x|² bounds the curvature.
+        mean, variance = objective.column_mean_and_variance()
         bound = 1 + float(np.sum(mean**2 + variance)) + objective.l2
         # Classification losses have less curvature, so they tolerate a higher rate.
         rate_factor = 3 if getattr(objective.loss, "classifies", False) else 1

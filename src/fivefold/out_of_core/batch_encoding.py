@@ -91,10 +91,8 @@ class BatchEncoder:
     def new_zeroed_target_sums(self) -> dict[int, Array]:
         """Returns zeroed sums for each block of target means, with shape [inner folds, target
         columns and then the weight, cells]."""
-        parts, width = (
-            INNER_FOLD_COUNT + self.is_time_ordered,
-            z_scored_targets(self.sample_y).shape[1] + 1,
-        )
+        parts = INNER_FOLD_COUNT + self.is_time_ordered
+        width = z_scored_targets(self.sample_y).shape[1] + 1
         return {
             k: np.zeros((parts, width, len(block.table)))
             for k, block in enumerate(self.blocks)
@@ -114,10 +112,8 @@ class BatchEncoder:
         """Returns the encoder with its target means recomputed from sums over all the rows."""
         blocks, tables = list(self.blocks), {}
         for k, sums in totals.items():
-            step, lookups = (
-                _TARGET_ENCODER_BY_BLOCK_TYPE[type(blocks[k])],
-                blocks[k].table_indices(rows[:1]).shape[1],
-            )
+            step = _TARGET_ENCODER_BY_BLOCK_TYPE[type(blocks[k])]
+            lookups = blocks[k].table_indices(rows[:1]).shape[1]
             whole = sums.sum(axis=0)
             others = np.cumsum(sums, axis=0) - sums if self.is_time_ordered else whole - sums
             total_weight = whole[-1].sum() / lookups
@@ -146,10 +142,8 @@ class BatchEncoder:
             )
         if k not in self.sample_out_of_fold_columns:
             return encode_in_batches(block, batch.rows)
-        Z, at = (
-            np.vstack(list(encode_in_batches(block, batch.rows))),
-            self.train_position_by_sample_row[batch.sample_position],
-        )
+        Z = np.vstack(list(encode_in_batches(block, batch.rows)))
+        at = self.train_position_by_sample_row[batch.sample_position]
         from_sample = (batch.sample_position >= 0) & (at >= 0)
         Z[from_sample] = self.sample_out_of_fold_columns[k][at[from_sample]]
         return iter([Z])

@@ -112,23 +112,17 @@ class DaskShards:
 
     def __init__(self, client: Any, folder: str, budget: Budget) -> None:
         self._client, self._budget, self._session_id = client, budget, uuid.uuid4().hex
-        self._folder, self._lightgbm_endpoints = (
-            os.path.abspath(os.path.expanduser(folder)),
-            list[Any](),
-        )
+        self._folder = os.path.abspath(os.path.expanduser(folder))
+        self._lightgbm_endpoints = list[Any]()
         self._file_start_rows = columnar.first_row_position_by_file(folder)
         self._threads_by_worker: dict[str, int] = dict(
             sorted(client.nthreads().items())[: len(self._file_start_rows)]
         )
-        self._all_workers, self._active_workers = (
-            list(self._threads_by_worker),
-            list(self._threads_by_worker),
-        )
-        self.total_threads, self.memory_limit_bytes, self.disk_limit_bytes = (
-            sum(self._threads_by_worker.values()),
-            0.0,
-            0.0,
-        )
+        self._all_workers = list(self._threads_by_worker)
+        self._active_workers = list(self._threads_by_worker)
+        self.total_threads = sum(self._threads_by_worker.values())
+        self.memory_limit_bytes = 0.0
+        self.disk_limit_bytes = 0.0
 
     def create_shards_on_workers(self) -> None:
         if not self._all_workers:

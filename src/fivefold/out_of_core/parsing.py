@@ -61,10 +61,8 @@ class Batch:
     ) -> "Batch":
         """Builds a batch from a spooled block. For each category column, by position, `codes` maps
         spelling numbers to level codes."""
-        fields, values = (
-            block.feature_target_and_fold_arrays,
-            block.feature_target_and_fold_arrays["values"].astype(float, copy=False),
-        )
+        fields = block.feature_target_and_fold_arrays
+        values = block.feature_target_and_fold_arrays["values"].astype(float, copy=False)
         for j, column in codes.items():
             values[:, j] = np.append(column, np.nan)[
                 np.nan_to_num(values[:, j], nan=-1).astype(int)

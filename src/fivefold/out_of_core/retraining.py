@@ -71,17 +71,10 @@ class Retraining:
         number: int,
     ) -> None:
         assert origin.result is not None
-        (
-            self.evaluator,
-            self.original_trial,
-            self.spooled_data,
-            self.train_position_by_sample_row,
-        ) = (
-            evaluator,
-            origin,
-            data,
-            row_of,
-        )
+        self.evaluator = evaluator
+        self.original_trial = origin
+        self.spooled_data = data
+        self.train_position_by_sample_row = row_of
         self.original_result, self.family = origin.result, evaluator.families[origin.plan.family]
         self.row_growth_factor = max(
             1.0, data.row_count / min(origin.plan.rows, evaluator.stats.max_train_rows)
@@ -161,10 +154,8 @@ class Retraining:
         """Returns the trial's candidate learner at this position, with its encoder fitted, and the
         sample's y on the link's scale."""
         evaluator, data, settings = self.evaluator, self.spooled_data, self.plan.settings
-        self.link, fold = (
-            evaluator.make_uncalibrated_link(self.plan, self.recipe),
-            evaluator.data.folds[-1],
-        )
+        self.link = evaluator.make_uncalibrated_link(self.plan, self.recipe)
+        fold = evaluator.data.folds[-1]
         learner = copy(self.recipe.with_single_value(position).candidates[0])
         recency = None
         if (half_life := settings.get("half_life")) and data.sample_times is not None:
@@ -172,10 +163,8 @@ class Retraining:
                 half_life
             )
         parts = evaluator.task, evaluator.loss, self.link, data.mean_weight, recency
-        self.target_transformer, [steps] = (
-            BatchTargetTransformer(*parts),
-            as_transformer_list(learner.features),
-        )
+        self.target_transformer = BatchTargetTransformer(*parts)
+        [steps] = as_transformer_list(learner.features)
         seen = (
             evaluator.data.X,
             evaluator.task.impute_censored(evaluator.targets_per_exposure),
@@ -200,10 +189,8 @@ class Retraining:
     def _train_boosted_trees(self, budget: Budget) -> Iterator[tuple[float, int, Any]]:
         shards, self.varied_setting = self.spooled_data.shards, "rounds"
         trees, y = self._learner_with_fitted_encoder_and_y(0)
-        trees, examples = (
-            trees.with_classes_and_outputs(y),
-            self._encoded_sample_rows(_ROWS_FOR_FINDING_BINS),
-        )
+        trees = trees.with_classes_and_outputs(y)
+        examples = self._encoded_sample_rows(_ROWS_FOR_FINDING_BINS)
         start = trees.custom_initial_scores(trees.encode_labels(y), None)
         # Histograms are built twice as fast from a second copy of the bins, laid out by row.
         row_bytes = examples.shape[1] + _LIGHTGBM_BYTES_PER_ROW * trees.outputs_
@@ -267,10 +254,8 @@ class Retraining:
                 trees = trees.with_added_trees(
                     step * done, shards.call_on_each(Shard.boost, step, rate)[0]
                 )
-                self.rows_trained, self.shown_settings = (
-                    rows,
-                    {"learning_rate": round(total / trees.rounds, 3)},
-                )
+                self.rows_trained = rows
+                self.shown_settings = {"learning_rate": round(total / trees.rounds, 3)}
                 if trees.forest_ is not None:
                     yield last, trees.rounds, trees
         finally:
@@ -279,11 +264,9 @@ class Retraining:
 
     def _train_by_gradient_descent(self, budget: Budget) -> Iterator[tuple[float, float, Any]]:
         assert isinstance(self.spooled_data.shards, LocalShards)
-        shard, rows, self.varied_setting = (
-            self.spooled_data.shards.shard,
-            self.spooled_data.row_count,
-            "epochs",
-        )
+        shard = self.spooled_data.shards.shard
+        rows = self.spooled_data.row_count
+        self.varied_setting = "epochs"
         learner, y = self._learner_with_fitted_encoder_and_y(
             (self.original_trial.plan.pinned or [self.original_result.best])[0]
         )
@@ -292,20 +275,16 @@ class Retraining:
             getattr(old, "epochs", _LINEAR_EPOCHS * self.row_growth_factor**0.5)
             / self.row_growth_factor**0.5
         )
-        epochs, count = (
-            math.ceil(epochs),
-            max(_CHECKPOINTS_PER_RUN, shard.batch_count(_effective_row_width(examples))),
-        )
+        epochs = math.ceil(epochs)
+        count = max(_CHECKPOINTS_PER_RUN, shard.batch_count(_effective_row_width(examples)))
         size = int(np.clip(epochs * rows / _TARGET_GRADIENT_STEPS, *_BATCH_SIZE_RANGE))
         if isinstance(old, Adam):  # weight decay acts at every step, and more rows need less of it
             decay = old.weight_decay * size / old.batch_size / self.row_growth_factor
             learner.optimizer = replace(old, batch_size=size, weight_decay=decay)
         else:
             strength = learner.penalty.strength / self.row_growth_factor
-            learner.penalty, self.shown_settings = (
-                type(learner.penalty)(strength),
-                {"strength": strength},
-            )
+            learner.penalty = type(learner.penalty)(strength)
+            self.shown_settings = {"strength": strength}
             learner.optimizer = Adam(CosineDecay(_LINEAR_LEARNING_RATE, warmup=0.05), size)
         reached = [0.0, 0]
 
@@ -332,10 +311,8 @@ def _binning_and_round_seconds_per_row(
     """Returns the seconds for each row to bin it, and to run one round of boosting on it. Both are
     measured on these rows, with one thread."""
     with limit_threads(1):
-        watch, (binned, y) = (
-            Stopwatch(),
-            trees.binned_dataset_from_batches(Z[::10], [len(y)], iter([(Z, y, None)])),
-        )
+        watch = Stopwatch()
+        binned, y = trees.binned_dataset_from_batches(Z[::10], [len(y)], iter([(Z, y, None)]))
         binning = watch.elapsed()
         boosting = BoostingRun(
             trees, binned, y, start, {"min_data_in_leaf": 1, "num_leaves": _TIMING_PROBE_LEAVES}

@@ -130,10 +130,8 @@ class Shard:
 
         sizes = [self._spool.batch_size(number, count) for number in numbers]
         batches = self.encoded_batches(encoder, targets, count, numbers)
-        self._boosted_trees_learner, self._binned_dataset_and_y = (
-            trees,
-            trees.binned_dataset_from_batches(example, sizes, batches),
-        )
+        self._boosted_trees_learner = trees
+        self._binned_dataset_and_y = trees.binned_dataset_from_batches(example, sizes, batches)
         return sum(sizes)
 
     def start_boosting(self, start: Array | None, settings: dict[str, Any]) -> None:

@@ -43,10 +43,10 @@ def usable_disk_bytes() -> float:
 class LocalShards:
     def __init__(self, source: Source) -> None:
         self.source, self.shard, self.total_threads = source, Shard(), allowed_threads()
-        self.memory_limit_bytes, self.disk_limit_bytes = (
-            max(memory_limit() - LIBRARY_OVERHEAD_BYTES, LIBRARY_OVERHEAD_BYTES) / 2,
-            usable_disk_bytes(),
+        self.memory_limit_bytes = (
+            max(memory_limit() - LIBRARY_OVERHEAD_BYTES, LIBRARY_OVERHEAD_BYTES) / 2
         )
+        self.disk_limit_bytes = usable_disk_bytes()
 
     def parse_and_spool(
         self, parser: ChunkParser, test_rows: Table | None

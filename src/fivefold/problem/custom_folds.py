@@ -72,11 +72,9 @@ def _splits_from_splitter(train: LabelledRows, roles: ColumnRoles, options: Opti
     splitter: Any = copy(options.folds)
     if getattr(splitter, "random_state", 0) is None:  # unseeded folds could not be reproduced
         splitter.random_state = options.seed
-    design, y, labels = (
-        train.split_design,
-        first_known_target_per_row(train.targets.y),
-        roles.targets[0].classes,
-    )
+    design = train.split_design
+    y = first_known_target_per_row(train.targets.y)
+    labels = roles.targets[0].classes
     order = np.arange(len(y)) if design.time is None else np.argsort(design.time, kind="stable")
     frame, groups = train.table.frame[order], None
     if roles.group is not None:

@@ -129,10 +129,8 @@ class _Flattener:
             )
             self.main_table = self.survey.main_table
             self.planner = FeaturePlanner(self.survey, options)
-            self.draft_derivation, self.full_database = (
-                self.planner.draft_derivation(),
-                self.survey.build_database(),
-            )
+            self.draft_derivation = self.planner.draft_derivation()
+            self.full_database = self.survey.build_database()
             # If a table is too large for memory, these rows are a sample whose events do fit.
             self.main_row_positions, self.in_memory_database = next(
                 self.full_database.row_batches_with_databases(
@@ -149,10 +147,8 @@ class _Flattener:
             if clock
             else np.full(len(main.raw_cells), np.inf)
         )
-        moments, until = (
-            RowsAsOf(main, self.main_row_positions, at[self.main_row_positions]),
-            math.inf,
-        )
+        moments = RowsAsOf(main, self.main_row_positions, at[self.main_row_positions])
+        until = math.inf
         if np.isfinite(moments.as_of_times).any():
             level = 1 - options.test_size * (options.test is None)
             until = float(np.nanquantile(moments.as_of_times, level, method="higher"))
@@ -276,10 +272,8 @@ class _Flattener:
 
         Each derived column is given the kind that it was built as, whatever its values look like.
         """
-        reading, present = (
-            ReadSettings.from_options(self.options),
-            {*self.main_table.frame.columns, *features.columns},
-        )
+        reading = ReadSettings.from_options(self.options)
+        present = {*self.main_table.frame.columns, *features.columns}
 
         def is_flat(name: Any) -> bool:
             return (

@@ -37,11 +37,8 @@ _OOF_ROWS_WANTED_IF_UNTIMED = 400  # under `trials`, where the clock must decide
 _MAX_CELLS_FOR_REPEATED_CV = 50_000
 # A refit chooses nothing, so it needs only enough held-out rows for its calibration and intervals.
 # Each pair is (folds fitted, folds in the split), in order of preference.
-_SMALL_REFIT_K_OF_N_FOLD_PAIRS = (
-    (5, 5),
-    (4, 5),
-    (3, 5),
-)  # on a small table, fewer models are clearly worse
+# On a small table, fewer models are clearly worse.
+_SMALL_REFIT_K_OF_N_FOLD_PAIRS = (5, 5), (4, 5), (3, 5)
 _LARGE_REFIT_K_OF_N_FOLD_PAIRS = (2, 10), (1, 10)
 _MIN_ROWS_FOR_LARGE_REFIT = 2000
 _MIN_REFIT_HELD_OUT_ROWS = 300

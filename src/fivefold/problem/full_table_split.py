@@ -95,10 +95,8 @@ class SplitRule:
                 {TRAIN: keys, HELD_OUT: keys[fold.held]} | tested
             )
         excluded = [name for name in roles.column_names if name not in (roles.time, roles.exposure)]
-        compared, common = (
-            duplicate_check_columns(train.table, excluded, sample.whole_table_row_count),
-            np.empty(0),
-        )
+        compared = duplicate_check_columns(train.table, excluded, sample.whole_table_row_count)
+        common = np.empty(0)
         compared = [name for name in compared if not test or name in test.table.frame.columns]
         if compared and (roles.time is None or test is not sealed_test):
             keys = row_hashes(train.table, compared)
@@ -122,10 +120,8 @@ class SplitRule:
 
     def __call__(self, table: Table) -> tuple[Array, Array]:
         """Returns each row's side, and a key that is shared within a group or set of duplicates."""
-        units, known = (
-            table.original_positions().astype(np.uint64),
-            np.full(len(table.frame), _UNKNOWN_SIDE),
-        )
+        units = table.original_positions().astype(np.uint64)
+        known = np.full(len(table.frame), _UNKNOWN_SIDE)
         of_copies = known
         if self.side_by_row_hash is not None:
             hashes = row_hashes(table, self.columns_for_duplicate_check)

@@ -44,13 +44,11 @@ class Problem:
     rows: Rows
     targets: tuple[ProblemTarget, ...]
     repeated_folds: tuple[tuple[Fold, ...], ...] = ()  # a tuple for each cross-validation
-    monotonic_directions: dict[int, int] = field(
-        default_factory=dict
-    )  # the direction, by column position
+    # The direction, by column position.
+    monotonic_directions: dict[int, int] = field(default_factory=dict)
     text_encoder: PretrainedEncoder | None = None
-    derived_column_positions: tuple[
-        int, ...
-    ] = ()  # the numeric columns derived from related tables
+    # The numeric columns derived from related tables.
+    derived_column_positions: tuple[int, ...] = ()
 
     @property
     def folds(self) -> tuple[Fold, ...]:

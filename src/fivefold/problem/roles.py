@@ -41,10 +41,8 @@ class LabelledRows:
         """Returns the rows that have the target at `position`, with y encoded for its task."""
         known = self.has_target_mask(position)
         labelled = self if known.all() else self[np.flatnonzero(known)]
-        y, weight = (
-            task.target_values_to_y(labelled.targets.y[:, position], target),
-            labelled.targets.weight,
-        )
+        y = task.target_values_to_y(labelled.targets.y[:, position], target)
+        weight = labelled.targets.weight
         if weight is not None and self.targets.y.shape[1] > 1:
             weight = weight / weight.mean()
         targets = Targets(np.ascontiguousarray(y), weight, labelled.targets.offset)
@@ -142,10 +140,8 @@ class ColumnRoles:
 
         A weight, group or time column that the table lacks is skipped.
         """
-        present, (kept, targets, notices) = (
-            set(table.frame.columns),
-            self.read_usable_positions_and_targets(table),
-        )
+        present = set(table.frame.columns)
+        kept, targets, notices = self.read_usable_positions_and_targets(table)
         if len(table.frame) == 0:
             raise InputError(f"{table.name or 'The table'} has no rows.")
         if len(kept) == 0:

@@ -53,10 +53,8 @@ def read_table_or_sample(
     """
     given = options.target if options.has_several_targets else [options.target]
     targets = [str(name) for name in given if name is not None and options.within is None]
-    source, limits = (
-        Source(options.table, ReadSettings.from_options(options), targets),
-        sample_limits(options, budget, memory),
-    )
+    source = Source(options.table, ReadSettings.from_options(options), targets)
+    limits = sample_limits(options, budget, memory)
     extends = any(family.supports_out_of_core for family in families) and _can_train_beyond_sample(
         options
     )

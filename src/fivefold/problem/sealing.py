@@ -48,10 +48,8 @@ def read_table_for_fit(
 ) -> Table:
     """Reads the table that the options name, parsing the target columns as labels."""
     readers = head.recorded_problem.layout.readers if head.recorded_problem else None
-    roles, kind = (
-        (options.outcome_columns, options.column_for_role("group")),
-        implied_task_kind_by_option(options).get("task"),
-    )
+    roles = (options.outcome_columns, options.column_for_role("group"))
+    kind = implied_task_kind_by_option(options).get("task")
     numbers = None if kind is None else kind == "regression"
     return tables.parse_table(
         options.table, ReadSettings.from_options(options), *roles, numbers, cells, readers
@@ -62,10 +60,8 @@ def build_problem_from_flat_table(
     flat: FlatTable, head: JournalHead = _EMPTY_JOURNAL_HEAD
 ) -> TableProblem:
     """Does what `build_sealed_problem` does, for a flat table built from related tables."""
-    derivation, head = (
-        flat.flattening.derivation,
-        replace(head, split_columns=head.split_columns or flat.guessed_split),
-    )
+    derivation = flat.flattening.derivation
+    head = replace(head, split_columns=head.split_columns or flat.guessed_split)
     names = frozenset(one.name for one in derivation.features)
     subject = derivation.target.path.main_column if derivation.target else None
     table = replace(read_table_for_fit(flat.options, flat.raw_table, head), derived_columns=names)
@@ -175,10 +171,8 @@ def _seal_with_roles(
     unused = len(all_rows.targets) - len(train.targets) - (len(test.targets) if test else 0)
     refits_all = roles.time is not None if options.refit_all is None else bool(options.refit_all)
     whole = reindex_and_weight_to_full_table(all_rows, sample) if unused and refits_all else None
-    train, test = (
-        reindex_and_weight_to_full_table(train, sample),
-        test and reindex_and_weight_to_full_table(test, sample),
-    )
+    train = reindex_and_weight_to_full_table(train, sample)
+    test = test and reindex_and_weight_to_full_table(test, sample)
     test_rows = test.positions if test else train.positions[:0]
 
     schema, schema_notices = _learn_schema(train.table, roles, head)

@@ -91,10 +91,8 @@ class TimeScales:
     def build_named_feature(
         self, subject: str, statistic: str, span: float = 0, **rest: Any
     ) -> Feature:
-        length, indicator = (
-            span_in_words(span, self.times_are_dates),
-            rest.get("measure") in ("level", "missing"),
-        )
+        length = span_in_words(span, self.times_are_dates)
+        indicator = rest.get("measure") in ("level", "missing")
         units = next(
             (f"{n}s" for n, size in SECONDS_PER_UNIT.items() if size == self.time_unit), "seconds"
         )
@@ -214,19 +212,15 @@ class FeatureProposer:
         """Returns (priority, feature) pairs for one field. A field of a joined look-up describes
         the type of each event, so its totals mean little and are not proposed."""
         table, name = self.path.table, self.path.name
-        holder, rows = (
-            self.database.table_of_field(table, field),
-            self.database.joined_positions_if_available(table, field),
-        )
+        holder = self.database.table_of_field(table, field)
+        rows = self.database.joined_positions_if_available(table, field)
         rows = self.sampled_event_positions if rows is None else rows[self.sampled_event_positions]
         column = gather_or_null(holder.frame[field.column], rows := rows[rows >= 0])
         if column.dtype.is_temporal() or column.n_unique() < 2:
             return []
-        windows, half_lives, subject = (
-            self.time_scales.window_lengths,
-            self.time_scales.half_lives,
-            f"{name}.{field}",
-        )
+        windows = self.time_scales.window_lengths
+        half_lives = self.time_scales.half_lives
+        subject = f"{name}.{field}"
         if self.has_many_events_per_key:  # means are then stable, and sums add little to them
             windows, half_lives = windows[:1], list(windows)
         timed, is_direct = self.events_have_times, not field.joins

@@ -56,10 +56,8 @@ class Database:
     def with_specs(self, specs: Mapping[str, TableSpec]) -> "Database":
         """Returns a database of the same loaded tables, under the specs that a model keeps."""
         other = Database(self.stores, specs, {n: t for n, t in self.tables.items() if n in specs})
-        other._sorted_events_cache, other._joined_positions_cache = (
-            self._sorted_events_cache,
-            self._joined_positions_cache,
-        )
+        other._sorted_events_cache = self._sorted_events_cache
+        other._joined_positions_cache = self._joined_positions_cache
         other._time_range_cache = {name: spec.extent for name, spec in specs.items()}
         return other
 

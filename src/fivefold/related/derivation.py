@@ -32,9 +32,8 @@ _MIN_KEYS_TO_REPORT_NO_MATCH = 20  # if this many keys are all unknown, that is 
 
 class DerivedRows(NamedTuple):
     cells: RawTable  # the rows as they were given, with the notices about all the tables
-    prediction_time_column: (
-        pl.Series | None
-    )  # the time of prediction, if the rows had no time column
+    # The time of prediction, if the rows had no time column.
+    prediction_time_column: pl.Series | None
     features: pl.DataFrame
     mask_of_rows_a_fit_would_use: (
         Array  # a mask of the rows that a fit would use; all True unless asked for

@@ -25,10 +25,8 @@ from fivefold.related.time_columns import (
 from fivefold.tables.time_spans import SECONDS_PER_UNIT, span_in_words
 from fivefold.tables.units import SECONDS_PER_YEAR
 
-AGGREGATES_FOR_TABLE_TARGET, AGGREGATES_FOR_COLUMN_TARGET = (
-    ("any", "count"),
-    ("sum", "mean", "min", "max"),
-)
+AGGREGATES_FOR_TABLE_TARGET = ("any", "count")
+AGGREGATES_FOR_COLUMN_TARGET = ("sum", "mean", "min", "max")
 _AGGREGATE_WORDS = {"count": "number", "min": "lowest", "max": "highest"}
 _MAX_CUT_OFFS_PER_WINDOW = 4  # more would repeat the same outcomes
 MIN_CUT_OFFS = 12
@@ -114,10 +112,8 @@ class EventTarget:
     def check_window_has_ended(self, latest: float, database: Database, dated: bool) -> None:
         """Refuses a cut-off whose target window runs past the end of the log. Such a window would
         wrongly count as having no events."""
-        extent, at_fit = (
-            database.time_range(self.path.table),
-            database.table_specs[self.path.table].extent,
-        )
+        extent = database.time_range(self.path.table)
+        at_fit = database.table_specs[self.path.table].extent
         end = self.window_ends(np.array([max(latest, 0) if self.period else latest]))[0]
         if extent and end > extent.just_after_end + (at_fit or extent).longest_pause * (
             not self.period

@@ -108,9 +108,8 @@ class FeatureGroup:
             event_value_getter(run[0], path, database, self.unit) if run[0].field else None
             for run in runs
         ]
-        lag = SECONDS_PER_DAY * bool(
-            clock and clock.period == "1d"
-        )  # so that yesterday is one day ago
+        # So that yesterday is one day ago.
+        lag = SECONDS_PER_DAY * bool(clock and clock.period == "1d")
 
         def measure(histories: EventHistories) -> list[Array]:
             past, results = TimingStatistics(histories, self.unit, lag), []
@@ -148,10 +147,8 @@ def event_value_getter(
     feature."""
     assert feature.field is not None
     table, name = database.table_of_field(path.table, feature.field), feature.field.column
-    joined_rows, column = (
-        database.joined_positions_if_available(path.table, feature.field),
-        table.frame[name],
-    )
+    joined_rows = database.joined_positions_if_available(path.table, feature.field)
+    column = table.frame[name]
 
     def cells(all_values: Array, positions: Array, none: float) -> Array:
         if joined_rows is None:

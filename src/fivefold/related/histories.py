@@ -60,10 +60,8 @@ class SortedEvents:
 
         `compute` returns `count` statistics, so the result has shape [count, rows].
         """
-        codes, results = (
-            positions_in_distinct_keys(keys, self.distinct_keys),
-            np.empty((count, len(at))),
-        )
+        codes = positions_in_distinct_keys(keys, self.distinct_keys)
+        results = np.empty((count, len(at)))
         rows = np.argsort(codes, kind="stable")
         used, first = np.unique(codes[rows], return_index=True)
         sizes = np.where(used < 0, 0, self.key_offsets[used + 1] - self.key_offsets[used])

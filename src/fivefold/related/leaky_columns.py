@@ -71,10 +71,8 @@ def columns_updated_later(
     }
     leaky: list[TableColumn] = []
     for group in groups:
-        table, fields = (
-            database.tables[group.path.table],
-            _columns_without_given_kind(group, database),
-        )
+        table = database.tables[group.path.table]
+        fields = _columns_without_given_kind(group, database)
         by_name = (
             _look_up_columns_ignoring_time(group, fields, moments, database)
             if group.path.single
@@ -158,10 +156,8 @@ def _look_up_columns_ignoring_time(
 ) -> dict[str, pl.Series]:
     """Returns these columns of a look-up, and its time column, for each row. Values that were not
     yet known at the row's time are included."""
-    frame, clock = (
-        database.tables[group.path.table].frame,
-        database.table_specs[group.path.table].clock,
-    )
+    frame = database.tables[group.path.table].frame
+    clock = database.table_specs[group.path.table].clock
     names = names + [
         c.column
         for c in [clock]

@@ -425,11 +425,9 @@ class LinkFinder:
     def _value_match_score(self, child: TableColumn, parent: TableColumn) -> float:
         """Scores a link from 0 to 1 by values alone. The score is high if most of the child's keys
         are in the parent, or if the parent's keys look like a sample of the child's."""
-        child_keys, parent_keys, text = (
-            self._distinct_keys(child),
-            self._distinct_keys(parent),
-            self._is_text(parent),
-        )
+        child_keys = self._distinct_keys(child)
+        parent_keys = self._distinct_keys(parent)
+        text = self._is_text(parent)
         keyed = (
             text
             or _is_named_like_key(parent)
@@ -440,10 +438,8 @@ class LinkFinder:
             parent not in self.unique_key_columns and len(child_keys) < _MIN_KEYS_TO_LINK_BY_VALUES
         ):
             return 0.0
-        share, places = (
-            matched_key_share(self.tables, child, parent),
-            np.flatnonzero(keys_are_in(parent_keys, child_keys)),
-        )
+        share = matched_key_share(self.tables, child, parent)
+        places = np.flatnonzero(keys_are_in(parent_keys, child_keys))
         # Any small integers match keys numbered from 1, but a real foreign key spans their range.
         if share >= _MIN_KEY_OVERLAP_IF_NAMES_DIFFER:
             return share if text else share * (np.ptp(places) + 1) / len(parent_keys)

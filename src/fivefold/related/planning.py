@@ -74,9 +74,8 @@ class FeaturePlanner:
             *paths,
             *(later for path in paths for later in self._paths_for_other_date_columns(path)),
         ]
-        if (
-            self.event_target and self.event_target.path.where is not None
-        ):  # past target events are features
+        if self.event_target and self.event_target.path.where is not None:
+            # Past target events are features.
             self.paths.append(self.event_target.path)
         self.main_columns = MainTableColumns(
             self.main_table, options, self.link_graph.key_columns(MAIN_TABLE_NAME), self.time_column
@@ -192,10 +191,8 @@ class FeaturePlanner:
     def _paths_for_other_date_columns(self, path: TablePath) -> Iterator[TablePath]:
         """Yields a path for each further date column of a log. An order being shipped or returned
         is an event of its own, at that date."""
-        clock, frame = (
-            self.survey.table_specs[path.table].clock,
-            self.survey.tables[path.table].frame,
-        )
+        clock = self.survey.table_specs[path.table].clock
+        frame = self.survey.tables[path.table].frame
         if path.single or path.through or not (clock and clock.is_date):
             return
         for name in (field.column for field in self._usable_fields(path) if not field.joins):

@@ -129,9 +129,8 @@ class SqlTableStore(TableStore):
         first = self._peek_rows_for_dtypes_and_size()
         cells = first[find_column(time, first.columns)].drop_nulls()
         name = quote_identifier(cells.name)
-        if (
-            cells.dtype == pl.String and dates.parse_if_all_iso(cells) is None
-        ):  # SQL cannot sort such dates
+        if cells.dtype == pl.String and dates.parse_if_all_iso(cells) is None:
+            # SQL cannot sort such dates.
             return self._select_in_batches("", f"distinct {name}")
         return self._select_in_batches(
             f"where {name} is not null order by 1 desc limit {LATEST_ROWS_TO_READ}", name

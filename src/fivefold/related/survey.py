@@ -57,9 +57,8 @@ class TableSurvey:
         self.stores, self.notices = find_table_stores(options.related), list[Notice]()
         self.target_names = () if options.within else main.parsed_table.layout.targets
         self.main_table_aliases = [PurePath(main.parsed_table.name or "").name.partition(".")[0]]
-        self.earlier_label_table_names: list[
-            str
-        ] = []  # tables that hold the labels of earlier rows
+        # Tables that hold the labels of earlier rows.
+        self.earlier_label_table_names: list[str] = []
         self.tables = {MAIN_TABLE_NAME: main}
         for name, store in self.stores.items():
             with prefix_errors_with_table_name(name):

@@ -46,12 +46,10 @@ class TableTimes:
         main_time_column: TimeColumn | None,
         label_tables: Collection[str],
     ) -> None:
-        self.link_graph, self.tables, self.options, self.main_time_column = (
-            link_graph,
-            link_graph.tables,
-            options,
-            main_time_column,
-        )
+        self.link_graph = link_graph
+        self.tables = link_graph.tables
+        self.options = options
+        self.main_time_column = main_time_column
         names = [name for name in link_graph.depth_by_table if name != MAIN_TABLE_NAME]
         given = {
             name: main_time_column.column for name in label_tables if main_time_column
@@ -140,11 +138,9 @@ class TableTimes:
         """Whether the table only adds columns to the main table: its rows match the main table's
         one to one, and have the same times."""
         _, near, far = self.link_graph.links_from_shallower_tables(name)[0]
-        table, main, main_time = (
-            self.tables[name],
-            self.tables[MAIN_TABLE_NAME],
-            self.main_time_column,
-        )
+        table = self.tables[name]
+        main = self.tables[MAIN_TABLE_NAME]
+        main_time = self.main_time_column
         if not (
             main_time
             and near.table == MAIN_TABLE_NAME

@@ -6,10 +6,7 @@ import numpy as np
 import polars as pl
 
 from fivefold.arrays import Array
-from fivefold.checks.time_column_guesses import (
-    NUMERIC_TIMESTAMP_RANGES,
-    may_be_row_time_column,
-)
+from fivefold.checks.time_column_guesses import NUMERIC_TIMESTAMP_RANGES, may_be_row_time_column
 from fivefold.kernels.threads import block_slices
 from fivefold.related.time_zones import utc_to_local
 from fivefold.tables import dates
@@ -88,10 +85,8 @@ class TimeColumn:
     def _chunk_end_times(self, column: pl.Series) -> Array:
         times = self.period_start_times(column, events=True)
         if period := self.period or ("1d" if column.dtype == pl.Date else None):
-            days, ends = (
-                times % SECONDS_PER_DAY == 0,
-                times + SECONDS_PER_DAY * (7 if period == "1w" else 1),
-            )
+            days = times % SECONDS_PER_DAY == 0
+            ends = times + SECONDS_PER_DAY * (7 if period == "1w" else 1)
             if period in MONTHS_PER_PERIOD:
                 moments = self._as_dates(column).cast(pl.Datetime("us"))
                 starts_period = _is_period_start(moments, period).fill_null(False).to_numpy()

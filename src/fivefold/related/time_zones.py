@@ -57,9 +57,8 @@ def with_local_times(table: LoadedTable, zone: str | float | None, events: bool)
         if (offsets := _utc_offsets(table.raw_cells[name], frame[name])) is not None:
             utc = to_float_array(frame[name])
             times = utc + np.nan_to_num(offsets)
-            if (
-                2 * np.sum(times % SECONDS_PER_DAY == 0) <= frame[name].count()
-            ):  # not mostly midnights
+            if 2 * np.sum(times % SECONDS_PER_DAY == 0) <= frame[name].count():
+                # The times are not mostly midnights, which would be plain dates.
                 times = utc_to_local(utc, zone, events)
             frame = frame.with_columns(dates.from_epoch_seconds(times).alias(name))
     return (

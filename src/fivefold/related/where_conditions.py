@@ -9,10 +9,8 @@ from fivefold.errors import InputError
 from fivefold.tables.column_names import match_columns, quoted_list
 from fivefold.tables.frames import to_simple_dtype, to_strings
 
-_SQL_STRING_LITERAL_PATTERN, _SQL_IDENTIFIER_PATTERN = (
-    r"'(?:[^']|'')*'",
-    r'"(?:[^"]|"")*"|[^\W\d]\w*',
-)
+_SQL_STRING_LITERAL_PATTERN = r"'(?:[^']|'')*'"
+_SQL_IDENTIFIER_PATTERN = r'"(?:[^"]|"")*"|[^\W\d]\w*'
 _STRING_OR_IDENTIFIER_PATTERN = re.compile(
     f"{_SQL_STRING_LITERAL_PATTERN}|{_SQL_IDENTIFIER_PATTERN}"
 )

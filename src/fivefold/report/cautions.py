@@ -64,10 +64,8 @@ def cautions_from_warnings(warnings: list[WarningDict]) -> list[Caution]:
     ranks = {code: rank for rank, code in enumerate(_TITLE_AND_ACTION_BY_WARNING)}
     cautions = []
     for warning in sorted(warnings, key=lambda one: ranks.get(one["code"], len(ranks))):
-        code, columns = (
-            warning["code"],
-            [quoted(name) for name in warning["columns"][:_MAX_COLUMNS_NAMED]],
-        )
+        code = warning["code"]
+        columns = [quoted(name) for name in warning["columns"][:_MAX_COLUMNS_NAMED]]
         title, step = _TITLE_AND_ACTION_BY_WARNING.get(
             code, (code.replace("_", " ").capitalize(), "")
         )

@@ -76,10 +76,8 @@ def _driver_from_effect(effect: ColumnEffect, sections: TaskSections) -> Driver:
     line = int(np.ptp(effect.means, axis=0).argmax())
     means, values = effect.means[:, line], effect.values
     k = effect.classes[line] if effect.classes else None
-    driver, size = (
-        partial(Driver, effect.column, sections.sentence_subject(k)),
-        sections.format_prediction,
-    )
+    driver = partial(Driver, effect.column, sections.sentence_subject(k))
+    size = sections.format_prediction
     top, bottom = int(means.argmax()), int(means.argmin())
     text = (
         _format_level

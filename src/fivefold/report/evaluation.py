@@ -96,10 +96,8 @@ def _slice_figure(column: str, metric: str, slices: list[SliceScores]) -> Markup
 def _draw_slice_scores(metric: str, slices: list[SliceScores], ax: Axes) -> None:
     scores = [one.scores[metric] for one in slices]
     value, low, high = np.array([[s[k] for s in scores] for k in ("value", "low", "high")], float)
-    colours, places = (
-        [ORANGE if is_any_score_worse(one.scores) else BLUE for one in slices],
-        range(len(value)),
-    )
+    colours = [ORANGE if is_any_score_worse(one.scores) else BLUE for one in slices]
+    places = range(len(value))
     ax.hlines(places, low, high, colours, linewidth=1.4)
     ax.scatter(value, places, 22, colours, zorder=3)
     if (expected := scores[0]["expected"]) is not None:

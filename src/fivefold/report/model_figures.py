@@ -63,10 +63,8 @@ def importance_figure(summary: Summary, evidence: Evidence) -> Markup | None:
     measured = int(np.isfinite(list(evidence.importance.values())).sum())
     if not measured or summary.winner is None:
         return None
-    used, shown = (
-        len(evidence.background.positions_by_source()),
-        min(measured, _MAX_IMPORTANCE_BARS),
-    )
+    used = len(evidence.background.positions_by_source())
+    shown = min(measured, _MAX_IMPORTANCE_BARS)
     caption = (
         f"How much worse {metric_name(summary.metric)} gets on held-out rows when a column "
         "is shuffled." + (f" The top {shown} of {used:,} columns." if shown < used else "")

@@ -95,12 +95,7 @@ def add_legend(ax: Axes, handles: Sequence[Any], names: Sequence[object]) -> Non
     texts = [truncate(name) for name in names]
     columns = max(1, min(len(texts), 50 // (max(map(len, texts)) + 4)))
     box = ax.legend(
-        handles,
-        texts,
-        ncols=columns,
-        handlelength=1.2,
-        handletextpad=0.5,
-        columnspacing=1,
+        handles, texts, ncols=columns, handlelength=1.2, handletextpad=0.5, columnspacing=1
     )
     for text in box.get_texts():
         text.set_parse_math(False)

@@ -35,21 +35,17 @@ class TargetMeanGauge:
 
     def __init__(self, target_column: SurveyTarget, means: list[Array]) -> None:
         every = np.concatenate([*means, np.quantile(target_column.y, [0.1, 0.9])])
-        self.target_column, self.value_when_empty, self.value_when_full = (
-            target_column,
-            np.nanmin(every),
-            np.nanmax(every),
-        )
+        self.target_column = target_column
+        self.value_when_empty = np.nanmin(every)
+        self.value_when_full = np.nanmax(every)
         self.palette: dict[int, str] = {}  # a colour for each class
 
     def target_type_phrase(self) -> str:
         return "a number"
 
     def caption(self) -> str:
-        low, high = (
-            self.format_target(self.value_when_empty),
-            self.format_target(self.value_when_full),
-        )
+        low = self.format_target(self.value_when_empty)
+        high = self.format_target(self.value_when_full)
         return (
             f"The orange box by each bar shows that bar's mean {self.target_column.name}: "
             f"{low} when empty, {high} when full."
@@ -127,11 +123,9 @@ class PositiveClassShareGauge(StackedClassSharesGauge):
 
     def __init__(self, target_column: SurveyTarget, means: list[Array]) -> None:
         max_share = np.fmax.reduce(np.vstack(means)[:, 1], initial=target_column.y.mean())
-        self.target_column, self.value_when_empty, self.value_when_full = (
-            target_column,
-            0,
-            min(1, np.ceil(10 * max_share) / 10),
-        )
+        self.target_column = target_column
+        self.value_when_empty = 0
+        self.value_when_full = min(1, np.ceil(10 * max_share) / 10)
         self.palette = {0: style.BLUE, 1: style.ORANGE}
 
     def target_type_phrase(self) -> str:
@@ -181,10 +175,8 @@ def _label_class_centres(
     plate = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "boxstyle": "round,pad=0.1"}
     taken: list[Array] = []
     for k in palette.keys() & set(np.asarray(view.y).tolist()):
-        name, middle = (
-            style.truncate(target_column.class_labels[k], 12),
-            np.median(view.points[view.y == k], axis=0),
-        )
+        name = style.truncate(target_column.class_labels[k], 12)
+        middle = np.median(view.points[view.y == k], axis=0)
         room = np.ptp(view.points, axis=0) * [0.02 * (len(name) + 1), 0.05]
         if not any((abs(middle - other) < room).all() for other in taken):
             ax.annotate(name, tuple(middle), ha="center", va="center", weight="bold", bbox=plate)

@@ -85,10 +85,8 @@ def format_as_parseable_cell(reader: CellReader, value: float) -> str:
         return cell.replace("\xa0", " ").replace("−", "-").replace(",", "")
     decimals = int(np.clip(3 - np.floor(np.log10(abs(value) or 1)), 0, 12))
     text = np.format_float_positional(round(value, decimals - (decimals == 3)), trim="-")
-    text, [unit, *_] = (
-        text.replace(".", getattr(reader, "mark", None) or "."),
-        reader.unit_names or [""],
-    )
+    text = text.replace(".", getattr(reader, "mark", None) or ".")
+    [unit, *_] = reader.unit_names or [""]
     return unit + text if unit in _CURRENCY_SYMBOLS else f"{text} {unit}".replace(" %", "%").strip()
 
 

@@ -63,10 +63,8 @@ class WideningHead(Head):
         root of the distance, as in a random walk.
         """
         bounds, donors = ends(rows, predictions), self.blend.donors
-        offsets, spans = (
-            bounds - predictions[:, None],
-            self.training_ranges.date_extrapolation_spans(rows),
-        )
+        offsets = bounds - predictions[:, None]
+        spans = self.training_ranges.date_extrapolation_spans(rows)
         changed = spans > 1
         if donors and len(
             incomplete := donors.incomplete_row_positions(rows := donors.mask_outlying_dates(rows))
@@ -80,10 +78,8 @@ class WideningHead(Head):
             noise, centres = draws[..., 1:].mean(axis=1), draws[..., 0]
             spread = np.quantile(centres, levels, axis=1, method="weibull") - centres.mean(axis=1)
             squares = noise * np.abs(noise) + spread.T * np.abs(spread.T)
-            offsets[incomplete], changed[incomplete] = (
-                np.sign(squares) * np.sqrt(np.abs(squares)),
-                True,
-            )
+            offsets[incomplete] = np.sign(squares) * np.sqrt(np.abs(squares))
+            changed[incomplete] = True
         offsets *= np.sqrt(np.clip(spans, 1, _MAX_EXTRAPOLATION_SPANS))[:, None]
         bounds[changed] = self.conformal.possible(predictions[changed, None] + offsets[changed])
         return bounds

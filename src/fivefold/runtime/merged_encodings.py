@@ -103,9 +103,8 @@ class MergedEncodings:
         for block in blocks.values():
             kinds.setdefault(_merge_group_key(block), []).append(block)
 
-        self.encoders_with_output_slices: list[
-            tuple[EncodeFunction, bool, slice]
-        ] = []  # (encoder, is merged, columns)
+        # Each entry is an encoder, whether it is merged, and its columns.
+        self.encoders_with_output_slices: list[tuple[EncodeFunction, bool, slice]] = []
         self.width, places = 0, dict[int, Array]()
         for group in kinds.values():
             merge = group[0].merged if isinstance(group[0], Mergeable) else None

@@ -125,10 +125,8 @@ def _load_tokenizer_and_prompt_length(
 ) -> tuple[Callable[[str], list[int]], int]:
     """Returns a function from a text to its tokens, and the number of leading prompt tokens that
     pooling skips."""
-    tokenizers, saved = (
-        import_optional("tokenizers", "text"),
-        read_json_or_empty(folder / TOKENIZER_FILE),
-    )
+    tokenizers = import_optional("tokenizers", "text")
+    saved = read_json_or_empty(folder / TOKENIZER_FILE)
     if settings.normalizer_json:
         saved["normalizer"] = json.loads(settings.normalizer_json)
     cut = {
@@ -186,10 +184,8 @@ def _to_unit_length(vectors: Array) -> Array:
 def _load_post_pooling_layer(folder: Path, layer: PostPoolingLayer) -> Callable[[Array], Array]:
     if not layer.activation:
         return _to_unit_length
-    stored, activation = (
-        _load_weights(folder / layer.folder / DENSE_WEIGHTS_FILE),
-        ACTIVATIONS[layer.activation],
-    )
+    stored = _load_weights(folder / layer.folder / DENSE_WEIGHTS_FILE)
+    activation = ACTIVATIONS[layer.activation]
     return lambda x: activation(x @ stored["linear.weight"].T + stored.get("linear.bias", 0))
 
 

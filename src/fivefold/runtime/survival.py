@@ -67,10 +67,8 @@ class BaselineSurvival:
     def mean_event_time_by_interval(self) -> Array:
         """The mean event time in each interval, followed by the longest follow-up time, for rows
         that survive every interval."""
-        falls, interval = (
-            -np.diff(self.survival),
-            self.interval_and_drop_share(np.arange(len(self.times)) + 1)[0],
-        )
+        falls = -np.diff(self.survival)
+        interval = self.interval_and_drop_share(np.arange(len(self.times)) + 1)[0]
         means = np.bincount(interval, falls * self.times) / np.bincount(interval, falls)
         return np.append(means, self.longest)
 
@@ -90,15 +88,11 @@ class BaselineSurvival:
         knots + 1].
         """
         steps, rows = self.count_steps_until(elapsed), np.arange(len(elapsed))
-        interval, moments = (
-            self.interval_and_drop_share(steps)[0],
-            np.cumsum(-np.diff(self.survival) * self.times),
-        )
+        interval = self.interval_and_drop_share(steps)[0]
+        moments = np.cumsum(-np.diff(self.survival) * self.times)
         rest = moments[self.knots[interval] - 1] - np.append(0, moments)[steps]
-        times, left = (
-            np.tile(self.mean_event_time_by_interval, (len(rows), 1)),
-            self.survival[steps] - self.survival_at_knots[interval],
-        )
+        times = np.tile(self.mean_event_time_by_interval, (len(rows), 1))
+        left = self.survival[steps] - self.survival_at_knots[interval]
         times[rows, interval] = rest / np.where(left, left, 1)
         now = self.survival_at(curves, elapsed[:, None]).clip(np.finfo(float).tiny)
         return times, -np.diff(np.minimum(curves, now), prepend=now, append=0) / now

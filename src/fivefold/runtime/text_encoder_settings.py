@@ -105,10 +105,8 @@ class EncoderSettings:
 
         `fetch` downloads further files into the folder.
         """
-        config, prompts = (
-            read_json_or_empty(folder / CONFIG_FILE),
-            read_json_or_empty(folder / _PROMPTS_FILE),
-        )
+        config = read_json_or_empty(folder / CONFIG_FILE)
+        prompts = read_json_or_empty(folder / _PROMPTS_FILE)
         _refuse_unsupported_settings(
             {"model_type": prompts.get("model_type")}, _SUPPORTED_SETTING_VALUES
         )
@@ -156,17 +154,13 @@ def _safe_relative_path(*parts: str) -> str:
 
 
 def _read_tokenizer_settings(folder: Path, config: dict[str, Any]) -> dict[str, Any]:
-    tokenizer_config, sentence = (
-        read_json_or_empty(folder / _TOKENIZER_CONFIG_FILE),
-        read_json_or_empty(folder / _SENTENCE_CONFIG_FILE),
-    )
+    tokenizer_config = read_json_or_empty(folder / _TOKENIZER_CONFIG_FILE)
+    sentence = read_json_or_empty(folder / _SENTENCE_CONFIG_FILE)
     max_tokens, lower = sentence.pop("max_seq_length", None), sentence.pop("do_lower_case", False)
     _refuse_unsupported_settings(sentence, _SUPPORTED_SETTING_VALUES)
     if not max_tokens:
-        stated, positions = (
-            tokenizer_config.get("model_max_length"),
-            config.get("max_position_embeddings"),
-        )
+        stated = tokenizer_config.get("model_max_length")
+        positions = config.get("max_position_embeddings")
         positions = positions and positions - _first_position_id(config)
         max_tokens = min(filter(None, [stated or _DEFAULT_MAX_TOKENS, positions]))
     normalizer = saved = read_json_or_empty(folder / TOKENIZER_FILE).get("normalizer")

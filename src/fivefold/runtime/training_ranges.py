@@ -64,10 +64,8 @@ class TrainingRanges:
         sizes = np.abs(rows.values[::step, varied])
         sizes = np.sort(np.where(sizes > 0, sizes, np.nan), axis=0)  # which puts NaN last
         counts, each = (sizes > 0).sum(axis=0), np.arange(len(varied))
-        outer, known = (
-            (_MAGNITUDE_TAIL_SHARE * counts).astype(np.intp),
-            counts >= _MIN_NONZERO_TRAINING_VALUES,
-        )
+        outer = (_MAGNITUDE_TAIL_SHARE * counts).astype(np.intp)
+        known = counts >= _MIN_NONZERO_TRAINING_VALUES
         known &= ~np.isin(varied, rows.column_positions("date"))  # a date has no magnitude
         small = np.where(known, sizes[outer, each], 0)
         large = np.where(known, sizes[counts - 1 - outer, each], np.inf)
@@ -75,10 +73,8 @@ class TrainingRanges:
 
     def out_of_range_notices(self, rows: Rows) -> list[Notice]:
         if len(rows) < _MIN_NONZERO_NEW_VALUES:
-            values, (floor, ceiling) = (
-                rows.values.take(self.positions, axis=1),
-                self._outlier_bounds,
-            )
+            values = rows.values.take(self.positions, axis=1)
+            floor, ceiling = self._outlier_bounds
             if not ((values < floor) | (values > ceiling)).any():
                 return []  # a fast path, which nearly every single-row request takes
         return self.notices_from_counts(
@@ -105,10 +101,8 @@ class TrainingRanges:
             (values > 0) & (values < _OUTLIER_SHARE_OF_MINIMUM * self.low)
         )
         extreme = outside > _EXTREME_RANGE_WIDTHS * width
-        small, large = (
-            (sizes > 0) & (sizes < self.small / _UNIT_CHANGE_DETECTION_FACTOR),
-            sizes > self.large * _UNIT_CHANGE_DETECTION_FACTOR,
-        )
+        small = (sizes > 0) & (sizes < self.small / _UNIT_CHANGE_DETECTION_FACTOR)
+        large = sizes > self.large * _UNIT_CHANGE_DETECTION_FACTOR
         return np.array(
             [found.sum(axis=0) for found in (outliers, extreme, sizes > 0, small, large)]
         )

@@ -57,8 +57,7 @@ def score_intervals(
     rng, count = np.random.default_rng(0), int(sample.cluster_ids.max()) + 1
     draws = int(
         np.clip(
-            amount_per_target(_MAX_RESAMPLED_CELLS) // sample.predictions.size,
-            *_DRAW_COUNT_RANGE,
+            amount_per_target(_MAX_RESAMPLED_CELLS) // sample.predictions.size, *_DRAW_COUNT_RANGE
         )
     )
     counts = bootstrap.draw_row_weights(sample, draws, rng)

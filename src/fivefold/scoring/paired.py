@@ -73,11 +73,9 @@ def paired_difference_interval(
 def paired_t_interval(
     a: HeldOutPredictions, b: HeldOutPredictions, metric: Metric, level: float
 ) -> ScoreDifference:
-    score_a, score_b, bootstrap = (
-        a.score(metric),
-        b.score(metric),
-        LittleBootstrap.from_predictions(a, b),
-    )
+    score_a = a.score(metric)
+    score_b = b.score(metric)
+    bootstrap = LittleBootstrap.from_predictions(a, b)
     a, b = bootstrap.subsample(a), bootstrap.subsample(b)
     count = int(a.cluster_ids.max()) + 1
     max_draws = _MAX_DRAWS if isinstance(metric, BuiltinMetric) else _MAX_DRAWS_FOR_CUSTOM_METRIC

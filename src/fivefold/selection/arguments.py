@@ -133,10 +133,8 @@ def checked_dataset_and_metric(
         given, strata, classes, default = labels[y], y, len(labels), "accuracy"
     metric = resolve_metric(default if metric is None else metric).for_classes(labels)
     metric.check_targets(y, "y")
-    weights, drawn = (
-        validate_sample_weight(weights, rows),
-        _make_folds(folds, X, strata, given, groups),
-    )
+    weights = validate_sample_weight(weights, rows)
+    drawn = _make_folds(folds, X, strata, given, groups)
     if weights is not None and not all(weights[fold.train].any() for fold in drawn):
         raise InputError("All of a fold's training rows have weight zero. Leave such rows out.")
     data = Dataset(

@@ -182,10 +182,8 @@ class Dataset:
             return self.cache.get_or_compute(("step", step, fold), make)
 
         def encode() -> EncodedFold:
-            X, targets = (
-                take_rows(self.X, fold.train),
-                (self.original_targets or self.targets)[fold.train],
-            )
+            X = take_rows(self.X, fold.train)
+            targets = (self.original_targets or self.targets)[fold.train]
             fitted, train = fit_features(
                 features, X, targets.y, targets.weight, inner=fold.inner, remembered=remembered
             )

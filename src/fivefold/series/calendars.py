@@ -18,10 +18,8 @@ from fivefold.tables import time_zones
 _DAYS_AFFECTED_NEAR_HOLIDAY = 3  # on each side
 _MAX_DAYS_TO_HOLIDAY = 30  # the features that count days to and from a holiday stop here
 _MONTH_END_DAY_COUNT = 3
-_PAYDAY_OFFSETS_IN_MONTH = (
-    14,
-    24,
-)  # days of the month, from 0; pay comes on the last working day up to each
+# Days of the month, from 0; pay comes on the last working day up to each.
+_PAYDAY_OFFSETS_IN_MONTH = (14, 24)
 _MONTH_START_WORKDAY_COUNT = 5
 _CLOSURE_SCHEME_COUNT = 3  # the first schemes: which holiday, any holiday, and the date
 # Each pair is the minimum number of days and the minimum t² that establish an effect. It is

@@ -52,10 +52,8 @@ def _smoothing_grid(seasonal: bool) -> Array:
 
     A model form's prior is Akaike's penalty for its parameters, shared among the form's settings.
     """
-    settings, seasons = (
-        [],
-        [(0, [0.0]), (1, _SEASON_SMOOTHING_GAMMAS)] if seasonal else [(0, [0.0])],
-    )
+    settings = []
+    seasons = [(0, [0.0]), (1, _SEASON_SMOOTHING_GAMMAS)] if seasonal else [(0, [0.0])]
     for (k, trends), (j, gammas) in product(_TREND_FORM_PARAMETER_GRIDS, seasons):
         prior = -k - j - np.log(len(trends) * len(gammas))
         for alpha, (beta, phi), gamma in product(_LEVEL_SMOOTHING_ALPHAS, trends, gammas):
@@ -369,10 +367,8 @@ def fit_classical_methods(
     Seasons are additive. For a positive past a multiplicative form is fitted too: Theta then uses
     that form, and exponential smoothing uses the mean of the two forms.
     """
-    season, (term, leverage) = (
-        min(seasons, default=1),
-        pasts.seasonal_component_and_leverage(seasons, horizon),
-    )
+    season = min(seasons, default=1)
+    term, leverage = pasts.seasonal_component_and_leverage(seasons, horizon)
     fits = _fit_seasonally_adjusted(
         pasts, pasts.is_observed.astype(float), np.ones_like(term), term, leverage, season
     )

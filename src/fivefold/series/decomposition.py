@@ -119,11 +119,9 @@ class Decomposition:
     @cached_property
     def local_times(self) -> Array:
         """Each step's local time. A step outside its series takes the series' nearest time."""
-        panel, series, before = (
-            self.panel,
-            self.series_indices[:, None],
-            np.arange(self.past_step_count + self.horizon_with_spare_hour),
-        )
+        panel = self.panel
+        series = self.series_indices[:, None]
+        before = np.arange(self.past_step_count + self.horizon_with_spare_hour)
         nearest = np.where(
             before < self.past_step_count,
             panel.start_indices[series],
@@ -150,10 +148,8 @@ class Decomposition:
     @cached_property
     def closure_masks_by_cause(self) -> dict[str, Array]:
         """For each cause of closure, a mask of the steps, past and ahead, that are always zero."""
-        limits, steps = (
-            self.framing.limits,
-            np.arange(self.past_step_count + self.horizon_with_spare_hour),
-        )
+        limits = self.framing.limits
+        steps = np.arange(self.past_step_count + self.horizon_with_spare_hour)
         closed = {
             cause: np.zeros(self._panel_indices.shape, bool) for cause in ("season", "holiday")
         }
@@ -243,10 +239,8 @@ class Decomposition:
             effects, added = fit_special_day_effects(
                 pasts, self._seasons_up_to_week, reach, *self.day_kinds_and_indices, known
             )
-            pasts, effects = (
-                pasts.with_values(pasts.values - added),
-                effects[:, self.past_step_count :],
-            )
+            pasts = pasts.with_values(pasts.values - added)
+            effects = effects[:, self.past_step_count :]
         if framing.power == 1 and "outliers" in framing.corrections:
             pasts = pasts.without_outliers(seasons, exempt, OUTLIER_THRESHOLD)
         elif "wild values" in framing.corrections:
@@ -297,10 +291,8 @@ class Decomposition:
     @cached_property
     def special_day_effects_ahead(self) -> Array:
         """The amount that special days add at each step ahead."""
-        usual, signed = (
-            self.classical_fits.combined_forecast + self.known_effects_ahead,
-            self.raw_past < 0,
-        )
+        usual = self.classical_fits.combined_forecast + self.known_effects_ahead
+        signed = self.raw_past < 0
         return self._clean_past_and_day_effects[1] * np.where(
             signed.any(axis=1, keepdims=True), 1.0, usual.clip(0)
         )
@@ -317,11 +309,9 @@ class Decomposition:
     @cached_property
     def past_seasonal_naive_error(self) -> Array:
         """The error of seasonal naive over each window's past: [windows, 1]."""
-        y, season, power = (
-            self.cleaned_past.values,
-            self.framing.shortest_season,
-            self.framing.power,
-        )
+        y = self.cleaned_past.values
+        season = self.framing.shortest_season
+        power = self.framing.power
         errors = np.abs(y[:, season:] - y[:, : max(0, self.past_step_count - season)])
         short = self.cleaned_past.lengths[:, None] <= season
         naive = np.where(short, *(nan_mean(e**power) for e in (np.abs(np.diff(y)), errors)))

@@ -54,11 +54,9 @@ def _classical_forecast_features(decomposition: Decomposition, mix: TopDownMix) 
 
 def _simple_forecasts(decomposition: Decomposition) -> Iterator[Array]:
     """Yields rolling means with the seasons restored, then seasonal lags, plain and with drift."""
-    pasts, fits, steps = (
-        decomposition.past_less_known_effects,
-        decomposition.classical_fits,
-        np.arange(decomposition.horizon_with_spare_hour),
-    )
+    pasts = decomposition.past_less_known_effects
+    fits = decomposition.classical_fits
+    steps = np.arange(decomposition.horizon_with_spare_hour)
     y = pasts.values
     for count in _ROLLING_MEAN_WINDOW_LENGTHS:
         yield (
@@ -93,11 +91,9 @@ def _simple_forecast_features(decomposition: Decomposition, mix: TopDownMix) -> 
 
 
 def _series_shape_features(decomposition: Decomposition, mix: TopDownMix) -> Iterator[Array]:
-    fits, base, raw = (
-        decomposition.classical_fits,
-        decomposition.classical_fits.combined_forecast,
-        decomposition.cleaned_past,
-    )
+    fits = decomposition.classical_fits
+    base = decomposition.classical_fits.combined_forecast
+    raw = decomposition.cleaned_past
     distances = [
         base - (base - fits.seasonal_term) / fits.seasonal_factor,
         decomposition.past_seasonal_naive_error,

@@ -272,9 +272,8 @@ def infer_step(earlier: Array, later: Array, dated: bool) -> Step:
     )
     if size >= _SHORTEST_MONTH_SECONDS and np.mean(in_months) > 0.5:
         months = _infer_monthly_step(earlier, later)
-        even = len(intervals) > 1 and not np.any(
-            np.rint(intervals / DAY) % round(size / DAY)
-        )  # 30 days, say
+        # Whether the step is a fixed number of days, such as 30.
+        even = len(intervals) > 1 and not np.any(np.rint(intervals / DAY) % round(size / DAY))
         if not even or np.all(
             months.add_steps(earlier, months.steps_between(earlier, later)) == later
         ):
@@ -284,9 +283,8 @@ def infer_step(earlier: Array, later: Array, dated: bool) -> Step:
         halves := _infer_twice_monthly_step(times)
     ):
         return halves
-    if (
-        np.median(intervals) >= (1 - _STEP_ROUNDING_TOLERANCE) * DAY
-    ):  # days, whatever the hour of each
+    if np.median(intervals) >= (1 - _STEP_ROUNDING_TOLERANCE) * DAY:
+        # The step is in days, whatever the hour of each.
         days = np.rint(intervals / DAY).clip(1)
         usual = _typical_interval(days)
         # Days on which something was sold may be any number apart.

@@ -167,10 +167,8 @@ class TimeGrid:
             )
             notices.append(Notice("empty_series", message, reader.series))
         if absent_example:
-            (count, series, time), other = (
-                absent_example,
-                "unknown" if self.absent == "zero" else "zero",
-            )
+            count, series, time = absent_example
+            other = "unknown" if self.absent == "zero" else "zero"
             message = (
                 f"{count:,} of {len(panel.values):,} steps have no {reader.target}, such as "
                 f"{reader.timeline.format_time(time)}"

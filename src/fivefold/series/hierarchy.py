@@ -24,9 +24,8 @@ def _sum_by_group(groups: Array, values: Array) -> Array:
 class Hierarchy:
     """The tree of totals. Series are numbered level by level, from the bottom level up."""
 
-    parent_indices_by_level: list[
-        Array
-    ]  # for each level but the top: each series' index in the level above
+    # For each level but the top: each series' index in the level above.
+    parent_indices_by_level: list[Array]
 
     @classmethod
     def from_names(cls, names: list[SeriesName]) -> tuple["Hierarchy", list[SeriesName]]:
@@ -83,10 +82,8 @@ class Hierarchy:
         cuts = np.cumsum(self.series_count_per_level[:-1])
         estimates, variances = np.split(forecasts, cuts), np.split(weighting, cuts)
         for level, parents in enumerate(self.parent_indices_by_level):
-            summed, sum_variance = (
-                _sum_by_group(parents, estimates[level]),
-                _sum_by_group(parents, variances[level]),
-            )
+            summed = _sum_by_group(parents, estimates[level])
+            sum_variance = _sum_by_group(parents, variances[level])
             total_variance = variances[level + 1]
             gain = np.divide(
                 sum_variance,
@@ -97,10 +94,8 @@ class Hierarchy:
             estimates[level + 1] = summed + gain * (estimates[level + 1] - summed)
             variances[level + 1] = (1 - gain) * sum_variance
         for level, parents in reversed(list(enumerate(self.parent_indices_by_level))):
-            difference, variance_sum = (
-                estimates[level + 1] - _sum_by_group(parents, estimates[level]),
-                _sum_by_group(parents, variances[level]),
-            )
+            difference = estimates[level + 1] - _sum_by_group(parents, estimates[level])
+            variance_sum = _sum_by_group(parents, variances[level])
             each = np.divide(
                 difference, variance_sum, out=np.zeros_like(difference), where=variance_sum > 0
             )

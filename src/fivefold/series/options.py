@@ -8,11 +8,8 @@ from typing import Any
 from fivefold.errors import InputError, check_count, unknown_name_error
 from fivefold.options import Options, ProblemOptions, ReadingOptions, SearchOptions, option_field
 
-ERROR_EXPONENT_BY_METRIC = {
-    "mase": 1,
-    "rmsse": 2,
-    "mae": 1,
-}  # each metric averages |error| to this power
+# Each metric averages |error| to this power.
+ERROR_EXPONENT_BY_METRIC = {"mase": 1, "rmsse": 2, "mae": 1}
 _MAX_HORIZON_STEPS = 10_000
 
 

@@ -82,10 +82,8 @@ class Panel:
 
     def with_future_steps(self, times: Array, known: Array) -> "Panel":
         """Appends steps whose values are not yet known. `times` is [series, steps]."""
-        at, flat = (
-            np.repeat(self.end_indices, times.shape[1]),
-            known.reshape(times.size, known.shape[2]),
-        )
+        at = np.repeat(self.end_indices, times.shape[1])
+        flat = known.reshape(times.size, known.shape[2])
         return Panel(
             self.lengths + times.shape[1],
             np.insert(self.values, at, np.nan),

@@ -43,10 +43,8 @@ class PeerGroups:
             sums = GroupSums.from_panel(panel, step, grouping, past_lengths)
             with_peers = np.flatnonzero(np.bincount(grouping, has_started)[grouping] > has_started)
             group[with_peers] = grouping[with_peers] + (len(means) if means else 0)
-            offset[with_peers], means = (
-                sums.series_start_steps_in_sum[with_peers],
-                means + sums.mean_panel if means else sums.mean_panel,
-            )
+            offset[with_peers] = sums.series_start_steps_in_sum[with_peers]
+            means = means + sums.mean_panel if means else sums.mean_panel
         assert means is not None
         return cls(means, group, offset)
 

@@ -65,10 +65,8 @@ class Records:
 
         In a very large table, only the first series are looked at.
         """
-        series, times = (
-            self.series_indices[: 2 * STEPS_PER_BATCH],
-            self.times[: 2 * STEPS_PER_BATCH],
-        )
+        series = self.series_indices[: 2 * STEPS_PER_BATCH]
+        times = self.times[: 2 * STEPS_PER_BATCH]
         follows = (np.diff(series) == 0) & (np.diff(times) > 0)
         return times[:-1][follows], times[1:][follows], series[1:][follows]
 
@@ -131,11 +129,9 @@ class SeriesReader:
         return values
 
     def read_records(self, table: Table) -> Records:
-        (names, series), times, values = (
-            self.series_names_and_indices(table),
-            self.read_times(table),
-            self.target_values(table),
-        )
+        names, series = self.series_names_and_indices(table)
+        times = self.read_times(table)
+        values = self.target_values(table)
         if (missing := np.isnan(values)).all():
             raise InputError(f"No row has a value of {self.target!r} to forecast from.")
         positions, rows = np.arange(len(times), dtype=np.uint32), np.zeros(len(names), np.uint32)

@@ -37,11 +37,9 @@ class SeriesSample:
         The rows are the series' number, its count of steps in a shock, the time of the first such
         step, and whether its last value is suspect.
         """
-        which, shocks, count = (
-            run_indices_and_positions(self.panel.lengths)[0],
-            self.suspect_value_masks.in_shock,
-            len(self.series_indices),
-        )
+        which = run_indices_and_positions(self.panel.lengths)[0]
+        shocks = self.suspect_value_masks.in_shock
+        count = len(self.series_indices)
         first = np.full(count, np.inf)
         np.minimum.at(first, which[shocks], self.panel.times[shocks])
         steps, last = (
@@ -73,10 +71,8 @@ class Snapshot:
             history.panel, self.step, history.peer_group_numbers(), self.past_lengths
         )
         with_peers, count = np.flatnonzero(peers.group_numbers >= 0), len(peers.group_means)
-        group, reached = (
-            peers.group_numbers[with_peers],
-            (peers.series_start_steps_in_mean + self.past_lengths)[with_peers],
-        )
+        group = peers.group_numbers[with_peers]
+        reached = (peers.series_start_steps_in_mean + self.past_lengths)[with_peers]
         past_lengths, framing = np.zeros(count, np.int64), framing_for_peer_means(self.framing)
         np.maximum.at(past_lengths, group, reached)
         is_up_to_date = reached == past_lengths[group]
@@ -98,10 +94,8 @@ class Snapshot:
 
     def select_cleaned_series(self, series: Array, ahead: int = 0) -> SeriesSample:
         """Returns these series, cleaned, with times and known columns for `ahead` more steps."""
-        past_lengths, (peers, last_incomplete) = (
-            self.past_lengths[series],
-            self._peers_and_partial_period_mask,
-        )
+        past_lengths = self.past_lengths[series]
+        peers, last_incomplete = self._peers_and_partial_period_mask
         panel = self.history.panel.select_series(series, past_lengths + ahead).hide_values_after(
             past_lengths
         )

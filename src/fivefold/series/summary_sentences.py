@@ -33,11 +33,9 @@ def describe_error_against_naive(summary: ForecastSummary) -> str:
     """Says how the error compares with seasonal naive's in the test, or else in the backtest."""
     test, backtest, metric = summary.test, summary.backtest, summary.metric
     if test:
-        where, error, naive = (
-            "test",
-            test["scores"][metric]["value"],
-            test["seasonal_naive"][metric],
-        )
+        where = "test"
+        error = test["scores"][metric]["value"]
+        naive = test["seasonal_naive"][metric]
     elif backtest:
         where, error, naive = "backtest", backtest["score"], backtest["seasonal_naive"]
     else:

@@ -102,10 +102,8 @@ class SeriesTableAdapter:
             source, "history", [*reader.time, reader.target, *self.known]
         )
         records = reader.read_records(table)
-        repeats, (earlier, later, _) = (
-            reader.check_repeated_times(records),
-            records.consecutive_time_pairs(),
-        )
+        repeats = reader.check_repeated_times(records)
+        earlier, later, _ = records.consecutive_time_pairs()
         panel, places, absent = grid.build_panel(reader, records, self.described)
         steps = grid.step.steps_between(earlier, later)
         if len(steps) and grid.absent == "unknown" and not np.any(steps == 1):
@@ -113,10 +111,8 @@ class SeriesTableAdapter:
                 f"No two rows of history are one step apart. The forecaster's step is {grid.step}."
             )
         known, known_notices = self.encode_known_columns(table)
-        names, panel = (
-            records.series_names[: len(panel)],
-            grid.with_known_columns(panel, places, known[records.table_row_indices]),
-        )
+        names = records.series_names[: len(panel)]
+        panel = grid.with_known_columns(panel, places, known[records.table_row_indices])
         groups = self._peer_group_labels(
             table, records.row_index_per_series[: len(panel)], names, fitted
         )

@@ -59,10 +59,8 @@ class TopDownMix:
     def from_decomposition(
         cls, decomposition: Decomposition, peers: PeerForecasts | None
     ) -> "TopDownMix":
-        closed, likeness = (
-            decomposition.is_closed[:, decomposition.past_step_count :],
-            decomposition.framing.likeness,
-        )
+        closed = decomposition.is_closed[:, decomposition.past_step_count :]
+        likeness = decomposition.framing.likeness
         if peers is None or likeness is None:
             return cls(
                 decomposition.forecast,
@@ -70,10 +68,8 @@ class TopDownMix:
                 np.where(closed, 0.0, decomposition.expected_error),
                 closed,
             )
-        peer_past, seasons = (
-            peers.past_group_means(decomposition.past_step_count),
-            decomposition.framing.seasons,
-        )
+        peer_past = peers.past_group_means(decomposition.past_step_count)
+        seasons = decomposition.framing.seasons
         count = np.sum(~np.isnan(decomposition.raw_past), axis=1, keepdims=True)
         top_down = _top_down_forecast(decomposition, peer_past, peers.forecast, likeness, count)
         no_peers = np.isnan(top_down)

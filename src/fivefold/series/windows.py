@@ -169,12 +169,10 @@ def _peer_forecasts(framing: WindowFraming, peers: PeerGroups, origins: Array) -
 
 
 def _build_rows(decomposition: Decomposition, mix: TopDownMix, wanted: Array) -> WindowRows:
-    framing, fits, panel, shape = (
-        decomposition.framing,
-        decomposition.classical_fits,
-        decomposition.panel,
-        mix.mixed_forecast.shape,
-    )
+    framing = decomposition.framing
+    fits = decomposition.classical_fits
+    panel = decomposition.panel
+    shape = mix.mixed_forecast.shape
     no_past = np.isnan(decomposition.raw_past).all(axis=1, keepdims=True)
     kept = wanted & ~(no_past & (mix.expected_error == 0).all(axis=1, keepdims=True))
     window, step = np.nonzero(kept)

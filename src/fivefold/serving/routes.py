@@ -17,11 +17,9 @@ from fivefold.serving.log import PredictionLog
 from fivefold.serving.model_file import ModelFileWatcher
 from fivefold.serving.uploads import RequestBodyLimiter, early_error_response, error_json
 
-_JSON_MEDIA_TYPE, _HTML_MEDIA_TYPE, _MODEL_ID_HEADER = (
-    "application/json",
-    "text/html",
-    "fivefold-model",
-)
+_JSON_MEDIA_TYPE = "application/json"
+_HTML_MEDIA_TYPE = "text/html"
+_MODEL_ID_HEADER = "fivefold-model"
 
 
 def create_app(file: ModelFileWatcher, log: PredictionLog | None = None) -> FastAPI:

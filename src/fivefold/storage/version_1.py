@@ -86,10 +86,8 @@ def _upgrade_tfidf(text: StoredObject) -> StoredObject:
 
 def _upgrade_encoding_step(step_name: str, block_name: str, fields: Fields) -> StoredObject:
     learned = {key[:-1]: fields.pop(key) for key in list(fields) if key.endswith("_")}
-    step, blocks = (
-        _StepWithBlocks(step_name, version_2.add_and_drop_fields(step_name, fields)),
-        [learned] if learned else [],
-    )
+    step = _StepWithBlocks(step_name, version_2.add_and_drop_fields(step_name, fields))
+    blocks = [learned] if learned else []
     if "gaps" in learned:
         learned |= {"flagged": learned.pop("gaps"), "scaling": fields["scaling"]}
     if "texts" in learned:

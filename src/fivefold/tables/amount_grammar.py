@@ -78,9 +78,8 @@ class AmountFormat(NamedTuple):
     """The meaning of a template: a unit, and a factor for each numeral."""
 
     unit: Unit
-    numeral_factors: tuple[
-        float, ...
-    ]  # the signed multiplier that converts each numeral to the unit
+    # The signed multiplier that converts each numeral to the unit.
+    numeral_factors: tuple[float, ...]
 
 
 class AmountStrings:

@@ -85,10 +85,8 @@ def read_batches(
     if count == 1:
         yield batch(last)
         return
-    format_examples, position = (
-        _drop_unparsable_examples(examples, layout, last.text_format.separator),
-        0,
-    )
+    format_examples = _drop_unparsable_examples(examples, layout, last.text_format.separator)
+    position = 0
     for part in _regroup_evenly(map(layout.name_headerless_columns, given.batches())):
         yield batch(
             replace(part, frame=cast_to_types(part.frame, types)), position, format_examples

@@ -39,11 +39,9 @@ class DelimitedTextParser:
         known: Collection[str],
         fitted_separator: str | None,
     ) -> None:
-        self.text_reader, self.name, self._first_chunk = (
-            text,
-            text.name,
-            text.read_whole_lines(limits.batch_bytes()),
-        )
+        self.text_reader = text
+        self.name = text.name
+        self._first_chunk = text.read_whole_lines(limits.batch_bytes())
         while self._first_chunk.isspace() and (more := text.read_whole_lines(limits.batch_bytes())):
             self._first_chunk += more
         separator = reading.separator or detect_separator(
@@ -62,10 +60,8 @@ class DelimitedTextParser:
             self._commonest_width, len(rows[top or 0])
         )
         if self.header:
-            self._min_cells, self._max_cells = (
-                _width_to_last_filled_cell(self.header),
-                len(self.header),
-            )
+            self._min_cells = _width_to_last_filled_cell(self.header)
+            self._max_cells = len(self.header)
         self._short_row_count = self._first_short_line_number = 0
 
     def frames(self) -> Iterator[pl.DataFrame]:

@@ -169,10 +169,8 @@ def detect_quoting(text: str, separator: str, more_follows: bool) -> Dialect:
             return single
     if '"' not in text:
         return default
-    double, literal = (
-        detect_escapes_and_padding(default, text, more_follows),
-        Dialect(separator, ""),
-    )
+    double = detect_escapes_and_padding(default, text, more_follows)
+    literal = Dialect(separator, "")
     top = text[: text.find("\n") + 1]
     header_is_quoted = double.has_closed_quotes(top) and double.first_rows(
         top

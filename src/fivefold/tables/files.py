@@ -52,12 +52,10 @@ class TableFile:
         known: Collection[str],
         fitted_format: TextFileFormat,
     ) -> None:
-        self.name, self.read_settings, self.known_columns, self.fitted_format = (
-            name,
-            reading,
-            known,
-            fitted_format,
-        )
+        self.name = name
+        self.read_settings = reading
+        self.known_columns = known
+        self.fitted_format = fitted_format
         self._piped_bytes: bytes | None = None  # a pipe can be read only once
 
     def batches(self, check_limits: bool) -> Iterator[RawTable]:

@@ -27,9 +27,8 @@ class RawTable:
     unnamed_columns: Sequence[str] = ()  # the columns whose header cell is empty
     text_format: TextFileFormat = TextFileFormat()
     notices: list[Notice] = field(default_factory=list)  # only a table's last batch has any
-    non_data_row_positions: tuple[
-        int, ...
-    ] = ()  # positions of blanked rows, such as a row of totals
+    # Positions of blanked rows, such as a row of totals.
+    non_data_row_positions: tuple[int, ...] = ()
 
     @property
     def series_by_name(self) -> dict[str, pl.Series]:

@@ -86,10 +86,8 @@ def read_or_sample(
         sample_limits.user_max_rows or sample_limits.max_unsampled_rows
     ):
         return source.read_all(), None
-    watch, reservoir = (
-        Stopwatch(),
-        _Reservoir(targets, sample_limits, np.random.default_rng([seed, 3])),
-    )
+    watch = Stopwatch()
+    reservoir = _Reservoir(targets, sample_limits, np.random.default_rng([seed, 3]))
     for batch in source.batches_splitting_data_frames():
         with watch.paused():
             reservoir.add(batch)
@@ -109,22 +107,18 @@ class _Reservoir:
     def __init__(
         self, targets: list[str], sample_limits: SampleLimits, rng: np.random.Generator
     ) -> None:
-        self.target_names, self.sample_limits, self.rng, self.rows_seen, self.bytes_seen = (
-            targets,
-            sample_limits,
-            rng,
-            0,
-            0,
-        )
+        self.target_names = targets
+        self.sample_limits = sample_limits
+        self.rng = rng
+        self.rows_seen = 0
+        self.bytes_seen = 0
         self.capacity: int | None = None  # set once the table is known to be too large
         self.pending_frames: list[pl.DataFrame] = []  # every batch so far, until then
         self.kept_frames: list[pl.DataFrame] = []
-        self.row_positions_keys_classes: list[
-            Array
-        ] = []  # for each frame, [rows, 3]: position, key and class
-        self.class_number_by_label_hash: (
-            dict[int, int] | None
-        ) = {}  # by the label's hash; None if too many
+        # For each frame, [rows, 3]: position, key and class.
+        self.row_positions_keys_classes: list[Array] = []
+        # By the label's hash; None if too many.
+        self.class_number_by_label_hash: dict[int, int] | None = {}
         # A row is kept if its key is below the overall threshold, or below that of its class.
         self.key_threshold, self.class_key_thresholds = 1.0, np.ones(0)
 
@@ -173,10 +167,8 @@ class _Reservoir:
     def thin_but_keep_class_quotas(self, table_name: str | None) -> None:
         """Lowers the key thresholds, and drops rows, until the sample has its intended size."""
         assert self.capacity
-        frame, metadata = (
-            concat_frames(self.kept_frames, table_name),
-            np.concatenate(self.row_positions_keys_classes),
-        )
+        frame = concat_frames(self.kept_frames, table_name)
+        metadata = np.concatenate(self.row_positions_keys_classes)
         _, keys, classes = metadata.T
         self.key_threshold = min(
             self.key_threshold, _key_threshold_for_row_count(keys, self.capacity)

@@ -53,10 +53,8 @@ class Layout:
         """Parses the `needed` and `optional` columns of loaded rows, without looking for non-data
         rows."""
         columns = self.raw_series_by_fitted_name(loaded, needed, optional)
-        separator, marks = (
-            loaded.text_format.separator,
-            table_decimal_mark_and_commas(columns, self.readers),
-        )
+        separator = loaded.text_format.separator
+        marks = table_decimal_mark_and_commas(columns, self.readers)
         separator_changed = separator not in (None, self.origin.separator)
         context = ParseContext(self.reading, separator, *marks, False, separator_changed)
         frame, parts = to_frame_and_parts(
@@ -155,16 +153,14 @@ class Table:
     """A parsed table. Each column of `frame` holds numbers, dates, booleans or strings."""
 
     frame: pl.DataFrame
-    cell_parts_by_column: dict[
-        str, pl.DataFrame
-    ]  # the separate values of each column of multi-valued cells
+    # The separate values of each column of multi-valued cells.
+    cell_parts_by_column: dict[str, pl.DataFrame]
     name: str | None  # the path as given; None for a frame
     notices: list[Notice]
     layout: Layout
     original_row_count: int  # the number of rows before any subset was taken
-    non_data_row_positions: tuple[
-        int, ...
-    ] = ()  # positions of blanked rows, such as a row of totals
+    # Positions of blanked rows, such as a row of totals.
+    non_data_row_positions: tuple[int, ...] = ()
     positions: Array | None = None  # in the whole table, if this is a batch or a sample of it
     # For each target that is an ordered categorical: its levels, in order.
     target_level_orders: dict[str, list[str]] = field(default_factory=dict)

@@ -92,10 +92,8 @@ def _metric_with_inferred_direction(metric: Metric, task: Task, targets: Targets
     direction is the one towards the score of perfect predictions."""
     if metric.higher_is_better is not None:
         return metric
-    rising, guess = (
-        replace(metric, higher_is_better=True),
-        task.constant_for_loss(targets, task.default_loss(metric)),
-    )
+    rising = replace(metric, higher_is_better=True)
+    guess = task.constant_for_loss(targets, task.default_loss(metric))
     return replace(
         metric, higher_is_better=not metric_direction_seems_reversed(task, rising, targets, guess)
     )

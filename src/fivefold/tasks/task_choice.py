@@ -100,9 +100,8 @@ def _guess_task_class_and_reason(
             Regression if declared == "number" else Multiclass,
             f"{name} is declared a {declared}",
         )
-    if reader.kind == "number" and not isinstance(
-        reader, NumberReader
-    ):  # plain numbers may be class labels
+    if reader.kind == "number" and not isinstance(reader, NumberReader):
+        # Plain numbers may be class labels.
         return Regression, f"each {name} is a {reader}"
     numbered, holding = are_class_labels_with_reason(to_float_array(labels), counts)
     return Multiclass if numbered else Regression, f"{name} holds {holding}"

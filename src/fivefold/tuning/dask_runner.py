@@ -49,10 +49,8 @@ class DaskRunner:
             distributed = import_optional("distributed", "dask")
         self._exit_stack = ExitStack()
         self._client = self._exit_stack.enter_context(optional_client_context(scheduler))
-        self._plugin_name, self._local_runner = (
-            f"fivefold-{uuid.uuid4().hex}",
-            ThreadRunner(evaluators),
-        )
+        self._plugin_name = f"fivefold-{uuid.uuid4().hex}"
+        self._local_runner = ThreadRunner(evaluators)
         self._closed = threading.Event()
         # Keyed by Dask future. The thread that removes a trial must deliver its outcome.
         self._pending_trials: dict[Any, tuple[Future[Outcome], TrialPlan, Budget]] = {}

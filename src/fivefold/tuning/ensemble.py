@@ -119,10 +119,8 @@ class EnsembleSelector:
     ) -> bool:
         """Whether this selector's blend beats the other's by a margin that is both large enough to
         matter and statistically significant."""
-        scorer, clusters = (
-            self.scorer,
-            np.unique(clusters[self.row_sample_slice], return_inverse=True)[1],
-        )
+        scorer = self.scorer
+        clusters = np.unique(clusters[self.row_sample_slice], return_inverse=True)[1]
         ours, theirs = (
             scorer.reduce_predictions_for_loss(
                 _weighted_sum(s.fit_blend_weights(), s.trial_predictions)
@@ -148,10 +146,8 @@ class EnsembleSelector:
         self, clusters: Array, answer_seconds: float, rng: np.random.Generator
     ) -> Ensemble:
         """Choose the final ensemble, aiming to predict a row in `answer_seconds` on one core."""
-        scorer, clusters = (
-            self.scorer,
-            np.unique(clusters[self.row_sample_slice], return_inverse=True)[1],
-        )
+        scorer = self.scorer
+        clusters = np.unique(clusters[self.row_sample_slice], return_inverse=True)[1]
         count, rows = clusters.max() + 1, len(clusters)
         affordable = (
             _MAX_RESAMPLING_WORK_ROWS

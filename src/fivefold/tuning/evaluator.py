@@ -171,10 +171,8 @@ class TrialEvaluator:
                 if not np.isfinite(outputs).all():
                     raise ArithmeticError("its predictions are not finite")
                 link, predictions = self._calibrate_link_and_predict(link, outputs, scorer.targets)
-                loss, predictions = (
-                    scorer.loss_of_predictions(predictions),
-                    predictions.astype(task.out_of_fold_dtype),
-                )
+                loss = scorer.loss_of_predictions(predictions)
+                predictions = predictions.astype(task.out_of_fold_dtype)
                 scores.append(np.nan if self.has_slow_metric else self._checked_score(predictions))
                 kept += [predictions] if predictions.size <= _MAX_PREDICTIONS_TO_KEEP_PATH else []
                 stale = (

@@ -27,11 +27,8 @@ _SECONDS_PER_UNFUSED_STEP = 2.5e-5  # for a step of a learner that is not fused 
 _SECONDS_PER_ENCODING_BLOCK = 3.5e-5
 _SECONDS_PER_TEXT_BLOCK = 1e-3
 _SECONDS_IF_ANY_DERIVED_FEATURES = 9e-5  # for calendar parts and pairs of numbers
-_UNFUSED_STEPS_BY_PREDICTOR = {
-    TreeEnsemble: 0,
-    PeriodicNetwork: 3,
-    KernelExpansion: 4,
-}  # others have 1
+# Any other predictor has 1.
+_UNFUSED_STEPS_BY_PREDICTOR = {TreeEnsemble: 0, PeriodicNetwork: 3, KernelExpansion: 4}
 _SECONDS_PER_USER_ESTIMATOR = 3e-4
 _SECONDS_PER_SUB_ESTIMATOR = 1e-4  # for each of the `estimators_` of a user's ensemble
 _SINGLE_ROW_SLOWDOWN = 15  # against a row in a batch, since a lone row fetches every weight itself

@@ -26,11 +26,9 @@ class Plateau:
             loss + abs(loss) * _MIN_GAIN_TIMES_SQRT_ROWS / math.sqrt(self.row_count)
             < self.loss_at_last_gain
         ):
-            self.loss_at_last_gain, self.trials_at_last_gain, self.seconds_at_last_gain = (
-                loss,
-                trials,
-                seconds,
-            )
+            self.loss_at_last_gain = loss
+            self.trials_at_last_gain = trials
+            self.seconds_at_last_gain = seconds
         stalled = (
             trials >= self.trials_at_last_gain + _MAX_TRIALS_WITHOUT_GAIN
             and seconds >= 2 * self.seconds_at_last_gain

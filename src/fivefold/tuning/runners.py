@@ -53,10 +53,8 @@ class ThreadRunner:
         if len(evaluator.data.folds) == 1:  # a very large table, which each trial copies
             self.parallel_trials = min(threads, 2)
             self.threads_per_trial = threads // self.parallel_trials
-        self._evaluators, self._pool = (
-            evaluators,
-            ThreadPoolExecutor(self.parallel_trials, "fivefold-trial"),
-        )
+        self._evaluators = evaluators
+        self._pool = ThreadPoolExecutor(self.parallel_trials, "fivefold-trial")
 
     def submit(self, plan: TrialPlan, budget: Budget) -> Future[Outcome]:
         def run() -> Outcome:

@@ -189,10 +189,8 @@ class Schedule:
             )
             seconds, slowness = min(max_seconds, share * total), self._family_slowness(name)
             has_result = any(outcome.plan.family == name for outcome, _ in self.completed_trials)
-            effort, max_cost = (
-                1.0 if has_result else by_name[name].first_trial_effort,
-                seconds / slowness,
-            )
+            effort = 1.0 if has_result else by_name[name].first_trial_effort
+            max_cost = seconds / slowness
             plan = plan_within_time(
                 self.evaluator, by_name[name], number, portfolio[place], max_cost, effort
             )
@@ -270,10 +268,8 @@ class Schedule:
             return plan
         if plan.rows < best.rows or plan.effort < best.effort / 4:
             return None  # so small a trial could not improve on the family's best
-        scorer, rows = (
-            self.evaluator.scorer[self.evaluator.first_folds_slice],
-            self.evaluator.first_folds_slice,
-        )
+        scorer = self.evaluator.scorer[self.evaluator.first_folds_slice]
+        rows = self.evaluator.first_folds_slice
         loss = scorer.loss_of_predictions(result.predictions[rows])
         return replace(plan, bar=loss + (_ABANDON_LOSS_RATIO - 1) * abs(loss))
 
@@ -307,19 +303,15 @@ class Schedule:
     def refit_seconds(self, blend: bool) -> float:
         """Estimate the seconds to refit the blend's members on all the rows, if the search ended
         now."""
-        pairs, cost = (
-            zip(self.completed_trials, self.blend_weights, strict=True),
-            self.evaluator.refit_time_ratio,
-        )
+        pairs = zip(self.completed_trials, self.blend_weights, strict=True)
+        cost = self.evaluator.refit_time_ratio
         each = [cost * outcome.seconds for (outcome, _), weight in pairs if weight > 0] or [0.0]
         return max(*each, sum(each) / allowed_threads() if blend else 0)
 
     def has_plateaued(self, seconds: float) -> bool:
         """Whether the blend's loss has stopped improving. Call this after `update_outcomes`."""
-        scorer, pairs = (
-            self.evaluator.scorer,
-            zip(self.blend_weights, self.completed_trials, strict=True),
-        )
+        scorer = self.evaluator.scorer
+        pairs = zip(self.blend_weights, self.completed_trials, strict=True)
         parts = [weight * result.predictions for weight, (_, result) in pairs if weight]
         loss = scorer.loss_of_predictions(np.sum(parts, axis=0)) if parts else np.inf
         return self._plateau.update_and_check_if_reached(loss, len(self.outcomes), seconds)

@@ -113,10 +113,8 @@ class DerivedScreenedFamily(FamilyWrapper):
     def portfolio(self, stats: DatasetStats) -> list[Settings]:
         """Go through the family's portfolio twice, cycling through the screen sizes, so that each
         setting is tried with two sizes."""
-        plain, counts = (
-            self.family.portfolio(self._screened_stats(stats, self.screen_sizes[0])),
-            self.screen_sizes,
-        )
+        plain = self.family.portfolio(self._screened_stats(stats, self.screen_sizes[0]))
+        counts = self.screen_sizes
         return [
             settings | {"screen": counts[(turn + position) % len(counts)]}
             for turn in range(2)

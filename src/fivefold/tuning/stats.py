@@ -71,10 +71,8 @@ class DatasetStats:
         sizes: tuple[int, int, int],
         monotonic: dict[int, int],
     ) -> "DatasetStats":
-        sample, texts = (
-            rows[evenly_spaced_slice(len(rows), _TEXT_AND_SPARSITY_SAMPLE_ROWS)],
-            rows.column_positions("text"),
-        )
+        sample = rows[evenly_spaced_slice(len(rows), _TEXT_AND_SPARSITY_SAMPLE_ROWS)]
+        texts = rows.column_positions("text")
         numbers = sample.values[:, rows.column_positions("number", "date")]
         return cls(
             task,

@@ -14,10 +14,8 @@ class TargetSchedules:
     goes next. With a count of trials, the targets take turns."""
 
     def __init__(self, evaluators: Sequence[TrialEvaluator], budget: Budget) -> None:
-        self.by_target, self.budget = (
-            [Schedule(evaluator, budget) for evaluator in evaluators],
-            budget,
-        )
+        self.by_target = [Schedule(evaluator, budget) for evaluator in evaluators]
+        self.budget = budget
 
     def outcomes_of_target(self, target: int, outcomes: Sequence[Outcome]) -> list[Outcome]:
         return [

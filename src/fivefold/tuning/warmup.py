@@ -81,10 +81,8 @@ def warm_up(evaluator: TrialEvaluator) -> None:
 @cache
 def _warm_up_linear_kernels(lasso: bool) -> None:
     """Load the kernels for one-hot columns and the lasso, which the toy table does not exercise."""
-    X, weights = (
-        np.eye(_TOY_TABLE_LEVELS, dtype=np.float32),
-        np.full(_TOY_TABLE_LEVELS, 1 / _TOY_TABLE_LEVELS),
-    )
+    X = np.eye(_TOY_TABLE_LEVELS, dtype=np.float32)
+    weights = np.full(_TOY_TABLE_LEVELS, 1 / _TOY_TABLE_LEVELS)
     problem = LinearProblem(X, weights.cumsum(), weights, None, 1, True, 0.0, 0.0)
     if Z := DesignMatrix.try_sparse(problem):
         Z.weighted_gram(weights)

@@ -63,10 +63,8 @@ class _ActiveCandidates:
 
     def try_step(self, direction: Array, evaluate: LossAndGradient) -> None:
         """Tries one step for each candidate. One whose step fails will try a shorter step next."""
-        step, decrement = (
-            self.step_length * direction,
-            -_dot_per_candidate(self.gradient, direction),
-        )
+        step = self.step_length * direction
+        decrement = -_dot_per_candidate(self.gradient, direction)
         value, gradient = _penalised_loss_and_gradient(
             evaluate, self.parameters + step, self.penalty_hessian_diagonal
         )

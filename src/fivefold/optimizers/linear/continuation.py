@@ -52,10 +52,8 @@ class _PathSolver:
         self.penalty_mask = np.tile(np.append(np.ones(Z.X.shape[1]), 0), problem.output_count)
         self.theta = np.zeros(len(self.penalty_mask))
         self.current_loss = evaluate_loss(problem, np.zeros((problem.output_count, len(problem.y))))
-        self.loss_gradient, self.min_objective_scale = (
-            self._loss_gradient(self.current_loss),
-            1e-6 * abs(self.current_loss.mean_loss),
-        )
+        self.loss_gradient = self._loss_gradient(self.current_loss)
+        self.min_objective_scale = 1e-6 * abs(self.current_loss.mean_loss)
         self._rebuild_hessian()
 
     def _unflatten(self, flat: Array) -> Array:
@@ -71,13 +69,10 @@ class _PathSolver:
         return self._flatten(self.Z.transposed_times(at.weighted_slopes.T))
 
     def _rebuild_hessian(self) -> None:
-        self.hessian, self.extra_steps_since_hessian = (
-            hessian_at(self.problem, self.Z, self.current_loss),
-            0,
-        )
-        if (
-            not self.problem.has_bias
-        ):  # the biases have no slope, so any curvature keeps them at zero
+        self.hessian = hessian_at(self.problem, self.Z, self.current_loss)
+        self.extra_steps_since_hessian = 0
+        if not self.problem.has_bias:
+            # The biases have no slope, so any curvature keeps them at zero.
             self.hessian += np.diag(1 - self.penalty_mask)
         self.recent_steps = self.gradient_changes = np.empty((0, len(self.theta)))
 
@@ -104,10 +99,8 @@ class _PathSolver:
         """
         change = np.ascontiguousarray(self.Z.times(self._unflatten(step)).T)
         for _ in range(40):
-            theta, at = (
-                self.theta + step,
-                evaluate_loss(self.problem, self.current_loss.scores + change),
-            )
+            theta = self.theta + step
+            at = evaluate_loss(self.problem, self.current_loss.scores + change)
             if at.mean_loss + theta @ (ridge * theta) / 2 <= value - 1e-4 * decrement:
                 gradient = self._loss_gradient(at)
                 if step @ (gradient_change := gradient - self.loss_gradient) > 0:
@@ -137,10 +130,8 @@ class _PathSolver:
             ):
                 break
             penalty_gradient = ridge * self.theta
-            gradient, value = (
-                self.loss_gradient + penalty_gradient,
-                float(self.current_loss.mean_loss + self.theta @ penalty_gradient / 2),
-            )
+            gradient = self.loss_gradient + penalty_gradient
+            value = float(self.current_loss.mean_loss + self.theta @ penalty_gradient / 2)
             step = self._flatten(self._unflatten(self._lbfgs_direction(gradient, ridge, factor)))
             decrement, previous = -gradient @ step, decrement
             history.append(value)

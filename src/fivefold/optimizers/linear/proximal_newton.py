@@ -86,11 +86,9 @@ class _NewtonSolver:
         """Takes at most `steps` Newton steps from θ, and returns the fit and its scores."""
         problem, Z, l1 = self.problem, self.Z, _strengths_excluding_bias(self.problem.l1, theta)
         scores, damping, history = Z.times(theta), 1.0, []
-        value, matrix, built_for = (
-            _objective_value(problem, theta, scores),
-            np.empty(0),
-            np.empty(0),
-        )
+        value = _objective_value(problem, theta, scores)
+        matrix = np.empty(0)
+        built_for = np.empty(0)
         for _ in range(steps):
             check_deadline()
             gradient, hessian = _gradient_and_hessian(problem, Z, theta, scores, damping)

@@ -40,10 +40,8 @@ def _confusion_counts_and_names(
 def precision_recall_f1(correct: Array, actual: Array, predicted: Array) -> Array:
     """Stacks precision, recall and F1, from weighted counts of true, actual and predicted
     positives."""
-    tops, bottoms = (
-        np.stack([correct, correct, 2 * correct]),
-        np.stack([predicted, actual, actual + predicted]),
-    )
+    tops = np.stack([correct, correct, 2 * correct])
+    bottoms = np.stack([predicted, actual, actual + predicted])
     return tops / np.where(bottoms > 0, bottoms, np.nan)
 
 
@@ -74,10 +72,8 @@ def confusion_matrix(
     confused = counts.sum(axis=0) + counts.sum(axis=1) - 2 * counts.diagonal()
     kept = np.sort(np.argsort(-confused, kind="stable")[:MAX_CLASSES_DRAWN])
     counts, shares, shown = counts[np.ix_(kept, kept)], shares[np.ix_(kept, kept)], shown[kept]
-    ax, few = (
-        label_axes(axis_or_new(ax), "predicted", "actual"),
-        len(kept) <= _MAX_CLASSES_TO_WRITE_COUNTS,
-    )
+    ax = label_axes(axis_or_new(ax), "predicted", "actual")
+    few = len(kept) <= _MAX_CLASSES_TO_WRITE_COUNTS
 
     actual, predicted = np.nonzero(few | (counts > 0))
     right, depth = actual == predicted, shares[actual, predicted]

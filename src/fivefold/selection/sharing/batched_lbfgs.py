@@ -139,15 +139,11 @@ def _float32_resolvable_l2_mask(hessian: Array, l2: Array) -> Array:
 def fit_l2_batch(problem: LinearProblem, l2: Array) -> list[LinearFit | None]:
     """Return a fit for each L2 strength, or None for a strength that is not worth trying. A fit
     counts as converged only if float32 is precise enough to confirm it."""
-    objective, many = (
-        _BatchObjective(problem, DesignMatrix.from_problem(problem, np.float32)),
-        problem.output_count > 1,
-    )
+    objective = _BatchObjective(problem, DesignMatrix.from_problem(problem, np.float32))
+    many = problem.output_count > 1
     tolerance = attainable_tolerance(Newton().tolerance, problem.X)
-    passes, fits = (
-        _MAX_PASSES_MANY_OUTPUTS if many else _MAX_PASSES_ONE_OUTPUT,
-        list[LinearFit | None]([None] * len(l2)),
-    )
+    passes = _MAX_PASSES_MANY_OUTPUTS if many else _MAX_PASSES_ONE_OUTPUT
+    fits = list[LinearFit | None]([None] * len(l2))
     with np.errstate(all="ignore"):  # a step that overflows is not taken
         start = _starting_points(objective, l2)
         hessian = objective.hessian(start[np.argsort(l2)[len(l2) // 2]])

@@ -86,10 +86,8 @@ def _fit_smooth_l2_path(
         fits = [fit if fit and fit.converged else None for fit in fit_l2_batch(problem, l2)]
     if all(fits):
         return fits
-    Z, left = (
-        Z or DesignMatrix.from_problem(problem, problem.X.dtype),
-        l2[[fit is None for fit in fits]],
-    )
+    Z = Z or DesignMatrix.from_problem(problem, problem.X.dtype)
+    left = l2[[fit is None for fit in fits]]
     followed = iter(fit_l2_path(problem, Z, left, tolerance))
     return [fit or next(followed) for fit in fits]
 
@@ -186,20 +184,17 @@ class LinearFits:
     def fit_on_fold(cls, candidates: Sequence[Any], data: Dataset, fold: Fold) -> FoldFits:
         first, y, known = candidates[0], data.y[fold.train], None
         encoded, loss = data.encode_fold(first.features, fold), first.loss or Squared()
-        X, outputs, weights = (
-            validate_encoded_features(encoded.train_X),
-            y[0].size,
-            data.targets[fold.train].weight,
-        )
+        X = validate_encoded_features(encoded.train_X)
+        outputs = y[0].size
+        weights = data.targets[fold.train].weight
         if getattr(loss, "classifies", False):
             present = np.bincount(y) > 0
             known, y = np.flatnonzero(present), (np.cumsum(present) - 1)[y]
             known = known if data.class_labels is None else data.class_labels[known]
             outputs = len(known) if len(known) > 2 else len(known) - 1
         if outputs == 0 or (sparse.issparse(X) and first.optimizer == Analytic()):
-            return SeparateFits.fit_on_fold(
-                candidates, data, fold
-            )  # the learner handles these cases
+            # The learner handles these cases.
+            return SeparateFits.fit_on_fold(candidates, data, fold)
         if hasattr(loss, "check_targets"):
             loss.check_targets(y)
         weights = np.full(len(y), 1 / len(y)) if weights is None else weights / weights.sum()

@@ -40,10 +40,8 @@ def stored(name: str, fields: str = "") -> Callable[[DecoratedClass], DecoratedC
         home = f"{cls.__module__}.{cls.__qualname__}"
         if name in TYPES and TYPES[name].class_path != home:
             raise TypeError(f"The stored name {name} is taken, by {TYPES[name].class_path}.")
-        TYPES[name], STORED_NAMES_BY_CLASS_PATH[home] = (
-            replace(declare_type("", fields), class_path=home, cls=cls),
-            name,
-        )
+        TYPES[name] = replace(declare_type("", fields), class_path=home, cls=cls)
+        STORED_NAMES_BY_CLASS_PATH[home] = name
         return cls
 
     return register

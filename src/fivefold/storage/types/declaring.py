@@ -17,11 +17,7 @@ class StoredType:
 
 
 def declare_type(
-    class_path: str,
-    fields: str = "",
-    fitted: str = "",
-    optional: str = "",
-    unsaved: str = "",
+    class_path: str, fields: str = "", fitted: str = "", optional: str = "", unsaved: str = ""
 ) -> StoredType:
     """Declares a stored type from space-separated lists of field names.
 

@@ -88,8 +88,7 @@ TYPES = {
         "diagnosis.segments.WeakSegment", "condition rows share error elsewhere"
     ),
     "ClassPerformance": declare_type(
-        "tasks.classes.performance.ClassPerformance",
-        "actual predicted counts rankings confidence",
+        "tasks.classes.performance.ClassPerformance", "actual predicted counts rankings confidence"
     ),
     "NumberPerformance": declare_type(
         "tasks.numbers.performance.NumberPerformance",

@@ -116,10 +116,8 @@ def _duration_conventions(cells: ColumnCells) -> AmountConventions | None:
 
 def unit_counts(cells: ColumnCells, conventions: AmountConventions) -> Counter[Unit]:
     """Counts the rows that are written with each unit."""
-    found, rows = (
-        Counter[Unit](),
-        np.bincount(cells.amount_strings.template_index_by_string, cells.distinct_counts),
-    )
+    found = Counter[Unit]()
+    rows = np.bincount(cells.amount_strings.template_index_by_string, cells.distinct_counts)
     for amount, count in zip(cells.amount_strings.parse_templates(conventions), rows, strict=True):
         if amount:
             found[amount.unit] += int(count)

@@ -106,10 +106,8 @@ def _are_names_with_references(cells: ColumnCells) -> bool:
 
 def _reader_for_part(part: ColumnCells) -> CellReader:
     """Chooses the reader for one part. Zero-padded codes and long serial numbers stay strings."""
-    reader, figures = (
-        first_matching_reader(part, [QuantityReader, NumberReader]),
-        part.distinct.drop_nulls(),
-    )
+    reader = first_matching_reader(part, [QuantityReader, NumberReader])
+    figures = part.distinct.drop_nulls()
     serial = figures.str.contains(r"^\d{4,}$").all() and 2 * len(figures) > len(part.column)
     return (
         StringReader()

@@ -70,10 +70,8 @@ class DateReader(CellReader):
             zone = getattr(cells.raw.dtype, "time_zone", None)
             local = bool(zone and _has_several_offsets(time_zones.utc_offsets(moments, zone)))
             return cls(None, local, zone if local else None, _end_of_centred_century(moments))
-        fields, order = (
-            cells.compute_once(_parse_in_every_order),
-            cls()._day_month_year_order(cells),
-        )
+        fields = cells.compute_once(_parse_in_every_order)
+        order = cls()._day_month_year_order(cells)
         moments, names = fields[order or DAY_FIRST], set(fields["zone"].drop_nulls())
         usual = (
             name

@@ -230,11 +230,9 @@ def _fit_amount_reader(cells: ColumnCells) -> QuantityReader | None:
 
     Returns None if the cells look like codes, or if too many are unreadable to be typos.
     """
-    conventions, mark, forms = (
-        infer_conventions(cells),
-        infer_decimal_mark(cells),
-        cells.amount_strings,
-    )
+    conventions = infer_conventions(cells)
+    mark = infer_decimal_mark(cells)
+    forms = cells.amount_strings
     units = infer_units(cells, conventions)
     grouped = (
         mark is not None
@@ -244,10 +242,8 @@ def _fit_amount_reader(cells: ColumnCells) -> QuantityReader | None:
         **asdict(conventions), mark=mark, grouped=grouped, units=tuple(u.name for u in units)
     )
     values = reader.distinct_amounts_and_units(cells)[0]
-    bare, amounts = (
-        forms.mask_where_unit_is(NO_UNIT),
-        list(filter(None, forms.parse_templates(conventions))),
-    )
+    bare = forms.mask_where_unit_is(NO_UNIT)
+    amounts = list(filter(None, forms.parse_templates(conventions)))
     if units and units[0].name == "%":
         largest = _max_absolute(values.filter(~bare))  # bounds what a fraction could be
         reader = replace(reader, fractions=float(f"{max(min(1, largest / 10), largest / 50):.1g}"))

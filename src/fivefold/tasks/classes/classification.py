@@ -220,10 +220,8 @@ class Classification(CustomLossTask):
         return ExtraOutputScores()
 
     def best_constant(self, metric: Metric, training: Targets) -> Array:
-        class_shares, needs_labels = (
-            self.constant_for_loss(training, None),
-            metric.needs == "predictions",
-        )
+        class_shares = self.constant_for_loss(training, None)
+        needs_labels = metric.needs == "predictions"
         if metric in self.standard_metrics and not needs_labels:
             return class_shares
         some = subsample_targets_by_rank(training)

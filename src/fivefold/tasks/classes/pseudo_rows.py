@@ -21,10 +21,8 @@ def class_pseudo_rows(held: HeldOutPredictions, y: Array) -> tuple[PseudoRows, P
     # Least is known about the rarest class, so it gets the largest share.
     rarity = 1 / (np.bincount(held.targets.y, minlength=2)[y] + 1)
     shares = np.maximum(rarity / rarity.sum(), 1 / len(y))
-    targets, parts = (
-        Targets(y, np.full(len(y), _pseudo_row_weight(held, given))),
-        np.arange(len(y)),
-    )
+    targets = Targets(y, np.full(len(y), _pseudo_row_weight(held, given)))
+    parts = np.arange(len(y))
     return PseudoRows(targets, wrong, parts, shares), PseudoRows(targets, right, parts, shares)
 
 

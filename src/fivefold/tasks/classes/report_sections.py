@@ -140,10 +140,8 @@ class BinarySections(ClassSections):
         elif not self._correct_counts[1]:
             flags = f"It flags none of the {name} rows."
         else:
-            recall, precision = (
-                self._correct_counts[1] / self._actual_counts[1],
-                self._correct_counts[1] / self._predicted_counts[1],
-            )
+            recall = self._correct_counts[1] / self._actual_counts[1]
+            precision = self._correct_counts[1] / self._predicted_counts[1]
             flags = (
                 f"The model flags {format_percent(recall)} of the {name} rows, and "
                 f"{format_percent(precision)} of its flags are right."
@@ -163,10 +161,8 @@ class BinarySections(ClassSections):
             "the {1} of rows that it ranks likeliest hold <b>{0}</b> of all the {2} rows. "
             "Picking at random finds <b>{1}</b>."
         )
-        measure, scores = (
-            f"found in the likeliest {TOP_ROW_SHARE:.0%}",
-            (float(cumulative_gains(bins, TOP_ROW_SHARE)), TOP_ROW_SHARE),
-        )
+        measure = f"found in the likeliest {TOP_ROW_SHARE:.0%}"
+        scores = (float(cumulative_gains(bins, TOP_ROW_SHARE)), TOP_ROW_SHARE)
         return self._build_comparison(
             measure, "picking at random", clause, scores, "", self._quoted_class_name(rare)
         )

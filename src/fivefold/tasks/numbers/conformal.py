@@ -54,10 +54,8 @@ def fit_conformal(
     """
     period = None
     if design and design.time is not None:
-        rows, period = (
-            rows_with_trends_hidden(rows, trending_column_positions(rows, design.time)),
-            design.bootstrap_cluster_ids(),
-        )
+        rows = rows_with_trends_hidden(rows, trending_column_positions(rows, design.time))
+        period = design.bootstrap_cluster_ids()
     possible = prediction_clip_range(targets, targets.y - predictions)
     residuals, weights = targets.y - predictions, targets.weights
     spread = fit_spread(rows, predictions, residuals)

@@ -89,10 +89,8 @@ def uncertain_score_notices(
     if not isinstance(metric, BuiltinMetric):
         return []
     if test is not None:
-        targets, predictions = (
-            targets.concatenate(test.targets),
-            np.append(predictions, test.predictions),
-        )
+        targets = targets.concatenate(test.targets)
+        predictions = np.append(predictions, test.predictions)
     y, weights = targets.y, targets.weights
     if (
         len(y) <= _WORST_ROW_COUNT

@@ -81,9 +81,8 @@ def link_adjusted_to_minimise_loss(
     if not link.logged:
         return link
     wanted, given, weights = targets.y + link.shift, link(outputs) + link.shift, targets.weights
-    if (
-        given.max() > _DOMINANT_PREDICTION_SHARE_OF_SUM * given.sum()
-    ):  # one row's noise would scale all
+    if given.max() > _DOMINANT_PREDICTION_SHARE_OF_SUM * given.sum():
+        # One row's noise would scale all.
         weights = weights / np.maximum(given, np.quantile(given, _INFLUENCE_CAP_QUANTILE))
     factor = link.factor * (weights @ wanted) / (weights @ given)
     if later:

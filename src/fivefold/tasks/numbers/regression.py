@@ -129,10 +129,8 @@ class Regression(CustomLossTask):
         return predictions
 
     def probe_predictions(self, y: Array, log_link: bool) -> list[Array]:
-        middle, far = (
-            np.full(len(y), y.mean()),
-            _EXTREME_PROBE_DISTANCE * (np.ptp(y) + abs(y.mean())),
-        )
+        middle = np.full(len(y), y.mean())
+        far = _EXTREME_PROBE_DISTANCE * (np.ptp(y) + abs(y.mean()))
         return [
             middle,
             middle / _EXTREME_PROBE_DISTANCE**2 if log_link else middle - far,

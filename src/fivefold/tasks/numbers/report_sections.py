@@ -92,11 +92,9 @@ class NumberSections(TaskSections):
         if seen.quantiles is None or not len(seen.actual):
             return []
         some = np.argsort(seen.predicted[: len(seen.quantiles)])
-        low, high, actual = (
-            seen.quantiles[some].min(1),
-            seen.quantiles[some].max(1),
-            seen.actual[some],
-        )
+        low = seen.quantiles[some].min(1)
+        high = seen.quantiles[some].max(1)
+        actual = seen.actual[some]
 
         def draw(ax: Axes) -> None:
             ranges = ax.vlines(np.arange(len(some)), low, high, BLUE, alpha=0.4, linewidth=3)

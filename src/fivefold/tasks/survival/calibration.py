@@ -34,10 +34,8 @@ def fit_link_hazards_and_slopes(
     chance. That surplus is removed from the hazards, unless these are `later` rows, which may
     really differ.
     """
-    likelihood, start = (
-        _NegativeLogLikelihood(baseline, link.log_hazard_ratios(outputs), targets),
-        baseline_hazards_between_knots(baseline),
-    )
+    likelihood = _NegativeLogLikelihood(baseline, link.log_hazard_ratios(outputs), targets)
+    start = baseline_hazards_between_knots(baseline)
     count, periods = len(start), len(link.slopes)
     prior = np.zeros((count + periods,) * 2)
     prior[:count, :count] = _SMOOTH_HAZARDS_PRIOR * _difference_penalty_matrix(
@@ -108,10 +106,8 @@ class _NegativeLogLikelihood:
         self.last_interval, share = baseline.interval_and_drop_share(
             baseline_steps_observed(baseline, targets.y)
         )
-        self.last_interval_share, self.event_row_indices = (
-            share * (targets.y < 0),
-            np.flatnonzero(targets.y >= 0),
-        )
+        self.last_interval_share = share * (targets.y < 0)
+        self.event_row_indices = np.flatnonzero(targets.y >= 0)
         self.scores_by_period = np.broadcast_to(
             scores.T, (self.period_of_interval[-1] + 1, len(scores))
         )
@@ -132,14 +128,10 @@ class _NegativeLogLikelihood:
         for period, (slope, scores) in enumerate(zip(slopes, self.scores_by_period, strict=True)):
             values, own = self.weights * np.exp(slope * scores), self.period_of_interval == period
             for power in range(3):
-                expected[power, own], values = (
-                    (hazards * self._sum_over_rows_at_risk(values))[own],
-                    values * scores,
-                )
-        interval, weights = (
-            self.last_interval[self.event_row_indices],
-            self.weights[self.event_row_indices],
-        )
+                expected[power, own] = (hazards * self._sum_over_rows_at_risk(values))[own]
+                values = values * scores
+        interval = self.last_interval[self.event_row_indices]
+        weights = self.weights[self.event_row_indices]
         scores = self.scores_by_period[self.period_of_interval[interval], self.event_row_indices]
         mu = np.minimum(
             hazards[interval] * np.exp(slopes[self.period_of_interval[interval]] * scores), 500

@@ -31,10 +31,8 @@ class PerPeriodHazardFamily(FamilyWrapper):
     def portfolio(self, stats: DatasetStats) -> list[Settings]:
         """The family's usual settings, each tried first without `by_period` and a little later with
         it."""
-        plain, delay = (
-            self.family.portfolio(stats),
-            0.5 if stats.max_train_rows > _LARGE_TABLE_ROWS else 2.5,
-        )
+        plain = self.family.portfolio(stats)
+        delay = 0.5 if stats.max_train_rows > _LARGE_TABLE_ROWS else 2.5
         turns = {
             turn + delay * by_period: settings | {"by_period": by_period}
             for turn, settings in enumerate(plain)

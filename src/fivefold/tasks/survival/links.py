@@ -21,10 +21,8 @@ _MIN_SURVIVAL_PROBABILITY = 1e-6  # for an interval in which every row had its e
 def fit_kaplan_meier_baseline(targets: Targets) -> BaselineSurvival:
     """Fits the Kaplan-Meier baseline, with its knots and periods. At least one row must have an
     event."""
-    table, count = (
-        LifeTable.from_outcomes(targets.y, targets.weight),
-        np.count_nonzero(targets.y >= 0),
-    )
+    table = LifeTable.from_outcomes(targets.y, targets.weight)
+    count = np.count_nonzero(targets.y >= 0)
     falls = np.flatnonzero(np.diff(table.survival) < 0)
     falls = (
         falls[_knot_positions(table.survival[falls + 1], _MAX_BASELINE_STEPS)]

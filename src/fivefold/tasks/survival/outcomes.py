@@ -31,10 +31,8 @@ def impute_censored(baseline: BaselineSurvival, y: Array, curves: Array) -> Arra
 def absolute_errors(baseline: BaselineSurvival, y: Array, curves: Array) -> Array:
     """The absolute error of each expected time. For a censored row, the error is averaged over the
     row's curve."""
-    (times, probabilities), expected = (
-        baseline.conditional_time_distribution(curves, absolute_durations(y)),
-        baseline.expected_time(curves),
-    )
+    times, probabilities = baseline.conditional_time_distribution(curves, absolute_durations(y))
+    expected = baseline.expected_time(curves)
     later = (probabilities * abs(times - expected[:, None])).sum(axis=1)
     return np.where(y >= 0, abs(y.clip(max=baseline.longest) - expected), later)
 

@@ -306,14 +306,10 @@ class Survival(Task):
         baseline, y = self.baseline, targets.y
         falls = (1 - baseline.survival[-1]) * np.array([0.25, 0.5, 0.75])
         times = baseline.times[np.searchsorted(1 - baseline.survival[1:], falls)]
-        table, probabilities = (
-            LifeTable.from_outcomes(y, targets.weight),
-            baseline.survival_at(predictions, times),
-        )
-        later, censoring_weights = (
-            absolute_durations(y)[:, None] > times,
-            inverse_probability_weights(table.uncensored_probability),
-        )
+        table = LifeTable.from_outcomes(y, targets.weight)
+        probabilities = baseline.survival_at(predictions, times)
+        later = absolute_durations(y)[:, None] > times
+        censoring_weights = inverse_probability_weights(table.uncensored_probability)
         ended = ((y >= 0) * censoring_weights[table.row_time_indices])[:, None]
         weights = np.where(later, censoring_weights[table.count_times_until(times)], ended)
         return probabilities + weights * (later - probabilities), probabilities, targets.weights
@@ -330,10 +326,8 @@ class Survival(Task):
 
     def audit_row_values(self, held: HeldOutPredictions) -> dict[str, Array]:
         y, curves = held.targets.y, held.predictions
-        predicted, bias = (
-            self.point_predictions(curves, DEFAULT_THRESHOLD),
-            self.residuals(y, curves),
-        )
+        predicted = self.point_predictions(curves, DEFAULT_THRESHOLD)
+        bias = self.residuals(y, curves)
         errors = self.row_errors(y, curves, DEFAULT_THRESHOLD)
         return {"predicted": predicted, "actual": predicted - bias, "bias": bias, "mae": errors}
 

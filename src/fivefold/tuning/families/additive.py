@@ -74,10 +74,8 @@ class Additive(BaseFamily):
         return 10 * stats.encoding_seconds(terms) + rounds * per_round * stats.task.output_count
 
     def recipe(self, settings: Settings, stats: DatasetStats, effort: float, seed: int) -> Recipe:
-        rate, encoder = (
-            _LEARNING_RATE_AT_UNIT_EFFORT / effort,
-            Encoder([AdditiveTerms(settings["pairs"], (*stats.monotonic_sign_by_column,))]),
-        )
+        rate = _LEARNING_RATE_AT_UNIT_EFFORT / effort
+        encoder = Encoder([AdditiveTerms(settings["pairs"], (*stats.monotonic_sign_by_column,))])
         parameters = {name: settings[name] for name in ("tries", "smoothing", "threshold")}
         model = AdditiveModel(
             encoder,

@@ -100,11 +100,9 @@ class Basis(BaseFamily):
         size = self._feature_count(settings, stats, effort)
         shown: Settings
         if settings["basis"] == "polynomial":
-            basis, strengths, shown = (
-                Polynomial(2),
-                np.geomspace(*_POLYNOMIAL_L2_PATH_ENDS_AND_COUNT),
-                {"width": None},
-            )
+            basis = Polynomial(2)
+            strengths = np.geomspace(*_POLYNOMIAL_L2_PATH_ENDS_AND_COUNT)
+            shown = {"width": None}
         else:
             basis = RBF(size, scale=settings["width"], refine=False, random_state=seed)
             strengths, shown = np.geomspace(*_RBF_L2_PATH_ENDS_AND_COUNT), {"centres": size}

@@ -66,17 +66,13 @@ class Kernel(BaseFamily):
         )
 
     def cost(self, settings: Settings, stats: DatasetStats, effort: float) -> float:
-        (size, steps), rows, width = (
-            self._cell_rows_and_distance_steps(effort),
-            stats.max_train_rows,
-            stats.one_hot_width,
-        )
+        size, steps = self._cell_rows_and_distance_steps(effort)
+        rows = stats.max_train_rows
+        width = stats.one_hot_width
         if rows * max(width, stats.task.output_count) > _MAX_STORED_VALUES or width > _MAX_COLUMNS:
             return np.inf
-        (cells, size), batch = (
-            region_count_and_size(rows, size),
-            min(metric_learning_batch_size(size), rows),
-        )
+        batch = min(metric_learning_batch_size(size), rows)
+        cells, size = region_count_and_size(rows, size)
         step = _SECONDS_PER_DISTANCE_STEP + batch**2 * _PASSES_PER_DISTANCE_STEP * (
             _SECONDS_PER_ROW_PAIR + _ROW_PAIR_SECONDS_PER_DIMENSION * width / 2
         )

@@ -95,9 +95,8 @@ class Linear(BaseFamily):
         )
         if rows * (width + 4 * terms) > _MAX_CELLS_PER_FOLD:
             return np.inf
-        if stats.text_column_count or (
-            width > rows and not settings.get("indicators")
-        ):  # matrix-free
+        if stats.text_column_count or (width > rows and not settings.get("indicators")):
+            # The solver is matrix-free.
             solve = (
                 _MATRIX_FREE_SECONDS_PER_CELL
                 * rows
@@ -126,10 +125,8 @@ class Linear(BaseFamily):
         loss = Squared() if indicators else stats.smooth_loss
         penalty: type[L1 | L2]
         if settings["penalty"] == "l1":
-            penalty, strengths = (
-                L1,
-                np.geomspace(*_L1_PATH_ENDS_AND_COUNT) / np.sqrt(stats.max_train_rows),
-            )
+            penalty = L1
+            strengths = np.geomspace(*_L1_PATH_ENDS_AND_COUNT) / np.sqrt(stats.max_train_rows)
         else:
             path = (
                 _RIDGE_PATH_ENDS_AND_COUNT

@@ -132,10 +132,8 @@ class Trees(BaseFamily):
             1 - max(stats.non_median_value_share, _MIN_EFFECTIVE_DENSITY)
         )
         columns += settings["pairs"] + stats.cross_column_count(settings["crosses"])
-        used, leaves = (
-            max(1.0, columns * settings["column_share"]),
-            min(settings["leaves"], stats.max_train_rows / 4),
-        )
+        used = max(1.0, columns * settings["column_share"])
+        leaves = min(settings["leaves"], stats.max_train_rows / 4)
         tree = (
             _SECONDS_PER_TREE
             + stats.max_train_rows
@@ -162,10 +160,8 @@ class Trees(BaseFamily):
             *stats.dense_text_steps(),
             *stats.feature_cross_steps(settings["crosses"]),
         ]
-        native, min_levels = (
-            settings["categories"] == "native",
-            3 if settings["categories"] == "rates" else HIGH_CARDINALITY_LEVELS,
-        )
+        native = settings["categories"] == "native"
+        min_levels = 3 if settings["categories"] == "rates" else HIGH_CARDINALITY_LEVELS
         if not native and any(count >= min_levels for count in stats.level_counts):
             steps.append(TargetEncoder(min_levels))
         steps.append(Codes() if native else OneHot(below=min_levels))
