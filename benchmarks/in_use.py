@@ -19,7 +19,7 @@ from shared_tables import Table, tables
 from timing import best_of, record
 
 import fivefold as ff
-from fivefold.fitting import finishing
+from fivefold.fitting import target_finishing
 from fivefold.problem import sealing
 
 # source -> the target, the column that the rows in use differ by, and columns that give it away
@@ -129,7 +129,9 @@ def fitted(table, budget):
     with (
         patch.object(sealing, "possible_scenarios", timed(sealing.possible_scenarios)),
         patch.object(
-            finishing, "score_untested_scenarios", timed(finishing.score_untested_scenarios)
+            target_finishing,
+            "score_untested_scenarios",
+            timed(target_finishing.score_untested_scenarios),
         ),
     ):
         return ff.fit(table.train, table.target, budget=budget), sum(spent) / budget

@@ -41,6 +41,7 @@ def parse_folds(folds: Any) -> Any:
     if isinstance(folds, Real):
         check_count("folds", folds, 2)
         return int(float(folds))
+    # A column's name passes this check too, because a str has a method named split.
     if isinstance(folds, type) or not callable(getattr(folds, "split", None)):
         raise InputError(
             f"folds must be a count, a column's name or a splitter like KFold(), not {folds!r:.60}."

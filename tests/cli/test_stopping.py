@@ -14,7 +14,7 @@ import pytest
 from frames import PENGUINS, codes, mixed
 
 import fivefold as ff
-from fivefold.fitting import finishing, steps
+from fivefold.fitting import steps, target_finishing
 from fivefold.storage import documents
 from fivefold.tuning.search import Search
 
@@ -69,7 +69,7 @@ def test_repeated_sigterms_end_a_search_once(run, monkeypatch, limit):
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
-@pytest.mark.parametrize("stage", [(finishing, "choose_final_blend"), (ff.Model, "save")])
+@pytest.mark.parametrize("stage", [(target_finishing, "choose_final_blend"), (ff.Model, "save")])
 def test_a_signal_after_the_search_loses_nothing(run, monkeypatch, stage, number):
     signalled(monkeypatch, *stage, number)
     code, out, _ = run(*FIT, "--trials", 1)
@@ -88,13 +88,13 @@ def test_sigterm_before_any_result_keeps_the_old_file(run, monkeypatch, stage):
 
 @pytest.mark.parametrize(("number", "refitted"), [(signal.SIGTERM, False), (signal.SIGINT, True)])
 def test_sigterm_does_not_wait_for_a_refit(run, monkeypatch, number, refitted):
-    signalled(monkeypatch, finishing, "choose_final_blend", number)
+    signalled(monkeypatch, target_finishing, "choose_final_blend", number)
     _, out, _ = run(*FIT, "--trials", 1, "--refit-all")
     assert ("retrained" in out) == ff.load("penguins.ff").summary["refit_all"] == refitted
 
 
 def test_a_second_ctrl_c_stops_at_once(run, monkeypatch):
-    signalled(monkeypatch, finishing, "choose_final_blend", signal.SIGINT, signal.SIGINT)
+    signalled(monkeypatch, target_finishing, "choose_final_blend", signal.SIGINT, signal.SIGINT)
     assert run(*FIT, "--trials", 1)[0] == 130
 
 

@@ -81,7 +81,7 @@ def test_timings_overrule_the_model_of_them(monkeypatch):
         return latency.RowTimer(sealed, measures=True)
 
     monkeypatch.setattr(latency.RowTimer, "measured_seconds", measured)
-    monkeypatch.setattr("fivefold.fitting.finishing.RowTimer", always_measuring)
+    monkeypatch.setattr("fivefold.fitting.target_finishing.RowTimer", always_measuring)
     summary = ff.fit(TABLE, "y", max_latency=0.01, **SEARCH).summary
     assert (summary["latency"]["seconds"], summary["latency"]["full_seconds"]) == (1e-4, 1.0)
     assert "linear" not in {row["family"] for row in summary["leaderboard"] if row["weight"]}

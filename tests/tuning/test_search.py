@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 
 import fivefold as ff
 from fivefold.budget import Budget
-from fivefold.fitting import finishing
+from fivefold.fitting import target_finishing
 from fivefold.fitting.search_driver import evaluator_for_each_target
 from fivefold.runtime.links import ClassLink
 from fivefold.scoring.scorer import Scorer
@@ -170,9 +170,11 @@ def test_a_fit_that_is_already_late_spends_no_time_on_evidence(monkeypatch):
         self.budget.stopwatch.add_seconds(2000)
 
     monkeypatch.setattr(search.Search, "run", late)
-    deadlines, gather = [], finishing.gather_evidence
+    deadlines, gather = [], target_finishing.gather_evidence
     monkeypatch.setattr(
-        finishing, "gather_evidence", lambda study, end: deadlines.append(end) or gather(study, end)
+        target_finishing,
+        "gather_evidence",
+        lambda study, end: deadlines.append(end) or gather(study, end),
     )
     ff.fit(mixed(), "y", budget=1000)
     assert deadlines[0].seconds_left() < 0

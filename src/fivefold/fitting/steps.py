@@ -14,15 +14,12 @@ from fivefold.fitted.target import FittedTarget
 from fivefold.fitting.all_rows_training import AllRowsTrainer
 from fivefold.fitting.extended_test import extended_test_reserve_seconds
 from fivefold.fitting.families import chosen_families, drop_row_storing_families
-from fivefold.fitting.finishing import (
-    EVIDENCE_BUDGET_SHARE,
-    finish_targets,
-    refits_on_training_rows,
-)
+from fivefold.fitting.finishing import finish_targets
 from fivefold.fitting.learning_curve import all_rows_reserve_seconds, extra_search_seconds
 from fivefold.fitting.progress import Progress
 from fivefold.fitting.related_importance import table_importance_reserve_seconds
 from fivefold.fitting.search_driver import search
+from fivefold.fitting.target_finishing import EVIDENCE_BUDGET_SHARE, refits_on_training_rows
 from fivefold.fitting.untested_scenarios import scenario_reserve_seconds
 from fivefold.kernels.linked_forest import load_tree_walk_kernel
 from fivefold.kernels.threads import limit_threads, serial_blas

@@ -7,9 +7,9 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.budget import Budget, Stopwatch
-from fivefold.fitting.finishing import post_search_budget
 from fivefold.fitting.progress import Progress
 from fivefold.fitting.search_driver import search
+from fivefold.fitting.target_finishing import post_search_budget
 from fivefold.forecasting.journalling import open_journal
 from fivefold.forecasting.pretrained_weight import PretrainedBacktest
 from fivefold.forecasting.sealing import SealedSeries
