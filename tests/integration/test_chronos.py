@@ -3,10 +3,11 @@
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 from huggingface_hub import snapshot_download
 from numpy.testing import assert_allclose
-from shop import stores
+from shop import ends, noisy, of_values, stores
 
 import fivefold as ff
 from fivefold.series import chronos as ours
@@ -61,3 +62,15 @@ def test_other_weights_in_its_folder_are_refused(folder, tmp_path):
         stores(pretrained=own)
     with pytest.raises(ff.InputError, match=r"needs config\.json and model\.safetensors"):
         stores(pretrained=tmp_path)
+
+
+@pytest.mark.parametrize(("dates", "factor"), [([24, 25, 26], 0), ([25], 0.2)])
+def test_a_special_day_is_counted_once_and_on_its_own_date(folder, dates, factor):
+    days = pd.date_range("2021-01-01", "2024-12-31")
+    week = 500 + 100 * (days.day_of_week >= 5)
+    usual = week * np.where((days.month == 12) & days.day.isin(dates), factor, 1)
+    forecaster = of_values(days, noisy(usual), 45, pretrained=NAME)
+    assert forecaster.summary["weights"]["pretrained"] > 0.1
+    prediction, low, high = ends(forecaster.predict())
+    assert_allclose(prediction, usual[-45:], rtol=0.03)
+    assert_allclose([low, high], [usual[-45:]] * 2, atol=30)

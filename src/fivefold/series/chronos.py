@@ -16,7 +16,7 @@ from fivefold.runtime.hub_download import checksum_of_files, download_files
 from fivefold.series.framing import WindowFraming
 from fivefold.series.panel import Panel
 from fivefold.series.prediction_bands import DEFAULT_COVERAGE
-from fivefold.series.windows import WindowRows
+from fivefold.series.windows import WindowRows, pasts_without_special_days
 
 _MODEL_FILE_NAMES = "config.json", "model.safetensors"  # so no pickle is ever read
 _DECILES = [tenth / 10 for tenth in range(1, 10)]
@@ -60,7 +60,8 @@ class Chronos:
     ) -> Array:
         """Returns [3, rows]: the mean or median forecast, and the two ends of the default band.
 
-        Chronos knows nothing of holidays, so the classical holiday effects are added to its output.
+        Chronos has no calendar, so the special days' effects are taken out of the past that it
+        sees, and added to its output. Left in, it would repeat them, often on the wrong day.
         """
         pairs = np.column_stack([windows.series_indices, windows.origin])
         distinct, which = np.unique(pairs, axis=0, return_inverse=True)
@@ -80,11 +81,11 @@ class Chronos:
         columns = range(
             len(framing.known) if takes_known and len(framing.known) <= _MAX_KNOWN_COLUMNS else 0
         )
-        for one, origin in zip(series[:, None], origins[:, None], strict=True):
-            [places] = panel.flat_indices(
-                one, origin, np.arange(-min(framing.lookback_steps, origin[0]), horizon)
-            )
-            past = torch.tensor(panel.values_at(places[:-horizon]), dtype=torch.float32)
+        pasts = pasts_without_special_days(framing, panel, series, origins)
+        for one, origin, values in zip(series[:, None], origins[:, None], pasts, strict=True):
+            length = min(framing.lookback_steps, origin[0])
+            [places] = panel.flat_indices(one, origin, np.arange(-length, horizon))
+            past = torch.tensor(values[len(values) - length :], dtype=torch.float32)
             known = np.where(places[:, None] >= 0, panel.known[places], np.nan).astype(np.float32)
             covariates = {
                 "past_covariates": {str(j): known[:-horizon, j] for j in columns},

@@ -83,13 +83,17 @@ class Decomposition:
             first, np.arange(-self.past_step_count, self.horizon_with_spare_hour)
         )
 
+    @property
+    def _local_step_by_real_step(self) -> Array:
+        """Each real step's number on the local clock, past and ahead, counted from the origin."""
+        steps = np.arange(-self.past_step_count, self.horizon_with_spare_hour)
+        shape = len(self.series_indices), len(steps)
+        return steps + np.broadcast_to(self._daylight_saving_shift_steps, shape)
+
     @cached_property
     def horizon_steps_indexer(self) -> tuple[Array, Array]:
         """An index that picks the real steps, [windows, horizon], from an array of steps ahead."""
-        shape = len(self.series_indices), self.past_step_count + self.horizon_with_spare_hour
-        steps = np.arange(-self.past_step_count, self.horizon_with_spare_hour) + np.broadcast_to(
-            self._daylight_saving_shift_steps, shape
-        )
+        steps = self._local_step_by_real_step
         true_steps = steps[:, self.past_step_count :][:, : self.framing.horizon].clip(
             0, self.horizon_with_spare_hour - 1
         )
@@ -184,11 +188,7 @@ class Decomposition:
     @cached_property
     def has_no_past(self) -> Array:
         """Whether each window lacks any past value at an open step: [windows, 1]."""
-        return np.asarray(
-            (np.isnan(self.raw_past) | self.is_closed[:, : self.past_step_count]).all(
-                1, keepdims=True
-            )
-        )
+        return np.asarray(np.isnan(self._open_past).all(1, keepdims=True))
 
     @cached_property
     def _known_regressors(self) -> Array:
@@ -217,30 +217,43 @@ class Decomposition:
         )
 
     @cached_property
-    def _clean_past_and_day_effects(self) -> tuple[PastValues, Array]:
-        """The past without closed steps, special days' effects or outliers; and those effects
-        ahead."""
-        framing, calendar, seasons = self.framing, self.framing.calendar, self.framing.seasons
-        past = np.where(self.is_closed[:, : self.past_step_count], np.nan, self.raw_past)
-        pasts = PastValues.with_missing_filled(np.where(self.has_no_past, 0.0, past), seasons)
-        exempt = unusual_known_value_mask(
-            known := self._known_regressors[..., : self.past_step_count]
-        )
-        effects = np.zeros((len(past), self.horizon_with_spare_hour))
-        if (
-            self.day_kinds_and_indices
-            and calendar
-            and calendar.step <= _MAX_STEP_SECONDS_FOR_DAY_EFFECTS
-        ):
-            reach = max(
-                _LOCAL_LEVEL_WEEKS * max(self._seasons_up_to_week, default=0),
-                _MIN_LOCAL_LEVEL_STEPS,
-            )
-            effects, added = fit_special_day_effects(
-                pasts, self._seasons_up_to_week, reach, *self.day_kinds_and_indices, known
-            )
-            pasts = pasts.with_values(pasts.values - added)
-            effects = effects[:, self.past_step_count :]
+    def _open_past(self) -> Array:
+        """The past values, with NaN at closed steps."""
+        return np.where(self.is_closed[:, : self.past_step_count], np.nan, self.raw_past)
+
+    @cached_property
+    def _filled_past(self) -> PastValues:
+        past = np.where(self.has_no_past, 0.0, self._open_past)
+        return PastValues.with_missing_filled(past, self.framing.seasons)
+
+    @cached_property
+    def _special_day_fit(self) -> tuple[Array, Array]:
+        """Special days' relative effects, past and ahead; and the amounts added in the past."""
+        calendar, kinds = self.framing.calendar, self.day_kinds_and_indices
+        if not (kinds and calendar and calendar.step <= _MAX_STEP_SECONDS_FOR_DAY_EFFECTS):
+            return np.zeros(self._panel_indices.shape), np.zeros(self.raw_past.shape)
+        seasons = self._seasons_up_to_week
+        reach = max(_LOCAL_LEVEL_WEEKS * max(seasons, default=0), _MIN_LOCAL_LEVEL_STEPS)
+        known = self._known_regressors[..., : self.past_step_count]
+        return fit_special_day_effects(self._filled_past, seasons, reach, *kinds, known)
+
+    @property
+    def past_without_special_days(self) -> Array:
+        """The past at its real steps, less what special days added; NaN if closed for a holiday."""
+        count = self.past_step_count
+        closed = self.closure_masks_by_cause["holiday"][:, :count]
+        added = np.where(closed, np.nan, self._special_day_fit[1])
+        local = (self._local_step_by_real_step[:, :count] + count).clip(0, count - 1)
+        real = self.panel.flat_indices(self.series_indices, self.origins, np.arange(-count, 0))
+        return self.panel.values_at(real) - np.take_along_axis(added, local, axis=1)
+
+    @cached_property
+    def cleaned_past(self) -> PastValues:
+        """The past without closed steps, special days' effects or outliers. It still includes the
+        effects of the known columns."""
+        framing, seasons, past = self.framing, self.framing.seasons, self._open_past
+        pasts = self._filled_past.with_values(self._filled_past.values - self._special_day_fit[1])
+        exempt = unusual_known_value_mask(self._known_regressors[..., : self.past_step_count])
         if framing.power == 1 and "outliers" in framing.corrections:
             pasts = pasts.without_outliers(seasons, exempt, OUTLIER_THRESHOLD)
         elif "wild values" in framing.corrections:
@@ -252,12 +265,7 @@ class Decomposition:
                 & (past < _EXTREME_OUTLIER_THRESHOLD * median_sale)
             )
             pasts = pasts.without_outliers(seasons, exempt, _EXTREME_OUTLIER_THRESHOLD)
-        return pasts, effects
-
-    @property
-    def cleaned_past(self) -> PastValues:
-        """The cleaned past, which still includes the effects of the known columns."""
-        return self._clean_past_and_day_effects[0]
+        return pasts
 
     @cached_property
     def _known_column_effects(self) -> Array:
@@ -293,7 +301,7 @@ class Decomposition:
         """The amount that special days add at each step ahead."""
         usual = self.classical_fits.combined_forecast + self.known_effects_ahead
         signed = self.raw_past < 0
-        return self._clean_past_and_day_effects[1] * np.where(
+        return self._special_day_fit[0][:, self.past_step_count :] * np.where(
             signed.any(axis=1, keepdims=True), 1.0, usual.clip(0)
         )
 

@@ -130,6 +130,17 @@ class PassthroughColumnBlock:
         return [FeatureOrigin((self.position,), is_increasing=True)]
 
 
+def pasts_without_special_days(
+    framing: WindowFraming, panel: Panel, series: Array, origins: Array
+) -> Array:
+    """Returns the values before each origin, without special days' effects: [windows, steps]."""
+
+    def part(decomposition: Decomposition, _: slice) -> Array:
+        return decomposition.past_without_special_days
+
+    return np.vstack(_decompose_in_batches(part, framing, panel, series, origins, origins.max()))
+
+
 def _decompose_in_batches(
     build: Callable[[Decomposition, slice], BatchResult],
     framing: WindowFraming,
