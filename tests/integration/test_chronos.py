@@ -74,3 +74,12 @@ def test_a_special_day_is_counted_once_and_on_its_own_date(folder, dates, factor
     prediction, low, high = ends(forecaster.predict())
     assert_allclose(prediction, usual[-45:], rtol=0.03)
     assert_allclose([low, high], [usual[-45:]] * 2, atol=30)
+
+
+def test_a_peak_keeps_its_local_hour_when_the_clocks_change(folder):
+    times = pd.date_range(end="2023-10-31", periods=1200, freq="h", tz="Europe/Paris")
+    usual = np.where(times.hour == 9, 150, 100)
+    forecaster = of_values(times, noisy(usual), 72, pretrained=NAME)
+    assert forecaster.summary["weights"]["pretrained"] > 0.1
+    prediction, _, _ = ends(forecaster.predict())
+    assert_allclose(prediction, usual[-72:], rtol=0.03)

@@ -13,10 +13,11 @@ from fivefold.arrays import Array
 from fivefold.errors import InputError, import_optional
 from fivefold.kernels.threads import allowed_threads
 from fivefold.runtime.hub_download import checksum_of_files, download_files
+from fivefold.series.decomposition import Decomposition
 from fivefold.series.framing import WindowFraming
 from fivefold.series.panel import Panel
 from fivefold.series.prediction_bands import DEFAULT_COVERAGE
-from fivefold.series.windows import WindowRows, pasts_without_special_days
+from fivefold.series.windows import WindowRows, decompose_in_batches
 
 _MODEL_FILE_NAMES = "config.json", "model.safetensors"  # so no pickle is ever read
 _DECILES = [tenth / 10 for tenth in range(1, 10)]
@@ -60,8 +61,8 @@ class Chronos:
     ) -> Array:
         """Returns [3, rows]: the mean or median forecast, and the two ends of the default band.
 
-        Chronos has no calendar, so the special days' effects are taken out of the past that it
-        sees, and added to its output. Left in, it would repeat them, often on the wrong day.
+        Chronos has no calendar, so it is given steps of the local clock. Special days' effects are
+        taken out of its past and added to its output, or it would repeat them on the wrong day.
         """
         pairs = np.column_stack([windows.series_indices, windows.origin])
         distinct, which = np.unique(pairs, axis=0, return_inverse=True)
@@ -73,25 +74,34 @@ class Chronos:
     def _forecast_from_origins(
         self, framing: WindowFraming, panel: Panel, series: Array, origins: Array
     ) -> Array:
-        pipeline, horizon = _load_pipeline(self), framing.horizon
-        torch, inputs = import_optional("torch", "pretrained"), list[Any]()
+        pipeline, torch = _load_pipeline(self), import_optional("torch", "pretrained")
         takes_known = isinstance(
             pipeline, import_optional("chronos", "pretrained").Chronos2Pipeline
         )
         columns = range(
             len(framing.known) if takes_known and len(framing.known) <= _MAX_KNOWN_COLUMNS else 0
         )
-        pasts = pasts_without_special_days(framing, panel, series, origins)
-        for one, origin, values in zip(series[:, None], origins[:, None], pasts, strict=True):
-            length = min(framing.lookback_steps, origin[0])
-            [places] = panel.flat_indices(one, origin, np.arange(-length, horizon))
-            past = torch.tensor(values[len(values) - length :], dtype=torch.float32)
-            known = np.where(places[:, None] >= 0, panel.known[places], np.nan).astype(np.float32)
+
+        def on_local_clock(decomposition: Decomposition, _: slice) -> tuple[Array, Array, Array]:
+            return (
+                decomposition.past_without_special_days.astype(np.float32),
+                decomposition.known_column_values[..., columns].astype(np.float32),
+                decomposition.horizon_steps_indexer[1],
+            )
+
+        batches = decompose_in_batches(
+            on_local_clock, framing, panel, series, origins, origins.max()
+        )
+        pasts, known_values, real_steps = map(np.concatenate, zip(*batches, strict=True))
+        width, inputs = pasts.shape[1], list[Any]()
+        horizon = known_values.shape[1] - width
+        for past, known, first in zip(pasts, known_values, (width - origins).clip(0), strict=True):
+            target = torch.tensor(past[first:])
             covariates = {
-                "past_covariates": {str(j): known[:-horizon, j] for j in columns},
-                "future_covariates": {str(j): known[-horizon:, j] for j in columns},
+                "past_covariates": {str(j): known[first:width, j] for j in columns},
+                "future_covariates": {str(j): known[width:, j] for j in columns},
             }
-            inputs.append({"target": past} | covariates if columns else past)
+            inputs.append({"target": target} | covariates if columns else target)
         levels, parts = list(getattr(pipeline, "quantiles", _DECILES)), []
         with _limit_torch_threads(torch):
             for start in range(0, len(inputs), _WINDOWS_PER_BATCH):
@@ -99,7 +109,7 @@ class Chronos:
                     inputs[start : start + _WINDOWS_PER_BATCH], horizon, levels
                 )
                 parts += [np.asarray(one, float).reshape(horizon, -1) for one in batch]
-        quantiles = np.sort(parts)
+        quantiles = np.take_along_axis(np.sort(parts), real_steps[..., None], axis=1)
         masses = np.diff([0, *np.convolve(levels, [0.5, 0.5], "valid"), 1])
         median, low, high = (
             quantiles[..., np.abs(np.subtract(levels, level)).argmin()]

@@ -83,17 +83,13 @@ class Decomposition:
             first, np.arange(-self.past_step_count, self.horizon_with_spare_hour)
         )
 
-    @property
-    def _local_step_by_real_step(self) -> Array:
-        """Each real step's number on the local clock, past and ahead, counted from the origin."""
-        steps = np.arange(-self.past_step_count, self.horizon_with_spare_hour)
-        shape = len(self.series_indices), len(steps)
-        return steps + np.broadcast_to(self._daylight_saving_shift_steps, shape)
-
     @cached_property
     def horizon_steps_indexer(self) -> tuple[Array, Array]:
         """An index that picks the real steps, [windows, horizon], from an array of steps ahead."""
-        steps = self._local_step_by_real_step
+        shape = len(self.series_indices), self.past_step_count + self.horizon_with_spare_hour
+        steps = np.arange(-self.past_step_count, self.horizon_with_spare_hour) + np.broadcast_to(
+            self._daylight_saving_shift_steps, shape
+        )
         true_steps = steps[:, self.past_step_count :][:, : self.framing.horizon].clip(
             0, self.horizon_with_spare_hour - 1
         )
@@ -239,13 +235,9 @@ class Decomposition:
 
     @property
     def past_without_special_days(self) -> Array:
-        """The past at its real steps, less what special days added; NaN if closed for a holiday."""
-        count = self.past_step_count
-        closed = self.closure_masks_by_cause["holiday"][:, :count]
-        added = np.where(closed, np.nan, self._special_day_fit[1])
-        local = (self._local_step_by_real_step[:, :count] + count).clip(0, count - 1)
-        real = self.panel.flat_indices(self.series_indices, self.origins, np.arange(-count, 0))
-        return self.panel.values_at(real) - np.take_along_axis(added, local, axis=1)
+        """The past less what special days added, with NaN where closed for a holiday."""
+        closed = self.closure_masks_by_cause["holiday"][:, : self.past_step_count]
+        return np.where(closed, np.nan, self.raw_past - self._special_day_fit[1])
 
     @cached_property
     def cleaned_past(self) -> PastValues:

@@ -94,7 +94,7 @@ class WindowRows(RowArrays):
             )
 
         return cls.concatenate(
-            _decompose_in_batches(part, framing, panel, series, origins, int(longest))
+            decompose_in_batches(part, framing, panel, series, origins, int(longest))
         )
 
     def __len__(self) -> int:
@@ -130,18 +130,7 @@ class PassthroughColumnBlock:
         return [FeatureOrigin((self.position,), is_increasing=True)]
 
 
-def pasts_without_special_days(
-    framing: WindowFraming, panel: Panel, series: Array, origins: Array
-) -> Array:
-    """Returns the values before each origin, without special days' effects: [windows, steps]."""
-
-    def part(decomposition: Decomposition, _: slice) -> Array:
-        return decomposition.past_without_special_days
-
-    return np.vstack(_decompose_in_batches(part, framing, panel, series, origins, origins.max()))
-
-
-def _decompose_in_batches(
+def decompose_in_batches(
     build: Callable[[Decomposition, slice], BatchResult],
     framing: WindowFraming,
     panel: Panel,
@@ -149,6 +138,7 @@ def _decompose_in_batches(
     origins: Array,
     longest: int,
 ) -> list[BatchResult]:
+    """Returns what `build` makes of each batch of windows. `longest` is their longest past."""
     width = max(1, min(framing.lookback_steps, longest))
 
     def part(batch: slice) -> BatchResult:
@@ -172,7 +162,7 @@ def _peer_forecasts(framing: WindowFraming, peers: PeerGroups, origins: Array) -
         )
         return np.where(decomposition.has_no_past, np.nan, decomposition.forecast), closed
 
-    parts = _decompose_in_batches(
+    parts = decompose_in_batches(
         part, framing, peers.group_means, distinct[:, 0], distinct[:, 1], int(origins.max())
     )
     forecast, closed = (np.concatenate(each)[which.ravel()] for each in zip(*parts, strict=True))
