@@ -27,9 +27,8 @@ class DiagnosisInputs:
     # on all those rows exists already, and costs nothing. None if the model is a constant guess.
     refit_top_member: Callable[[int], tuple[PredictFunction, Array]] | None
     top_member_fit_seconds: float  # on all the fold's training rows, on one core
-    evaluation_predictions: (
-        HeldOutPredictions  # the test rows; without a test, the training rows out of fold
-    )
+    # The test rows; without a test, the training rows out of fold.
+    evaluation_predictions: HeldOutPredictions
     evaluation_row_positions: Array  # of the evaluation rows in the user's table
     prediction_head: Head
     evaluation_rows: Rows  # their features; for a sampled table, only the first rows' features

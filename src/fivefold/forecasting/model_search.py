@@ -41,9 +41,8 @@ class SearchChoice:
     search_record: SearchRecord
     search_result: SearchResult
     training_windows: TrainingWindows
-    blend_shrinkage_factor: (
-        float  # the share of the blend's correction to the classical forecast that is kept
-    )
+    # The share of the blend's correction to the classical forecast that is kept.
+    blend_shrinkage_factor: float
     window_building_seconds: float
     pretrained_backtest: PretrainedBacktest | None
 

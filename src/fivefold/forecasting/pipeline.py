@@ -45,9 +45,8 @@ class ForecastResult:
     """Forecasts, and the rows from which they were made, without those rows' features."""
 
     windows: WindowRows
-    standardised_blend_forecasts: (
-        Array  # the blend's forecasts alone, in units of the expected error
-    )
+    # The blend's forecasts alone, in units of the expected error.
+    standardised_blend_forecasts: Array
     pretrained_forecasts: Array  # [3, rows]: forecast, low and high; NaN without such a model
     forecasts: Forecasts
     notices: list[Notice]

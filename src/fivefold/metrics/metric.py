@@ -170,9 +170,8 @@ class TargetDomain(NamedTuple):
     """The target values on which a metric is defined."""
 
     contains: Callable[[Array], Array]
-    excluded_description: (
-        str  # describes the other values in an error message, such as "below zero"
-    )
+    # Describes the other values in an error message, such as "below zero".
+    excluded_description: str
 
 
 # A higher-is-better score lies between 0 and 1, except that these metrics can go below 0.

@@ -32,9 +32,8 @@ class Shift(NamedTuple):
     absolute_share_difference: float
     description: str
     share_change_by_bin: Array  # the share of the new rows minus that of the training rows
-    novel_value_share: (
-        float  # the share of all the new rows that hold values which training hardly had
-    )
+    # The share of all the new rows that hold values which training hardly had.
+    novel_value_share: float
 
 
 class BinComparison(NamedTuple):

@@ -92,9 +92,8 @@ class TableProblem(Problem):
     custom_folds: list[Fold] | None  # None unless the user supplied the folds
     identifier_column: str | None  # the column by which a user would look a row up
     sample: Sample | None  # set if the rows are a sample of a larger table
-    refits_with_test_rows: (
-        bool  # whether the model is retrained with the test rows once they are scored
-    )
+    # Whether the model is retrained with the test rows once they are scored.
+    refits_with_test_rows: bool
     untested_scenarios: tuple[Scenario, ...] = ()  # plausible scenarios that the split ignores
     audited_columns: tuple[str, ...] = ()
     notices: list[Notice]

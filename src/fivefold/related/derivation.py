@@ -35,9 +35,8 @@ class DerivedRows(NamedTuple):
     # The time of prediction, if the rows had no time column.
     prediction_time_column: pl.Series | None
     features: pl.DataFrame
-    mask_of_rows_a_fit_would_use: (
-        Array  # a mask of the rows that a fit would use; all True unless asked for
-    )
+    # A mask of the rows that a fit would use; all True unless asked for.
+    mask_of_rows_a_fit_would_use: Array
     target: pl.Series | None
 
     def to_raw_table_with_features(self) -> RawTable:

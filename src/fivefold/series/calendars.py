@@ -56,9 +56,8 @@ class DayKinds(NamedTuple):
     kind_ids_by_day: Array  # [days, schemes], or −1 for none; no two schemes share a number
     closure_scheme_count: int  # how many of the first schemes can mark a series as closed
     evidence_thresholds: Array  # [2, kinds]: the minimum days and the minimum t² for an effect
-    holiday_features: (
-        Array  # [days, columns], for the learners; column 0 counts the step's holidays
-    )
+    # [days, columns], for the learners; column 0 counts the step's holidays.
+    holiday_features: Array
 
     def day_indices(self, times: Array) -> Array:
         return (times // DAY).astype(np.intp) - self.first_day

@@ -20,9 +20,8 @@ class GroupSums:
 
     sum_panel: Panel  # its known columns hold the mean over each group's members
     member_counts_by_step: Array  # at each step, how many series are in the sum
-    series_start_steps_in_sum: (
-        Array  # for each series, the step of its group's sum at which it begins
-    )
+    # For each series, the step of its group's sum at which it begins.
+    series_start_steps_in_sum: Array
 
     @classmethod
     def from_panel(

@@ -53,9 +53,8 @@ class WindowRows(RowArrays):
     naive_error_scale: Array  # seasonal naive's error in the past, by which errors are scaled
     floor: Array
     ceiling: Array
-    seasonal_naive_forecast: (
-        Array  # the baseline's forecast, from the past with its outliers left in
-    )
+    # The baseline's forecast, from the past with its outliers left in.
+    seasonal_naive_forecast: Array
     seasonal_effect: Array  # the part of the classical forecast that is due to the seasons
     holiday_effect: Array  # the part that is due to special days
 

@@ -67,9 +67,8 @@ def _weighted_sum(weights: Array, predictions: list[Array]) -> Array:
 @dataclass(frozen=True, eq=False)
 class Ensemble:
     members: list[tuple[Outcome, TrialResult, float]]  # heaviest first
-    score_optimism: (
-        float  # how much selection inflates the out-of-fold score, in the metric's units
-    )
+    # How much selection inflates the out-of-fold score, in the metric's units.
+    score_optimism: float
     loss_optimism: float  # how much selection lowers the loss that guides the search
     trials_considered: int = 1  # how many trials the members were chosen from
 

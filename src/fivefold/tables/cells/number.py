@@ -289,6 +289,9 @@ def _holds_only_zero_and_one(cells: ColumnCells) -> bool:
     values = cells.column if cells.column.dtype.is_numeric() else cells.plain_numbers
     if values is None:
         return bool(cells.distinct.str.contains(r"^[01](?:[.,]0+)?$").all())
+    first = (values.item(0) if len(values) else None) or 0
+    if first < 0 or 0 < first < 1 or first > 1:  # settles most columns without a scan
+        return False
     as_array = values.to_numpy()  # a missing value becomes NaN
     return bool(((as_array == 0) | (as_array == 1) | np.isnan(as_array)).all())
 
